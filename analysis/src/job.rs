@@ -1,0 +1,127 @@
+//! All parts of a run, numbered together and put on one clock.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use rexec_record::stored::RANK_PREFIX;
+use rexec_record::stored::schema::{ClockInfo, Ending};
+use rustc_hash::FxHashMap;
+
+use crate::{Part, Process, Timebase};
+
+pub struct Job {
+    /// The name of the run's folder.
+    pub name: String,
+    /// In rank order.
+    pub parts: Vec<Part>,
+    /// Why some ranks are left out.
+    pub problems: Vec<String>,
+}
+
+impl Job {
+    /// Reads all that is readable. `progress` is called for each rank.
+    pub fn open(run: &Path, progress: &dyn Fn()) -> Result<Self> {
+        let rank_of = |entry: std::fs::DirEntry| {
+            Some((
+                entry.file_name().to_str()?.strip_prefix(RANK_PREFIX)?.parse::<u32>().ok()?,
+                entry.path(),
+            ))
+        };
+        let entries = run.read_dir().with_context(|| format!("cannot read {}", run.display()))?;
+        let folders: BTreeSet<_> = entries.flatten().filter_map(rank_of).collect();
+        if folders.is_empty() {
+            bail!("{} is not a recording: it has no {RANK_PREFIX}N folders", run.display());
+        }
+        let (mut parts, mut problems) = (Vec::new(), Vec::new());
+        for (rank, folder) in folders {
+            match Part::open(&folder) {
+                Ok(part) => parts.extend(part),
+                Err(error) => problems.push(format!("rank {rank} is left out: {error:#}")),
+            }
+            progress();
+        }
+        if parts.is_empty() {
+            let reason = problems.first().map_or("no rank has written anything", String::as_str);
+            bail!("cannot read {}: {reason}", run.display());
+        }
+        Ok(Self { problems, ..Self::of(run, parts) })
+    }
+
+    pub fn of(run: &Path, mut parts: Vec<Part>) -> Self {
+        number_processes(&mut parts);
+        share_timebases(&mut parts);
+        let name = run.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        Self { name, parts, problems: Vec::new() }
+    }
+
+    pub fn processes(&self) -> impl Iterator<Item = (&Part, &Process)> {
+        self.parts.iter().flat_map(|part| part.processes.iter().map(move |process| (part, process)))
+    }
+
+    /// Each part then has the same process numbers alone as it has in the job.
+    pub fn parts_keep_to_their_ranks(&self) -> bool {
+        self.processes().all(|(part, process)| process.rank == part.rank())
+    }
+
+    /// The ranks that the launcher started and that have no part here, as ranges.
+    pub fn missing_ranks(&self) -> Vec<std::ops::Range<u32>> {
+        let size =
+            self.parts.iter().filter_map(|part| part.checkpoint.launch.size).max().unwrap_or(0);
+        let mut next = 0;
+        let gap_before =
+            |rank: u32| std::mem::replace(&mut next, rank.saturating_add(1))..rank.min(size);
+        self.parts
+            .iter()
+            .map(Part::rank)
+            .chain([size])
+            .map(gap_before)
+            .filter(|gap| !gap.is_empty())
+            .collect()
+    }
+
+    /// From the first thread's start to the last one's end, in nanoseconds since the epoch.
+    pub fn span_ns(&self) -> std::ops::Range<u64> {
+        let spans = self.parts.iter().flat_map(|part| {
+            part.threads().map(|thread| {
+                part.timebase.wall_ns(thread.started)..part.timebase.wall_ns(thread.until)
+            })
+        });
+        spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default()
+    }
+}
+
+/// Process 0 of a rank is the one that called `MPI_Init`, else the first.
+fn number_processes(parts: &mut [Part]) {
+    let mut processes = Vec::new();
+    for (index, part) in parts.iter_mut().enumerate() {
+        for process in &mut part.processes {
+            // What a wrapper script finally execs counts as first, though its helpers ran earlier.
+            let stored = &process.stored;
+            let is_launched =
+                stored.pid == part.checkpoint.launch.pid && stored.ending() != Ending::Replaced;
+            processes.push(((stored.world.is_none(), index, !is_launched, stored.id), process));
+        }
+    }
+    processes.sort_by_key(|(order, _)| *order);
+    let mut counts = FxHashMap::<u32, u32>::default();
+    for (_, process) in processes {
+        let count = counts.entry(process.rank).or_default();
+        process.number = std::mem::replace(count, *count + 1);
+    }
+}
+
+/// Ranks that read one clock get one conversion, so that their events keep their exact order.
+fn share_timebases(parts: &mut [Part]) {
+    let length = |clock: &ClockInfo| clock.last.tick.saturating_sub(clock.first.tick);
+    let mut longest = FxHashMap::<String, ClockInfo>::default();
+    for clock in parts.iter().map(|part| &part.checkpoint.clock) {
+        let best = longest.entry(clock.domain.clone()).or_insert_with(|| clock.clone());
+        if length(clock) > length(best) {
+            best.clone_from(clock);
+        }
+    }
+    for part in parts {
+        part.timebase = Timebase::new(&longest[&part.checkpoint.clock.domain]);
+    }
+}

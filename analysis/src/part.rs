@@ -1,0 +1,147 @@
+//! What one collector recorded.
+
+use std::fs::File;
+use std::io::{self, BufReader, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use rexec_record::stored::block::{Block, Kind};
+use rexec_record::stored::schema::{self, Checkpoint, Code, Ending, Retired, Symbol};
+use rexec_record::stored::{CHECKPOINT_FILES, RETIRED_FILE};
+use rustc_hash::FxHashMap;
+
+use crate::{Timebase, symbols};
+
+pub struct Part {
+    pub folder: PathBuf,
+    /// Its processes and threads have been moved to `processes`.
+    pub checkpoint: Checkpoint,
+    pub processes: Vec<Process>,
+    pub timebase: Timebase,
+    pub symbols: FxHashMap<Code, Symbol>,
+    /// Damage that costs some of the part, but not all.
+    pub problems: Vec<String>,
+}
+
+pub struct Process {
+    pub stored: schema::Process,
+    pub rank: u32,
+    /// Its number within the rank, which [`crate::Job`] gives it.
+    pub number: u32,
+    /// A thread's number is its place here: main, the program's own in the order of their
+    /// creation, and then the MPI library's.
+    pub threads: Vec<schema::Thread>,
+}
+
+impl Process {
+    pub fn fact(&self, key: &str) -> Option<&str> {
+        self.stored.metadata.iter().find(|fact| fact.key == key).map(|fact| fact.value.as_str())
+    }
+}
+
+impl Part {
+    /// `None` if the collector has written nothing.
+    pub fn open(folder: &Path) -> Result<Option<Self>> {
+        let Some(mut checkpoint) = latest_checkpoint(folder)? else { return Ok(None) };
+        let mut problems = Vec::new();
+        if let Err(error) = add_retired(folder, &mut checkpoint) {
+            problems.push(format!("the totals of some threads are missing: {error}"));
+        }
+        validate(&checkpoint)?;
+        let processes = gather_processes(&mut checkpoint);
+        let symbols = symbols::load(folder).unwrap_or_else(|_| symbols::resolve(&checkpoint));
+        Ok(Some(Self {
+            folder: folder.into(),
+            timebase: Timebase::new(&checkpoint.clock),
+            symbols: symbols.symbols.into_iter().map(|symbol| (symbol.code, symbol)).collect(),
+            checkpoint,
+            processes,
+            problems,
+        }))
+    }
+
+    pub fn rank(&self) -> u32 {
+        self.checkpoint.launch.rank
+    }
+
+    pub fn threads(&self) -> impl Iterator<Item = &schema::Thread> {
+        self.processes.iter().flat_map(|process| &process.threads)
+    }
+
+    pub fn module_path(&self, code: Code) -> Option<String> {
+        let module = self.checkpoint.modules.get(code.module? as usize)?;
+        Some(String::from_utf8_lossy(&module.path).into_owned())
+    }
+}
+
+fn latest_checkpoint(folder: &Path) -> Result<Option<Checkpoint>> {
+    let read = |name| match File::open(folder.join(name)) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        file => Block::read(&mut BufReader::new(file?)),
+    };
+    // One of the two may be torn, or be only padding so far.
+    let block = match CHECKPOINT_FILES.map(read) {
+        [Ok(Some(a)), Ok(Some(b))] => Some(if a.header.serial > b.header.serial { a } else { b }),
+        [Ok(Some(block)), _] | [_, Ok(Some(block))] => Some(block),
+        [a, b] => a.and(b).context("its checkpoint cannot be read")?,
+    };
+    block
+        .map(|block| block.message(Kind::Checkpoint))
+        .transpose()
+        .context("its checkpoint cannot be read")
+}
+
+fn add_retired(folder: &Path, checkpoint: &mut Checkpoint) -> io::Result<()> {
+    if checkpoint.retired_bytes == 0 {
+        return Ok(());
+    }
+    let mut file =
+        BufReader::new(File::open(folder.join(RETIRED_FILE))?).take(checkpoint.retired_bytes);
+    while file.limit() > 0 {
+        let retired: Retired =
+            Block::read(&mut file)?.ok_or(ErrorKind::UnexpectedEof)?.message(Kind::Retired)?;
+        checkpoint.processes.extend(retired.processes);
+        checkpoint.threads.extend(retired.threads);
+    }
+    Ok(())
+}
+
+/// Lets everything after this index without checking.
+fn validate(checkpoint: &Checkpoint) -> Result<()> {
+    for (index, path) in
+        checkpoint.threads.iter().flat_map(|thread| thread.paths.iter().enumerate())
+    {
+        let has_parent = path.parent.is_none_or(|parent| (parent as usize) < index);
+        ensure!(
+            has_parent && (path.site as usize) < checkpoint.sites.len(),
+            "its call tree is damaged"
+        );
+    }
+    Ok(())
+}
+
+fn gather_processes(checkpoint: &mut Checkpoint) -> Vec<Process> {
+    let mut threads = FxHashMap::<u32, Vec<_>>::default();
+    checkpoint.threads.sort_by_key(|thread| (thread.origin(), thread.created, thread.id));
+    for thread in std::mem::take(&mut checkpoint.threads) {
+        threads.entry(thread.process).or_default().push(thread);
+    }
+    checkpoint.processes.sort_by_key(|process| process.id);
+    let gather = |stored: schema::Process| {
+        // A program that starts MPI alone, as each task of a plain `srun` may, is always rank 0.
+        let rank =
+            stored.world.filter(|world| world.size > 1).map_or(stored.rank, |world| world.rank);
+        Process { rank, number: 0, threads: threads.remove(&stored.id).unwrap_or_default(), stored }
+    };
+    let is_worth_showing = |process: &Process| {
+        // Such as `env` or `taskset`, on the way to the real program.
+        let only_passed_through = process.stored.ending() == Ending::Replaced
+            && process.threads.iter().map(|thread| thread.paths.len()).sum::<usize>() <= 1;
+        !process.threads.is_empty() && !only_passed_through
+    };
+    std::mem::take(&mut checkpoint.processes)
+        .into_iter()
+        .map(gather)
+        .filter(is_worth_showing)
+        .collect()
+}

@@ -1,0 +1,235 @@
+//! A part's timeline as calls that nest, and messages that have names.
+
+use std::io;
+
+use rexec_record::stored::schema::{Channel, Opening, Outcome};
+use rexec_record::stored::timeline::{self, Event};
+use rustc_hash::FxHashMap;
+
+use crate::Part;
+use crate::messages::{MessageId, Numbering};
+use crate::segments::{self, Piece};
+
+/// Threads are given by their place in [`Part::threads`], and times are ticks. Each thread's
+/// `begin` and `end` calls are balanced and in time order.
+pub trait Observer {
+    /// `sends` are the messages that the call starts.
+    fn begin(&mut self, thread: usize, time: u64, site: u32, sends: &[MessageId]);
+    /// `details` are the events inside the call itself.
+    fn end(&mut self, thread: usize, time: u64, site: u32, outcome: Outcome, details: &[Event]);
+    /// May come after later calls, since a message's name can depend on them.
+    fn arrival(&mut self, arrival: Arrival, id: Option<MessageId>);
+    fn lost(&mut self, thread: usize, time: u64, records: u64);
+    /// The timeline has nothing between these times. Calls end at the first and begin again at
+    /// the second.
+    fn gap(&mut self, from: u64, to: u64);
+    fn block_done(&mut self);
+}
+
+pub struct Arrival {
+    pub thread: usize,
+    /// The start and end of the call that completed the receive.
+    pub call_start: u64,
+    pub time: u64,
+    pub channel: Channel,
+    pub bytes: u64,
+}
+
+struct OpenCall {
+    site: u32,
+    since: u64,
+    first_detail: usize,
+}
+
+#[derive(Default)]
+struct ThreadState {
+    process: usize,
+    /// When the thread ended.
+    until: u64,
+    time: u64,
+    open: Vec<OpenCall>,
+    details: Vec<Event>,
+    /// The innermost call has not been announced, as more of its sends may follow.
+    held: bool,
+    sends: Vec<MessageId>,
+}
+
+struct Replay<'a, O> {
+    part: &'a Part,
+    observer: &'a mut O,
+    places: FxHashMap<u32, usize>,
+    threads: Vec<ThreadState>,
+    numberings: Vec<Numbering<Arrival>>,
+    next_operation: u64,
+    /// The latest time read.
+    time: u64,
+    /// What a gap ended in, until the first event after it tells when that was.
+    resuming: Option<Opening>,
+    in_gap: bool,
+}
+
+pub fn replay(part: &Part, observer: &mut impl Observer) -> io::Result<()> {
+    let mut replay = Replay::new(part, observer);
+    segments::read(part, |piece| {
+        match piece {
+            Piece::Gap => replay.enter_gap(),
+            Piece::Resume(opening) => replay.resuming = Some(opening),
+            Piece::Events(block) => {
+                replay.resume(block.header.first_tick);
+                timeline::decode(block, |thread, time, event| replay.apply(thread, time, event))?;
+                replay.observer.block_done();
+            }
+        }
+        Ok(())
+    })?;
+    let end = part.checkpoint.clock.last.tick;
+    replay.resume(end);
+    replay.end_all(end);
+    Ok(())
+}
+
+impl<'a, O: Observer> Replay<'a, O> {
+    fn new(part: &'a Part, observer: &'a mut O) -> Self {
+        let (mut threads, mut numberings) = (Vec::new(), Vec::new());
+        for (index, process) in part.processes.iter().enumerate() {
+            let private = u64::from(part.rank()) << 32 | u64::from(process.stored.id);
+            numberings.push(Numbering::new(
+                process.stored.world.unwrap_or_default().rank as i32,
+                private,
+            ));
+            threads.extend(process.threads.iter().map(|thread| ThreadState {
+                process: index,
+                until: thread.until,
+                ..Default::default()
+            }));
+        }
+        let places = part.threads().enumerate().map(|(place, thread)| (thread.id, place)).collect();
+        let time = part.checkpoint.clock.first.tick;
+        Self {
+            part,
+            observer,
+            places,
+            threads,
+            numberings,
+            next_operation: 0,
+            time,
+            resuming: None,
+            in_gap: false,
+        }
+    }
+
+    fn enter_gap(&mut self) {
+        self.end_all(self.time);
+        (self.in_gap, self.resuming) = (true, None);
+    }
+
+    fn resume(&mut self, time: u64) {
+        let time = time.max(self.time);
+        if std::mem::take(&mut self.in_gap) {
+            self.observer.gap(self.time, time);
+        }
+        let Some(opening) = self.resuming.take() else { return };
+        self.next_operation = opening.next_operation;
+        let described: FxHashMap<_, _> =
+            opening.processes.iter().map(|known| (known.process, known)).collect();
+        for (process, numbering) in self.part.processes.iter().zip(&mut self.numberings) {
+            if let Some(known) = described.get(&process.stored.id) {
+                numbering.resume(known, opening.next_operation);
+            }
+        }
+        for thread in &opening.threads {
+            for call in &thread.open {
+                self.apply(thread.thread, time, Event::Enter { site: call.site });
+            }
+        }
+    }
+
+    /// Ends every open call, at `time` or when its thread ended.
+    fn end_all(&mut self, time: u64) {
+        for numbering in &mut self.numberings {
+            numbering.give_up(|arrival, id| self.observer.arrival(arrival, id));
+        }
+        for (place, thread) in self.threads.iter_mut().enumerate() {
+            thread.time = thread.time.max(time.min(thread.until));
+            while !thread.open.is_empty() {
+                thread.end(place, Outcome::Unfinished, self.observer);
+            }
+        }
+    }
+
+    #[inline]
+    fn apply(&mut self, id: u32, time: u64, event: Event) {
+        let operation = self.next_operation;
+        if matches!(event, Event::Send { .. } | Event::Post { .. } | Event::Collective { .. }) {
+            self.next_operation = operation.wrapping_add(1);
+        }
+        self.time = self.time.max(time);
+        let Some(&place) = self.places.get(&id) else { return };
+        let (thread, observer) = (&mut self.threads[place], &mut *self.observer);
+        let numbering = &mut self.numberings[thread.process];
+        let aged = |age: u64| operation.wrapping_sub(age).wrapping_sub(1);
+        thread.time = thread.time.max(time);
+        match event {
+            Event::Enter { site } if (site as usize) < self.part.checkpoint.sites.len() => {
+                thread.announce(place, observer);
+                thread.open.push(OpenCall {
+                    site,
+                    since: thread.time,
+                    first_detail: thread.details.len(),
+                });
+                thread.held = true;
+                return;
+            }
+            Event::Exit { outcome } => return thread.end(place, outcome, observer),
+            Event::Lost { records } => {
+                numbering.lose_count();
+                thread.announce(place, observer);
+                return observer.lost(place, thread.time, records);
+            }
+            Event::Send { channel, .. } => {
+                thread.sends.extend(numbering.send(channel).filter(|_| thread.held))
+            }
+            Event::Unsend { channel, .. } => {
+                numbering.unsend(channel);
+                thread.sends.clear();
+            }
+            Event::Post { pattern } => numbering.post(operation, pattern),
+            Event::Unpost { age } => {
+                thread.announce(place, observer);
+                numbering.settle(aged(age), None, |arrival, id| observer.arrival(arrival, id));
+            }
+            Event::Receive { age, channel, bytes } => {
+                thread.announce(place, observer);
+                let call_start = thread.open.last().map_or(thread.time, |call| call.since);
+                let arrival =
+                    Arrival { thread: place, call_start, time: thread.time, channel, bytes };
+                numbering.settle(aged(age), Some((channel, arrival)), |arrival, id| {
+                    observer.arrival(arrival, id)
+                });
+            }
+            _ => {}
+        }
+        if !thread.open.is_empty() {
+            thread.details.push(event);
+        }
+    }
+}
+
+impl ThreadState {
+    fn announce(&mut self, place: usize, observer: &mut impl Observer) {
+        if std::mem::take(&mut self.held)
+            && let Some(call) = self.open.last()
+        {
+            observer.begin(place, call.since, call.site, &self.sends);
+            self.sends.clear();
+        }
+    }
+
+    fn end(&mut self, place: usize, outcome: Outcome, observer: &mut impl Observer) {
+        self.announce(place, observer);
+        if let Some(call) = self.open.pop() {
+            observer.end(place, self.time, call.site, outcome, &self.details[call.first_detail..]);
+            self.details.truncate(call.first_detail);
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! Ticks as nanoseconds.
+
+use rexec_record::stored::schema::ClockInfo;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Timebase {
+    tick: u64,
+    wall_ns: u64,
+    ns_per_tick: f64,
+}
+
+impl Timebase {
+    /// The rate comes from the monotonic clock, which nobody sets, and the origin from the wall's.
+    pub fn new(clock: &ClockInfo) -> Self {
+        let ClockInfo { first, last, .. } = clock;
+        let ns = last.monotonic_ns.saturating_sub(first.monotonic_ns);
+        let ticks = last.tick.saturating_sub(first.tick).max(1);
+        Self { tick: first.tick, wall_ns: first.wall_ns, ns_per_tick: ns as f64 / ticks as f64 }
+    }
+
+    pub fn duration_ns(self, ticks: u64) -> u64 {
+        (ticks as f64 * self.ns_per_tick) as u64
+    }
+
+    /// Nanoseconds since the epoch.
+    #[inline]
+    pub fn wall_ns(self, tick: u64) -> u64 {
+        let since = tick.wrapping_sub(self.tick) as i64;
+        self.wall_ns.saturating_add_signed((since as f64 * self.ns_per_tick) as i64)
+    }
+}

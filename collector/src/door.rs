@@ -1,0 +1,135 @@
+//! The thread that gives processes their shared memory, and notices the launched one's death.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::Duration;
+
+use rexec_record::clock::Clock;
+use rexec_record::functions::Sources;
+use rexec_record::live::handshake::{Client, Grant, Memory, Request};
+use rexec_record::live::{Chunk, Mapping, Phase};
+use rexec_record::stored::schema::Fact;
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::Errno;
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+
+use crate::procfs::{self, Environment, Identity, Region};
+use crate::{Config, Handle};
+
+/// Untouched lanes cost only address space.
+const FIRST_LANES: u32 = 2;
+const LATER_LANES: u32 = 16;
+/// A signal ring is this much smaller than a main one.
+const SIGNAL_RING_DIVISOR: u32 = 8;
+const FEWEST_WORDS: u32 = 32;
+
+pub struct Arrival {
+    pub identity: Identity,
+    /// Absent when a known process only needed more lanes.
+    pub newcomer: Option<Newcomer>,
+    pub chunk: Chunk,
+    pub mapping: Mapping,
+}
+
+/// Read while the process waits for its answer, and so cannot be gone.
+pub struct Newcomer {
+    pub time: u64,
+    pub rank: Option<u32>,
+    pub facts: Vec<Fact>,
+    pub regions: Vec<Region>,
+}
+
+pub struct Door {
+    hub_file: OwnedFd,
+    clock: Clock,
+    sources: Sources,
+    launched_pid: u32,
+    main_words: u32,
+    rank_in: fn(&Environment) -> Option<u32>,
+    arrivals: Sender<Arrival>,
+}
+
+impl Door {
+    pub fn open(
+        config: &Config,
+        clock: Clock,
+        listener: OwnedFd,
+        hub_file: OwnedFd,
+        handle: Handle,
+    ) -> io::Result<Receiver<Arrival>> {
+        let (arrivals, receiver) = mpsc::channel();
+        let &Config { sources, launched_pid, rank_in, .. } = config;
+        let main_words = (config.ring_bytes / 8).max(FEWEST_WORDS);
+        let door = Self { hub_file, clock, sources, launched_pid, main_words, rank_in, arrivals };
+        std::thread::Builder::new()
+            .name("rexec-door".into())
+            .spawn(move || door.attend(&listener, &handle))?;
+        Ok(receiver)
+    }
+
+    /// Goes on answering until the collector exits: others take silence for its death.
+    fn attend(&self, listener: &OwnedFd, handle: &Handle) {
+        // Only a short cut. Without it, as before Linux 5.3, the next tick finds the death.
+        let mut launched = Pid::from_raw(self.launched_pid as i32)
+            .and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+        loop {
+            let files = [listener].into_iter().chain(&launched);
+            let mut watched: Vec<_> = files.map(|file| PollFd::new(file, PollFlags::IN)).collect();
+            let _ = poll(&mut watched, None);
+            let is_ready =
+                |index| watched.get(index).is_some_and(|file: &PollFd| !file.revents().is_empty());
+            let (knocked, died) = (is_ready(0), is_ready(1));
+            if died {
+                handle.hub().enter(Phase::Exiting);
+                handle.hub().ring_bell();
+                launched = None;
+            }
+            match knocked.then(|| Client::accept(listener)) {
+                Some(Ok(client)) => drop(self.answer(client)),
+                // The client stays queued, so trying again at once would spin.
+                Some(Err(Errno::MFILE | Errno::NFILE | Errno::NOMEM)) => {
+                    std::thread::sleep(Duration::from_millis(100))
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// On failure the client goes on without a lane, and counts what it cannot record.
+    fn answer(&self, client: Client) -> Option<()> {
+        let (pid, attaching) = (client.pid, client.request == Request::Attach);
+        let identity = Identity::of(pid)?;
+        let (chunk, mapping, file) =
+            self.make_chunk(if attaching { FIRST_LANES } else { LATER_LANES })?;
+        let newcomer = attaching.then(|| Newcomer {
+            time: self.clock.now(),
+            rank: (self.rank_in)(&Environment::of(pid)),
+            facts: procfs::process_facts(pid),
+            regions: procfs::code_regions(pid),
+        });
+        self.arrivals.send(Arrival { identity, newcomer, chunk, mapping }).ok()?;
+        let grant = Grant {
+            chunk,
+            clock: self.clock,
+            sources: self.sources,
+            launched: pid == self.launched_pid,
+        };
+        client.grant(grant, Memory { hub: self.hub_file.as_fd(), chunk: file.as_fd() }).ok()
+    }
+
+    /// `ulimit -f` and `ulimit -v` apply, so it settles for fewer lanes and then for smaller ones.
+    fn make_chunk(&self, mut lanes: u32) -> Option<(Chunk, Mapping, OwnedFd)> {
+        let mut main_words = self.main_words;
+        while main_words >= FEWEST_WORDS {
+            let signal_words = (main_words / SIGNAL_RING_DIVISOR).max(FEWEST_WORDS);
+            let chunk = Chunk { lanes, main_words, signal_words };
+            match Mapping::create(chunk.bytes()) {
+                Ok((mapping, file)) => return Some((chunk, mapping, file)),
+                Err(_) if lanes > 1 => lanes /= 2,
+                Err(_) => main_words /= 2,
+            }
+        }
+        None
+    }
+}

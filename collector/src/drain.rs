@@ -1,0 +1,124 @@
+//! Reading one process's rings as a single stream in time order.
+//!
+//! Threads hand requests and communicators to each other, so a record may depend on one in
+//! another ring. That one was published before this one was stamped. Reading only up to a time
+//! taken before looking at any ring therefore never finds an effect without its cause.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use rexec_record::clock::Clock;
+use rexec_record::live::ring::{Bookmark, Consumer};
+use rexec_record::live::{Chunk, Hub, Mapping, Record, TIME_MASK};
+
+use crate::Shared;
+use crate::process::Process;
+
+/// How many records are read from one ring before its producer is given the room.
+const RUN: usize = 4096;
+/// Counters on different cores may differ by a little, but by far less than this.
+const SKEW_TICKS: u64 = 1_000_000;
+
+#[derive(Default)]
+pub struct Rings {
+    chunks: Vec<(Chunk, Mapping)>,
+    /// Two for each lane: main, then signal.
+    bookmarks: Vec<Bookmark>,
+}
+
+/// Which of a ring's records are due.
+#[derive(Clone, Copy)]
+struct Window {
+    epoch: u64,
+    horizon: u64,
+    /// No record that is visible can have been stamped later.
+    latest: u64,
+}
+
+impl Window {
+    #[inline(always)]
+    fn next_time(self, ring: &Consumer) -> Option<u64> {
+        if ring.available() == 0 {
+            return None;
+        }
+        let time = self.epoch + (Record::peek_time(ring).wrapping_sub(self.epoch) & TIME_MASK);
+        match time {
+            _ if time <= self.horizon => Some(time),
+            _ if time <= self.latest => None,
+            // A time that was scribbled on must not hold up its ring for good.
+            _ => Some(self.epoch),
+        }
+    }
+}
+
+impl Rings {
+    pub fn add(&mut self, chunk: Chunk, mapping: Mapping) {
+        self.bookmarks.extend((0..2 * chunk.lanes).map(|_| Bookmark::default()));
+        self.chunks.push((chunk, mapping));
+    }
+
+    /// Gives `process` each record that was stamped between `epoch` and `horizon`.
+    pub fn drain(
+        &mut self,
+        epoch: u64,
+        horizon: u64,
+        clock: Clock,
+        hub: &Hub,
+        process: &mut Process,
+        shared: &mut Shared,
+    ) {
+        let lanes = self.chunks.iter().flat_map(|(chunk, mapping)| chunk.lanes(mapping));
+        let rings = lanes.flat_map(|lane| [lane.main, lane.signal]).zip(&self.bookmarks);
+        let mut rings: Vec<_> =
+            rings.map(|(ring, bookmark)| Consumer::new(ring, *bookmark)).collect();
+        let window = Window { epoch, horizon, latest: clock.now() + SKEW_TICKS };
+        process.begin_pass(rings.len() / 2);
+
+        let mut due = BinaryHeap::new();
+        for (index, ring) in rings.iter_mut().enumerate() {
+            due.extend(window.next_time(ring).map(|time| Reverse((time, index))));
+            // Noted early, if anything: whatever comes after a loss is suspect.
+            let lost = ring.take_lost();
+            if lost > 0 {
+                process.lose(index / 2, lost, shared);
+                self.bookmarks[index] = ring.release();
+            }
+        }
+        while let Some(Reverse((time, index))) = due.pop() {
+            let until = due.peek().map_or(horizon, |Reverse((time, _))| *time);
+            let mut ring = rings[index];
+            let next = run(&mut ring, window, time, until, index / 2, process, shared);
+            due.extend(next.map(|time| Reverse((time, index))));
+            (rings[index], self.bookmarks[index]) = (ring, ring.release());
+            if shared.timeline.cut_if_full() {
+                hub.note_progress();
+            }
+        }
+    }
+}
+
+/// Reads one ring from `time` until another is due, and returns the time of its next record.
+fn run(
+    ring: &mut Consumer,
+    window: Window,
+    mut time: u64,
+    until: u64,
+    lane: usize,
+    process: &mut Process,
+    shared: &mut Shared,
+) -> Option<u64> {
+    for _ in 0..RUN {
+        let Some(record) = Record::decode(ring) else {
+            // Records have no markers between them, so nothing up to the head can be trusted.
+            process.lose(lane, ring.available() as u64, shared);
+            ring.advance(ring.available());
+            return None;
+        };
+        process.apply(lane, time, record, shared);
+        time = window.next_time(ring)?;
+        if time > until {
+            break;
+        }
+    }
+    Some(time)
+}

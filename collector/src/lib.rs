@@ -1,0 +1,269 @@
+//! The collector: it drains the rings of one rank's processes, keeps the exact totals and writes
+//! the recording.
+//!
+//! It has three threads. The door hands out shared memory, the writer waits for the disk, and
+//! the caller's does everything else and waits for neither.
+
+mod addresses;
+mod call_tree;
+mod definitions;
+mod door;
+mod drain;
+mod mpi;
+mod process;
+pub mod procfs;
+mod thread;
+mod timeline;
+mod writer;
+
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, SystemTime};
+use std::{io, mem};
+
+use rexec_record::clock::Clock;
+use rexec_record::functions::Sources;
+use rexec_record::live::{Hub, Mapping, Phase};
+use rexec_record::stored::schema::{
+    Anchor, Checkpoint, ClockInfo, Ending, Launch, Opening, Retired,
+};
+
+use crate::definitions::Definitions;
+use crate::door::{Arrival, Door};
+use crate::drain::Rings;
+use crate::process::Process;
+use crate::procfs::Identity;
+use crate::timeline::Timeline;
+use crate::writer::Writer;
+
+/// Every wake-up on a rank's core stalls the whole job at its next collective. So they are few,
+/// and fall on wall-clock instants that all ranks share.
+const TICK: Duration = Duration::from_millis(250);
+const TICKS_PER_CHECKPOINT: u128 = 4;
+
+pub struct Config {
+    /// The rank's folder in the recording.
+    pub folder: PathBuf,
+    /// The process whose end ends the recording.
+    pub launched_pid: u32,
+    pub sources: Sources,
+    /// A power of two.
+    pub ring_bytes: u32,
+    /// The most timeline to keep; `None` for totals only.
+    pub timeline_bytes: Option<u64>,
+    /// The rank that a process's environment gives it.
+    pub rank_in: fn(&procfs::Environment) -> Option<u32>,
+}
+
+/// What the threads of all processes write to.
+struct Shared {
+    definitions: Definitions,
+    timeline: Timeline,
+    /// Ended since the last checkpoint.
+    ended: Retired,
+}
+
+/// A way for other threads to reach the collector, and the programs that wait for it.
+#[derive(Clone)]
+pub struct Handle {
+    hub: Arc<Mapping>,
+    checkpoint_wanted: Arc<AtomicBool>,
+}
+
+impl Handle {
+    fn hub(&self) -> &Hub {
+        self.hub.hub()
+    }
+
+    pub fn checkpoint_now(&self) {
+        self.checkpoint_wanted.store(true, Relaxed);
+        self.hub().ring_bell();
+    }
+
+    /// Keeps the exiting program waiting.
+    pub fn note_progress(&self) {
+        self.hub().note_progress();
+    }
+
+    /// Lets the program exit.
+    pub fn finish(&self) {
+        self.hub().enter(Phase::Finished);
+    }
+}
+
+pub struct Collector {
+    handle: Handle,
+    arrivals: mpsc::Receiver<Arrival>,
+    launched: Option<Identity>,
+    clock: Clock,
+    first_anchor: Anchor,
+    processes: Vec<(Process, Rings)>,
+    process_count: u32,
+    shared: Shared,
+    writer: Writer,
+}
+
+impl Collector {
+    /// Starts answering at `listener`, where the program may already be waiting.
+    pub fn start(config: Config, listener: OwnedFd) -> io::Result<Self> {
+        let clock = Clock::best();
+        let first_anchor = clock.anchor();
+        let (hub, hub_file) = Mapping::create(size_of::<Hub>())?;
+        let handle = Handle { hub: Arc::new(hub), checkpoint_wanted: Arc::default() };
+        let arrivals = Door::open(&config, clock, listener, hub_file, handle.clone())?;
+        let writer = Writer::start(config.folder, config.timeline_bytes)?;
+        let timeline = Timeline::new(config.timeline_bytes, writer.queue())?;
+        Ok(Self {
+            handle,
+            arrivals,
+            launched: Identity::of(config.launched_pid),
+            clock,
+            first_anchor,
+            processes: Vec::new(),
+            process_count: 0,
+            shared: Shared {
+                definitions: Definitions::default(),
+                timeline,
+                ended: Retired::default(),
+            },
+            writer,
+        })
+    }
+
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+
+    /// Records until the launched process ends. An error is the first that the disk gave; as
+    /// much as possible has been written all the same.
+    pub fn run(mut self, launch: &Launch) -> io::Result<()> {
+        let handle = self.handle();
+        let hub = handle.hub();
+        let (mut ticket, mut last_tick, mut last_period) = (0, wall_ticks().0, None);
+        loop {
+            if hub.phase() == Phase::Recording {
+                ticket = hub.await_bell(ticket, wall_ticks().1);
+            }
+            let tick = wall_ticks().0;
+            let ticked = mem::replace(&mut last_tick, tick) != tick;
+            let launched_is_gone = || !self.launched.is_some_and(Identity::is_alive);
+            if hub.phase() > Phase::Recording || (ticked && launched_is_gone()) {
+                break;
+            }
+            self.pass(launch.rank, ticked);
+            hub.serve(ticket);
+
+            let period = Some(tick / TICKS_PER_CHECKPOINT);
+            let due = ticked && mem::replace(&mut last_period, period) != period;
+            let wanted = handle.checkpoint_wanted.swap(false, Relaxed);
+            if wanted || (due && !self.writer.is_behind()) {
+                self.checkpoint(launch, false);
+            }
+            if self.shared.timeline.wants_opening(due) {
+                self.open_segment();
+            }
+        }
+        self.pass(launch.rank, true);
+        hub.enter(Phase::Closed);
+        for (process, _) in mem::take(&mut self.processes) {
+            process.end(Ending::Outlived, self.clock.now(), &mut self.shared);
+        }
+        self.checkpoint(launch, true);
+        drop(self.shared);
+        self.writer.finish()
+    }
+
+    /// Reads every record stamped before now.
+    fn pass(&mut self, rank: u32, look_for_deaths: bool) {
+        // Looked for first, so that the draining below gets their last records.
+        for (process, _) in &mut self.processes {
+            if look_for_deaths && !process.identity.is_alive() {
+                process.gone.get_or_insert(Ending::Vanished);
+            }
+        }
+        // Lanes arrive before any record is stamped in them, so the order of these two matters.
+        let horizon = self.clock.now();
+        while let Ok(arrival) = self.arrivals.try_recv() {
+            self.admit(arrival, rank);
+        }
+        let hub = self.handle.hub();
+        for (process, rings) in &mut self.processes {
+            let horizon = if process.gone.is_some() { self.clock.now() } else { horizon };
+            rings.drain(
+                self.first_anchor.tick,
+                horizon,
+                self.clock,
+                hub,
+                process,
+                &mut self.shared,
+            );
+        }
+        for (process, _) in self.processes.extract_if(.., |(process, _)| process.gone.is_some()) {
+            let ending = process.gone.unwrap_or(Ending::Vanished);
+            process.end(ending, horizon, &mut self.shared);
+        }
+        hub.note_progress();
+    }
+
+    fn admit(&mut self, arrival: Arrival, rank: u32) {
+        let Arrival { identity, newcomer, chunk, mapping } = arrival;
+        let same = self.processes.iter_mut().rfind(|(process, _)| process.identity == identity);
+        match (newcomer, same) {
+            (None, Some((_, rings))) => rings.add(chunk, mapping),
+            (None, None) => {}
+            (Some(newcomer), same) => {
+                if let Some((replaced, _)) = same {
+                    replaced.replace_at(newcomer.time);
+                }
+                let mut rings = Rings::default();
+                rings.add(chunk, mapping);
+                self.processes
+                    .push((Process::new(self.process_count, identity, newcomer, rank), rings));
+                self.process_count += 1;
+            }
+        }
+    }
+
+    fn checkpoint(&mut self, launch: &Launch, last: bool) {
+        for (process, _) in &mut self.processes {
+            process.release_polls(&mut self.shared.timeline);
+        }
+        self.shared.timeline.cut();
+        let now = self.clock.anchor();
+        let live = || self.processes.iter().map(|(process, _)| process);
+        let definitions = &self.shared.definitions;
+        let domain = format!("{} {} {:?}", launch.host, procfs::boot_id(), self.clock);
+        let checkpoint = Checkpoint {
+            launch: launch.clone(),
+            clock: ClockInfo { domain, first: self.first_anchor, last: now },
+            last,
+            modules: definitions.modules.clone(),
+            sites: definitions.sites.clone(),
+            groups: definitions.groups.iter().map(|group| group.stored.clone()).collect(),
+            processes: live().map(|process| process.stored.clone()).collect(),
+            threads: live().flat_map(|process| process.thread_snapshots(now.tick)).collect(),
+            retired_bytes: 0,
+            timeline_blocks: self.shared.timeline.blocks(),
+            unrecorded_calls: self.handle.hub().unrecorded(),
+        };
+        self.writer.checkpoint(checkpoint, mem::take(&mut self.shared.ended));
+    }
+
+    fn open_segment(&mut self) {
+        let mut opening = Opening::default();
+        for (process, _) in &self.processes {
+            process.describe_in(&mut opening);
+        }
+        self.shared.timeline.open_segment(opening);
+    }
+}
+
+/// The number of ticks since the epoch, and the time to the next.
+fn wall_ticks() -> (u128, Duration) {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+    let tick = TICK.as_nanos();
+    (now / tick, Duration::from_nanos((tick - now % tick) as u64))
+}

@@ -1,0 +1,131 @@
+//! Naming communicators so that all members agree, though they never talk about it.
+//!
+//! A name hashes the parent's name, the members, and how many such communicators came before.
+//! Every member takes part in all of those creations, in the same order.
+
+use rexec_record::stored::schema::{Channel, RankRange};
+use rustc_hash::FxHashMap;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::definitions::Definitions;
+
+/// More members than this can only come from a spoiled record.
+const MOST_MEMBERS: u64 = 1 << 24;
+
+#[derive(Clone, Copy)]
+pub struct Communicator {
+    pub name: u64,
+    pub group: u32,
+}
+
+/// How many children there have been, by the hash of their members and tag.
+type Births = FxHashMap<u64, u64>;
+
+#[derive(Default)]
+pub struct Communicators {
+    by_handle: FxHashMap<u64, (Communicator, Births)>,
+    parentless: Births,
+    latest: Option<(u64, Communicator)>,
+    /// The local and remote members of what each thread is about to define.
+    coming: FxHashMap<u32, [Vec<RankRange>; 2]>,
+}
+
+fn hash(words: impl IntoIterator<Item = u64>) -> u64 {
+    xxh3_64(&words.into_iter().flat_map(u64::to_le_bytes).collect::<Vec<_>>())
+}
+
+fn is_sane(ranges: &[RankRange]) -> bool {
+    ranges.iter().map(|range| u64::from(range.count)).sum::<u64>() <= MOST_MEMBERS
+}
+
+impl Communicators {
+    /// A communicator that rexec did not see made has no members, so its peers are unknown.
+    #[inline(always)]
+    pub fn get(&mut self, handle: u64, definitions: &mut Definitions) -> Communicator {
+        match self.latest {
+            Some((latest, communicator)) if latest == handle => communicator,
+            _ => self.look_up(handle, definitions),
+        }
+    }
+
+    fn look_up(&mut self, handle: u64, definitions: &mut Definitions) -> Communicator {
+        let communicator = match self.by_handle.get(&handle) {
+            Some((communicator, _)) => *communicator,
+            None => Communicator {
+                name: Channel::UNKNOWN,
+                group: definitions.group(Vec::new(), Vec::new()),
+            },
+        };
+        self.latest = Some((handle, communicator));
+        communicator
+    }
+
+    fn insert(&mut self, handle: u64, name: u64, group: u32) {
+        self.latest = None;
+        self.by_handle.insert(handle, (Communicator { name, group }, Births::default()));
+    }
+
+    pub fn free(&mut self, handle: u64) {
+        self.latest = None;
+        self.by_handle.remove(&handle);
+    }
+
+    pub fn start_world(
+        &mut self,
+        world: u64,
+        comm_self: u64,
+        rank: u32,
+        size: u32,
+        definitions: &mut Definitions,
+    ) {
+        for (handle, name, first, count) in
+            [(world, Channel::WORLD, 0, size), (comm_self, Channel::SELF, rank as i32, 1)]
+        {
+            let members = vec![RankRange { first, stride: 1, count }];
+            if is_sane(&members) {
+                self.insert(handle, name, definitions.group(members, Vec::new()));
+            }
+        }
+    }
+
+    pub fn add_members(&mut self, thread: u32, range: RankRange, remote: bool) {
+        self.coming.entry(thread).or_default()[usize::from(remote)].push(range);
+    }
+
+    pub fn define(
+        &mut self,
+        thread: u32,
+        handle: u64,
+        parent: Option<u64>,
+        tag: i32,
+        definitions: &mut Definitions,
+    ) {
+        let sides = self.coming.remove(&thread).unwrap_or_default();
+        if !sides.iter().all(|side| is_sane(side)) {
+            return;
+        }
+        let words =
+            |range: &RankRange| [range.first as u64, range.stride as u64, range.count.into()];
+        // Each side of an inter-communicator calls the other remote.
+        let mut members = sides.each_ref().map(|side| hash(side.iter().flat_map(words)));
+        members.sort_unstable();
+        let name = self.name_child(parent, hash([members[0], members[1], tag as u64]));
+        let [local, remote] = sides;
+        self.insert(handle, name, definitions.group(local, remote));
+    }
+
+    pub fn duplicate(&mut self, handle: u64, parent: u64, definitions: &mut Definitions) {
+        let (name, group) = (self.name_child(Some(parent), 0), self.get(parent, definitions).group);
+        self.insert(handle, name, group);
+    }
+
+    fn name_child(&mut self, parent: Option<u64>, likeness: u64) -> u64 {
+        let (parent, births) = match parent.and_then(|parent| self.by_handle.get_mut(&parent)) {
+            Some((parent, births)) => (parent.name, births),
+            None => (Channel::UNKNOWN, &mut self.parentless),
+        };
+        let order = births.entry(likeness).or_default();
+        *order += 1;
+        hash([parent, likeness, *order])
+    }
+}

@@ -1,0 +1,74 @@
+//! The operations behind request handles.
+
+use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
+
+use rexec_record::stored::schema::Transfer;
+use rustc_hash::FxHashMap;
+
+use super::Operation;
+
+/// Each is a completion that a thread has yet to report, so only missed ones could add up to this.
+const MOST_DISPLACED: usize = 4096;
+
+#[derive(Clone, Copy)]
+pub struct Request {
+    pub operation: Operation,
+    /// When the program got the handle, or started it.
+    pub since: u64,
+    pub cancelling: bool,
+}
+
+#[derive(Default)]
+pub struct Requests {
+    active: FxHashMap<u64, Request>,
+    /// MPI frees a handle inside a wait. Another thread can be given it, and say so, before the
+    /// waiter has reported the completion.
+    displaced: VecDeque<(u64, Request)>,
+    /// What `MPI_Start` starts.
+    pub persistent: FxHashMap<u64, Operation>,
+}
+
+impl Requests {
+    #[inline(always)]
+    pub fn activate(&mut self, handle: u64, operation: Operation, since: u64) {
+        // Sends that are complete at once all share one handle, and need no keeping.
+        if let Some(earlier) =
+            self.active.insert(handle, Request { operation, since, cancelling: false })
+            && earlier.operation.transfer == Transfer::Receive
+        {
+            if self.displaced.len() == MOST_DISPLACED {
+                self.displaced.pop_front();
+            }
+            self.displaced.push_back((handle, earlier));
+        }
+    }
+
+    /// Removes the request that `handle` stood for at `time`.
+    #[inline(always)]
+    pub fn take(&mut self, handle: u64, time: u64) -> Option<Request> {
+        if let Entry::Occupied(entry) = self.active.entry(handle)
+            && entry.get().since <= time
+        {
+            return Some(entry.remove());
+        }
+        let index = self
+            .displaced
+            .iter()
+            .rposition(|(other, request)| *other == handle && request.since <= time)?;
+        self.displaced.remove(index).map(|(_, request)| request)
+    }
+
+    pub fn cancel(&mut self, handle: u64) {
+        self.active.entry(handle).and_modify(|request| request.cancelling = true);
+    }
+
+    pub fn get(&self, handle: u64) -> Option<Operation> {
+        self.active.get(&handle).map(|request| request.operation)
+    }
+
+    pub fn operations(&self) -> impl Iterator<Item = Operation> {
+        let displaced = self.displaced.iter().map(|(_, request)| request);
+        self.active.values().chain(displaced).map(|request| request.operation)
+    }
+}

@@ -1,0 +1,187 @@
+//! One process of the rank: its threads, and what its records mean.
+
+use rexec_record::live::Record;
+use rexec_record::stored::schema::{self, Ending, Opening, Origin, Outcome, ThreadOpening};
+
+use crate::Shared;
+use crate::addresses::Addresses;
+use crate::door::Newcomer;
+use crate::mpi::Mpi;
+use crate::procfs::Identity;
+use crate::thread::Thread;
+use crate::timeline::Timeline;
+
+pub struct Process {
+    pub identity: Identity,
+    pub stored: schema::Process,
+    /// Set once it is known to write no more.
+    pub gone: Option<Ending>,
+    /// When it exited or exec'd.
+    left: Option<u64>,
+    /// By lane.
+    threads: Vec<Option<Box<Thread>>>,
+    /// Lost in lanes whose first thread is yet to be seen.
+    lost_early: u64,
+    addresses: Addresses,
+    mpi: Mpi,
+}
+
+impl Process {
+    pub fn new(id: u32, identity: Identity, newcomer: Newcomer, default_rank: u32) -> Self {
+        let stored = schema::Process {
+            id,
+            pid: identity.pid,
+            rank: newcomer.rank.unwrap_or(default_rank),
+            metadata: newcomer.facts,
+            started: newcomer.time,
+            ..Default::default()
+        };
+        Self {
+            identity,
+            stored,
+            gone: None,
+            left: None,
+            threads: Vec::new(),
+            lost_early: 0,
+            addresses: Addresses::new(identity.pid, newcomer.regions),
+            mpi: Mpi::default(),
+        }
+    }
+
+    pub fn replace_at(&mut self, time: u64) {
+        (self.gone, self.left) = (Some(Ending::Replaced), Some(time));
+    }
+
+    pub fn begin_pass(&mut self, lanes: usize) {
+        self.threads.resize_with(lanes, || None);
+        self.addresses.settled = self.gone.is_some();
+    }
+
+    #[inline(always)]
+    pub fn apply(&mut self, lane: usize, time: u64, record: Record, shared: &mut Shared) {
+        if let Record::ThreadStart { tid, origin, created } = record {
+            return self.start_thread(lane, time, tid, origin, created, shared);
+        }
+        let Some(thread) = self.threads[lane].as_deref_mut() else {
+            // Its `ThreadStart` was lost.
+            return self.start_thread(lane, time, 0, Origin::Program, time, shared);
+        };
+        thread.advance_to(time);
+        match record {
+            Record::Enter { function, code, frame } => {
+                while thread.top_is_abandoned(frame) {
+                    self.mpi.close_call(thread, Outcome::Unwound, shared);
+                }
+                if !thread.enter(function, code, frame, &mut self.addresses, shared) {
+                    self.lose(lane, 1, shared);
+                }
+            }
+            Record::Exit { outcome, frame } => {
+                if let Some(inner) = thread.calls_inside(frame) {
+                    for _ in 0..inner {
+                        self.mpi.close_call(thread, Outcome::Unwound, shared);
+                    }
+                    self.mpi.close_call(thread, outcome, shared);
+                }
+            }
+            Record::Object { address } => thread.wait_for(address, &mut shared.timeline),
+            Record::ThreadEnd {} => thread.has_ended = true,
+            Record::ProcessExit { status } => {
+                (self.stored.ending, self.stored.exit_status) = (Ending::Exited.into(), status);
+                self.left = Some(time);
+            }
+            Record::Unloaded {} => {
+                self.addresses.outdate();
+                self.threads.iter_mut().flatten().for_each(|thread| thread.forget_addresses());
+            }
+            Record::World { rank, size, .. } => {
+                self.stored.world = Some(schema::World { rank, size });
+                self.mpi.apply(thread, record, shared);
+            }
+            _ => self.mpi.apply(thread, record, shared),
+        }
+    }
+
+    #[cold]
+    fn start_thread(
+        &mut self,
+        lane: usize,
+        time: u64,
+        tid: u32,
+        origin: Origin,
+        created: u64,
+        shared: &mut Shared,
+    ) {
+        let id = shared.timeline.new_thread();
+        let (process, origin) = (self.stored.id, origin.into());
+        let stored = schema::Thread {
+            id,
+            process,
+            tid,
+            origin,
+            created,
+            started: time,
+            ..Default::default()
+        };
+        if let Some(earlier) = self.threads[lane].replace(Box::new(Thread::new(stored))) {
+            self.retire(*earlier, time, shared);
+        }
+        let lost = std::mem::take(&mut self.lost_early) + u64::from(tid == 0);
+        if lost > 0 {
+            self.lose(lane, lost, shared);
+        }
+    }
+
+    #[cold]
+    pub fn lose(&mut self, lane: usize, records: u64, shared: &mut Shared) {
+        self.mpi.lossy = true;
+        match &mut self.threads[lane] {
+            Some(thread) => thread.lose(records, &mut shared.timeline),
+            None => self.lost_early = self.lost_early.saturating_add(records),
+        }
+    }
+
+    /// `time` is the thread's end, unless it has told of an earlier one.
+    fn retire(&mut self, mut thread: Thread, time: u64, shared: &mut Shared) {
+        thread.advance_to(thread.until(time));
+        let open = self.mpi.open_calls(&thread);
+        while thread.is_in_a_call() {
+            self.mpi.close_call(&mut thread, Outcome::Unfinished, shared);
+        }
+        thread.release_polls(&mut shared.timeline);
+        shared.ended.threads.push(thread.snapshot(time, open));
+    }
+
+    /// `ending` and `now` stand in for what the process has not said itself.
+    pub fn end(mut self, ending: Ending, now: u64, shared: &mut Shared) {
+        if self.stored.ending() == Ending::Running {
+            self.stored.set_ending(ending);
+        }
+        for thread in std::mem::take(&mut self.threads).into_iter().flatten() {
+            self.retire(*thread, self.left.unwrap_or(now), shared);
+        }
+        shared.ended.processes.push(self.stored);
+    }
+
+    pub fn release_polls(&mut self, timeline: &mut Timeline) {
+        self.threads.iter_mut().flatten().for_each(|thread| thread.release_polls(timeline));
+    }
+
+    pub fn thread_snapshots(&self, now: u64) -> impl Iterator<Item = schema::Thread> {
+        self.threads
+            .iter()
+            .flatten()
+            .map(move |thread| thread.snapshot(now, self.mpi.open_calls(thread)))
+    }
+
+    pub fn describe_in(&self, opening: &mut Opening) {
+        for thread in self.threads.iter().flatten().filter(|thread| thread.is_in_a_call()) {
+            let mut open = self.mpi.open_calls(thread);
+            open.truncate(thread.calls_on_timeline());
+            opening.threads.push(ThreadOpening { thread: thread.id(), open });
+        }
+        opening.processes.push(
+            self.mpi.opening(self.stored.id, self.threads.iter().flatten().map(|thread| &**thread)),
+        );
+    }
+}

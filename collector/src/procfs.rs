@@ -1,0 +1,167 @@
+//! What `/proc` says about a process and the machine. A file that cannot be read counts as empty.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+
+use rexec_record::stored::schema::Fact;
+
+fn read(pid: u32, name: &str) -> Vec<u8> {
+    fs::read(format!("/proc/{pid}/{name}")).unwrap_or_default()
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+fn nul_separated(bytes: &[u8]) -> impl Iterator<Item = String> {
+    bytes.strip_suffix(&[0]).unwrap_or(bytes).split(|byte| *byte == 0).map(text)
+}
+
+pub fn arguments(pid: u32) -> Vec<String> {
+    nul_separated(&read(pid, "cmdline")).collect()
+}
+
+pub fn boot_id() -> String {
+    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().into()
+}
+
+/// The variables that a process started with. They hold secrets, and are never stored.
+pub struct Environment(pub Vec<String>);
+
+impl Environment {
+    pub fn of(pid: u32) -> Self {
+        Self(nul_separated(&read(pid, "environ")).collect())
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.iter().find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='))
+    }
+}
+
+struct Stat {
+    is_zombie: bool,
+    parent: u32,
+    threads: u32,
+    start_time: u64,
+}
+
+fn stat(pid: u32) -> Option<Stat> {
+    let line = text(&read(pid, "stat"));
+    // The second field is the program's name, which may hold anything. Numbers are as in proc(5).
+    let fields: Vec<_> = line.rsplit_once(") ")?.1.split(' ').collect();
+    let field = |number: usize| fields.get(number - 3).copied();
+    Some(Stat {
+        is_zombie: matches!(field(3)?, "Z" | "X"),
+        parent: field(4)?.parse().ok()?,
+        threads: field(20)?.parse().ok()?,
+        start_time: field(22)?.parse().ok()?,
+    })
+}
+
+pub fn parent(pid: u32) -> Option<u32> {
+    stat(pid).map(|stat| stat.parent).filter(|parent| *parent != 0)
+}
+
+/// Tells a process from a later one with the same pid. It is the same across an exec.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Identity {
+    pub pid: u32,
+    start_time: u64,
+}
+
+impl Identity {
+    pub fn of(pid: u32) -> Option<Self> {
+        stat(pid).map(|stat| Self { pid, start_time: stat.start_time })
+    }
+
+    pub fn is_alive(self) -> bool {
+        // A main thread that has left by `pthread_exit` is a zombie while the others run on.
+        stat(self.pid).is_some_and(|stat| {
+            stat.start_time == self.start_time && (!stat.is_zombie || stat.threads > 1)
+        })
+    }
+}
+
+/// Executable memory that is mapped from a file.
+pub(crate) struct Region {
+    pub addresses: Range<u64>,
+    pub file_offset: u64,
+    pub path: Vec<u8>,
+}
+
+/// In address order.
+pub(crate) fn code_regions(pid: u32) -> Vec<Region> {
+    let parse = |line: &[u8]| {
+        let mut fields = line.splitn(6, |byte| *byte == b' ');
+        let mut field = || str::from_utf8(fields.next()?).ok();
+        let hex = |digits| u64::from_str_radix(digits, 16).ok();
+        let ((start, end), access, offset) = (field()?.split_once('-')?, field()?, field()?);
+        let path = fields.nth(2)?.trim_ascii_start();
+        (access.contains('x') && path.starts_with(b"/")).then_some(())?;
+        Some(Region {
+            addresses: hex(start)?..hex(end)?,
+            file_offset: hex(offset)?,
+            path: path.into(),
+        })
+    };
+    read(pid, "maps").split(|byte| *byte == b'\n').filter_map(parse).collect()
+}
+
+/// The `name: value` lines up to the first blank one that `keys` names, under their new keys.
+fn facts_in(path: &str, keys: &[(&str, &str)]) -> Vec<Fact> {
+    // Reading on through `/proc/cpuinfo` would interrupt every core.
+    let lines = fs::File::open(path)
+        .into_iter()
+        .flat_map(|file| BufReader::with_capacity(1024, file).lines());
+    let pick = |line: String| {
+        let (name, value) = line.split_once(':')?;
+        let (_, key) = keys.iter().find(|(known, _)| *known == name.trim())?;
+        Some(Fact::new(key, value.trim()))
+    };
+    lines.map_while(Result::ok).take_while(|line| !line.is_empty()).filter_map(pick).collect()
+}
+
+pub(crate) fn process_facts(pid: u32) -> Vec<Fact> {
+    let link = |name| {
+        text(OsStr::as_bytes(
+            fs::read_link(format!("/proc/{pid}/{name}")).unwrap_or_default().as_os_str(),
+        ))
+    };
+    let allowed = [
+        ("Cpus_allowed", "CPUs Allowed"),
+        ("Cpus_allowed_list", "CPUs Allowed List"),
+        ("Mems_allowed", "Memories Allowed"),
+        ("Mems_allowed_list", "Memories Allowed List"),
+    ];
+    let mut facts = facts_in(&format!("/proc/{pid}/status"), &allowed);
+    facts.push(Fact::new("Command Line", arguments(pid).join(" ")));
+    facts.push(Fact::new("Executable", link("exe")));
+    facts.push(Fact::new("CWD", link("cwd")));
+    facts
+}
+
+pub fn machine_facts() -> Vec<Fact> {
+    let cpu = [
+        ("cpu cores", "CPU Cores"),
+        ("cpu MHz", "CPU MHz"),
+        ("model name", "CPU Type"),
+        ("vendor_id", "CPU Vendor"),
+        ("cache size", "Cache Size"),
+    ];
+    let mut facts = facts_in("/proc/cpuinfo", &cpu);
+    facts.extend(facts_in("/proc/meminfo", &[("MemTotal", "Memory Size")]));
+    let system = rustix::system::uname();
+    let names = [
+        ("Hostname", system.nodename()),
+        ("Node Name", system.nodename()),
+        ("OS Machine", system.machine()),
+        ("OS Name", system.sysname()),
+        ("OS Release", system.release()),
+        ("OS Version", system.version()),
+    ];
+    facts.extend(names.map(|(key, value)| Fact::new(key, value.to_string_lossy())));
+    facts
+}

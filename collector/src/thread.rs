@@ -1,0 +1,258 @@
+//! One thread: its stack of open calls, and what they leave in the totals and on the timeline.
+
+use rexec_record::functions::FunctionId;
+use rexec_record::stored::schema::{self, OpenCall, Outcome, Transfer};
+use rexec_record::stored::timeline::Event;
+
+use crate::Shared;
+use crate::addresses::Addresses;
+use crate::call_tree::{CallTree, Node, ROOT};
+use crate::mpi::Detail;
+use crate::timeline::Timeline;
+
+/// Frames further apart than this are on different stacks, and say nothing about each other.
+const STACK_REACH: u64 = 8 << 20;
+const DEEPEST: usize = 1024;
+/// Polls further apart than this (10 to 30 µs) have real work between them, and stay apart.
+const POLL_GAP_TICKS: u64 = 30_000;
+
+struct Frame {
+    node: Node,
+    address: u64,
+    since: u64,
+    /// Where its part of `details` starts.
+    first_detail: usize,
+    object: Option<u64>,
+}
+
+/// Polls that found nothing, to be written as one call.
+#[derive(Clone, Copy)]
+struct PollRun {
+    site: u32,
+    start: u64,
+    end: u64,
+    count: u64,
+    ticks: u64,
+}
+
+pub struct Thread {
+    stored: schema::Thread,
+    /// Of its latest record. It never goes back.
+    time: u64,
+    pub has_ended: bool,
+    tree: CallTree,
+    stack: Vec<Frame>,
+    details: Vec<Detail>,
+    polls: Option<PollRun>,
+    /// The innermost call is a poll that is not on the timeline yet, as it may join `polls`.
+    top_is_held: bool,
+}
+
+impl Thread {
+    pub fn new(stored: schema::Thread) -> Self {
+        Self {
+            time: stored.started,
+            stored,
+            has_ended: false,
+            tree: CallTree::default(),
+            stack: Vec::new(),
+            details: Vec::new(),
+            polls: None,
+            top_is_held: false,
+        }
+    }
+
+    pub fn id(&self) -> u32 {
+        self.stored.id
+    }
+
+    #[inline(always)]
+    pub fn time(&self) -> u64 {
+        self.time
+    }
+
+    #[inline(always)]
+    pub fn advance_to(&mut self, time: u64) {
+        self.time = self.time.max(time);
+    }
+
+    /// When the thread ended or, if it has not, `now`.
+    pub fn until(&self, now: u64) -> u64 {
+        if self.has_ended { self.time } else { self.time.max(now) }
+    }
+
+    pub fn is_in_a_call(&self) -> bool {
+        !self.stack.is_empty()
+    }
+
+    pub fn calls_on_timeline(&self) -> usize {
+        self.stack.len() - usize::from(self.top_is_held)
+    }
+
+    /// When the innermost call began.
+    #[inline(always)]
+    pub fn call_start(&self) -> u64 {
+        self.stack.last().map_or(self.time, |frame| frame.since)
+    }
+
+    /// A new call at `address` is not below the innermost one, so that one never returned.
+    #[inline(always)]
+    pub fn top_is_abandoned(&self, address: u64) -> bool {
+        self.stack.last().is_some_and(|top| address.wrapping_sub(top.address) < STACK_REACH)
+    }
+
+    /// How many calls are open inside the one at `address`, if that is open.
+    #[inline(always)]
+    pub fn calls_inside(&self, address: u64) -> Option<usize> {
+        self.stack.iter().rev().position(|frame| frame.address == address)
+    }
+
+    /// False if the record makes no sense.
+    #[inline(always)]
+    pub fn enter(
+        &mut self,
+        function: FunctionId,
+        code: u64,
+        address: u64,
+        addresses: &mut Addresses,
+        shared: &mut Shared,
+    ) -> bool {
+        let parent = self.stack.last().map_or(ROOT, |frame| frame.node.path);
+        let definitions = &mut shared.definitions;
+        let site = || {
+            let code = addresses.locate(code, definitions);
+            definitions.site(function, code)
+        };
+        if self.stack.len() >= DEEPEST {
+            return false;
+        }
+        let Some(node) = self.tree.call(parent, function, code, site) else { return false };
+        if !node.polls {
+            self.write(&mut shared.timeline, Event::Enter { site: node.site });
+        } else if self.top_is_held {
+            self.release_polls(&mut shared.timeline);
+        }
+        self.top_is_held = node.polls;
+        self.stack.push(Frame {
+            node,
+            address,
+            since: self.time,
+            first_detail: self.details.len(),
+            object: None,
+        });
+        true
+    }
+
+    /// Ends the innermost call.
+    #[inline(always)]
+    pub fn exit(&mut self, outcome: Outcome, timeline: &mut Timeline) {
+        let Some(&Frame { node, since, first_detail, .. }) = self.stack.last() else { return };
+        if self.top_is_held && outcome == Outcome::Empty {
+            self.fold_poll(node.site, since, timeline);
+        } else {
+            self.write(timeline, Event::Exit { outcome });
+        }
+        self.tree.paths[node.path as usize].ticks += self.time - since;
+        self.details.truncate(first_detail);
+        self.stack.pop();
+    }
+
+    fn fold_poll(&mut self, site: u32, start: u64, timeline: &mut Timeline) {
+        let (end, ticks) = (self.time, self.time - start);
+        self.top_is_held = false;
+        match &mut self.polls {
+            Some(run) if run.site == site && start - run.end <= POLL_GAP_TICKS => {
+                *run = PollRun { end, count: run.count + 1, ticks: run.ticks + ticks, ..*run };
+            }
+            _ => {
+                self.release_polls(timeline);
+                self.polls = Some(PollRun { site, start, end, count: 1, ticks });
+            }
+        }
+    }
+
+    /// Puts what has been held back on the timeline.
+    #[inline(never)]
+    pub fn release_polls(&mut self, timeline: &mut Timeline) {
+        let id = self.id();
+        if let Some(PollRun { site, start, end, count, ticks }) = self.polls.take() {
+            timeline.push(id, start, Event::Enter { site });
+            timeline.push(id, end, Event::Polls { count, ticks });
+            timeline.push(id, end, Event::Exit { outcome: Outcome::Empty });
+        }
+        if std::mem::take(&mut self.top_is_held)
+            && let Some(top) = self.stack.last()
+        {
+            timeline.push(id, top.since, Event::Enter { site: top.node.site });
+        }
+    }
+
+    #[inline(always)]
+    pub fn write(&mut self, timeline: &mut Timeline, event: Event) {
+        if self.top_is_held || self.polls.is_some() {
+            self.release_polls(timeline);
+        }
+        timeline.push(self.stored.id, self.time, event);
+    }
+
+    pub fn wait_for(&mut self, address: u64, timeline: &mut Timeline) {
+        if let Some(top) = self.stack.last_mut() {
+            top.object = Some(address);
+            self.write(timeline, Event::Object { address });
+        }
+    }
+
+    pub fn lose(&mut self, records: u64, timeline: &mut Timeline) {
+        self.stored.lost_records = self.stored.lost_records.saturating_add(records);
+        self.write(timeline, Event::Lost { records });
+    }
+
+    #[inline(always)]
+    pub fn add_detail(&mut self, detail: Detail) {
+        if self.is_in_a_call() {
+            self.details.push(detail);
+        }
+    }
+
+    /// Takes the innermost call's latest detail, if `wanted`.
+    #[inline(always)]
+    pub fn take_detail(&mut self, wanted: impl FnOnce(&Detail) -> bool) -> Option<Detail> {
+        let has_any = self.details.len() > self.stack.last()?.first_detail;
+        self.details.pop_if(|detail| has_any && wanted(detail))
+    }
+
+    /// Adds a message to the innermost call's totals.
+    #[inline(always)]
+    pub fn count_message(&mut self, transfer: Transfer, peer: i32, bytes: u64) {
+        if let Some(top) = self.stack.last() {
+            self.tree.count_message(top.node.path, transfer, peer, bytes);
+        }
+    }
+
+    pub fn forget_addresses(&mut self) {
+        self.tree.forget_addresses();
+    }
+
+    /// Outermost first, each with its details still to be made into operations.
+    pub fn open_calls(&self) -> impl Iterator<Item = (OpenCall, &[Detail])> {
+        self.stack.iter().enumerate().map(|(depth, frame)| {
+            let end =
+                self.stack.get(depth + 1).map_or(self.details.len(), |inner| inner.first_detail);
+            let call = OpenCall {
+                site: frame.node.site,
+                since: frame.since,
+                operations: Vec::new(),
+                object: frame.object,
+            };
+            (call, &self.details[frame.first_detail..end])
+        })
+    }
+
+    pub fn snapshot(&self, now: u64, open: Vec<OpenCall>) -> schema::Thread {
+        let (until, mut paths) = (self.until(now), self.tree.paths.clone());
+        for frame in &self.stack {
+            paths[frame.node.path as usize].ticks += until - frame.since;
+        }
+        schema::Thread { until, paths, open, ..self.stored.clone() }
+    }
+}

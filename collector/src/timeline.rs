@@ -1,0 +1,120 @@
+//! Cutting the stream of events into blocks and segments.
+
+use std::io;
+
+use rexec_record::stored::block::{Header, Kind, Packer};
+use rexec_record::stored::schema::Opening;
+use rexec_record::stored::timeline::{Encoder, Event};
+
+use crate::writer::Queue;
+
+/// Small enough to stay in the CPU's cache while it is filled and compressed.
+const BLOCK_BYTES: usize = 128 << 10;
+/// The size cap deletes whole segments, so each is this fraction of it.
+const SEGMENTS_PER_CAP: u64 = 16;
+
+pub struct Timeline {
+    enabled: bool,
+    encoder: Encoder,
+    packer: Packer,
+    queue: Queue,
+    blocks: u64,
+    operations: u64,
+    threads: u32,
+    segment_bytes: u64,
+    segment_limit: u64,
+    /// A block did not fit in the queue, which makes the rest of the segment meaningless.
+    broken: bool,
+}
+
+impl Timeline {
+    pub fn new(cap: Option<u64>, queue: Queue) -> io::Result<Self> {
+        let mut timeline = Self {
+            enabled: cap.is_some(),
+            encoder: Encoder::default(),
+            packer: Packer::new()?,
+            queue,
+            blocks: 0,
+            operations: 0,
+            threads: 0,
+            segment_bytes: 0,
+            segment_limit: cap.unwrap_or(0) / SEGMENTS_PER_CAP,
+            broken: false,
+        };
+        if timeline.enabled {
+            timeline.open_segment(Opening::default());
+        }
+        Ok(timeline)
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, thread: u32, time: u64, event: Event) {
+        if self.enabled {
+            self.encoder.push(thread, time, event);
+        }
+    }
+
+    pub fn new_thread(&mut self) -> u32 {
+        self.threads += 1;
+        self.threads - 1
+    }
+
+    #[inline(always)]
+    pub fn new_operation(&mut self) -> u64 {
+        self.operations += 1;
+        self.operations - 1
+    }
+
+    #[inline(always)]
+    pub fn age_of(&self, operation: u64) -> u64 {
+        self.operations - 1 - operation
+    }
+
+    /// Dropped blocks included: the jump in serial numbers is what marks the gap.
+    pub fn blocks(&self) -> u64 {
+        self.blocks
+    }
+
+    #[inline(always)]
+    pub fn cut_if_full(&mut self) -> bool {
+        let full = self.encoder.bytes() >= BLOCK_BYTES;
+        if full {
+            self.cut();
+        }
+        full
+    }
+
+    pub fn cut(&mut self) {
+        if self.encoder.is_empty() {
+            return;
+        }
+        if self.broken {
+            self.encoder.clear();
+            self.blocks += 1;
+        } else {
+            let block = self.encoder.take_block(self.blocks, &mut self.packer);
+            self.send(block, false);
+        }
+    }
+
+    /// After a failure it tries again only when `may_retry`, so as not to hammer a full disk.
+    pub fn wants_opening(&self, may_retry: bool) -> bool {
+        let failed = self.broken || self.queue.segment_failed();
+        self.enabled && if failed { may_retry } else { self.segment_bytes > self.segment_limit }
+    }
+
+    pub fn open_segment(&mut self, mut opening: Opening) {
+        self.cut();
+        opening.next_operation = self.operations;
+        let block = self.packer.pack_message(Header::untimed(Kind::Opening, self.blocks), &opening);
+        self.send(block, true);
+        // An opening is as large as the program has channels; it must not fill its own segment.
+        self.segment_bytes = 0;
+    }
+
+    fn send(&mut self, block: io::Result<Vec<u8>>, opens_segment: bool) {
+        self.blocks += 1;
+        self.segment_bytes += block.as_ref().map_or(0, |block| block.len() as u64);
+        self.broken = !block.is_ok_and(|block| self.queue.offer(block, opens_segment));
+    }
+}

@@ -1,0 +1,234 @@
+//! The thread that writes the recording, so that draining never waits for the disk.
+
+use std::collections::VecDeque;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread::JoinHandle;
+
+use rexec_record::stored::block::{Header, Kind, Packer};
+use rexec_record::stored::schema::{Checkpoint, Retired};
+use rexec_record::stored::{CHECKPOINT_FILES, RETIRED_FILE, SEGMENT_PREFIX};
+
+/// How far the disk may fall behind before timeline blocks are dropped.
+const MOST_QUEUED_BYTES: usize = 16 << 20;
+/// Ended threads stay in the checkpoint until there are this many.
+const RETIRE_AT: usize = 256;
+const LEAST_RESERVE: usize = 16 << 10;
+
+enum Job {
+    Block { bytes: Vec<u8>, opens_segment: bool },
+    Checkpoint(Box<Checkpoint>, Retired),
+}
+
+#[derive(Default)]
+struct Status {
+    queued_bytes: AtomicUsize,
+    queued_checkpoints: AtomicUsize,
+    segment_failed: AtomicBool,
+}
+
+#[derive(Clone)]
+pub struct Queue {
+    jobs: Sender<Job>,
+    status: Arc<Status>,
+}
+
+impl Queue {
+    /// False if the disk is too far behind to take the block.
+    pub fn offer(&self, bytes: Vec<u8>, opens_segment: bool) -> bool {
+        if self.status.queued_bytes.load(Relaxed) > MOST_QUEUED_BYTES {
+            return false;
+        }
+        self.status.queued_bytes.fetch_add(bytes.len(), Relaxed);
+        self.jobs.send(Job::Block { bytes, opens_segment }).is_ok()
+    }
+
+    pub fn segment_failed(&self) -> bool {
+        self.status.segment_failed.load(Relaxed)
+    }
+}
+
+pub struct Writer {
+    queue: Queue,
+    thread: JoinHandle<io::Result<()>>,
+}
+
+impl Writer {
+    pub fn start(folder: PathBuf, timeline_cap: Option<u64>) -> io::Result<Self> {
+        let (jobs, receiver) = mpsc::channel();
+        let status = Arc::<Status>::default();
+        let queue = Queue { jobs, status: status.clone() };
+        let segments = Segments {
+            folder: folder.clone(),
+            cap: timeline_cap.unwrap_or(0),
+            file: None,
+            kept: VecDeque::new(),
+        };
+        let checkpoints = Checkpoints {
+            folder,
+            packer: Packer::new()?,
+            serial: 0,
+            ended: Retired::default(),
+            retired_bytes: 0,
+        };
+        let work = move || write_all(&receiver, &status, segments, checkpoints);
+        Ok(Self {
+            queue,
+            thread: std::thread::Builder::new().name("rexec-writer".into()).spawn(work)?,
+        })
+    }
+
+    pub fn queue(&self) -> Queue {
+        self.queue.clone()
+    }
+
+    pub fn is_behind(&self) -> bool {
+        self.queue.status.queued_checkpoints.load(Relaxed) > 0
+    }
+
+    pub fn checkpoint(&self, checkpoint: Checkpoint, ended: Retired) {
+        self.queue.status.queued_checkpoints.fetch_add(1, Relaxed);
+        let _ = self.queue.jobs.send(Job::Checkpoint(Box::new(checkpoint), ended));
+    }
+
+    /// Waits for all that is queued, once every other [`Queue`] is gone. Returns the first error.
+    pub fn finish(self) -> io::Result<()> {
+        drop(self.queue);
+        self.thread.join().unwrap_or_else(|_| Err(io::Error::other("the writer failed")))
+    }
+}
+
+fn write_all(
+    jobs: &Receiver<Job>,
+    status: &Status,
+    mut segments: Segments,
+    mut checkpoints: Checkpoints,
+) -> io::Result<()> {
+    let mut first_error = Ok(());
+    for job in jobs {
+        let result = match job {
+            Job::Block { bytes, opens_segment } => {
+                let result = segments.append(&bytes, opens_segment);
+                status.segment_failed.store(segments.file.is_none(), Relaxed);
+                status.queued_bytes.fetch_sub(bytes.len(), Relaxed);
+                result
+            }
+            Job::Checkpoint(checkpoint, ended) => {
+                // Other machines see a file on NFS whole only once it is closed.
+                segments.file.take_if(|_| checkpoint.last);
+                let result = checkpoints.write(*checkpoint, ended);
+                status.queued_checkpoints.fetch_sub(1, Relaxed);
+                result
+            }
+        };
+        first_error = first_error.and(result);
+    }
+    first_error
+}
+
+struct Segments {
+    folder: PathBuf,
+    cap: u64,
+    /// The last one, unless writing to it has failed.
+    file: Option<File>,
+    /// Their numbers and sizes.
+    kept: VecDeque<(u64, u64)>,
+}
+
+impl Segments {
+    fn path(&self, number: u64) -> PathBuf {
+        self.folder.join(format!("{SEGMENT_PREFIX}{number}"))
+    }
+
+    fn append(&mut self, block: &[u8], opens_segment: bool) -> io::Result<()> {
+        if opens_segment {
+            // One that holds nothing, as on a full disk, is used again.
+            let number = match self.kept.back() {
+                Some(&(number, 0)) => self.kept.pop_back().map_or(0, |_| number),
+                Some((number, _)) => number + 1,
+                None => 0,
+            };
+            self.kept.push_back((number, 0));
+            self.file = None;
+            self.file = Some(File::create(self.path(number))?);
+        }
+        let (Some(mut file), Some((_, size))) = (self.file.take(), self.kept.back_mut()) else {
+            return Ok(());
+        };
+        file.write_all(block)?;
+        *size += block.len() as u64;
+        self.file = Some(file);
+        // The start and the latest part are what people look at.
+        while self.kept.len() > 2 && self.kept.iter().map(|(_, size)| size).sum::<u64>() > self.cap
+        {
+            if let Some((number, _)) = self.kept.remove(1) {
+                fs::remove_file(self.path(number))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+struct Checkpoints {
+    folder: PathBuf,
+    packer: Packer,
+    serial: u64,
+    /// Ended, and not yet in the `retired` file.
+    ended: Retired,
+    retired_bytes: u64,
+}
+
+impl Checkpoints {
+    fn open(&self, name: &str) -> io::Result<File> {
+        File::options().write(true).create(true).truncate(false).open(self.folder.join(name))
+    }
+
+    fn write(&mut self, mut checkpoint: Checkpoint, ended: Retired) -> io::Result<()> {
+        self.ended.processes.extend(ended.processes);
+        self.ended.threads.extend(ended.threads);
+        let retired = if self.ended.threads.len() >= RETIRE_AT { self.retire() } else { Ok(()) };
+        checkpoint.processes.extend_from_slice(&self.ended.processes);
+        checkpoint.threads.extend_from_slice(&self.ended.threads);
+        checkpoint.retired_bytes = self.retired_bytes;
+
+        let block = self
+            .packer
+            .pack_message(Header::untimed(Kind::Checkpoint, self.serial), &checkpoint)?;
+        let [this, other] =
+            [self.serial, self.serial + 1].map(|serial| CHECKPOINT_FILES[serial as usize % 2]);
+        let file = self.open(this)?;
+        file.write_all_at(&block, 0)?;
+        self.serial += 1;
+        if checkpoint.last {
+            let _ = fs::remove_file(self.folder.join(other));
+            file.set_len(block.len() as u64)?;
+        } else {
+            // Failing to reserve loses nothing yet.
+            let _ =
+                reserve(&file, block.len()).and_then(|()| reserve(&self.open(other)?, block.len()));
+        }
+        retired
+    }
+
+    fn retire(&mut self) -> io::Result<()> {
+        let block =
+            self.packer.pack_message(Header::untimed(Kind::Retired, self.serial), &self.ended)?;
+        self.open(RETIRED_FILE)?.write_all_at(&block, self.retired_bytes)?;
+        self.retired_bytes += block.len() as u64;
+        self.ended = Retired::default();
+        Ok(())
+    }
+}
+
+/// Pads the file so that a checkpoint twice this size would fit on a disk that has filled up.
+fn reserve(file: &File, needed: usize) -> io::Result<()> {
+    let (length, wanted) =
+        (file.metadata()?.len(), (2 * needed).next_power_of_two().max(LEAST_RESERVE));
+    file.write_all_at(&vec![0; wanted.saturating_sub(length as usize)], length)
+}

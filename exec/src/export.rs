@@ -1,0 +1,108 @@
+//! `rexec export`: a recording's profiles or trace, written again.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use rexec_analysis::Job;
+
+use crate::files::Lock;
+use crate::outputs::{self, Shelf, TRACE_FILE, cannot_write, chosen_folder, writable};
+use crate::run::{DATA_FOLDER, LATEST};
+use crate::settings::Settings;
+use crate::summary::{self, shown};
+use crate::{say, warn};
+
+pub enum Format {
+    Tau,
+    Perfetto,
+}
+
+pub struct Export {
+    pub run: Option<PathBuf>,
+    pub format: Format,
+    pub output: Option<PathBuf>,
+}
+
+/// Takes a run's folder or name, a `rexec.data`, or the folder that holds one.
+fn find_run(given: Option<&Path>, base: &Path) -> Result<PathBuf> {
+    let candidates = match given {
+        Some(given) => vec![
+            given.join(DATA_FOLDER).join(LATEST),
+            given.join(LATEST),
+            given.into(),
+            base.join(DATA_FOLDER).join(given),
+        ],
+        None => vec![base.join(DATA_FOLDER).join(LATEST)],
+    };
+    let found = candidates.iter().find(|folder| folder.is_dir());
+    let run = found.with_context(|| {
+        format!("there is no recording at {}", shown(given.unwrap_or(&candidates[0])))
+    })?;
+    Ok(run.canonicalize()?)
+}
+
+pub fn export(settings: &Settings, export: &Export) -> Result<()> {
+    let base = settings.output.as_deref();
+    let run = find_run(export.run.as_deref(), base.unwrap_or(Path::new("")))?;
+    let job = Job::open(&run, &|| {})?;
+    ensure!(job.processes().next().is_some(), "{} recorded no process", shown(&run));
+    let (line, gaps) = match export.format {
+        Format::Tau => {
+            let shelf =
+                Shelf(writable(&chosen_folder(export.output.as_deref().or(base), "PROFILEDIR"))?);
+            write_profiles(&job, settings, &shelf)?;
+            (summary::profiles_line(&shelf.0), Vec::new())
+        }
+        Format::Perfetto => {
+            ensure!(
+                job.parts.iter().any(|part| part.checkpoint.launch.traced),
+                "{} has no timeline: it was recorded with --no-trace",
+                shown(&run)
+            );
+            let file = trace_file(export.output.as_deref(), base)?;
+            (summary::trace_line(&file), outputs::write_trace(&job, &file, &|| {})?)
+        }
+    };
+    summary::warnings(&job, &gaps).into_iter().for_each(warn);
+    if !settings.is_quiet() {
+        say(format_args!("read {} from {}", summary::headline(&job), shown(&run)));
+        say(line);
+    }
+    Ok(())
+}
+
+fn write_profiles(job: &Job, settings: &Settings, shelf: &Shelf) -> Result<()> {
+    let Some(lock) = Lock::take(shelf.lock(), || false).with_context(|| cannot_write(&shelf.0))?
+    else {
+        return Ok(());
+    };
+    if let Some(owner) = shelf.owner().filter(|owner| owner.is_live()) {
+        bail!(
+            "{} is still running and will write to {}; choose another folder with -o",
+            shown(&owner.folder),
+            shown(&shelf.0)
+        );
+    }
+    shelf.disown();
+    shelf.clear_profiles(&lock, &|| {}).with_context(|| cannot_write(&shelf.0))?;
+    outputs::write_profiles(job, settings.view(), &shelf.0, &|| lock.refresh())
+}
+
+fn trace_file(output: Option<&Path>, base: Option<&Path>) -> Result<PathBuf> {
+    let names_a_folder =
+        |path: &Path| path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/");
+    match output.filter(|path| !names_a_folder(path)) {
+        Some(file) => {
+            // Publishing replaces whatever has the name, which must not happen to a device or a pipe.
+            ensure!(
+                file.is_file() || !file.exists(),
+                "{}: it is not a regular file",
+                cannot_write(file)
+            );
+            let file = file.canonicalize().or_else(|_| std::path::absolute(file))?;
+            writable(file.parent().unwrap_or(Path::new("/")))?;
+            Ok(file)
+        }
+        None => Ok(writable(&chosen_folder(output.or(base), "TRACEDIR"))?.join(TRACE_FILE)),
+    }
+}

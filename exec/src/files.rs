@@ -1,0 +1,118 @@
+//! File operations that are atomic on NFS too: rename, link, mkdir and rmdir.
+
+use std::fs::{self, Permissions};
+use std::io::{self, BufWriter, ErrorKind, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use tempfile::NamedTempFile;
+
+/// A lock is held for a few file operations, so one this old was left by a killed process.
+const STALE_LOCK: Duration = Duration::from_secs(30);
+
+/// Its name is hidden: Hatchet fails on any stray file that looks like a profile.
+fn draft<R>(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<R>,
+) -> io::Result<(NamedTempFile, R)> {
+    let mut builder = tempfile::Builder::new();
+    let file = builder.prefix(".rexec-draft-").permissions(Permissions::from_mode(0o666));
+    let file = file.tempfile_in(path.parent().unwrap_or(Path::new("")))?;
+    let mut buffered = BufWriter::new(file.as_file());
+    let result = write(&mut buffered)?;
+    buffered.flush()?;
+    drop(buffered);
+    Ok((file, result))
+}
+
+/// Replaces `path` with what `write` gives, or leaves it as it was.
+pub fn publish<R>(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<R>,
+) -> io::Result<R> {
+    let (file, result) = draft(path, write)?;
+    file.persist(path)?;
+    Ok(result)
+}
+
+/// Like [`publish`], but fails with `AlreadyExists` and does not replace.
+pub fn publish_new(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    draft(path, write)?.0.persist_noclobber(path)?;
+    Ok(())
+}
+
+/// Writes `text` to `path` unless someone was first, and returns what it then holds.
+pub fn first_word(path: &Path, text: &str) -> io::Result<String> {
+    if let Ok(theirs) = fs::read_to_string(path) {
+        return Ok(theirs);
+    }
+    match publish_new(path, |file| file.write_all(text.as_bytes())) {
+        Ok(()) => Ok(text.into()),
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => fs::read_to_string(path),
+        Err(error) => Err(error),
+    }
+}
+
+/// `base`, `base-2`, `base-3` and so on.
+pub fn numbered(base: &str) -> impl Iterator<Item = String> {
+    std::iter::once(base.into()).chain((2u64..).map(move |number| format!("{base}-{number}")))
+}
+
+/// How long ago `path` was changed; `None` if it is not there.
+pub fn age(path: &Path) -> Option<Duration> {
+    Some(path.symlink_metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default())
+}
+
+pub fn touch(path: &Path) -> io::Result<()> {
+    let now = rustix::fs::Timespec { tv_sec: 0, tv_nsec: rustix::fs::UTIME_NOW };
+    let times = rustix::fs::Timestamps { last_access: now, last_modification: now };
+    Ok(rustix::fs::utimensat(rustix::fs::CWD, path, &times, rustix::fs::AtFlags::empty())?)
+}
+
+pub struct Lock(PathBuf);
+
+impl Lock {
+    /// Returns `None` as soon as `unneeded` says that another has done the work.
+    pub fn take(path: PathBuf, unneeded: impl Fn() -> bool) -> io::Result<Option<Self>> {
+        while !unneeded() {
+            match fs::create_dir(&path) {
+                Ok(()) => return Ok(Some(Self(path)).filter(|_| !unneeded())),
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                    Self::wait_out(&path, || {})?
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Waits until nobody holds it, calling `waiting` meanwhile.
+    pub fn wait_out(path: &Path, waiting: impl Fn()) -> io::Result<()> {
+        let mut pause = Duration::from_millis(1);
+        while let Some(age) = age(path) {
+            if age > STALE_LOCK {
+                return fs::remove_dir(path)
+                    .or_else(|error| if path.exists() { Err(error) } else { Ok(()) });
+            }
+            std::thread::sleep(pause);
+            pause = (pause * 2).min(Duration::from_millis(200));
+            waiting();
+        }
+        Ok(())
+    }
+
+    /// For long work: keeps others from taking the lock for stale.
+    pub fn refresh(&self) {
+        let _ = touch(&self.0);
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir(&self.0);
+    }
+}

@@ -1,0 +1,65 @@
+//! The `rexec` command.
+
+mod collect;
+mod command_line;
+mod detach;
+mod export;
+mod files;
+mod launch;
+mod outputs;
+mod program;
+mod rank;
+mod run;
+mod settings;
+mod sources;
+mod summary;
+
+use std::ffi::OsString;
+use std::io::Write;
+
+use command_line::Request;
+
+/// An error that has an exit status of its own. Any other gives 1.
+#[derive(Debug)]
+struct Refusal {
+    status: i32,
+    message: String,
+}
+
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+fn misuse(message: impl ToString) -> anyhow::Error {
+    Refusal { status: 2, message: message.to_string() }.into()
+}
+
+/// One line, in one write, so that ranks do not garble each other. A closed stderr is no error.
+fn say(line: impl std::fmt::Display) {
+    let line = format!("rexec: {line}").replace(char::is_control, " ") + "\n";
+    let _ = std::io::stderr().write_all(line.as_bytes());
+}
+
+fn warn(line: impl std::fmt::Display) {
+    say(format_args!("warning: {line}"));
+}
+
+/// Returns the exit status, unless it becomes the program.
+pub fn main(arguments: Vec<OsString>) -> i32 {
+    let result = command_line::parse(arguments).and_then(|request| match request {
+        Request::Launch { settings, command } => launch::launch(&settings, &command),
+        Request::Export { settings, export } => export::export(&settings, &export),
+        Request::Print(text) => Ok(std::io::stdout().write_all(text.as_bytes())?),
+    });
+    result.map_or_else(
+        |error| {
+            say(format_args!("{error:#}"));
+            error.downcast_ref::<Refusal>().map_or(1, |refusal| refusal.status)
+        },
+        |()| 0,
+    )
+}

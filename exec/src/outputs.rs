@@ -1,0 +1,205 @@
+//! Where profiles and traces go, so that two runs are never mixed and nobody's data is lost.
+//!
+//! An output folder belongs to one run at a time, named in its `.rexec-owner`. A run takes it at
+//! the start unless the owner is still live, and otherwise keeps its outputs with its recording.
+//! The earlier outputs are cleared only when the new ones are about to be written.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use flate2::write::GzEncoder;
+use rexec_analysis::Job;
+use rexec_exporter::tau::{self, View};
+use rustix::fs::{Access, access};
+
+use crate::files::{self, Lock};
+use crate::run::{DATA_FOLDER, Run};
+use crate::settings::variable;
+use crate::summary::shown;
+use crate::warn;
+
+pub const TRACE_FILE: &str = "rexec.pftrace";
+
+/// A folder that several runs may want to write to.
+#[derive(Clone, PartialEq)]
+pub struct Shelf(pub PathBuf);
+
+pub struct Outputs {
+    pub data: PathBuf,
+    pub profiles: Shelf,
+    pub trace: Shelf,
+}
+
+/// `-o`, or else TAU's variable, or else the current folder.
+pub fn chosen_folder(output: Option<&Path>, tau_variable: &str) -> PathBuf {
+    output.map(Into::into).or_else(|| variable(tau_variable).map(Into::into)).unwrap_or(".".into())
+}
+
+/// Makes `folder`, and returns a path to it that holds wherever the program goes.
+pub fn writable(folder: &Path) -> Result<PathBuf> {
+    let prepare = || {
+        fs::create_dir_all(folder).map_err(|error| match error.kind() {
+            ErrorKind::AlreadyExists => io::Error::other("it is not a folder"),
+            _ => error,
+        })?;
+        access(folder, Access::WRITE_OK | Access::EXEC_OK)?;
+        folder.canonicalize()
+    };
+    prepare().with_context(|| cannot_write(folder))
+}
+
+pub fn cannot_write(path: &Path) -> String {
+    format!("cannot write to {}", shown(path))
+}
+
+impl Outputs {
+    pub fn prepare(output: Option<&Path>) -> Result<Self> {
+        Ok(Self {
+            profiles: Shelf(writable(&chosen_folder(output, "PROFILEDIR"))?),
+            trace: Shelf(writable(&chosen_folder(output, "TRACEDIR"))?),
+            data: writable(&output.unwrap_or(Path::new(".")).join(DATA_FOLDER))?,
+        })
+    }
+
+    /// Every rank calls this before its program starts. True for the one that did the work.
+    pub fn claim(&self, run: &Run) -> Result<bool> {
+        let done = run.folder.join(".claimed");
+        let Some(_lock) = Lock::take(run.folder.join(".claiming"), || done.exists())
+            .with_context(|| cannot_write(&run.folder))?
+        else {
+            return Ok(false);
+        };
+        for shelf in
+            [&self.profiles].into_iter().chain((self.trace != self.profiles).then_some(&self.trace))
+        {
+            shelf.take_for(run).with_context(|| cannot_write(&shelf.0))?;
+        }
+        File::create(done).with_context(|| cannot_write(&run.folder))?;
+        Ok(true)
+    }
+
+    /// Where `run`'s profiles go. The first rank to ask clears the way.
+    pub fn profile_folder(&self, run: &Run, progress: &dyn Fn()) -> PathBuf {
+        let (shelf, cleared, blocked) =
+            (&self.profiles, run.folder.join(".cleared"), run.folder.join(".blocked"));
+        let clear = || {
+            if let Some(lock) = Lock::take(shelf.lock(), || cleared.exists() || blocked.exists())? {
+                shelf.clear_profiles(&lock, progress)?;
+                File::create(&cleared)?;
+            }
+            io::Result::Ok(())
+        };
+        if !shelf.belongs_to(run, progress) {
+            return run.folder.clone();
+        }
+        if let Err(error) = clear()
+            && File::create_new(&blocked).is_ok()
+        {
+            warn(format_args!(
+                "cannot clear the earlier profiles from {}: {error}",
+                shown(&shelf.0)
+            ));
+        }
+        if cleared.exists() && !blocked.exists() { shelf.0.clone() } else { run.folder.clone() }
+    }
+
+    pub fn trace_file(&self, run: &Run, progress: &dyn Fn()) -> PathBuf {
+        if self.trace.belongs_to(run, progress) { &self.trace.0 } else { &run.folder }
+            .join(TRACE_FILE)
+    }
+}
+
+impl Shelf {
+    pub fn lock(&self) -> PathBuf {
+        self.0.join(".rexec-lock")
+    }
+
+    fn owner_file(&self) -> PathBuf {
+        self.0.join(".rexec-owner")
+    }
+
+    pub fn owner(&self) -> Option<Run> {
+        Some(Run { folder: std::ffi::OsString::from_vec(fs::read(self.owner_file()).ok()?).into() })
+    }
+
+    fn take_for(&self, run: &Run) -> io::Result<()> {
+        let _lock = Lock::take(self.lock(), || false)?;
+        if self.owner().is_some_and(|owner| owner.is_live()) {
+            return Ok(());
+        }
+        files::publish(&self.owner_file(), |file| file.write_all(run.folder.as_os_str().as_bytes()))
+    }
+
+    /// Ends any run's claim, so that a late rank of it does not add to what is written now.
+    pub fn disown(&self) {
+        let _ = fs::remove_file(self.owner_file());
+    }
+
+    /// Stays true while `run` is live: whoever takes the folder checks that under the lock.
+    fn belongs_to(&self, run: &Run, waiting: &dyn Fn()) -> bool {
+        Lock::wait_out(&self.lock(), waiting).is_ok()
+            && self.owner().is_some_and(|owner| owner.folder == run.folder)
+    }
+
+    /// Removes rexec's profiles, and packs any others into an archive: loose copies in a
+    /// subfolder would break Hatchet.
+    pub fn clear_profiles(&self, lock: &Lock, progress: &dyn Fn()) -> io::Result<()> {
+        let step = || {
+            lock.refresh();
+            progress();
+        };
+        let (mut all, mut foreign) = (Vec::new(), Vec::new());
+        for entry in self.0.read_dir()? {
+            let entry = entry?;
+            if entry.file_name().to_str().is_some_and(tau::is_profile_name) {
+                if !tau::is_from_rexec(File::open(entry.path())?)? {
+                    foreign.push(entry.file_name());
+                }
+                all.push(entry.path());
+                step();
+            }
+        }
+        if !foreign.is_empty() {
+            foreign.sort();
+            let names = files::numbered("tau-profiles").map(|name| self.0.join(name + ".tar.gz"));
+            let archive = { names }.find(|path| files::age(path).is_none()).unwrap_or_default();
+            files::publish_new(&archive, |file| {
+                let mut packer =
+                    tar::Builder::new(GzEncoder::new(file, flate2::Compression::fast()));
+                for name in &foreign {
+                    packer.append_path_with_name(self.0.join(name), name)?;
+                    step();
+                }
+                packer.into_inner()?.finish().map(drop)
+            })?;
+            // The originals are about to go.
+            File::open(&archive)?.sync_all()?;
+            warn(format_args!(
+                "profiles that rexec did not write have been moved into {}",
+                shown(&archive)
+            ));
+        }
+        all.iter().try_for_each(|path| fs::remove_file(path).map(|()| step()))
+    }
+}
+
+/// Writes each profile whose file is not there yet.
+pub fn write_profiles(job: &Job, view: View, folder: &Path, progress: &dyn Fn()) -> Result<()> {
+    for profile in tau::profiles(job) {
+        let path = folder.join(profile.file_name());
+        if !path.exists() {
+            files::publish(&path, |file| profile.write(view, file))
+                .with_context(|| cannot_write(&path))?;
+        }
+        progress();
+    }
+    Ok(())
+}
+
+pub fn write_trace(job: &Job, path: &Path, progress: &dyn Fn()) -> Result<Vec<u32>> {
+    files::publish(path, |file| rexec_exporter::perfetto::write(job, file, progress))
+        .with_context(|| cannot_write(path))
+}

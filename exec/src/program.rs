@@ -1,0 +1,106 @@
+//! The program to run, and the environment that puts the preload into it.
+#![allow(unsafe_code)]
+
+use std::ffi::{CString, OsStr, OsString};
+use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use rexec_record::live::handshake::ADDRESS_VARIABLE;
+use rustix::fs::{Access, access};
+
+use crate::Refusal;
+
+const LIBRARY: &str = "librexec.so";
+
+/// With the status that a shell would give.
+pub fn refusal(program: &OsStr, error: &io::Error, hint: &str) -> anyhow::Error {
+    let (status, cause) = match error.kind() {
+        ErrorKind::NotFound | ErrorKind::NotADirectory => (127, "not found".into()),
+        ErrorKind::PermissionDenied => (126, "not executable".into()),
+        ErrorKind::IsADirectory => (126, "it is a folder".into()),
+        _ => (126, error.to_string()),
+    };
+    Refusal { status, message: format!("cannot run '{}': {cause}{hint}", program.display()) }.into()
+}
+
+fn check_file(path: &Path) -> io::Result<()> {
+    if path.metadata()?.is_dir() {
+        return Err(ErrorKind::IsADirectory.into());
+    }
+    Ok(access(path, Access::EXEC_OK)?)
+}
+
+/// Looks as `execvp` will, so that a mistake is told before anything is made.
+pub fn check(program: &OsStr) -> Result<()> {
+    if program.as_bytes().contains(&b'/') {
+        return check_file(Path::new(program)).map_err(|error| refusal(program, &error, ""));
+    }
+    let mut worst = io::Error::from(ErrorKind::NotFound);
+    for folder in std::env::split_paths(&std::env::var_os("PATH").unwrap_or("/bin:/usr/bin".into()))
+    {
+        match check_file(&folder.join(program)) {
+            Ok(()) => return Ok(()),
+            Err(error)
+                if error.kind() == ErrorKind::PermissionDenied && folder.join(program).exists() =>
+            {
+                worst = error
+            }
+            Err(_) => {}
+        }
+    }
+    let is_here = check_file(Path::new(program)).is_ok();
+    Err(refusal(
+        program,
+        &worst,
+        &if is_here { format!("; did you mean './{}'?", program.display()) } else { String::new() },
+    ))
+}
+
+/// Beside the executable in a build folder, or in `lib` beside its `bin`.
+pub fn find_library() -> Result<PathBuf> {
+    let executable = std::env::current_exe().context("cannot tell where rexec is")?;
+    let folder = executable.parent().unwrap_or(Path::new("/"));
+    let candidates = [folder.join(LIBRARY), folder.with_file_name("lib").join(LIBRARY)];
+    let library = candidates.into_iter().find(|path| path.is_file());
+    let library = library.with_context(|| {
+        format!("{LIBRARY} is neither in {} nor in lib beside it", folder.display())
+    })?;
+    if library.as_os_str().as_bytes().contains(&b':') {
+        bail!("the loader cannot preload {}: move it to a path without ':'", library.display());
+    }
+    Ok(library)
+}
+
+fn set(name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) {
+    // SAFETY: the launcher has a single thread.
+    unsafe { std::env::set_var(name, value) };
+}
+
+fn prepend(name: &str, item: &OsStr) {
+    match std::env::var_os(name).filter(|items| !items.is_empty()) {
+        Some(items) => set(name, [item, &items].join(OsStr::new(":"))),
+        None => set(name, item),
+    }
+}
+
+/// Returns only if it fails. It calls `execvp` itself because `Command` would reset SIGPIPE.
+pub fn exec(command: &[OsString], library: &Path, address: &str) -> io::Error {
+    set(OsStr::from_bytes(ADDRESS_VARIABLE.to_bytes()), address);
+    // The loader splits `LD_PRELOAD` at spaces, but not its search path.
+    match library.parent().filter(|folder| folder.as_os_str().as_bytes().contains(&b' ')) {
+        Some(folder) => {
+            prepend("LD_LIBRARY_PATH", folder.as_os_str());
+            prepend("LD_PRELOAD", LIBRARY.as_ref());
+        }
+        None => prepend("LD_PRELOAD", library.as_os_str()),
+    }
+    let arguments: Vec<_> =
+        command.iter().filter_map(|word| CString::new(word.as_bytes()).ok()).collect();
+    let pointers: Vec<_> =
+        arguments.iter().map(|word| word.as_ptr()).chain([std::ptr::null()]).collect();
+    // SAFETY: `pointers` is a null-terminated list of C strings, which outlive the call.
+    unsafe { libc::execvp(pointers[0], pointers.as_ptr()) };
+    io::Error::last_os_error()
+}

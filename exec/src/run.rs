@@ -1,0 +1,207 @@
+//! How the ranks of a job find one folder and choose who merges it, with no message between them.
+//!
+//! ```text
+//! rexec.data/
+//!   .job-ID.G        the run's name, for the G-th use of the launcher's id
+//!   latest           a link to the run that began last
+//!   NAME/
+//!     .job           ID.G: whose folder this is
+//!     .running/N     rank N's collector is at work; touched as a heartbeat
+//!     .unmerged      a rank has finished since the last merge began
+//!     rank.N/        the recording
+//! ```
+//!
+//! A rank does a fixed number of file operations here, however many ranks there are.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rexec_collector::procfs;
+use rexec_record::live::handshake::may_be_listening;
+use rexec_record::stored::RANK_PREFIX;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::files;
+
+pub const DATA_FOLDER: &str = "rexec.data";
+pub const LATEST: &str = "latest";
+pub const HEARTBEAT: Duration = Duration::from_secs(10);
+/// A collector on another machine is dead after this long without a heartbeat.
+const STALE: Duration = Duration::from_secs(60);
+/// Launchers use ids again. A rank this much later than the first belongs to another job.
+const LATEST_START: Duration = Duration::from_secs(3600);
+
+#[derive(Clone)]
+pub struct Run {
+    pub folder: PathBuf,
+}
+
+/// A rank's place in a run.
+#[derive(Clone)]
+pub struct Seat {
+    pub run: Run,
+    pub rank: u32,
+    /// The collector's socket.
+    pub address: String,
+}
+
+/// Those who share it can reach each other's sockets.
+fn neighbourhood() -> String {
+    format!(
+        "{}{}",
+        procfs::boot_id(),
+        fs::read_link("/proc/self/ns/net").unwrap_or_default().display()
+    )
+}
+
+impl Run {
+    /// The first folder named after `name` that is free, or is already this job's.
+    fn of_job(data: &Path, name: &str, job: &str) -> io::Result<Self> {
+        for folder in files::numbered(name).map(|name| data.join(name)) {
+            match fs::create_dir(&folder) {
+                Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
+                _ if !folder.is_dir() => continue,
+                _ => {}
+            }
+            // A recording that was copied without its hidden files is taken all the same.
+            let mark = folder.join(".job");
+            let is_copy = folder.join(format!("{RANK_PREFIX}0")).exists() && !mark.exists();
+            if !is_copy && files::first_word(&mark, job)? == job {
+                return Ok(Self { folder });
+            }
+        }
+        unreachable!("the names never run out")
+    }
+
+    fn running(&self) -> PathBuf {
+        self.folder.join(".running")
+    }
+
+    /// Whether any collector is at work. The marks of dead ones are cleared on the way.
+    pub fn is_live(&self) -> bool {
+        let is_alive = |mark: &Path| {
+            let text = fs::read_to_string(mark).unwrap_or_default();
+            match text.split_once(' ') {
+                Some((address, place)) if place == neighbourhood() => {
+                    may_be_listening(address.as_bytes())
+                }
+                _ => files::age(mark).is_some_and(|age| age < STALE),
+            }
+        };
+        for mark in
+            self.running().read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+        {
+            if is_alive(&mark) {
+                return true;
+            }
+            let _ = fs::remove_file(mark);
+        }
+        // A listing may be out of date, but the server removes only a folder that is empty.
+        fs::remove_dir(self.running())
+            .is_err_and(|error| error.kind() == ErrorKind::DirectoryNotEmpty)
+    }
+
+    pub fn mark_latest(&self) -> io::Result<()> {
+        let (data, name) = (
+            self.folder.parent().unwrap_or(Path::new("")),
+            self.folder.file_name().unwrap_or_default(),
+        );
+        let link = tempfile::Builder::new()
+            .prefix(".rexec-draft-")
+            .make_in(data, |path| std::os::unix::fs::symlink(name, path))?;
+        Ok(link.persist(data.join(LATEST))?)
+    }
+}
+
+impl Seat {
+    /// Joins the job's run, or starts it under `name`. The collector's socket must be listening.
+    pub fn take(
+        data: &Path,
+        job_id: Option<&str>,
+        name: &str,
+        rank: u32,
+        address: &str,
+    ) -> io::Result<Self> {
+        let id = xxh3_64(job_id.unwrap_or(address).as_bytes());
+        for generation in 0u64.. {
+            let job = format!("{id:016x}.{generation}");
+            let pointer = data.join(format!(".job-{job}"));
+            if files::age(&pointer).is_some_and(|age| age > LATEST_START) {
+                continue;
+            }
+            let name =
+                if job_id.is_some() { files::first_word(&pointer, name)? } else { name.into() };
+            let seat = Self { run: Run::of_job(data, &name, &job)?, rank, address: address.into() };
+            match fs::create_dir(seat.folder()) {
+                Ok(()) => return seat.start_work().map(|()| seat),
+                // This rank has been here before, so the id now stands for a new run.
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                Err(error) => return Err(error),
+            }
+        }
+        unreachable!("the generations never run out")
+    }
+
+    pub fn folder(&self) -> PathBuf {
+        self.run.folder.join(format!("{RANK_PREFIX}{}", self.rank))
+    }
+
+    fn mark(&self) -> PathBuf {
+        self.run.running().join(self.rank.to_string())
+    }
+
+    fn start_work(&self) -> io::Result<()> {
+        loop {
+            match fs::create_dir(self.run.running()) {
+                Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
+                _ => {}
+            }
+            match fs::write(self.mark(), format!("{} {}", self.address, neighbourhood())) {
+                // A rank that was leaving has just removed the folder.
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        ErrorKind::NotFound | ErrorKind::StaleNetworkFileHandle
+                    ) => {}
+                result => return result,
+            }
+        }
+    }
+
+    pub fn heartbeat(&self) {
+        let _ = files::touch(&self.mark());
+    }
+
+    /// Ends this rank's work. If it is the last, it calls `merge`, and again for any rank that
+    /// has come and gone meanwhile.
+    pub fn leave(&self, mut merge: impl FnMut()) {
+        let unmerged = self.run.folder.join(".unmerged");
+        // On a full disk there may be no flag to take. A merge too many does no harm.
+        let mut owes_a_merge = fs::File::create(&unmerged).is_err();
+        loop {
+            let _ = fs::remove_file(self.mark());
+            if self.run.is_live()
+                || !(fs::remove_file(&unmerged).is_ok() | std::mem::take(&mut owes_a_merge))
+            {
+                return;
+            }
+            let _ = self.start_work();
+            merge();
+        }
+    }
+
+    /// For a program that could not be started: leaves nothing, if no other rank has come.
+    pub fn abandon(&self) {
+        let _ = fs::remove_file(self.mark());
+        let _ = fs::remove_dir(self.folder());
+        let is_rank =
+            |entry: fs::DirEntry| entry.file_name().to_string_lossy().starts_with(RANK_PREFIX);
+        if !self.run.is_live()
+            && self.run.folder.read_dir().is_ok_and(|entries| !entries.flatten().any(is_rank))
+        {
+            let _ = fs::remove_dir_all(&self.run.folder);
+        }
+    }
+}

@@ -1,0 +1,236 @@
+//! Every setting, declared once. A row gives its flag, its variable and its line of help.
+//!
+//! A flag beats `REXEC_*`, which beats TAU's variable.
+
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Arg, ArgAction, ArgMatches};
+use rexec_exporter::tau::View;
+use rustix::thread::CpuSet;
+
+use crate::misuse;
+
+pub struct Setting {
+    pub flag: &'static str,
+    pub short: Option<char>,
+    /// `None` for a switch.
+    pub value_name: Option<&'static str>,
+    /// A leading `!` means that it says the opposite.
+    pub tau_variable: Option<&'static str>,
+    /// `rexec export` takes it too.
+    pub for_export: bool,
+    pub help: &'static str,
+}
+
+type Parsed<T> = Result<T, String>;
+
+macro_rules! settings {
+    ($($field:ident: $type:ty = $parse:ident, $flag:literal $(-$short:literal)? $(<$value:ident>)?
+        $(tau $tau:literal)? $(@$export:ident)?, $help:literal;)*) => {
+        pub const SETTINGS: &[Setting] = &[$(Setting {
+            flag: $flag,
+            short: settings!(@option $($short)?),
+            value_name: settings!(@option $(stringify!($value))?),
+            tau_variable: settings!(@option $($tau)?),
+            for_export: !stringify!($($export)?).is_empty(),
+            help: $help,
+        }),*];
+
+        pub struct Settings {
+            $(pub $field: Option<$type>,)*
+        }
+
+        impl Settings {
+            pub fn read(flags: &ArgMatches) -> Result<Self> {
+                let [$($field),*] = SETTINGS else { unreachable!() };
+                Ok(Self { $($field: $field.read(flags, $parse)?,)* })
+            }
+        }
+    };
+    (@option) => { None };
+    (@option $value:expr) => { Some($value) };
+}
+
+settings! {
+    output: PathBuf = path, "output" -'o' <DIR>,
+        "Put the profiles, the trace and rexec.data in DIR";
+    run_name: String = name, "run-name" <NAME>,
+        "Name the run's folder in rexec.data";
+    quiet: bool = switch, "quiet" -'q' @export,
+        "Print only warnings and errors";
+    tags: Vec<String> = list, "tags" -'T' <LIST>,
+        "Add sources, as with tau_exec; `serial` turns MPI off";
+    disable: Vec<String> = list, "disable" <LIST>,
+        "Leave these sources out";
+    only: Vec<String> = list, "only" <LIST>,
+        "Record only these sources";
+    no_trace: bool = switch, "no-trace" tau "!TAU_TRACE",
+        "Keep totals only, and write no trace";
+    trace_limit: u64 = timeline_bytes, "trace-limit" <SIZE>,
+        "Keep at most this much timeline for each rank (256M, or less for 10G a job)";
+    ring_size: u32 = ring_bytes, "ring-size" <SIZE>,
+        "Give each thread this much shared memory (1M)";
+    collector_cpus: CpuSet = cpus, "collector-cpus" <LIST>,
+        "Run the collector on these CPUs, such as 0,4-7, and not on the rank's";
+    callpath: bool = switch, "callpath" tau "TAU_CALLPATH" @export,
+        "Add call paths to the profiles";
+    callpath_depth: usize = count, "callpath-depth" <N> tau "TAU_CALLPATH_DEPTH" @export,
+        "Keep only the last N timers of each path";
+    track_message: bool = switch, "track-message" tau "TAU_TRACK_MESSAGE" @export,
+        "Add the sizes of point-to-point messages to the profiles";
+    comm_matrix: bool = switch, "comm-matrix" tau "TAU_COMM_MATRIX" @export,
+        "Add those sizes for each peer as well";
+}
+
+impl Settings {
+    pub fn is_quiet(&self) -> bool {
+        self.quiet == Some(true)
+    }
+
+    pub fn view(&self) -> View {
+        View {
+            call_paths: self.callpath == Some(true),
+            path_depth: self.callpath_depth,
+            track_messages: self.track_message == Some(true),
+            message_matrix: self.comm_matrix == Some(true),
+        }
+    }
+}
+
+/// An empty variable counts as unset.
+pub fn variable(name: &str) -> Option<OsString> {
+    std::env::var_os(name).filter(|value| !value.as_encoded_bytes().trim_ascii().is_empty())
+}
+
+impl Setting {
+    pub fn variable(&self) -> String {
+        format!("REXEC_{}", self.flag.replace('-', "_").to_uppercase())
+    }
+
+    pub fn argument(&self) -> Arg {
+        let tau = match self.tau_variable.map(|name| (name, name.strip_prefix('!'))) {
+            Some((_, Some(opposite))) => format!(", {opposite}=0"),
+            Some((name, None)) => format!(", {name}"),
+            None => String::new(),
+        };
+        let help = format!("{} [{}{tau}]", self.help, self.variable());
+        let argument = Arg::new(self.flag).long(self.flag).short(self.short).help(help);
+        let argument =
+            argument.action(ArgAction::Append).value_parser(clap::value_parser!(OsString));
+        match self.value_name {
+            Some(name) => argument.value_name(name),
+            None => argument.num_args(0).default_missing_value("on"),
+        }
+    }
+
+    fn read<T>(&self, flags: &ArgMatches, parse: fn(&OsStr) -> Parsed<T>) -> Result<Option<T>> {
+        let from_flag = || {
+            let values: Vec<_> =
+                flags.try_get_many::<OsString>(self.flag).ok()??.map(OsString::as_os_str).collect();
+            // Lists add up. Otherwise the last one counts, so that a script's choice can be overridden.
+            let kept = if self.value_name == Some("LIST") { 0 } else { values.len() - 1 };
+            Some((format!("--{}", self.flag), values[kept..].join(OsStr::new(","))))
+        };
+        let from_rexec = || Some((self.variable(), variable(&self.variable())?));
+        let from_tau = || {
+            let name = self.tau_variable?.trim_start_matches('!');
+            let value = variable(name)?;
+            if self.value_name.is_some() {
+                return Some((name.into(), value));
+            }
+            // To TAU, whatever is not true is false.
+            let is_on = (switch(&value) == Ok(true)) == (Some(name) == self.tau_variable);
+            Some((name.into(), if is_on { "on" } else { "off" }.into()))
+        };
+        let Some((origin, value)) = from_flag().or_else(from_rexec).or_else(from_tau) else {
+            return Ok(None);
+        };
+        parse(&value).map(Some).map_err(|expected| {
+            misuse(format!("{origin} must be {expected}, not '{}'", value.display()))
+        })
+    }
+}
+
+fn word(value: &OsStr) -> String {
+    value.to_string_lossy().trim().to_lowercase()
+}
+
+fn switch(value: &OsStr) -> Parsed<bool> {
+    match word(value).as_str() {
+        "1" | "yes" | "true" | "on" => Ok(true),
+        "0" | "no" | "false" | "off" => Ok(false),
+        _ => Err("on or off".into()),
+    }
+}
+
+fn path(value: &OsStr) -> Parsed<PathBuf> {
+    if value.is_empty() { Err("a folder".into()) } else { Ok(value.into()) }
+}
+
+fn name(value: &OsStr) -> Parsed<String> {
+    let is_plain = |name: &&str| {
+        // Hatchet takes anything called `profile.*` for a profile.
+        let is_reserved =
+            *name == "latest" || name.starts_with('.') || name.starts_with("profile.");
+        (1..=200).contains(&name.len())
+            && !is_reserved
+            && !name.contains(|character: char| character == '/' || character.is_control())
+    };
+    let name = value.to_str().map(str::trim).filter(is_plain);
+    name.map(Into::into).ok_or("a plain file name other than 'latest', '.*' and 'profile.*'".into())
+}
+
+fn list(value: &OsStr) -> Parsed<Vec<String>> {
+    Ok(word(value).replace(',', " ").split_whitespace().map(Into::into).collect())
+}
+
+fn count(value: &OsStr) -> Parsed<usize> {
+    word(value).parse().map_err(|_| "a whole number".into())
+}
+
+fn size(value: &OsStr) -> Option<u64> {
+    parse_size::Config::new().with_binary().parse_size(word(value)).ok()
+}
+
+fn timeline_bytes(value: &OsStr) -> Parsed<u64> {
+    size(value).filter(|bytes| *bytes >= 1 << 20).ok_or("a size of at least 1M".into())
+}
+
+fn ring_bytes(value: &OsStr) -> Parsed<u32> {
+    let bytes = size(value).filter(|bytes| (256..=1 << 30).contains(bytes));
+    bytes.map(|bytes| bytes.next_power_of_two() as u32).ok_or("a size from 256 to 1G".into())
+}
+
+fn cpus(value: &OsStr) -> Parsed<CpuSet> {
+    let range = |item: &str| {
+        let (first, last) = item.split_once('-').unwrap_or((item, item));
+        let (first, last): (usize, usize) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
+        (first <= last && last < CpuSet::MAX_CPU).then_some(first..=last)
+    };
+    let mut set = CpuSet::new();
+    for item in word(value).split(',') {
+        range(item).ok_or("a list of CPUs such as 0,4-7")?.for_each(|cpu| set.set(cpu));
+    }
+    Ok(set)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_has_every_setting_as_declared() {
+        let manual = include_str!("../../docs/options.md");
+        for setting in SETTINGS {
+            let row =
+                manual.lines().find(|line| line.contains(&format!("`{}`", setting.variable())));
+            let row = row.unwrap_or_else(|| panic!("--{} has no row", setting.flag));
+            let tau = setting.tau_variable.unwrap_or_default().trim_start_matches('!');
+            for expected in [&format!("--{}", setting.flag), tau, setting.help] {
+                assert!(row.contains(expected), "{row} lacks {expected}");
+            }
+        }
+    }
+}

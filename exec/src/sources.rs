@@ -1,0 +1,55 @@
+//! Choosing what to record, from `-T`, `--disable` and `--only`.
+
+use anyhow::Result;
+use rexec_record::functions::{Source, Sources};
+
+use crate::misuse;
+use crate::settings::Settings;
+
+/// Tags that choose a build of TAU. Sites invent their own, so any other is accepted too.
+const TAU_TAGS: &str = "serial profile trace disable papi pdt python openmp ompt opari cupti cuda rocm \
+    opencl level_zero shmem callpath scorep apex mpit mpich openmpi \
+    gnu gcc icc icpc icx icpx intel oneapi clang llvm cray pgi nvhpc nvcc amd aocc";
+
+fn nearest<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let limit = if word.chars().count() > 5 { 2 } else { 1 };
+    let distances = known.map(|known| (strsim::damerau_levenshtein(word, known), known));
+    distances
+        .min_by_key(|(distance, _)| *distance)
+        .filter(|(distance, _)| *distance <= limit)
+        .map(|(_, known)| known)
+}
+
+fn source_names() -> impl Iterator<Item = &'static str> {
+    Source::ALL.into_iter().map(Source::name)
+}
+
+fn named(names: &[String], flag: &str) -> Result<Sources> {
+    let find = |name: &String| {
+        Source::ALL.into_iter().find(|source| source.name() == name).ok_or_else(|| {
+            let known = source_names().collect::<Vec<_>>().join(", ");
+            misuse(format!("{flag} names '{name}', which is no source; there are {known}"))
+        })
+    };
+    names.iter().map(find).collect()
+}
+
+pub fn choose(settings: &Settings) -> Result<Sources> {
+    let has_tag = |tag: &str| settings.tags.iter().flatten().any(|given| given == tag);
+    let only = settings.only.as_deref().map(|names| named(names, "--only")).transpose()?;
+    let disabled = named(settings.disable.as_deref().unwrap_or_default(), "--disable")?;
+    let is_on = |source: &Source| {
+        let is_serial = *source == Source::Mpi && has_tag("serial");
+        let is_wanted = only.is_none_or(|only| only.contains(*source));
+        is_wanted && !is_serial && !disabled.contains(*source)
+    };
+    Ok(Source::ALL.into_iter().filter(is_on).collect())
+}
+
+pub fn typo_warnings(settings: &Settings) -> impl Iterator<Item = String> {
+    settings.tags.iter().flatten().filter_map(|tag| {
+        let meant =
+            nearest(tag, source_names().chain(TAU_TAGS.split(' '))).filter(|meant| meant != tag)?;
+        Some(format!("unknown tag '{tag}' is ignored; did you mean '{meant}'?"))
+    })
+}

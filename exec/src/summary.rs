@@ -1,0 +1,110 @@
+//! The few lines that tell what a job left, and what it lacks.
+
+use std::ops::Range;
+use std::path::Path;
+
+use rexec_analysis::{Job, Part};
+use rexec_record::stored::schema::{Category, Ending};
+
+/// Relative to the current folder, if it is inside.
+pub fn shown(path: &Path) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    match path.strip_prefix(here).unwrap_or(path) {
+        inside if inside.as_os_str().is_empty() => ".".into(),
+        path => path.display().to_string(),
+    }
+}
+
+fn counted(count: u64, thing: &str) -> String {
+    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn headline(job: &Job) -> String {
+    let calls_in = |part: &Part| -> u64 {
+        let is_call = |site: u32| {
+            matches!(
+                part.checkpoint.sites[site as usize].category(),
+                Category::Mpi | Category::Pthread
+            )
+        };
+        part.threads()
+            .flat_map(|thread| &thread.paths)
+            .filter(|path| is_call(path.site))
+            .map(|path| path.calls)
+            .sum()
+    };
+    let ranks: std::collections::BTreeSet<_> =
+        job.processes().map(|(_, process)| process.rank).collect();
+    let (calls, span) = (job.parts.iter().map(calls_in).sum(), job.span_ns());
+    let seconds = span.end.saturating_sub(span.start) as f64 / 1e9;
+    format!(
+        "{}, {} and {seconds:.2} s",
+        counted(ranks.len() as u64, "rank"),
+        counted(calls, "call")
+    )
+}
+
+pub fn profiles_line(folder: &Path) -> String {
+    format!("profiles: {} (for pprof, ParaProf or Hatchet)", shown(&folder.join("profile.*")))
+}
+
+pub fn trace_line(file: &Path) -> String {
+    format!("trace: {} (open it at https://ui.perfetto.dev)", shown(file))
+}
+
+/// Such as "ranks 0-3, 17".
+fn name_ranks(ranks: impl IntoIterator<Item = Range<u32>>) -> Option<String> {
+    const MOST_SHOWN: usize = 8;
+    let mut ranges = Vec::<Range<u32>>::new();
+    for next in ranks {
+        match ranges.last_mut() {
+            Some(last) if last.end == next.start => last.end = next.end,
+            _ => ranges.push(next),
+        }
+    }
+    let noun = if ranges.len() == 1 && ranges.first()?.len() == 1 { "rank" } else { "ranks" };
+    let name = |range: &Range<u32>| match range.len() {
+        1 => range.start.to_string(),
+        _ => format!("{}-{}", range.start, range.end - 1),
+    };
+    let names: Vec<_> = ranges.iter().take(MOST_SHOWN).map(name).collect();
+    let more = if ranges.len() > MOST_SHOWN { " and more" } else { "" };
+    (!names.is_empty()).then(|| format!("{noun} {}{more}", names.join(", ")))
+}
+
+/// `gaps` are the ranks whose timelines have any.
+pub fn warnings(job: &Job, gaps: &[u32]) -> Vec<String> {
+    let those = |test: &dyn Fn(&Part) -> bool| {
+        name_ranks(
+            job.parts
+                .iter()
+                .filter(|part| test(part))
+                .map(|part| part.rank()..part.rank().saturating_add(1)),
+        )
+    };
+    let lost = |part: &Part| {
+        part.threads()
+            .map(|thread| thread.lost_records)
+            .fold(part.checkpoint.unrecorded_calls, u64::saturating_add)
+    };
+    let outlived = |part: &Part| {
+        part.processes.iter().any(|process| process.stored.ending() == Ending::Outlived)
+    };
+    let all_lost = job.parts.iter().map(lost).fold(0, u64::saturating_add);
+
+    let mut lines = job.problems.clone();
+    lines.extend(job.parts.iter().flat_map(|part| {
+        part.problems.iter().map(|problem| format!("rank {}: {problem}", part.rank()))
+    }));
+    let findings = [
+        name_ranks(job.missing_ranks()).map(|ranks| format!("there is nothing from {ranks}; a rank that starts later will be added")),
+        those(&|part| !part.checkpoint.last).map(|ranks| format!("the recording of {ranks} stops before the program's end")),
+        those(&|part| lost(part) > 0).map(|ranks| format!("the counts of {ranks} fall short: {all_lost} records could not be kept")),
+        those(&outlived).map(|ranks| format!("child processes of {ranks} ran on, and are recorded only up to the program's end")),
+        those(&|part| gaps.binary_search(&part.rank()).is_ok()).map(|ranks| {
+            format!("the trace has gaps on {ranks} (from --trace-limit, the disk or damaged files); the profiles do not")
+        }),
+    ];
+    lines.extend(findings.into_iter().flatten());
+    lines
+}

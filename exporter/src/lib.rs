@@ -1,0 +1,4 @@
+//! A job as files, with a module for each format. Where the files go is the caller's business.
+
+pub mod perfetto;
+pub mod tau;

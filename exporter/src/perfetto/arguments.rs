@@ -1,0 +1,156 @@
+//! What a slice says about its call.
+
+use rexec_analysis::Part;
+use rexec_record::stored::schema::{Channel, Outcome};
+use rexec_record::stored::timeline::{ANY, Event};
+
+use super::schema::{DebugAnnotation, Value};
+
+macro_rules! keys {
+    ($($name:ident)*) => {
+        /// A key's interned id is its place here, plus one.
+        pub const KEYS: &[&str] = &[$(stringify!($name)),*];
+
+        #[allow(non_camel_case_types)]
+        #[derive(Clone, Copy)]
+        pub enum Key {
+            $($name,)*
+        }
+    };
+}
+
+keys! {
+    peer tag bytes communicator recv_peer recv_tag recv_bytes messages
+    root ranks sent_bytes received_bytes polls polling_ns object outcome records
+}
+
+pub struct Arguments<'a>(pub &'a mut Vec<DebugAnnotation>);
+
+impl Arguments<'_> {
+    fn add(&mut self, key: Key, value: Value) {
+        self.0.push(DebugAnnotation { name_iid: key as u64 + 1, value: Some(value) });
+    }
+
+    pub fn number(&mut self, key: Key, number: u64) {
+        self.add(key, Value::Int(number as i64));
+    }
+
+    fn rank_or_tag(&mut self, key: Key, value: i32) {
+        match value {
+            0.. => self.number(key, value as u64),
+            ANY => self.add(key, Value::Text("any".into())),
+            _ => self.add(key, Value::Text("unknown".into())),
+        }
+    }
+
+    /// `MPI_COMM_WORLD` goes without saying.
+    fn communicator(&mut self, channel: Channel) {
+        match channel.communicator {
+            Channel::WORLD => {}
+            Channel::SELF => self.add(Key::communicator, Value::Text("self".into())),
+            Channel::UNKNOWN => self.add(Key::communicator, Value::Text("unknown".into())),
+            name => self.add(Key::communicator, Value::Pointer(name)),
+        }
+    }
+
+    fn envelope(
+        &mut self,
+        [peer_key, tag_key, size_key]: [Key; 3],
+        channel: Channel,
+        bytes: Option<u64>,
+    ) {
+        self.rank_or_tag(peer_key, channel.peer);
+        self.rank_or_tag(tag_key, channel.tag);
+        bytes.inspect(|bytes| self.number(size_key, *bytes));
+    }
+
+    pub fn message(&mut self, channel: Channel, bytes: Option<u64>) {
+        self.envelope([Key::peer, Key::tag, Key::bytes], channel, bytes);
+        self.communicator(channel);
+    }
+
+    pub fn of_call(&mut self, part: &Part, details: &[Event]) {
+        let (mut sent, mut posted, mut received) =
+            (Messages::default(), Messages::default(), Messages::default());
+        for detail in details {
+            match *detail {
+                Event::Send { channel, bytes } => sent.add(channel, Some(bytes)),
+                Event::Post { pattern } => posted.add(pattern, None),
+                Event::Receive { channel, bytes, .. } | Event::Probe { channel, bytes } => {
+                    received.add(channel, Some(bytes))
+                }
+                Event::Collective { channel, group, sent, received } => {
+                    self.collective(part, channel, group, sent, received)
+                }
+                Event::Polls { count, ticks } => {
+                    self.number(Key::polls, count);
+                    self.number(Key::polling_ns, part.timebase.duration_ns(ticks));
+                }
+                Event::Object { address } => self.add(Key::object, Value::Pointer(address)),
+                _ => {}
+            }
+        }
+        // What arrived says more than what was asked for.
+        let incoming = if received.count > 0 { received } else { posted };
+        match (sent.count, incoming.count) {
+            (0, 0) => {}
+            (1, 0) => self.message(sent.channel, sent.bytes),
+            (0, 1) => self.message(incoming.channel, incoming.bytes),
+            (1, 1) => {
+                self.message(sent.channel, sent.bytes);
+                self.envelope(
+                    [Key::recv_peer, Key::recv_tag, Key::recv_bytes],
+                    incoming.channel,
+                    incoming.bytes,
+                );
+            }
+            (sends, receives) => {
+                self.number(Key::messages, sends + receives);
+                sent.bytes.or(incoming.bytes).inspect(|bytes| self.number(Key::bytes, *bytes));
+            }
+        }
+    }
+
+    fn collective(&mut self, part: &Part, channel: Channel, group: u32, sent: u64, received: u64) {
+        if channel.peer != ANY {
+            self.rank_or_tag(Key::root, channel.peer);
+        }
+        let members = part
+            .checkpoint
+            .groups
+            .get(group as usize)
+            .into_iter()
+            .flat_map(|group| group.local.iter().chain(&group.remote));
+        self.number(Key::ranks, members.map(|range| u64::from(range.count)).sum());
+        if sent > 0 || received > 0 {
+            self.number(Key::sent_bytes, sent);
+            self.number(Key::received_bytes, received);
+        }
+        self.communicator(channel);
+    }
+
+    pub fn outcome(&mut self, outcome: Outcome) {
+        let word = match outcome {
+            Outcome::Returned | Outcome::Empty => return,
+            Outcome::Failed => "failed",
+            Outcome::Unwound => "unwound",
+            Outcome::Unfinished => "unfinished",
+        };
+        self.add(Key::outcome, Value::Text(word.into()));
+    }
+}
+
+#[derive(Default)]
+struct Messages {
+    count: u64,
+    /// The last one's.
+    channel: Channel,
+    bytes: Option<u64>,
+}
+
+impl Messages {
+    fn add(&mut self, channel: Channel, bytes: Option<u64>) {
+        let bytes = bytes.map(|bytes| bytes.saturating_add(self.bytes.unwrap_or(0)));
+        *self = Self { count: self.count + 1, channel, bytes };
+    }
+}

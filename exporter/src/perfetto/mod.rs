@@ -1,0 +1,144 @@
+//! One Perfetto trace of a whole job: a process for each rank, and a track for each thread.
+
+mod arguments;
+mod output;
+mod schema;
+mod slices;
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use rexec_analysis::{Job, Part, Process};
+use rexec_record::stored::schema::{Category, Origin, Thread};
+use rustc_hash::FxHashSet;
+
+use self::output::Output;
+use self::schema::{
+    EXPLICIT_ORDER, ProcessDescriptor, ThreadDescriptor, TracePacket, TrackDescriptor,
+};
+use self::slices::{Slices, Track};
+
+/// Linux gives out no pid this high.
+const FIRST_MADE_UP_ID: u32 = 5_000_000;
+/// The sequence of the packets that describe tracks.
+const DESCRIPTIONS: u32 = 1;
+
+/// Returns the ranks whose timelines have gaps. `progress` is called every few milliseconds.
+pub fn write(job: &Job, file: &mut dyn Write, progress: &dyn Fn()) -> io::Result<Vec<u32>> {
+    let mut tracks = Tracks {
+        output: Output::new(file),
+        last_id: DESCRIPTIONS,
+        system_ids: FxHashSet::default(),
+    };
+    // Lets the UI keep ranks in order, from its version 57 on.
+    tracks.describe(TrackDescriptor {
+        process_ordering: EXPLICIT_ORDER,
+        thread_ordering: EXPLICIT_ORDER,
+        ..Default::default()
+    });
+    let (start_ns, mut with_gaps) = (job.span_ns().start, Vec::new());
+    for part in &job.parts {
+        let threads = part.processes.iter().flat_map(|process| tracks.add(part, process)).collect();
+        let mut slices = Slices::new(part, threads, start_ns, &mut tracks.output, progress);
+        rexec_analysis::replay(part, &mut slices)?;
+        if slices.gaps > 0 {
+            with_gaps.push(part.rank());
+        }
+    }
+    tracks.output.finish()?;
+    Ok(with_gaps)
+}
+
+struct Tracks<'a> {
+    output: Output<'a>,
+    last_id: u32,
+    /// The pids and tids given out.
+    system_ids: FxHashSet<u32>,
+}
+
+impl Tracks<'_> {
+    fn describe(&mut self, track: TrackDescriptor) {
+        let track_descriptor = Some(Box::new(track));
+        self.output.push(&TracePacket {
+            trusted_packet_sequence_id: DESCRIPTIONS,
+            track_descriptor,
+            ..Default::default()
+        });
+    }
+
+    fn new_id(&mut self) -> u32 {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    /// The real id if it is free: Perfetto silently merges equal ones, as from two hosts.
+    fn unique(&mut self, real: u32) -> u32 {
+        let is_free = (1..FIRST_MADE_UP_ID).contains(&real) && self.system_ids.insert(real);
+        if is_free { real } else { FIRST_MADE_UP_ID + self.new_id() }
+    }
+
+    fn add(&mut self, part: &Part, process: &Process) -> Vec<Track> {
+        let (pid, uuid) = (self.unique(process.stored.pid), self.new_id().into());
+        let program = file_name(process.fact("Executable").unwrap_or_default());
+        let process_name = match process.number {
+            0 => format!("rank {}", process.rank),
+            number => format!("rank {}.{number}", process.rank),
+        };
+        let real_pid = if pid == process.stored.pid {
+            String::new()
+        } else {
+            format!(", pid {}", process.stored.pid)
+        };
+        let process_labels =
+            vec![format!("{program} on {}{real_pid}", part.checkpoint.launch.host)];
+        self.describe(TrackDescriptor {
+            uuid,
+            process: Some(ProcessDescriptor { pid, process_name, process_labels }),
+            sibling_order_rank: Some(process.rank as i32),
+            ..Default::default()
+        });
+        let add_thread = |(number, thread): (i32, &Thread)| {
+            let tid = if number == 0 && thread.origin() == Origin::Main {
+                pid
+            } else {
+                self.unique(thread.tid)
+            };
+            let id = self.new_id();
+            self.describe(TrackDescriptor {
+                uuid: id.into(),
+                thread: Some(ThreadDescriptor { pid, tid, thread_name: thread_name(part, thread) }),
+                sibling_order_rank: Some(number),
+                ..Default::default()
+            });
+            Track::start(id, &mut self.output)
+        };
+        (0..).zip(&process.threads).map(add_thread).collect()
+    }
+}
+
+fn file_name(path: &str) -> String {
+    Path::new(path).file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn thread_name(part: &Part, thread: &Thread) -> String {
+    let is_routine =
+        |site: &u32| part.checkpoint.sites[*site as usize].category() == Category::Routine;
+    match thread.paths.iter().map(|path| path.site).find(is_routine) {
+        Some(site) => site_name(part, site),
+        None if thread.origin() == Origin::Main => "main".into(),
+        None => "thread".into(),
+    }
+}
+
+fn site_name(part: &Part, site: u32) -> String {
+    let site = &part.checkpoint.sites[site as usize];
+    match (site.category(), part.symbols.get(&site.code)) {
+        (Category::Routine, Some(symbol)) => symbol.function.clone(),
+        (Category::Routine, None) => format!(
+            "{}+{:#x}",
+            file_name(&part.module_path(site.code).unwrap_or_default()),
+            site.code.offset
+        ),
+        _ => site.function.clone(),
+    }
+}

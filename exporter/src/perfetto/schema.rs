@@ -1,0 +1,159 @@
+//! The few fields of Perfetto's trace format that rexec writes, under their own names and numbers.
+
+use prost::{Message, Oneof};
+
+pub const BOOTTIME_CLOCK: u32 = 6;
+/// The first id of those that are private to a sequence.
+pub const SEQUENCE_CLOCK: u32 = 64;
+
+pub const STATE_CLEARED: u32 = 1;
+pub const NEEDS_STATE: u32 = 2;
+
+pub const SLICE_BEGIN: u32 = 1;
+pub const SLICE_END: u32 = 2;
+pub const INSTANT: u32 = 3;
+
+pub const EXPLICIT_ORDER: u32 = 1;
+
+#[derive(Message)]
+pub struct TracePacket {
+    #[prost(message, optional, boxed, tag = 6)]
+    pub clock_snapshot: Option<Box<ClockSnapshot>>,
+    #[prost(uint64, optional, tag = 8)]
+    pub timestamp: Option<u64>,
+    #[prost(uint32, tag = 10)]
+    pub trusted_packet_sequence_id: u32,
+    #[prost(message, optional, tag = 11)]
+    pub track_event: Option<TrackEvent>,
+    #[prost(message, optional, boxed, tag = 12)]
+    pub interned_data: Option<Box<InternedData>>,
+    #[prost(uint32, tag = 13)]
+    pub sequence_flags: u32,
+    /// A zlib stream of framed packets.
+    #[prost(bytes = "vec", tag = 50)]
+    pub compressed_packets: Vec<u8>,
+    #[prost(uint32, tag = 58)]
+    pub timestamp_clock_id: u32,
+    #[prost(message, optional, boxed, tag = 59)]
+    pub trace_packet_defaults: Option<Box<TracePacketDefaults>>,
+    #[prost(message, optional, boxed, tag = 60)]
+    pub track_descriptor: Option<Box<TrackDescriptor>>,
+}
+
+#[derive(Message)]
+pub struct ClockSnapshot {
+    #[prost(message, repeated, tag = 1)]
+    pub clocks: Vec<Clock>,
+}
+
+#[derive(Message)]
+pub struct Clock {
+    #[prost(uint32, tag = 1)]
+    pub clock_id: u32,
+    #[prost(uint64, required, tag = 2)]
+    pub timestamp: u64,
+    #[prost(bool, tag = 3)]
+    pub is_incremental: bool,
+}
+
+#[derive(Message)]
+pub struct TracePacketDefaults {
+    #[prost(message, required, tag = 11)]
+    pub track_event_defaults: TrackEventDefaults,
+    #[prost(uint32, tag = 58)]
+    pub timestamp_clock_id: u32,
+}
+
+#[derive(Message)]
+pub struct TrackEventDefaults {
+    #[prost(uint64, tag = 11)]
+    pub track_uuid: u64,
+}
+
+#[derive(Message)]
+pub struct TrackDescriptor {
+    #[prost(uint64, required, tag = 1)]
+    pub uuid: u64,
+    #[prost(message, optional, tag = 3)]
+    pub process: Option<ProcessDescriptor>,
+    #[prost(message, optional, tag = 4)]
+    pub thread: Option<ThreadDescriptor>,
+    #[prost(int32, optional, tag = 12)]
+    pub sibling_order_rank: Option<i32>,
+    #[prost(uint32, tag = 19)]
+    pub process_ordering: u32,
+    #[prost(uint32, tag = 20)]
+    pub thread_ordering: u32,
+}
+
+#[derive(Message)]
+pub struct ProcessDescriptor {
+    #[prost(uint32, tag = 1)]
+    pub pid: u32,
+    #[prost(string, tag = 6)]
+    pub process_name: String,
+    #[prost(string, repeated, tag = 8)]
+    pub process_labels: Vec<String>,
+}
+
+#[derive(Message)]
+pub struct ThreadDescriptor {
+    #[prost(uint32, tag = 1)]
+    pub pid: u32,
+    #[prost(uint32, tag = 2)]
+    pub tid: u32,
+    #[prost(string, tag = 5)]
+    pub thread_name: String,
+}
+
+#[derive(Message)]
+pub struct TrackEvent {
+    #[prost(uint64, optional, tag = 3)]
+    pub category_iid: Option<u64>,
+    #[prost(message, repeated, tag = 4)]
+    pub debug_annotations: Vec<DebugAnnotation>,
+    #[prost(uint32, tag = 9)]
+    pub r#type: u32,
+    #[prost(uint64, tag = 10)]
+    pub name_iid: u64,
+    #[prost(fixed64, repeated, packed = "false", tag = 47)]
+    pub flow_ids: Vec<u64>,
+    #[prost(fixed64, optional, tag = 48)]
+    pub terminating_flow_id: Option<u64>,
+}
+
+#[derive(Message)]
+pub struct DebugAnnotation {
+    #[prost(uint64, tag = 1)]
+    pub name_iid: u64,
+    #[prost(oneof = "Value", tags = "4, 6, 7")]
+    pub value: Option<Value>,
+}
+
+#[derive(Oneof)]
+pub enum Value {
+    #[prost(int64, tag = 4)]
+    Int(i64),
+    #[prost(string, tag = 6)]
+    Text(String),
+    #[prost(uint64, tag = 7)]
+    Pointer(u64),
+}
+
+#[derive(Message)]
+pub struct InternedData {
+    #[prost(message, repeated, tag = 1)]
+    pub event_categories: Vec<InternedName>,
+    #[prost(message, repeated, tag = 2)]
+    pub event_names: Vec<InternedName>,
+    #[prost(message, repeated, tag = 3)]
+    pub debug_annotation_names: Vec<InternedName>,
+}
+
+#[derive(Message)]
+pub struct InternedName {
+    #[prost(uint64, tag = 1)]
+    pub iid: u64,
+    #[prost(string, tag = 2)]
+    pub name: String,
+}

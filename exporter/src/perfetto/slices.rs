@@ -1,0 +1,211 @@
+//! One part's calls as slices, on a packet sequence for each thread.
+
+use rexec_analysis::{Arrival, MessageId, Observer, Part};
+use rexec_record::stored::schema::{Category, Outcome};
+use rexec_record::stored::timeline::Event;
+use rustc_hash::FxHashSet;
+
+use super::arguments::{Arguments, KEYS, Key};
+use super::output::Output;
+use super::schema::*;
+use super::site_name;
+
+/// A category's interned id is its place here, plus one.
+const CATEGORIES: [&str; 5] = ["thread", "pthread", "mpi", "message", "rexec"];
+
+/// What a slice is called.
+#[derive(Clone, Copy)]
+enum Label {
+    Message,
+    Lost,
+    GapStart,
+    GapEnd,
+    Site(u32),
+}
+
+/// A thread's track and its sequence, which share an id.
+pub struct Track {
+    id: u32,
+    /// Of the last packet, which the next one's is a step from.
+    time: u64,
+    interned: FxHashSet<u64>,
+}
+
+impl Track {
+    /// Starts the sequence, whose events then need name neither their track nor their clock.
+    pub fn start(id: u32, output: &mut Output) -> Self {
+        let interned = |names: &[&str]| {
+            (1..).zip(names).map(|(iid, name)| InternedName { iid, name: (*name).into() }).collect()
+        };
+        let clock =
+            |clock_id| Clock { clock_id, timestamp: 0, is_incremental: clock_id == SEQUENCE_CLOCK };
+        output.push(&TracePacket {
+            trusted_packet_sequence_id: id,
+            sequence_flags: STATE_CLEARED,
+            clock_snapshot: Some(Box::new(ClockSnapshot {
+                clocks: vec![clock(BOOTTIME_CLOCK), clock(SEQUENCE_CLOCK)],
+            })),
+            trace_packet_defaults: Some(Box::new(TracePacketDefaults {
+                track_event_defaults: TrackEventDefaults { track_uuid: id.into() },
+                timestamp_clock_id: SEQUENCE_CLOCK,
+            })),
+            interned_data: Some(Box::new(InternedData {
+                event_categories: interned(&CATEGORIES),
+                debug_annotation_names: interned(KEYS),
+                event_names: Vec::new(),
+            })),
+            ..Default::default()
+        });
+        Self { id, time: 0, interned: FxHashSet::default() }
+    }
+}
+
+pub struct Slices<'a, 'o> {
+    part: &'a Part,
+    tracks: Vec<Track>,
+    /// The trace's time 0.
+    start_ns: u64,
+    output: &'a mut Output<'o>,
+    progress: &'a dyn Fn(),
+    /// Used over and over, to keep its vectors.
+    packet: TracePacket,
+    pub gaps: usize,
+}
+
+impl<'a, 'o> Slices<'a, 'o> {
+    pub fn new(
+        part: &'a Part,
+        tracks: Vec<Track>,
+        start_ns: u64,
+        output: &'a mut Output<'o>,
+        progress: &'a dyn Fn(),
+    ) -> Self {
+        let packet = TracePacket { sequence_flags: NEEDS_STATE, ..Default::default() };
+        Self { part, tracks, start_ns, output, progress, packet, gaps: 0 }
+    }
+
+    fn ns(&self, tick: u64) -> u64 {
+        self.part.timebase.wall_ns(tick).saturating_sub(self.start_ns)
+    }
+
+    #[inline]
+    fn write(
+        &mut self,
+        thread: usize,
+        ns: u64,
+        kind: u32,
+        label: Option<Label>,
+        fill: impl FnOnce(&mut TrackEvent),
+    ) {
+        let (track, packet) = (&mut self.tracks[thread], &mut self.packet);
+        packet.trusted_packet_sequence_id = track.id;
+        // Steps cannot be negative, so an event that comes late names the trace's own clock.
+        (packet.timestamp, packet.timestamp_clock_id) = match ns.checked_sub(track.time) {
+            Some(step) => (Some(step), 0),
+            None => (Some(ns), BOOTTIME_CLOCK),
+        };
+        track.time = track.time.max(ns);
+
+        let event = packet.track_event.get_or_insert_default();
+        event.debug_annotations.clear();
+        event.flow_ids.clear();
+        (event.r#type, event.terminating_flow_id) = (kind, None);
+        (event.name_iid, event.category_iid) =
+            label.map_or((0, None), |label| (label.iid(), Some(label.category(self.part))));
+        fill(event);
+        packet.interned_data =
+            label.filter(|label| track.interned.insert(label.iid())).map(|label| {
+                let event_names =
+                    vec![InternedName { iid: label.iid(), name: label.name(self.part) }];
+                Box::new(InternedData { event_names, ..Default::default() })
+            });
+        self.output.push(packet);
+    }
+}
+
+impl Label {
+    fn iid(self) -> u64 {
+        match self {
+            Self::Message => 1,
+            Self::Lost => 2,
+            Self::GapStart => 3,
+            Self::GapEnd => 4,
+            Self::Site(site) => 5 + u64::from(site),
+        }
+    }
+
+    fn name(self, part: &Part) -> String {
+        match self {
+            Self::Message => "message".into(),
+            Self::Lost => "records lost".into(),
+            Self::GapStart => "timeline gap starts".into(),
+            Self::GapEnd => "timeline gap ends".into(),
+            Self::Site(site) => site_name(part, site),
+        }
+    }
+
+    fn category(self, part: &Part) -> u64 {
+        match self {
+            Self::Site(site) => match part.checkpoint.sites[site as usize].category() {
+                Category::Main | Category::Routine => 1,
+                Category::Pthread => 2,
+                Category::Mpi => 3,
+            },
+            Self::Message => 4,
+            Self::Lost | Self::GapStart | Self::GapEnd => 5,
+        }
+    }
+}
+
+impl Observer for Slices<'_, '_> {
+    fn begin(&mut self, thread: usize, time: u64, site: u32, sends: &[MessageId]) {
+        let add_flows = |event: &mut TrackEvent| event.flow_ids.extend(sends.iter().map(|id| id.0));
+        self.write(thread, self.ns(time), SLICE_BEGIN, Some(Label::Site(site)), add_flows);
+    }
+
+    fn end(&mut self, thread: usize, time: u64, site: u32, outcome: Outcome, details: &[Event]) {
+        let part = self.part;
+        self.write(thread, self.ns(time), SLICE_END, None, |event| {
+            let mut arguments = Arguments(&mut event.debug_annotations);
+            arguments.of_call(part, details);
+            // `exit` is as good a way to leave `main` as returning.
+            if outcome != Outcome::Returned
+                && part.checkpoint.sites[site as usize].category() != Category::Main
+            {
+                arguments.outcome(outcome);
+            }
+        });
+    }
+
+    /// An arrow joins the starts of slices, and a receive often starts before its send. So the
+    /// arrow ends on an instant, just before the receive does.
+    fn arrival(&mut self, arrival: Arrival, id: Option<MessageId>) {
+        let ns = self.ns(arrival.time).saturating_sub(1).max(self.ns(arrival.call_start));
+        self.write(arrival.thread, ns, INSTANT, Some(Label::Message), |event| {
+            event.terminating_flow_id = id.map(|id| id.0);
+            Arguments(&mut event.debug_annotations).message(arrival.channel, Some(arrival.bytes));
+        });
+    }
+
+    fn lost(&mut self, thread: usize, time: u64, records: u64) {
+        let count = |event: &mut TrackEvent| {
+            Arguments(&mut event.debug_annotations).number(Key::records, records)
+        };
+        self.write(thread, self.ns(time), INSTANT, Some(Label::Lost), count);
+    }
+
+    fn gap(&mut self, from: u64, to: u64) {
+        self.gaps += 1;
+        let mut main_thread = 0;
+        for process in &self.part.processes {
+            for (time, label) in [(from, Label::GapStart), (to, Label::GapEnd)] {
+                self.write(main_thread, self.ns(time), INSTANT, Some(label), |_| {});
+            }
+            main_thread += process.threads.len();
+        }
+    }
+
+    fn block_done(&mut self) {
+        (self.progress)();
+    }
+}

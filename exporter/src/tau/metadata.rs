@@ -1,0 +1,83 @@
+//! The XML on a profile's second line.
+
+use std::fmt::Write;
+
+use jiff::Timestamp;
+use jiff::tz::Offset;
+use rexec_record::stored::schema::Fact;
+
+use super::{Profile, View};
+
+/// Marks a profile as rexec's. It comes early, so that a reader need not look far.
+pub const RUN_KEY: &str = "rexec Run";
+/// pprof crashes on a line of 64 KiB, and an escape makes up to six bytes of a character.
+const LONGEST_VALUE: usize = 4096;
+
+pub fn xml(profile: &Profile, view: View) -> String {
+    let &Profile { job, part, process, thread } = profile;
+    let (launch, thread) = (&part.checkpoint.launch, &process.threads[thread]);
+    let [start_us, end_us] =
+        [thread.started, thread.until].map(|tick| part.timebase.wall_ns(tick) / 1000);
+    let start = Timestamp::from_second((start_us / 1_000_000) as i64).unwrap_or_default();
+    let local = start.display_with_offset(
+        Offset::from_seconds(launch.utc_offset_seconds).unwrap_or(Offset::UTC),
+    );
+    let switch = |on| if on { "on" } else { "off" };
+
+    let mut facts = [launch.metadata.as_slice(), &process.stored.metadata].concat();
+    facts.extend([
+        Fact::new("Local Time", local),
+        Fact::new("UTC Time", start),
+        Fact::new("Starting Timestamp", start_us),
+        Fact::new("Timestamp", start_us),
+        Fact::new("Ending Timestamp", end_us),
+        Fact::new("TAU_CALLPATH", switch(view.call_paths)),
+        Fact::new("TAU_COMM_MATRIX", switch(view.message_matrix)),
+        Fact::new("TAU_TRACK_MESSAGE", switch(view.track_messages || view.message_matrix)),
+        Fact::new("TAU_THROTTLE", switch(false)),
+        Fact::new("TAU_PROFILE", switch(true)),
+        Fact::new("TAU_TRACE", switch(launch.traced)),
+        Fact::new("pid", process.stored.pid),
+        Fact::new("tid", thread.tid),
+    ]);
+    facts.extend(view.path_depth.map(|depth| Fact::new("TAU_CALLPATH_DEPTH", depth)));
+    facts.extend(process.stored.world.map(|_| Fact::new("MPI Processor Name", &launch.host)));
+    facts.extend(
+        (thread.lost_records > 0).then(|| Fact::new("rexec Lost Records", thread.lost_records)),
+    );
+    facts.sort_by(|a, b| a.key.cmp(&b.key));
+
+    let mut xml = String::from("<metadata>");
+    // Hatchet takes the first value for the metric's name.
+    for Fact { key, value } in
+        [Fact::new("Metric Name", "TIME"), Fact::new(RUN_KEY, &job.name)].iter().chain(&facts)
+    {
+        let _ = write!(
+            xml,
+            "<attribute><name>{}</name><value>{}</value></attribute>",
+            escape(key),
+            escape(value)
+        );
+    }
+    xml + "</metadata>"
+}
+
+fn escape(text: &str) -> String {
+    let mut escaped = String::new();
+    for character in text.chars().take(LONGEST_VALUE) {
+        match character {
+            '&' => escaped.push_str("&amp;"),
+            '<' => escaped.push_str("&lt;"),
+            '>' => escaped.push_str("&gt;"),
+            '"' => escaped.push_str("&quot;"),
+            // The XML must stay on its line, which Hatchet splits at " #".
+            '#' | '\n' | '\r' | '\t' | '\u{85}' | '\u{2028}' | '\u{2029}' => {
+                _ = write!(escaped, "&#{};", character as u32)
+            }
+            // XML has no way to hold these.
+            ..' ' | '\u{fffe}' | '\u{ffff}' => escaped.push(char::REPLACEMENT_CHARACTER),
+            _ => escaped.push(character),
+        }
+    }
+    escaped
+}

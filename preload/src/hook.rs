@@ -1,0 +1,127 @@
+//! Exporting a hook, and finding the function that it stands in front of.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, c_void};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Who called a hook. The fields hold addresses: see `entry_stub!` for why they are floats.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Caller {
+    code: f64,
+    frame: f64,
+}
+
+impl Caller {
+    /// For a routine that the preload calls itself. `local` is any variable of the calling frame.
+    pub fn of_routine<T>(routine: usize, local: &T) -> Self {
+        let frame = std::ptr::from_ref(local) as u64;
+        Self { code: f64::from_bits(routine as u64), frame: f64::from_bits(frame) }
+    }
+
+    #[inline(always)]
+    pub fn code(self) -> u64 {
+        self.code.to_bits()
+    }
+
+    #[inline(always)]
+    pub fn frame(self) -> u64 {
+        self.frame.to_bits()
+    }
+}
+
+/// Which exported name was called. Only `entry_stub!` makes one.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Target(f64);
+
+impl Target {
+    /// The real function's address, or 0 if `find` knows none.
+    #[inline(always)]
+    pub fn resolve(self, find: fn(&CStr) -> *mut c_void) -> usize {
+        // SAFETY: the stub passed the address of a static `Real`.
+        let real = unsafe { &*(self.0.to_bits() as *const Real) };
+        match real.address.load(Relaxed) {
+            0 => real.look_up(find),
+            address => address,
+        }
+    }
+}
+
+/// A function that is looked up at its first call, since its library may be loaded late.
+pub struct Real {
+    name: &'static CStr,
+    address: AtomicUsize,
+}
+
+impl Real {
+    pub const fn new(name_with_nul: &'static str) -> Self {
+        let Ok(name) = CStr::from_bytes_with_nul(name_with_nul.as_bytes()) else { panic!() };
+        Self { name, address: AtomicUsize::new(0) }
+    }
+
+    #[cold]
+    fn look_up(&self, find: fn(&CStr) -> *mut c_void) -> usize {
+        let address = keeping_errno(|| find(self.name)) as usize;
+        self.address.store(address, Relaxed);
+        address
+    }
+}
+
+pub fn keeping_errno<R>(work: impl FnOnce() -> R) -> R {
+    // SAFETY: the location is the calling thread's own, and valid as long as the thread.
+    let errno = unsafe { std::cell::Cell::from_mut(&mut *libc::__errno_location()) };
+    let saved = errno.get();
+    let result = work();
+    errno.set(saved);
+    result
+}
+
+/// The next definition of `name` after this library's.
+pub fn next(name: &CStr) -> *mut c_void {
+    // SAFETY: `name` is a C string.
+    forget_failure(unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) })
+}
+
+/// Clears the loader's message about a failed look-up, lest the program take it for its own.
+pub fn forget_failure(found: *mut c_void) -> *mut c_void {
+    if found.is_null() {
+        // SAFETY: it only resets the calling thread's message.
+        unsafe { libc::dlerror() };
+    }
+    found
+}
+
+/// Exports a function under `$name`, in front of the one that `$find` finds.
+///
+/// `$body` gets the [`Caller`], the real function and the arguments, which must all be integers or
+/// pointers. Where the real function does not exist, the hook returns `$missing`.
+macro_rules! hook {
+    (
+        $(#[$doc:meta])*
+        fn $name:ident($($parameter:ident: $type:ty),*) -> $result:ty,
+        found by $find:path, else $missing:expr,
+        |$caller:pat_param, $real:ident| $body:expr
+    ) => {
+        $(#[$doc])*
+        const _: () = {
+            static REAL: $crate::hook::Real = $crate::hook::Real::new(concat!(stringify!($name), "\0"));
+            entry_stub!(stringify!($name), REAL, body);
+
+            unsafe extern "C-unwind" fn body(
+                $caller: $crate::hook::Caller,
+                target: $crate::hook::Target,
+                $($parameter: $type),*
+            ) -> $result {
+                type Function = unsafe extern "C-unwind" fn($($type),*) -> $result;
+                // SAFETY: the address is null or that of the function of this name and signature.
+                let real = unsafe { std::mem::transmute::<usize, Option<Function>>(target.resolve($find)) };
+                let Some(real) = real else { return $missing };
+                // SAFETY: bodies pass on the program's arguments, or ones that are as valid.
+                let $real = |$($parameter: $type),*| unsafe { real($($parameter),*) };
+                $body
+            }
+        };
+    };
+}

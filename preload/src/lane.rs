@@ -1,0 +1,132 @@
+//! A thread's end of its rings.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::compiler_fence;
+
+use rexec_record::clock::Clock;
+use rexec_record::live::ring::{Producer, Room};
+use rexec_record::live::{self, Record};
+
+use crate::hook::keeping_errno;
+use crate::link::Link;
+use crate::memory::ForkMark;
+use crate::pthread::Birth;
+
+/// Aligned so that two threads' lanes share no cache line.
+#[repr(align(128))]
+pub struct Lane {
+    main: Producer<'static>,
+    /// While `main` is being written, a stack address of the call that does so; otherwise 0.
+    writer: Cell<u64>,
+    pub clock: Clock,
+    pub mark: ForkMark,
+    signal: Producer<'static>,
+    writing_signal: Cell<bool>,
+    pub link: &'static Link,
+    /// What the creating thread leaves for the new one.
+    pub birth: Cell<Option<Birth>>,
+    /// Kept between calls so that they need not allocate.
+    pub scratch: Cell<Vec<u64>>,
+}
+
+// SAFETY: one thread at a time uses a lane. It changes hands through the pool's lock once its
+// thread is gone, or through `pthread_create`.
+unsafe impl Sync for Lane {}
+
+impl Lane {
+    pub fn new(
+        rings: live::Lane<'static>,
+        clock: Clock,
+        mark: ForkMark,
+        link: &'static Link,
+    ) -> Self {
+        Self {
+            main: Producer::new(rings.main),
+            writer: Cell::new(0),
+            clock,
+            mark,
+            signal: Producer::new(rings.signal),
+            writing_signal: Cell::new(false),
+            link,
+            birth: Cell::new(None),
+            scratch: Cell::default(),
+        }
+    }
+
+    /// `frame` is a stack address of the call that is being recorded.
+    #[inline(always)]
+    pub fn write(&self, time: u64, frame: u64, record: Record) {
+        if self.writer.get() == 0
+            && self.as_writer(frame, || record.encode(time, |words| self.main.try_push(words)))
+        {
+            return;
+        }
+        record.encode(time, |words| self.write_slowly(frame, words));
+    }
+
+    /// For a record that belongs to no call.
+    pub fn write_now(&self, record: Record) {
+        self.write(self.clock.now(), std::ptr::from_ref(&record) as u64, record);
+    }
+
+    /// Keeps this thread's signal handlers away from `main` during `work`.
+    #[inline(always)]
+    fn as_writer<R>(&self, frame: u64, work: impl FnOnce() -> R) -> R {
+        self.writer.set(frame);
+        compiler_fence(SeqCst);
+        let result = work();
+        compiler_fence(SeqCst);
+        self.writer.set(0);
+        result
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn write_slowly(&self, frame: u64, words: &[u64]) {
+        let writer = self.writer.get();
+        // A handler runs below the write that it interrupted. Otherwise one has left that write
+        // by `longjmp`, and `main` is free.
+        if writer != 0 && (frame < writer || on_alternate_stack()) {
+            self.write_in_signal(words);
+        } else {
+            self.as_writer(frame, || self.push(&self.main, words, || self.link.drain()));
+        }
+    }
+
+    fn write_in_signal(&self, words: &[u64]) {
+        if self.writing_signal.replace(true) {
+            return self.signal.count_lost();
+        }
+        compiler_fence(SeqCst);
+        self.push(&self.signal, words, || false);
+        compiler_fence(SeqCst);
+        self.writing_signal.set(false);
+    }
+
+    /// When `ring` is full, `wait` tells whether to try again.
+    fn push(&self, ring: &Producer, words: &[u64], wait: impl Fn() -> bool) {
+        while !ring.try_push(words) {
+            match ring.make_room(words.len()) {
+                Room::Plenty => {}
+                Room::Filling => _ = self.link.hub.ring_bell(),
+                Room::Full if wait() => {}
+                Room::Full => return ring.count_lost(),
+            }
+        }
+    }
+
+    /// Forgets a write that the lane's last thread never finished.
+    pub fn reset(&self) {
+        self.writer.set(0);
+        self.writing_signal.set(false);
+    }
+}
+
+fn on_alternate_stack() -> bool {
+    let mut stack = libc::stack_t { ss_sp: std::ptr::null_mut(), ss_flags: 0, ss_size: 0 };
+    // SAFETY: this only reads the thread's setting into `stack`.
+    keeping_errno(|| unsafe { libc::sigaltstack(std::ptr::null(), &mut stack) });
+    stack.ss_flags & libc::SS_ONSTACK != 0
+}

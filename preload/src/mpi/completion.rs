@@ -1,0 +1,162 @@
+//! Roles that end operations: the wait and test family, cancelling and freeing.
+//!
+//! The library overwrites the handles that it completes, so they are copied first.
+
+use rexec_record::live::{Envelope, Record};
+use rexec_record::stored::schema::Outcome;
+use rexec_record::stored::timeline::UNKNOWN;
+
+use super::abi::STATUS_WORDS;
+use super::call::{Afterwards, Call};
+use super::word::Word;
+
+/// Enough to say what a stuck call waits for, without taxing a loop over a long array.
+const MOST_AWAITED: usize = 32;
+
+#[inline(always)]
+pub fn block_on(call: &Call, count: Word, requests: Word) {
+    for index in 0..count.length().min(MOST_AWAITED) {
+        call.note(Record::Await { request: call.abi.handle_at(requests, index) });
+    }
+}
+
+#[inline(always)]
+fn completed(call: &Call, request: u64, status: Word) {
+    let status = call.abi.status(status);
+    let from = status.from.unwrap_or(Envelope { peer: UNKNOWN, tag: 0 });
+    call.note(Record::Completed {
+        request,
+        from,
+        bytes: status.bytes,
+        cancelled: status.cancelled,
+    });
+}
+
+#[inline(always)]
+pub fn complete_one(
+    call: &Call,
+    request: Word,
+    flag: Word,
+    status: &mut Word,
+) -> impl Afterwards + use<> {
+    let (before, status) = (call.abi.handle_at(request, 0), call.need_status(status));
+    move |call: &Call| {
+        if call.found(flag) || call.abi.handle_at(request, 0) != before {
+            completed(call, before, status);
+        }
+    }
+}
+
+pub fn complete_any(
+    call: &Call,
+    count: Word,
+    requests: Word,
+    index: Word,
+    flag: Word,
+    status: &mut Word,
+) -> impl Afterwards + use<> {
+    let (before, status) = (Before::copy(call, count, requests, None), call.need_status(status));
+    move |call: &Call| {
+        if call.found(flag)
+            && let Some(request) = before.handle(index.read(0))
+        {
+            completed(call, request, status);
+        }
+        before.recycle(call);
+    }
+}
+
+pub fn complete_all(
+    call: &Call,
+    count: Word,
+    requests: Word,
+    flag: Word,
+    statuses: &mut Word,
+) -> impl Afterwards + use<> {
+    let (before, statuses) = (Before::copy(call, count, requests, Some(statuses)), *statuses);
+    move |call: &Call| {
+        let all = call.found(flag);
+        if call.span.outcome.get() != Outcome::Empty {
+            for (index, &request) in before.handles().iter().enumerate() {
+                // After an error, the handles that changed are the ones that completed.
+                if all || call.abi.handle_at(requests, index) != request {
+                    completed(call, request, statuses.add(index * call.abi.status_bytes));
+                }
+            }
+        }
+        before.recycle(call);
+    }
+}
+
+pub fn complete_some(
+    call: &Call,
+    count: Word,
+    requests: Word,
+    done: Word,
+    indices: Word,
+    statuses: &mut Word,
+) -> impl Afterwards + use<> {
+    let (before, statuses) = (Before::copy(call, count, requests, Some(statuses)), *statuses);
+    move |call: &Call| {
+        let all = call.found(done);
+        let done = usize::try_from(done.read::<i32>(0)).unwrap_or(0);
+        for position in 0..done.min(before.count) {
+            let index = indices.read(position);
+            if let Some(request) = before.handle(index)
+                && (all || call.abi.handle_at(requests, index as usize) != request)
+            {
+                completed(call, request, statuses.add(position * call.abi.status_bytes));
+            }
+        }
+        before.recycle(call);
+    }
+}
+
+pub fn cancel(call: &Call, request: Word) {
+    call.note(Record::Cancel { request: call.abi.handle_at(request, 0) });
+}
+
+pub fn free_request(call: &Call, request: Word) {
+    call.note(Record::FreeRequest { request: call.abi.handle_at(request, 0) });
+}
+
+/// A copy of an array of handles, followed by room for statuses where the program ignores them.
+struct Before {
+    words: Vec<u64>,
+    count: usize,
+}
+
+impl Before {
+    /// Without memory for the copy, it is empty and the call goes on undecoded.
+    fn copy(call: &Call, count: Word, requests: Word, statuses: Option<&mut Word>) -> Self {
+        let mut words = call.span.lane().map(|lane| lane.scratch.take()).unwrap_or_default();
+        let ignored = statuses.filter(|statuses| **statuses == call.abi.status_ignore);
+        let count = count.length();
+        let length = if ignored.is_some() { count * (1 + STATUS_WORDS) } else { count };
+        words.clear();
+        if count == 0 || words.try_reserve(length.max(512)).is_err() {
+            return Self { words, count: 0 };
+        }
+        words.extend((0..count).map(|index| call.abi.handle_at(requests, index)));
+        if let Some(statuses) = ignored {
+            words.resize(length, 0);
+            *statuses = Word::to(words.as_mut_ptr().wrapping_add(count));
+        }
+        Self { words, count }
+    }
+
+    fn handles(&self) -> &[u64] {
+        &self.words[..self.count]
+    }
+
+    /// `None` for `MPI_UNDEFINED`.
+    fn handle(&self, index: i32) -> Option<u64> {
+        self.handles().get(usize::try_from(index).ok()?).copied()
+    }
+
+    fn recycle(self, call: &Call) {
+        if let Some(lane) = call.span.lane() {
+            lane.scratch.set(self.words);
+        }
+    }
+}

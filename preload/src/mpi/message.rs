@@ -1,0 +1,133 @@
+//! Roles that start point-to-point operations.
+
+use rexec_record::live::Record;
+
+use super::call::{Afterwards, Call};
+use super::word::Word;
+
+#[inline(always)]
+pub fn send(call: &Call, count: Word, datatype: Word, peer: Word, tag: Word, comm: Word) {
+    let abi = call.abi;
+    if let Some(to) = abi.envelope(peer, tag) {
+        let bytes = abi.bytes(count.length(), abi.handle(datatype));
+        call.note(Record::Send { comm: abi.handle(comm), to, bytes });
+    }
+}
+
+#[inline(always)]
+pub fn post(call: &Call, peer: Word, tag: Word, comm: Word) {
+    if let Some(from) = call.abi.envelope(peer, tag) {
+        call.note(Record::Receive { comm: call.abi.handle(comm), from });
+    }
+}
+
+#[inline(always)]
+pub fn arrival(call: &Call, status: &mut Word) -> impl Afterwards + use<> {
+    let status = call.need_status(status);
+    move |call: &Call| {
+        if call.worked()
+            && let status = call.abi.status(status)
+            && let Some(from) = status.from
+        {
+            call.note(Record::Arrived { from, bytes: status.bytes });
+        }
+    }
+}
+
+#[inline(always)]
+pub fn pending(_: &Call, request: Word) -> impl Afterwards + use<> {
+    move |call: &Call| {
+        if call.worked() {
+            call.note(Record::Request { request: call.abi.handle_at(request, 0) });
+        }
+    }
+}
+
+pub fn seek(call: &Call, peer: Word, tag: Word, comm: Word) {
+    if let Some(from) = call.abi.envelope(peer, tag) {
+        call.note(Record::Probe { comm: call.abi.handle(comm), from, bytes: None });
+    }
+}
+
+pub fn found(call: &Call, flag: Word, comm: Word, status: &mut Word) -> impl Afterwards + use<> {
+    let status = call.need_status(status);
+    move |call: &Call| {
+        if call.found(flag)
+            && let status = call.abi.status(status)
+            && let Some(from) = status.from
+        {
+            call.note(Record::Probe {
+                comm: call.abi.handle(comm),
+                from,
+                bytes: Some(status.bytes),
+            });
+        }
+    }
+}
+
+/// A matched probe takes its message out of the queue, so it is where the receive is posted.
+pub fn matched(
+    call: &Call,
+    flag: Word,
+    comm: Word,
+    message: Word,
+    status: &mut Word,
+) -> impl Afterwards + use<> {
+    let status = call.need_status(status);
+    move |call: &Call| {
+        if call.found(flag)
+            && let Some(from) = call.abi.status(status).from
+        {
+            call.note(Record::Receive { comm: call.abi.handle(comm), from });
+            call.note(Record::Request { request: call.abi.handle_at(message, 0) });
+        }
+    }
+}
+
+pub fn resume(call: &Call, message: Word) {
+    call.note(Record::Resume { request: call.abi.handle_at(message, 0) });
+}
+
+pub fn persistent_send(
+    _: &Call,
+    count: Word,
+    datatype: Word,
+    peer: Word,
+    tag: Word,
+    comm: Word,
+    request: Word,
+) -> impl Afterwards + use<> {
+    move |call: &Call| {
+        let abi = call.abi;
+        if call.worked()
+            && let Some(to) = abi.envelope(peer, tag)
+        {
+            let (request, comm) = (abi.handle_at(request, 0), abi.handle(comm));
+            let bytes = abi.bytes(count.length(), abi.handle(datatype));
+            call.note(Record::PersistentSend { request, comm, to, bytes });
+        }
+    }
+}
+
+pub fn persistent_receive(
+    _: &Call,
+    peer: Word,
+    tag: Word,
+    comm: Word,
+    request: Word,
+) -> impl Afterwards + use<> {
+    move |call: &Call| {
+        if call.worked()
+            && let Some(from) = call.abi.envelope(peer, tag)
+        {
+            let (request, comm) = (call.abi.handle_at(request, 0), call.abi.handle(comm));
+            call.note(Record::PersistentReceive { request, comm, from });
+        }
+    }
+}
+
+pub fn start(call: &Call, count: Word, requests: Word) {
+    for index in 0..count.length() {
+        call.note(Record::Start { request: call.abi.handle_at(requests, index) });
+    }
+}

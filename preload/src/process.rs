@@ -1,0 +1,164 @@
+//! This process's attachment to the collector, and its pool of lanes.
+#![allow(unsafe_code)]
+
+use std::collections::VecDeque;
+use std::ffi::CStr;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::sync::{Mutex, OnceLock};
+
+use once_cell::race::OnceRef;
+use rexec_record::clock::monotonic_ns;
+use rexec_record::functions::Source;
+use rexec_record::live::handshake::{self, ADDRESS_VARIABLE, PATIENCE, Request};
+use rexec_record::live::{Hub, Mapping, Phase};
+use rustix::process::{Pid, getpid};
+
+use crate::hook::keeping_errno;
+use crate::lane::Lane;
+use crate::link::Link;
+use crate::memory::{ForkMark, leak};
+
+/// After a fork this is the parent's, until the child first needs its own.
+static CURRENT: AtomicPtr<Process> = AtomicPtr::new(std::ptr::null_mut());
+/// A copy, as the program may clear its environment before it forks.
+static ADDRESS: OnceRef<&[u8]> = OnceRef::new();
+/// Inherited, so that a child that cannot attach can still count what it loses.
+static HUB: OnceRef<Hub> = OnceRef::new();
+static DISABLED: [AtomicBool; Source::ALL.len()] =
+    [const { AtomicBool::new(false) }; Source::ALL.len()];
+
+#[inline(always)]
+pub fn records(source: Source) -> bool {
+    !DISABLED[source as usize].load(Relaxed)
+}
+
+pub fn count_unrecorded() {
+    if let Some(hub) = HUB.get() {
+        hub.count_unrecorded();
+    }
+}
+
+pub struct Process {
+    pub mark: ForkMark,
+    pid: Pid,
+    attached: OnceLock<Attached>,
+    pool: Mutex<Pool>,
+}
+
+pub struct Attached {
+    pub link: Link,
+    pub launched: bool,
+}
+
+#[derive(Default)]
+struct Pool {
+    unused: &'static [Lane],
+    /// Lanes whose thread is ending or gone, oldest first, with its id if it ever ran.
+    left: VecDeque<(&'static Lane, Option<Pid>)>,
+    /// Asking is too slow to fail at on every call.
+    no_asking_before_ns: u64,
+}
+
+impl Process {
+    /// The process, if it has been set up since the last fork.
+    pub fn existing() -> Option<&'static Self> {
+        // SAFETY: the pointer is null or that of a leaked `Process`.
+        unsafe { CURRENT.load(Acquire).as_ref() }.filter(|process| process.mark.is_set())
+    }
+
+    pub fn current() -> Option<&'static Self> {
+        let stale = CURRENT.load(Acquire);
+        Self::existing().or_else(|| {
+            let (mark, pid) = (ForkMark::new()?, getpid());
+            let fresh =
+                leak(1, [Self { mark, pid, attached: OnceLock::new(), pool: Mutex::default() }])?;
+            // If another thread was first, its `Process` serves as well.
+            let _ = CURRENT.compare_exchange(stale, fresh.as_ptr().cast_mut(), AcqRel, Acquire);
+            Self::existing()
+        })
+    }
+
+    /// `None` also in a `vfork` child, which shares this memory.
+    pub fn attached(&self) -> Option<&Attached> {
+        self.attached.get().filter(|_| self.pid == getpid())
+    }
+
+    pub fn claim(&'static self) -> Option<&'static Lane> {
+        let mut pool = self.pool.lock().ok()?;
+        // The oldest may be stuck in a destructor for good, so look at a few and rotate them.
+        for _ in 0..pool.left.len().min(4) {
+            let (lane, thread) = pool.left.pop_front()?;
+            if thread.is_none_or(|thread| self.is_gone(thread)) {
+                return Some(lane);
+            }
+            pool.left.push_back((lane, thread));
+        }
+        if pool.unused.is_empty() && monotonic_ns() >= pool.no_asking_before_ns {
+            let before = monotonic_ns();
+            match self.ask_for_lanes() {
+                Some(lanes) => pool.unused = lanes,
+                None => {
+                    let timed_out = monotonic_ns() - before >= PATIENCE.as_nanos() as u64 / 2;
+                    pool.no_asking_before_ns =
+                        if timed_out { u64::MAX } else { before + 100_000_000 };
+                }
+            }
+        }
+        pool.unused.split_off_first()
+    }
+
+    /// Offers `lane` to other threads, as soon as `thread` is gone.
+    pub fn give_back(&self, lane: &'static Lane, thread: Option<Pid>) {
+        if let Ok(mut pool) = self.pool.lock()
+            && pool.left.try_reserve(1).is_ok()
+        {
+            pool.left.push_back((lane, thread));
+        }
+    }
+
+    fn is_gone(&self, thread: Pid) -> bool {
+        keeping_errno(|| {
+            // SAFETY: signal 0 is never delivered; the call only looks the thread up.
+            let result = unsafe {
+                libc::syscall(libc::SYS_tgkill, self.pid.as_raw_pid(), thread.as_raw_pid(), 0)
+            };
+            result != 0 && std::io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH)
+        })
+    }
+
+    fn ask_for_lanes(&'static self) -> Option<&'static [Lane]> {
+        let request = match self.attached.get() {
+            _ if HUB.get().is_some_and(|hub| hub.phase() >= Phase::Closed) => return None,
+            Some(attached) if !attached.link.is_responsive() => return None,
+            Some(_) => Request::MoreLanes,
+            None => Request::Attach,
+        };
+        let address = ADDRESS
+            .get_or_try_init(|| leak(1, read_address()).and_then(<[_]>::first).ok_or(()))
+            .ok()?;
+        let (grant, memory) = handshake::ask(address, request).ok()?;
+        let map = |file, bytes| leak(1, Mapping::open(file, bytes))?.first();
+        let hub = HUB
+            .get_or_try_init(|| map(memory.hub, size_of::<Hub>()).map(Mapping::hub).ok_or(()))
+            .ok()?;
+        let attached = self
+            .attached
+            .get_or_init(|| Attached { link: Link::new(hub, address), launched: grant.launched });
+        for source in Source::ALL {
+            DISABLED[source as usize].store(!grant.sources.contains(source), Relaxed);
+        }
+        let lanes = grant.chunk.lanes(map(memory.chunk, grant.chunk.bytes())?);
+        leak(
+            grant.chunk.lanes as usize,
+            lanes.map(|rings| Lane::new(rings, grant.clock, self.mark, &attached.link)),
+        )
+    }
+}
+
+fn read_address() -> Option<&'static [u8]> {
+    // SAFETY: `getenv` returns null or a C string, which is copied before anything can change it.
+    let value =
+        unsafe { CStr::from_ptr(libc::getenv(ADDRESS_VARIABLE.as_ptr()).as_ref()?) }.to_bytes();
+    leak(value.len(), value.iter().copied())
+}

@@ -1,0 +1,210 @@
+//! Threads, and what they wait for.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, c_int, c_void};
+use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use libc::{EBUSY, ENOSYS, clockid_t, pthread_mutex_t, pthread_rwlock_t, pthread_t, timespec};
+use rexec_record::functions::{FunctionId, Source};
+use rexec_record::live::Record;
+use rexec_record::stored::schema::Origin;
+
+use crate::arch::{COND_VERSION, MUTEX_KIND_INDEX, local};
+use crate::hook::{Caller, next};
+use crate::lane::Lane;
+use crate::span::Span;
+use crate::thread;
+
+type Opaque = *mut c_void;
+type Deadline = *const timespec;
+type Routine = unsafe extern "C-unwind" fn(Opaque) -> Opaque;
+
+#[derive(Clone, Copy)]
+pub struct Birth {
+    routine: Routine,
+    argument: Opaque,
+    origin: Origin,
+    created: u64,
+}
+
+hook! {
+    fn pthread_create(handle: *mut pthread_t, attributes: Opaque, routine: Routine, argument: Opaque) -> c_int,
+    found by next, else ENOSYS,
+    |caller, real| {
+        let span = Span::enter(Source::Pthread, FunctionId::pthread_create, caller);
+        let created = span.as_ref().map(Span::time);
+        Span::around(span, || {
+            let Some((created, lane)) = created.and_then(|created| Some((created, thread::claim()?))) else {
+                return real(handle, attributes, routine, argument);
+            };
+            let in_library = local().is_helper.get() || caller.frame() < local().mpi_frame.get();
+            let origin = if in_library { Origin::Library } else { Origin::Program };
+            lane.birth.set(Some(Birth { routine, argument, origin, created }));
+            let error = real(handle, attributes, timed_routine, std::ptr::from_ref(lane).cast_mut().cast());
+            if error != 0 {
+                thread::unclaim(lane);
+            }
+            error
+        })
+    }
+}
+
+unsafe extern "C-unwind" fn timed_routine(lane: Opaque) -> Opaque {
+    // SAFETY: `pthread_create` passed a lane, and lanes are never freed.
+    let lane: &'static Lane = unsafe { &*lane.cast() };
+    let Some(birth) = lane.birth.take() else { return std::ptr::null_mut() };
+    thread::adopt(lane, birth.origin, birth.created);
+    let span =
+        Span::enter_always(FunctionId::thread, Caller::of_routine(birth.routine as usize, &birth));
+    // SAFETY: this is the call that the program asked for.
+    Span::around(span, || unsafe { (birth.routine)(birth.argument) })
+}
+
+/// Out of line, to keep an uncontended lock's hook free of a large frame.
+#[inline(never)]
+fn wait_for(
+    function: FunctionId,
+    caller: Caller,
+    address: u64,
+    wait: impl FnOnce() -> c_int,
+) -> c_int {
+    let span = Span::enter(Source::Pthread, function, caller);
+    if let Some(span) = &span {
+        span.note(Record::Object { address });
+    }
+    Span::around(span, wait)
+}
+
+/// Hooks for calls that are always recorded. The first parameter is what they wait for.
+macro_rules! waits {
+    ($($name:ident($object:ident: $kind:ty $(, $parameter:ident: $type:ty)*) by $find:path;)*) => {$(
+        hook! {
+            fn $name($object: $kind $(, $parameter: $type)*) -> c_int,
+            found by $find, else ENOSYS,
+            |caller, real| wait_for(FunctionId::$name, caller, $object as _, move || real($object $(, $parameter)*))
+        }
+    )*};
+}
+
+waits! {
+    pthread_join(thread: pthread_t, result: Opaque) by next;
+    pthread_timedjoin_np(thread: pthread_t, result: Opaque, deadline: Deadline) by next;
+    pthread_clockjoin_np(thread: pthread_t, result: Opaque, clock: clockid_t, deadline: Deadline) by next;
+    pthread_barrier_wait(barrier: Opaque) by next;
+    pthread_cond_wait(condition: Opaque, mutex: Opaque) by current_cond;
+    pthread_cond_timedwait(condition: Opaque, mutex: Opaque, deadline: Deadline) by current_cond;
+    pthread_cond_clockwait(condition: Opaque, mutex: Opaque, clock: clockid_t, deadline: Deadline) by next;
+    sem_wait(semaphore: Opaque) by next;
+    sem_timedwait(semaphore: Opaque, deadline: Deadline) by next;
+    sem_clockwait(semaphore: Opaque, clock: clockid_t, deadline: Deadline) by next;
+}
+
+/// Before glibc 2.36, `dlsym` finds the obsolete version of these.
+fn current_cond(name: &CStr) -> *mut c_void {
+    // SAFETY: both are C strings.
+    unsafe { libc::dlvsym(libc::RTLD_NEXT, name.as_ptr(), COND_VERSION.as_ptr()) }
+}
+
+/// Hooks that record nothing. A library linked without symbol versions would get the obsolete
+/// functions, which must not meet the current waits on one condition.
+macro_rules! same_version {
+    ($($name:ident($($parameter:ident),*);)*) => {$(
+        hook! {
+            fn $name($($parameter: Opaque),*) -> c_int,
+            found by current_cond, else ENOSYS,
+            |_, real| real($($parameter),*)
+        }
+    )*};
+}
+
+same_version! {
+    pthread_cond_init(condition, attributes);
+    pthread_cond_destroy(condition);
+    pthread_cond_signal(condition);
+    pthread_cond_broadcast(condition);
+}
+
+/// How taking a lock without waiting went.
+enum Attempt {
+    Done(c_int),
+    /// It is held, so there will be a wait to record.
+    Contended,
+    /// The real function must be called, and is not expected to wait.
+    NotMade,
+}
+
+impl From<c_int> for Attempt {
+    #[inline(always)]
+    fn from(result: c_int) -> Self {
+        if result == EBUSY { Self::Contended } else { Self::Done(result) }
+    }
+}
+
+#[inline(always)]
+fn try_mutex(mutex: *mut pthread_mutex_t) -> Attempt {
+    const ROBUST: i32 = 16;
+    const OWNER: i32 = 0x3fff_ffff;
+    // SAFETY: the program passed a mutex, whose first `int` is its lock word.
+    let word = |index| unsafe { AtomicI32::from_ptr(mutex.cast::<i32>().add(index)) }.load(Relaxed);
+    if word(MUTEX_KIND_INDEX) & ROBUST != 0 {
+        // glibc's trylock leaves an unrecoverable robust mutex locked, and the next locker hangs.
+        let owner = word(0) & OWNER;
+        let is_foreign = owner != 0 && owner != rustix::thread::gettid().as_raw_pid();
+        return if is_foreign { Attempt::Contended } else { Attempt::NotMade };
+    }
+    // SAFETY: the program passed a mutex.
+    unsafe { libc::pthread_mutex_trylock(mutex) }.into()
+}
+
+fn try_read(lock: *mut pthread_rwlock_t) -> Attempt {
+    // SAFETY: the program passed a read-write lock.
+    unsafe { libc::pthread_rwlock_tryrdlock(lock) }.into()
+}
+
+fn try_write(lock: *mut pthread_rwlock_t) -> Attempt {
+    // SAFETY: the program passed a read-write lock.
+    unsafe { libc::pthread_rwlock_trywrlock(lock) }.into()
+}
+
+// glibc may refuse a bad clock or deadline even when the lock is free.
+fn is_clock(clock: clockid_t) -> bool {
+    matches!(clock, libc::CLOCK_REALTIME | libc::CLOCK_MONOTONIC)
+}
+
+fn is_deadline(deadline: Deadline) -> bool {
+    // SAFETY: the program passed a time, or null.
+    unsafe { deadline.as_ref() }.is_none_or(|time| (0..1_000_000_000).contains(&time.tv_nsec))
+}
+
+/// Hooks for locks, which are recorded only when they have to wait.
+macro_rules! locks {
+    ($($name:ident($lock:ident: $kind:ty $(, $parameter:ident: $type:ty)*) by $attempt:path, if $valid:expr;)*) => {$(
+        hook! {
+            fn $name($lock: *mut $kind $(, $parameter: $type)*) -> c_int,
+            found by next, else ENOSYS,
+            |caller, real| match if $valid { $attempt($lock) } else { Attempt::NotMade } {
+                Attempt::Done(result) => result,
+                Attempt::NotMade => real($lock $(, $parameter)*),
+                Attempt::Contended => wait_for(FunctionId::$name, caller, $lock as u64, move || real($lock $(, $parameter)*)),
+            }
+        }
+    )*};
+}
+
+locks! {
+    pthread_mutex_lock(mutex: pthread_mutex_t) by try_mutex, if true;
+    pthread_mutex_timedlock(mutex: pthread_mutex_t, deadline: Deadline) by try_mutex, if true;
+    pthread_mutex_clocklock(mutex: pthread_mutex_t, clock: clockid_t, deadline: Deadline)
+        by try_mutex, if is_clock(clock);
+    pthread_rwlock_rdlock(lock: pthread_rwlock_t) by try_read, if true;
+    pthread_rwlock_wrlock(lock: pthread_rwlock_t) by try_write, if true;
+    pthread_rwlock_timedrdlock(lock: pthread_rwlock_t, deadline: Deadline)
+        by try_read, if is_deadline(deadline);
+    pthread_rwlock_timedwrlock(lock: pthread_rwlock_t, deadline: Deadline)
+        by try_write, if is_deadline(deadline);
+    pthread_rwlock_clockrdlock(lock: pthread_rwlock_t, clock: clockid_t, deadline: Deadline)
+        by try_read, if is_clock(clock) && is_deadline(deadline);
+    pthread_rwlock_clockwrlock(lock: pthread_rwlock_t, clock: clockid_t, deadline: Deadline)
+        by try_write, if is_clock(clock) && is_deadline(deadline);
+}

@@ -1,0 +1,105 @@
+//! Giving each thread a lane, and taking it back.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::compiler_fence;
+
+use once_cell::race::OnceNonZeroUsize;
+use rexec_record::live::Record;
+use rexec_record::stored::schema::Origin;
+use rustix::process::getpid;
+use rustix::thread::gettid;
+
+use crate::arch::local;
+use crate::hook::keeping_errno;
+use crate::lane::Lane;
+use crate::process::Process;
+
+/// Starts as zeroes. It must stay tiny: glibc takes it out of every thread's stack.
+pub struct Local {
+    lane: Cell<Option<&'static Lane>>,
+    /// The frame of the MPI call that the thread is in, or 0.
+    pub mpi_frame: Cell<u64>,
+    /// The thread belongs to the MPI library.
+    pub is_helper: Cell<bool>,
+    /// The pool is in use, so a signal handler must not try to lock it.
+    in_pool: Cell<bool>,
+}
+
+/// The thread's lane, if it has one in this process.
+#[inline(always)]
+pub fn existing_lane() -> Option<&'static Lane> {
+    local().lane.get().filter(|lane| lane.mark.is_set())
+}
+
+#[inline(always)]
+pub fn lane() -> Option<&'static Lane> {
+    existing_lane().or_else(first_lane)
+}
+
+/// For a thread that the `pthread_create` hook did not start: the main one, or one made otherwise.
+#[cold]
+#[inline(never)]
+fn first_lane() -> Option<&'static Lane> {
+    let lane = claim()?;
+    let origin = if gettid() == getpid() { Origin::Main } else { Origin::Program };
+    adopt(lane, origin, lane.clock.now());
+    Some(lane)
+}
+
+fn with_pool<R>(work: impl FnOnce(&'static Process) -> Option<R>) -> Option<R> {
+    if local().in_pool.replace(true) {
+        return None;
+    }
+    compiler_fence(SeqCst);
+    let result = Process::current().and_then(|process| keeping_errno(|| work(process)));
+    compiler_fence(SeqCst);
+    local().in_pool.set(false);
+    result
+}
+
+pub fn claim() -> Option<&'static Lane> {
+    with_pool(Process::claim)
+}
+
+/// Returns a lane that was claimed and never adopted.
+pub fn unclaim(lane: &'static Lane) {
+    with_pool(|process| Some(process.give_back(lane, None)));
+}
+
+pub fn adopt(lane: &'static Lane, origin: Origin, created: u64) {
+    lane.reset();
+    lane.write_now(Record::ThreadStart { tid: gettid().as_raw_pid() as u32, origin, created });
+    // A signal handler that ran first has given the thread a lane of its own.
+    end_lane();
+    local().lane.set(Some(lane));
+    local().is_helper.set(origin == Origin::Library);
+    if let Some(key) = exit_key() {
+        // SAFETY: the key exists. Any value but null makes its destructor run.
+        unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) };
+    }
+}
+
+fn exit_key() -> Option<libc::pthread_key_t> {
+    extern "C" fn at_thread_exit(_: *mut c_void) {
+        end_lane();
+    }
+    static KEY_PLUS_ONE: OnceNonZeroUsize = OnceNonZeroUsize::new();
+    let create = || {
+        let mut key = 0;
+        // SAFETY: `key` is writable, and the destructor lives as long as the process.
+        let failed = unsafe { libc::pthread_key_create(&mut key, Some(at_thread_exit)) } != 0;
+        if failed { Err(()) } else { (key as usize + 1).try_into().map_err(drop) }
+    };
+    KEY_PLUS_ONE.get_or_try_init(create).ok().map(|key| (key.get() - 1) as _)
+}
+
+/// The thread keeps the lane for its remaining destructors: nobody gets it until the thread is gone.
+fn end_lane() {
+    if let Some(lane) = existing_lane() {
+        lane.write_now(Record::ThreadEnd {});
+        with_pool(|process| Some(process.give_back(lane, Some(gettid()))));
+    }
+}

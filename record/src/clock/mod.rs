@@ -1,0 +1,56 @@
+//! The clock that stamps events. Its ticks become nanoseconds only in analysis.
+
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+mod arch;
+
+use rustix::time::{ClockId, clock_gettime};
+
+use crate::stored::schema::Anchor;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Clock {
+    /// The CPU's own counter, which costs less than half as much to read.
+    Counter,
+    /// `CLOCK_MONOTONIC`, in nanoseconds.
+    Monotonic,
+}
+
+impl Clock {
+    /// The kernel keeps time by the counter only after finding it steady and equal on all cores.
+    pub fn best() -> Self {
+        let source = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
+        match std::fs::read_to_string(source) {
+            Ok(name) if name.trim() == arch::CLOCK_SOURCE => Self::Counter,
+            _ => Self::Monotonic,
+        }
+    }
+
+    #[inline(always)]
+    pub fn now(self) -> u64 {
+        match self {
+            Self::Counter => arch::read_counter(),
+            Self::Monotonic => monotonic_ns(),
+        }
+    }
+
+    /// Ties this clock to the system's, by the tightest of a few tries: one may be interrupted.
+    pub fn anchor(self) -> Anchor {
+        let try_once = |_| {
+            let before = self.now();
+            let (monotonic_ns, wall_ns) = (monotonic_ns(), read_ns(ClockId::Realtime));
+            let width = self.now().saturating_sub(before);
+            (width, Anchor { tick: before + width / 2, monotonic_ns, wall_ns })
+        };
+        (0..5).map(try_once).min_by_key(|(width, _)| *width).unwrap_or_default().1
+    }
+}
+
+#[inline(never)]
+pub fn monotonic_ns() -> u64 {
+    read_ns(ClockId::Monotonic)
+}
+
+fn read_ns(clock: ClockId) -> u64 {
+    let time = clock_gettime(clock);
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}

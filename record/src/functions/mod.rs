@@ -1,0 +1,87 @@
+//! The functions that rexec records. Their ids are private to a build: recordings hold names.
+
+mod mpi;
+
+use crate::stored::schema::Category;
+
+/// Something that users switch on and off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Mpi,
+    Pthread,
+}
+
+impl Source {
+    pub const ALL: [Self; 2] = [Self::Mpi, Self::Pthread];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Mpi => "mpi",
+            Self::Pthread => "pthread",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Sources(pub(crate) u32);
+
+impl Sources {
+    #[inline(always)]
+    pub fn contains(self, source: Source) -> bool {
+        self.0 & 1 << source as u32 != 0
+    }
+}
+
+impl FromIterator<Source> for Sources {
+    fn from_iter<I: IntoIterator<Item = Source>>(sources: I) -> Self {
+        Self(sources.into_iter().fold(0, |bits, source| bits | 1 << source as u32))
+    }
+}
+
+/// An index into [`FUNCTIONS`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FunctionId(pub u16);
+
+impl FunctionId {
+    /// Programs call these in loops until one finds something.
+    pub fn polls(self) -> bool {
+        let tests = [Self::MPI_Test, Self::MPI_Testany, Self::MPI_Testall, Self::MPI_Testsome];
+        tests.contains(&self) || [Self::MPI_Iprobe, Self::MPI_Improbe].contains(&self)
+    }
+}
+
+macro_rules! functions {
+    ($($category:ident: $($name:ident)*;)*) => {
+        pub const FUNCTIONS: &[(&str, Category)] = &[$($((stringify!($name), Category::$category),)*)*];
+
+        #[allow(non_camel_case_types)]
+        enum Position {
+            $($($name,)*)*
+        }
+
+        #[allow(non_upper_case_globals)]
+        impl FunctionId {
+            $($(pub const $name: Self = Self(Position::$name as u16);)*)*
+        }
+    };
+}
+
+macro_rules! functions_with_mpi {
+    ($($name:ident $parameters:tt $roles:tt;)*) => {
+        functions! {
+            Main: main;
+            Routine: thread;
+            Pthread:
+                pthread_create pthread_join pthread_timedjoin_np pthread_clockjoin_np
+                pthread_barrier_wait
+                pthread_cond_wait pthread_cond_timedwait pthread_cond_clockwait
+                sem_wait sem_timedwait sem_clockwait
+                pthread_mutex_lock pthread_mutex_timedlock pthread_mutex_clocklock
+                pthread_rwlock_rdlock pthread_rwlock_timedrdlock pthread_rwlock_clockrdlock
+                pthread_rwlock_wrlock pthread_rwlock_timedwrlock pthread_rwlock_clockwrlock;
+            Mpi: $($name)*;
+        }
+    };
+}
+
+crate::mpi_table!(functions_with_mpi);

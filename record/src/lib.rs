@@ -1,0 +1,10 @@
+//! What rexec's parts agree on.
+//!
+//! - [`live`] is the shared memory between a program and its collector. Both ends always come
+//!   from one build, so it may change freely.
+//! - [`stored`] is the recording on disk. Every later release must read it.
+
+pub mod clock;
+pub mod functions;
+pub mod live;
+pub mod stored;

@@ -1,0 +1,153 @@
+//! How a process gets shared memory from its collector.
+//!
+//! The collector listens on an abstract Unix socket, named in the environment. A connection
+//! carries one [`Request`] and one [`Grant`], with the descriptors of the hub and of a chunk
+//! attached. Each end checks that the other runs as the same user.
+//!
+//! The client's side makes raw system calls and allocates nothing: it leaves `errno` alone, is no
+//! cancellation point, and works in a signal handler.
+
+use std::io::{IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
+
+use rustix::io::{self, Errno, retry_on_intr};
+use rustix::net::sockopt::{Timeout, set_socket_timeout, socket_peercred};
+use rustix::net::{
+    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
+};
+
+use super::Chunk;
+use crate::clock::Clock;
+use crate::functions::{FUNCTIONS, Sources};
+
+/// The variable that holds the socket's name.
+pub const ADDRESS_VARIABLE: &std::ffi::CStr = c"REXEC_COLLECTOR";
+
+/// How long either end waits for the other to make progress.
+pub const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Keeps apart a `rexec` and a `librexec.so` from different builds. Raise the first number with
+/// any change to [`super`].
+const PROTOCOL: u32 = 1 << 16 | FUNCTIONS.len() as u32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Request {
+    /// From a process that has just been forked or exec'd.
+    Attach,
+    MoreLanes,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Grant {
+    pub chunk: Chunk,
+    pub clock: Clock,
+    pub sources: Sources,
+    /// The process is the one that rexec launched: its exit ends the recording.
+    pub launched: bool,
+}
+
+pub struct Memory<Fd> {
+    pub hub: Fd,
+    pub chunk: Fd,
+}
+
+fn socket(flags: SocketFlags) -> io::Result<OwnedFd> {
+    net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC | flags, None)
+}
+
+/// Returns the other end's pid, having checked its user.
+fn meet(connection: &OwnedFd) -> io::Result<u32> {
+    let peer = socket_peercred(connection)?;
+    if peer.uid != rustix::process::geteuid() {
+        return Err(Errno::ACCESS);
+    }
+    set_socket_timeout(connection, Timeout::Recv, Some(PATIENCE))?;
+    Ok(peer.pid.as_raw_pid() as u32)
+}
+
+/// False only when it is certain that nothing listens at `address`.
+pub fn may_be_listening(address: &[u8]) -> bool {
+    let probe = || {
+        net::connect(socket(SocketFlags::NONBLOCK)?, &SocketAddrUnix::new_abstract_name(address)?)
+    };
+    probe() != Err(Errno::CONNREFUSED)
+}
+
+pub fn ask(address: &[u8], request: Request) -> io::Result<(Grant, Memory<OwnedFd>)> {
+    let (connection, address) =
+        (socket(SocketFlags::empty())?, SocketAddrUnix::new_abstract_name(address)?);
+    set_socket_timeout(&connection, Timeout::Send, Some(PATIENCE))?;
+    retry_on_intr(|| net::connect(&connection, &address))?;
+    meet(&connection)?;
+    let words = [PROTOCOL, request as u32].map(u32::to_ne_bytes);
+    retry_on_intr(|| net::send(&connection, words.as_flattened(), SendFlags::NOSIGNAL))?;
+
+    let mut words = [[0; 4]; 6];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+    let mut attached = RecvAncillaryBuffer::new(&mut space);
+    retry_on_intr(|| {
+        let reply = &mut [IoSliceMut::new(words.as_flattened_mut())];
+        net::recvmsg(&connection, reply, &mut attached, RecvFlags::CMSG_CLOEXEC)
+    })?;
+    let Some(RecvAncillaryMessage::ScmRights(mut files)) = attached.drain().next() else {
+        return Err(Errno::PROTO);
+    };
+    let (hub, chunk) = files.next().zip(files.next()).ok_or(Errno::MFILE)?;
+    let [lanes, main_words, signal_words, counter, sources, launched] =
+        words.map(u32::from_ne_bytes);
+    let grant = Grant {
+        chunk: Chunk { lanes, main_words, signal_words },
+        clock: if counter != 0 { Clock::Counter } else { Clock::Monotonic },
+        sources: Sources(sources),
+        launched: launched != 0,
+    };
+    Ok((grant, Memory { hub, chunk }))
+}
+
+pub fn listen(address: &[u8]) -> io::Result<OwnedFd> {
+    let listener = socket(SocketFlags::empty())?;
+    net::bind(&listener, &SocketAddrUnix::new_abstract_name(address)?)?;
+    net::listen(&listener, 4096)?;
+    Ok(listener)
+}
+
+/// A process that is waiting for its answer.
+pub struct Client {
+    connection: OwnedFd,
+    pub pid: u32,
+    pub request: Request,
+}
+
+impl Client {
+    pub fn accept(listener: impl AsFd) -> io::Result<Self> {
+        let connection = net::accept_with(listener, SocketFlags::CLOEXEC)?;
+        let pid = meet(&connection)?;
+        let mut words = [[0; 4]; 2];
+        retry_on_intr(|| net::recv(&connection, words.as_flattened_mut(), RecvFlags::empty()))?;
+        let request = match words.map(u32::from_ne_bytes) {
+            [PROTOCOL, 0] => Request::Attach,
+            [PROTOCOL, 1] => Request::MoreLanes,
+            // Another build, or `may_be_listening`, which hangs up without a word.
+            _ => return Err(Errno::PROTO),
+        };
+        Ok(Self { connection, pid, request })
+    }
+
+    pub fn grant(self, grant: Grant, memory: Memory<BorrowedFd>) -> io::Result<()> {
+        let Chunk { lanes, main_words, signal_words } = grant.chunk;
+        let counter = (grant.clock == Clock::Counter).into();
+        let words =
+            [lanes, main_words, signal_words, counter, grant.sources.0, grant.launched.into()]
+                .map(u32::to_ne_bytes);
+        let files = [memory.hub, memory.chunk];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+        let mut attached = SendAncillaryBuffer::new(&mut space);
+        attached.push(SendAncillaryMessage::ScmRights(&files));
+        let reply = [IoSlice::new(words.as_flattened())];
+        retry_on_intr(|| net::sendmsg(&self.connection, &reply, &mut attached, SendFlags::NOSIGNAL))
+            .map(drop)
+    }
+}

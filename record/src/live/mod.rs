@@ -1,0 +1,26 @@
+//! The shared memory between a program and its collector.
+//!
+//! ```text
+//! collector ── one Hub ──────────────────────────── every process of the rank
+//!           └─ per process: chunks of lanes
+//!                           lane = main ring + signal ring, used by one thread at a time
+//! ```
+//!
+//! A process gets both by [`handshake`], and keeps no descriptor. A thread that ends leaves its
+//! lane to a later one, which simply writes on: [`Record::ThreadStart`] tells them apart.
+
+#[cfg(not(loom))]
+pub mod handshake;
+#[cfg(not(loom))]
+mod hub;
+#[cfg(not(loom))]
+mod mapping;
+mod record;
+pub mod ring;
+
+pub use record::{Envelope, Record, TIME_MASK};
+#[cfg(not(loom))]
+pub use {
+    hub::{Hub, Phase},
+    mapping::{Chunk, Lane, Mapping},
+};

@@ -1,0 +1,157 @@
+//! A lock-free queue of 64-bit words, with one producer and one consumer.
+//!
+//! | Word | Name   | Written by | Meaning                                        |
+//! |------|--------|------------|------------------------------------------------|
+//! | 0    | `head` | producer   | Words ever written. Always ends a whole record |
+//! | 1    | `lost` | producer   | Records ever dropped for lack of room          |
+//! | 8    | `tail` | consumer   | Words ever read. On a cache line of its own    |
+//! | 16.. | data   | producer   | A power of two of words; records wrap around   |
+//!
+//! Each side releases its own cursor and acquires the other's. That is all the ordering there
+//! is, and `tests/loom.rs` checks it. Each side also keeps its cursor privately and never reads
+//! it back, so a program that scribbles here can spoil records but cannot derail either end.
+
+use std::cell::Cell;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+#[cfg(loom)]
+use loom::sync::atomic::AtomicU64;
+#[cfg(not(loom))]
+use std::sync::atomic::AtomicU64;
+
+pub const HEADER_WORDS: usize = 16;
+const HEAD: usize = 0;
+const LOST: usize = 1;
+const TAIL: usize = 8;
+
+#[derive(Clone, Copy)]
+pub struct Ring<'a> {
+    header: &'a [AtomicU64; HEADER_WORDS],
+    data: &'a [AtomicU64],
+}
+
+impl<'a> Ring<'a> {
+    /// Views `memory`, zeroed at first, as the header followed by a power of two of words.
+    pub fn new(memory: &'a [AtomicU64]) -> Option<Self> {
+        let (header, data) = memory.split_first_chunk()?;
+        data.len().is_power_of_two().then_some(Self { header, data })
+    }
+
+    #[inline(always)]
+    fn word(&self, position: u64) -> &'a AtomicU64 {
+        &self.data[position as usize & (self.data.len() - 1)]
+    }
+
+    fn capacity(&self) -> u64 {
+        self.data.len() as u64
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Room {
+    Plenty,
+    /// More than half is used: time to wake the consumer.
+    Filling,
+    Full,
+}
+
+pub struct Producer<'a> {
+    ring: Ring<'a>,
+    head: Cell<u64>,
+    /// How far `head` may go before the producer has to look at `tail` again.
+    limit: Cell<u64>,
+}
+
+impl<'a> Producer<'a> {
+    pub fn new(ring: Ring<'a>) -> Self {
+        Self { ring, head: Cell::new(0), limit: Cell::new(ring.capacity() / 2) }
+    }
+
+    /// Publishes one record, or returns false when [`Self::make_room`] is due.
+    #[inline(always)]
+    pub fn try_push(&self, record: &[u64]) -> bool {
+        let (ring, head) = (self.ring, self.head.get());
+        let end = head + record.len() as u64;
+        if end > self.limit.get() {
+            return false;
+        }
+        for (position, &word) in (head..).zip(record) {
+            ring.word(position).store(word, Relaxed);
+        }
+        self.head.set(end);
+        ring.header[HEAD].store(end, Release);
+        true
+    }
+
+    /// Takes back what the consumer has read. Unless the ring is full, `words` then fit.
+    pub fn make_room(&self, words: usize) -> Room {
+        let (head, capacity) = (self.head.get(), self.ring.capacity());
+        let tail = self.ring.header[TAIL].load(Acquire).min(head);
+        let (room, usable) = match head - tail + words as u64 {
+            needed if needed <= capacity / 2 => (Room::Plenty, capacity / 2),
+            needed if needed <= capacity => (Room::Filling, capacity),
+            _ => (Room::Full, 0),
+        };
+        self.limit.set(tail + usable);
+        room
+    }
+
+    /// Safe to call from a signal handler that interrupted any other method.
+    pub fn count_lost(&self) {
+        self.ring.header[LOST].fetch_add(1, Relaxed);
+    }
+}
+
+/// What a consumer remembers between visits to its ring.
+#[derive(Clone, Copy, Default)]
+pub struct Bookmark {
+    tail: u64,
+    lost: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Consumer<'a> {
+    ring: Ring<'a>,
+    tail: u64,
+    head: u64,
+    lost: u64,
+}
+
+impl<'a> Consumer<'a> {
+    /// Sees what has been published so far.
+    pub fn new(ring: Ring<'a>, Bookmark { tail, lost }: Bookmark) -> Self {
+        let head = ring.header[HEAD].load(Acquire);
+        // An impossible head was scribbled on; the producer's next record puts it right.
+        let possible = head.wrapping_sub(tail) <= ring.capacity();
+        Self { ring, tail, head: if possible { head } else { tail }, lost }
+    }
+
+    #[inline(always)]
+    pub fn available(&self) -> usize {
+        (self.head - self.tail) as usize
+    }
+
+    /// The unread word at `offset`, which means something only below [`Self::available`].
+    #[inline(always)]
+    pub fn peek(&self, offset: usize) -> u64 {
+        self.ring.word(self.tail + offset as u64).load(Relaxed)
+    }
+
+    /// Passes `words`, at most [`Self::available`].
+    #[inline(always)]
+    pub fn advance(&mut self, words: usize) {
+        self.tail += words as u64;
+    }
+
+    /// Hands the words that were passed back to the producer.
+    pub fn release(&self) -> Bookmark {
+        self.ring.header[TAIL].store(self.tail, Release);
+        Bookmark { tail: self.tail, lost: self.lost }
+    }
+
+    /// Records dropped since the last call.
+    pub fn take_lost(&mut self) -> u64 {
+        let total = self.ring.header[LOST].load(Relaxed);
+        total.saturating_sub(std::mem::replace(&mut self.lost, total))
+    }
+}

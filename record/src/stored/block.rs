@@ -1,0 +1,191 @@
+//! The checksummed, compressed block that every file of a recording is made of.
+//!
+//! | Offset | Bytes | Field (little-endian) |
+//! |---|---|---|
+//! | 0  | 4 | Magic, `RXEC` |
+//! | 4  | 2 | Format version |
+//! | 6  | 2 | [`Kind`] |
+//! | 8  | 8 | Serial number |
+//! | 16 | 8 | Earliest tick of its events |
+//! | 24 | 8 | Latest tick. With the length, these index a timeline by time without decompressing |
+//! | 32 | 4 | Length of the payload |
+//! | 36 | 4 | CRC-32 of the 36 bytes above and of the payload |
+//! | 40 |   | Payload: one or more zstd frames |
+
+use std::io::{self, ErrorKind, Read};
+
+use prost::Message;
+use prost::bytes::{Buf, BufMut};
+use zstd::bulk::Compressor;
+
+pub const VERSION: u16 = 1;
+const MAGIC: [u8; 4] = *b"RXEC";
+const HEADER_BYTES: usize = 40;
+const CHECKED_BYTES: usize = 36;
+/// No block holds more once decompressed; a reader refuses one that claims to.
+const MAX_CONTENT_BYTES: u64 = 1 << 30;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Checkpoint = 1,
+    Retired = 2,
+    Opening = 3,
+    Events = 4,
+    Symbols = 5,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header {
+    pub kind: Kind,
+    pub serial: u64,
+    pub first_tick: u64,
+    pub last_tick: u64,
+}
+
+impl Header {
+    pub fn untimed(kind: Kind, serial: u64) -> Self {
+        Self { kind, serial, first_tick: 0, last_tick: 0 }
+    }
+}
+
+pub struct Packer(Compressor<'static>);
+
+impl Packer {
+    pub fn new() -> io::Result<Self> {
+        let mut compressor = Compressor::new(1)?;
+        // Time steps are noise over a small alphabet: seeking short matches in them only costs time.
+        compressor.set_parameter(zstd::zstd_safe::CParameter::MinMatch(7))?;
+        Ok(Self(compressor))
+    }
+
+    /// Each part is compressed on its own, and a reader sees them joined.
+    pub fn pack(&mut self, header: Header, parts: &[&[u8]]) -> io::Result<Vec<u8>> {
+        let frames =
+            parts.iter().map(|part| self.0.compress(part)).collect::<io::Result<Vec<_>>>()?;
+        let length: usize = frames.iter().map(Vec::len).sum();
+        let mut block = Vec::with_capacity(HEADER_BYTES + length);
+        block.put_slice(&MAGIC);
+        block.put_u16_le(VERSION);
+        block.put_u16_le(header.kind as u16);
+        block.put_u64_le(header.serial);
+        block.put_u64_le(header.first_tick);
+        block.put_u64_le(header.last_tick);
+        block.put_u32_le(length as u32);
+        block.put_u32_le(0);
+        frames.iter().for_each(|frame| block.put_slice(frame));
+        let checksum = checksum(&block[..CHECKED_BYTES], &block[HEADER_BYTES..]);
+        block[CHECKED_BYTES..HEADER_BYTES].copy_from_slice(&checksum.to_le_bytes());
+        Ok(block)
+    }
+
+    pub fn pack_message(&mut self, header: Header, message: &impl Message) -> io::Result<Vec<u8>> {
+        self.pack(header, &[&message.encode_to_vec()])
+    }
+}
+
+fn checksum(header: &[u8], payload: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(header);
+    hasher.update(payload);
+    hasher.finalize()
+}
+
+pub(super) fn damaged(what: &str) -> io::Error {
+    io::Error::new(ErrorKind::InvalidData, what)
+}
+
+pub struct Block {
+    pub header: Header,
+    payload: Vec<u8>,
+}
+
+impl Block {
+    /// Returns `None` at the end of the input. A newer format's error is `Unsupported`.
+    pub fn read(input: &mut impl Read) -> io::Result<Option<Self>> {
+        let mut bytes = Vec::with_capacity(HEADER_BYTES);
+        match input.take(HEADER_BYTES as u64).read_to_end(&mut bytes)? {
+            0 => return Ok(None),
+            HEADER_BYTES => {}
+            _ => return Err(damaged("it is cut off")),
+        }
+        let mut fields =
+            bytes.strip_prefix(&MAGIC).ok_or_else(|| damaged("it is not in rexec's format"))?;
+        let (version, kind) = (fields.get_u16_le(), fields.get_u16_le());
+        if version > VERSION {
+            let message =
+                format!("it has format version {version}, and this rexec reads up to {VERSION}");
+            return Err(io::Error::new(ErrorKind::Unsupported, message));
+        }
+        let (serial, first_tick, last_tick) =
+            (fields.get_u64_le(), fields.get_u64_le(), fields.get_u64_le());
+        let (length, expected) = (fields.get_u32_le(), fields.get_u32_le());
+        let mut payload = Vec::new();
+        if input.take(length.into()).read_to_end(&mut payload)? < length as usize {
+            return Err(damaged("it is cut off"));
+        }
+        if checksum(&bytes[..CHECKED_BYTES], &payload) != expected {
+            return Err(damaged("a checksum is wrong"));
+        }
+        let kind = [Kind::Checkpoint, Kind::Retired, Kind::Opening, Kind::Events, Kind::Symbols]
+            .into_iter()
+            .find(|known| *known as u16 == kind)
+            .ok_or_else(|| damaged("a block is of no known kind"))?;
+        Ok(Some(Self { header: Header { kind, serial, first_tick, last_tick }, payload }))
+    }
+
+    pub fn content(&self, kind: Kind) -> io::Result<Vec<u8>> {
+        if self.header.kind != kind {
+            return Err(damaged("a block is out of place"));
+        }
+        let mut content = Vec::new();
+        let decoder = zstd::Decoder::with_buffer(self.payload.as_slice())?;
+        if decoder.take(MAX_CONTENT_BYTES + 1).read_to_end(&mut content)? as u64 > MAX_CONTENT_BYTES
+        {
+            return Err(damaged("a block is too large"));
+        }
+        Ok(content)
+    }
+
+    pub fn message<M: Message + Default>(&self, kind: Kind) -> io::Result<M> {
+        Ok(M::decode(self.content(kind)?.as_slice())?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HEADER: Header = Header { kind: Kind::Events, serial: 7, first_tick: 10, last_tick: 20 };
+
+    fn sample() -> Vec<u8> {
+        Packer::new().unwrap().pack(HEADER, &[b"two ", b"", b"parts"]).unwrap()
+    }
+
+    #[test]
+    fn parts_come_back_joined() {
+        let block = Block::read(&mut sample().as_slice()).unwrap().unwrap();
+        assert_eq!(block.header, HEADER);
+        assert_eq!(block.content(Kind::Events).unwrap(), b"two parts");
+    }
+
+    #[test]
+    fn every_cut_and_every_flipped_bit_is_noticed() {
+        let whole = sample();
+        for length in 1..whole.len() {
+            assert!(Block::read(&mut &whole[..length]).is_err(), "cut at {length}");
+        }
+        for bit in 0..whole.len() * 8 {
+            let mut flipped = whole.clone();
+            flipped[bit / 8] ^= 1 << (bit % 8);
+            assert!(Block::read(&mut flipped.as_slice()).is_err(), "bit {bit}");
+        }
+    }
+
+    #[test]
+    fn a_newer_version_is_named() {
+        let mut newer = sample();
+        newer[4] = VERSION as u8 + 1;
+        let error = Block::read(&mut newer.as_slice()).err().unwrap();
+        assert_eq!(error.kind(), ErrorKind::Unsupported);
+    }
+}

@@ -1,0 +1,469 @@
+//! The parts of a recording that are protobuf messages.
+//!
+//! Times are ticks of the collector's [`ClockInfo`]. Peers are ranks in `MPI_COMM_WORLD`.
+//! Processes, threads, modules, sites and groups are numbered from 0 by each collector.
+
+use prost::{Enumeration, Message};
+
+/// Everything but the timeline, as of one instant.
+#[derive(Clone, PartialEq, Message)]
+pub struct Checkpoint {
+    #[prost(message, required, tag = 1)]
+    pub launch: Launch,
+    #[prost(message, required, tag = 2)]
+    pub clock: ClockInfo,
+    /// The program has ended, and no checkpoint follows.
+    #[prost(bool, tag = 3)]
+    pub last: bool,
+    #[prost(message, repeated, tag = 4)]
+    pub modules: Vec<Module>,
+    #[prost(message, repeated, tag = 5)]
+    pub sites: Vec<Site>,
+    #[prost(message, repeated, tag = 6)]
+    pub groups: Vec<Group>,
+    /// Those that are not in the `retired` file.
+    #[prost(message, repeated, tag = 7)]
+    pub processes: Vec<Process>,
+    #[prost(message, repeated, tag = 8)]
+    pub threads: Vec<Thread>,
+    /// How much of the `retired` file counts.
+    #[prost(uint64, tag = 9)]
+    pub retired_bytes: u64,
+    /// Timeline blocks count if their serial number is lower.
+    #[prost(uint64, tag = 10)]
+    pub timeline_blocks: u64,
+    /// Calls by threads that could get no ring. They are in no total.
+    #[prost(uint64, tag = 11)]
+    pub unrecorded_calls: u64,
+}
+
+/// Processes and threads that have ended, moved out of the checkpoint to keep it small.
+#[derive(Clone, PartialEq, Message)]
+pub struct Retired {
+    #[prost(message, repeated, tag = 1)]
+    pub processes: Vec<Process>,
+    #[prost(message, repeated, tag = 2)]
+    pub threads: Vec<Thread>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Launch {
+    #[prost(uint32, tag = 1)]
+    pub rank: u32,
+    /// The job's number of ranks, where the launcher tells it.
+    #[prost(uint32, optional, tag = 2)]
+    pub size: Option<u32>,
+    #[prost(string, tag = 3)]
+    pub host: String,
+    /// False if only totals were kept.
+    #[prost(bool, tag = 4)]
+    pub traced: bool,
+    /// Facts about the machine and the launch, under TAU's keys where it has one.
+    #[prost(message, repeated, tag = 5)]
+    pub metadata: Vec<Fact>,
+    /// The local time zone's distance from UTC.
+    #[prost(sint32, tag = 6)]
+    pub utc_offset_seconds: i32,
+    /// The process that rexec became.
+    #[prost(uint32, tag = 7)]
+    pub pid: u32,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Fact {
+    #[prost(string, tag = 1)]
+    pub key: String,
+    #[prost(string, tag = 2)]
+    pub value: String,
+}
+
+impl Fact {
+    pub fn new(key: &str, value: impl ToString) -> Self {
+        Self { key: key.into(), value: value.to_string() }
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct ClockInfo {
+    /// Collectors with equal domains read the very same clock.
+    #[prost(string, tag = 1)]
+    pub domain: String,
+    /// Taken before the first event.
+    #[prost(message, required, tag = 2)]
+    pub first: Anchor,
+    /// Taken after the last event that the checkpoint covers.
+    #[prost(message, required, tag = 3)]
+    pub last: Anchor,
+}
+
+/// One instant on three clocks.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Anchor {
+    #[prost(uint64, tag = 1)]
+    pub tick: u64,
+    #[prost(uint64, tag = 2)]
+    pub monotonic_ns: u64,
+    #[prost(uint64, tag = 3)]
+    pub wall_ns: u64,
+}
+
+/// An executable or a library.
+#[derive(Clone, PartialEq, Message)]
+pub struct Module {
+    #[prost(bytes = "vec", tag = 1)]
+    pub path: Vec<u8>,
+    #[prost(bytes = "vec", tag = 2)]
+    pub build_id: Vec<u8>,
+}
+
+/// A place in code, wherever its module was loaded.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
+pub struct Code {
+    /// Absent for code that no file backs; `offset` is then the address.
+    #[prost(uint32, optional, tag = 1)]
+    pub module: Option<u32>,
+    /// From the start of the module's file.
+    #[prost(uint64, tag = 2)]
+    pub offset: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Enumeration)]
+pub enum Category {
+    Main = 0,
+    /// A thread's start routine.
+    Routine = 1,
+    Pthread = 2,
+    Mpi = 3,
+}
+
+/// A function together with the place that calls it.
+#[derive(Clone, PartialEq, Message)]
+pub struct Site {
+    #[prost(string, tag = 1)]
+    pub function: String,
+    #[prost(enumeration = "Category", tag = 2)]
+    pub category: i32,
+    /// The return address; for `Main` and `Routine`, the routine's own.
+    #[prost(message, required, tag = 3)]
+    pub code: Code,
+}
+
+/// The members of a communicator, in rank order. A member outside this job's world is negative.
+#[derive(Clone, PartialEq, Message)]
+pub struct Group {
+    #[prost(message, repeated, tag = 1)]
+    pub local: Vec<RankRange>,
+    /// An inter-communicator's other side.
+    #[prost(message, repeated, tag = 2)]
+    pub remote: Vec<RankRange>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
+pub struct RankRange {
+    #[prost(sint32, tag = 1)]
+    pub first: i32,
+    #[prost(sint32, tag = 2)]
+    pub stride: i32,
+    #[prost(uint32, tag = 3)]
+    pub count: u32,
+}
+
+impl RankRange {
+    /// The rank at `index`, were the range that long.
+    pub fn at(self, index: u32) -> i32 {
+        self.first.wrapping_add(self.stride.wrapping_mul(index as i32))
+    }
+
+    /// Takes `rank` in if it continues the range.
+    pub fn extend(&mut self, rank: i32) -> bool {
+        if self.count == 1 {
+            self.stride = rank.wrapping_sub(self.first);
+        }
+        let continues = self.at(self.count) == rank;
+        self.count += u32::from(continues);
+        continues
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
+pub enum Ending {
+    Running = 0,
+    Exited = 1,
+    /// It exec'd. The new program is another `Process` with the same pid.
+    Replaced = 2,
+    /// It went without passing through `exit`.
+    Vanished = 3,
+    /// It was still running when the launched process ended.
+    Outlived = 4,
+}
+
+/// One program image.
+#[derive(Clone, PartialEq, Message)]
+pub struct Process {
+    #[prost(uint32, tag = 1)]
+    pub id: u32,
+    #[prost(uint32, tag = 2)]
+    pub pid: u32,
+    /// The one that its environment gives it, else the collector's.
+    #[prost(uint32, tag = 3)]
+    pub rank: u32,
+    /// Present if it called `MPI_Init`.
+    #[prost(message, optional, tag = 4)]
+    pub world: Option<World>,
+    #[prost(message, repeated, tag = 5)]
+    pub metadata: Vec<Fact>,
+    #[prost(uint64, tag = 6)]
+    pub started: u64,
+    #[prost(enumeration = "Ending", tag = 7)]
+    pub ending: i32,
+    #[prost(sint32, tag = 8)]
+    pub exit_status: i32,
+}
+
+/// A process's place in `MPI_COMM_WORLD`.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct World {
+    #[prost(uint32, tag = 1)]
+    pub rank: u32,
+    #[prost(uint32, tag = 2)]
+    pub size: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Enumeration)]
+pub enum Origin {
+    /// The process's first thread.
+    Main = 0,
+    Program = 1,
+    /// Started inside an MPI call.
+    Library = 2,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Thread {
+    #[prost(uint32, tag = 1)]
+    pub id: u32,
+    #[prost(uint32, tag = 2)]
+    pub process: u32,
+    #[prost(uint32, tag = 3)]
+    pub tid: u32,
+    #[prost(enumeration = "Origin", tag = 4)]
+    pub origin: i32,
+    /// When `pthread_create` was called, which may be well before `started`.
+    #[prost(uint64, tag = 5)]
+    pub created: u64,
+    #[prost(uint64, tag = 6)]
+    pub started: u64,
+    /// When it ended or, if it has not, the checkpoint's time.
+    #[prost(uint64, tag = 7)]
+    pub until: u64,
+    /// The call tree, parents first. Open calls count up to `until`.
+    #[prost(message, repeated, tag = 8)]
+    pub paths: Vec<Path>,
+    /// The calls in progress at `until`, outermost first.
+    #[prost(message, repeated, tag = 9)]
+    pub open: Vec<OpenCall>,
+    /// Ring records that were dropped or spoiled. If there are any, the totals fall short.
+    #[prost(uint64, tag = 10)]
+    pub lost_records: u64,
+}
+
+/// The exact totals of one site under one chain of callers.
+#[derive(Clone, PartialEq, Message)]
+pub struct Path {
+    /// An earlier index into the thread's paths.
+    #[prost(uint32, optional, tag = 1)]
+    pub parent: Option<u32>,
+    #[prost(uint32, tag = 2)]
+    pub site: u32,
+    #[prost(uint64, tag = 3)]
+    pub calls: u64,
+    /// Inclusive of inner calls.
+    #[prost(uint64, tag = 4)]
+    pub ticks: u64,
+    #[prost(message, repeated, tag = 5)]
+    pub traffic: Vec<Traffic>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Enumeration)]
+pub enum Transfer {
+    Send = 0,
+    Receive = 1,
+    Collective = 2,
+}
+
+/// Message sizes. A receive counts in the call that completed it, with the bytes that arrived.
+///
+/// A collective's size is the one TAU reports: a count times its type's size, both directions
+/// added for an all-to-all, and all counts added for the `v` and `w` forms. Only the root has one
+/// for `MPI_Gather`, `MPI_Gatherv` and `MPI_Scatterv`.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Traffic {
+    #[prost(enumeration = "Transfer", tag = 1)]
+    pub transfer: i32,
+    /// Negative for a collective, and for a peer whose world rank is unknown.
+    #[prost(sint32, tag = 2)]
+    pub peer: i32,
+    #[prost(message, required, tag = 3)]
+    pub bytes: Sizes,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Sizes {
+    #[prost(uint64, tag = 1)]
+    pub count: u64,
+    #[prost(uint64, tag = 2)]
+    pub min: u64,
+    #[prost(uint64, tag = 3)]
+    pub max: u64,
+    #[prost(uint64, tag = 4)]
+    pub sum: u64,
+    #[prost(double, tag = 5)]
+    pub sum_of_squares: f64,
+}
+
+impl Sizes {
+    #[inline(always)]
+    pub fn add(&mut self, size: u64) {
+        let sum_of_squares = (size as f64) * (size as f64);
+        self.merge(&Self { count: 1, min: size, max: size, sum: size, sum_of_squares });
+    }
+
+    #[inline(always)]
+    pub fn merge(&mut self, other: &Self) {
+        self.min = if self.count == 0 { other.min } else { self.min.min(other.min) };
+        self.max = self.max.max(other.max);
+        self.count = self.count.wrapping_add(other.count);
+        self.sum = self.sum.wrapping_add(other.sum);
+        self.sum_of_squares += other.sum_of_squares;
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
+pub enum Outcome {
+    Returned = 0,
+    /// An MPI call returned an error.
+    Failed = 1,
+    /// A poll found nothing.
+    Empty = 2,
+    /// `pthread_exit`, cancellation, an exception or `longjmp` left the call.
+    Unwound = 3,
+    /// The thread or the recording ended first.
+    Unfinished = 4,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct OpenCall {
+    #[prost(uint32, tag = 1)]
+    pub site: u32,
+    #[prost(uint64, tag = 2)]
+    pub since: u64,
+    /// What the call started, probes for, or waits for.
+    #[prost(message, repeated, tag = 3)]
+    pub operations: Vec<Operation>,
+    /// The address of the lock or the like that it waits for.
+    #[prost(uint64, optional, tag = 4)]
+    pub object: Option<u64>,
+}
+
+/// The messages that MPI keeps in order. For a collective, `peer` is the root.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
+pub struct Channel {
+    /// A hash of parent, members and creation order, which is the same on every member.
+    #[prost(fixed64, tag = 1)]
+    pub communicator: u64,
+    /// May be [`super::timeline::ANY`] or [`super::timeline::UNKNOWN`].
+    #[prost(sint32, tag = 2)]
+    pub peer: i32,
+    /// May be [`super::timeline::ANY`].
+    #[prost(sint32, tag = 3)]
+    pub tag: i32,
+}
+
+impl Channel {
+    /// The communicators whose names are no hashes.
+    pub const UNKNOWN: u64 = 0;
+    pub const WORLD: u64 = 1;
+    pub const SELF: u64 = 2;
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Operation {
+    #[prost(enumeration = "Transfer", tag = 1)]
+    pub transfer: i32,
+    #[prost(message, required, tag = 2)]
+    pub channel: Channel,
+    /// What it sends.
+    #[prost(uint64, tag = 3)]
+    pub bytes: u64,
+    /// Its place among the collector's operations: see [`super::timeline`].
+    #[prost(uint64, tag = 4)]
+    pub number: u64,
+}
+
+/// What a reader needs to start at a timeline segment.
+#[derive(Clone, PartialEq, Message)]
+pub struct Opening {
+    #[prost(uint64, tag = 1)]
+    pub next_operation: u64,
+    #[prost(message, repeated, tag = 2)]
+    pub threads: Vec<ThreadOpening>,
+    #[prost(message, repeated, tag = 3)]
+    pub processes: Vec<ProcessOpening>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct ThreadOpening {
+    #[prost(uint32, tag = 1)]
+    pub thread: u32,
+    #[prost(message, repeated, tag = 2)]
+    pub open: Vec<OpenCall>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct ProcessOpening {
+    #[prost(uint32, tag = 1)]
+    pub process: u32,
+    /// Sends started, receives completed, and collectives started (with peer and tag 0).
+    #[prost(message, repeated, tag = 2)]
+    pub counts: Vec<ChannelCount>,
+    /// There were too many channels to keep: one that is not listed has an unknown count, not 0.
+    #[prost(bool, tag = 3)]
+    pub counts_overflowed: bool,
+    /// Receives that are posted and not yet complete.
+    #[prost(message, repeated, tag = 4)]
+    pub posted: Vec<Operation>,
+    /// Records have been lost, so no count can be trusted.
+    #[prost(bool, tag = 5)]
+    pub lossy: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct ChannelCount {
+    #[prost(enumeration = "Transfer", tag = 1)]
+    pub transfer: i32,
+    #[prost(message, required, tag = 2)]
+    pub channel: Channel,
+    #[prost(uint64, tag = 3)]
+    pub count: u64,
+}
+
+/// Names for code, stored so that a recording still reads right once the program is rebuilt.
+#[derive(Clone, PartialEq, Message)]
+pub struct Symbols {
+    #[prost(message, repeated, tag = 1)]
+    pub symbols: Vec<Symbol>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Symbol {
+    #[prost(message, required, tag = 1)]
+    pub code: Code,
+    /// Demangled.
+    #[prost(string, tag = 2)]
+    pub function: String,
+    /// Empty, with line 0, where there is no debug information.
+    #[prost(string, tag = 3)]
+    pub file: String,
+    #[prost(uint32, tag = 4)]
+    pub line: u32,
+}

@@ -1,0 +1,306 @@
+//! The events in a timeline block.
+//!
+//! One stream holds all threads of a collector. Each thread's events are in time order, and
+//! within a process causes come before their effects.
+//!
+//! A block's content is two columns: the length of the first (4 bytes, little-endian), the
+//! *events*, and the time *steps*. Apart, the events repeat exactly and compress to almost nothing.
+//!
+//! An event is a kind byte and then its fields, in the order declared in [`Event`], each a
+//! protobuf varint. If the byte's top bit is set, the time first moves on by the next step. Signed
+//! fields are zigzag-coded, and a communicator is XORed with the one before it in the block.
+//! Kind 0 is no event but switches thread: its field is the thread, and it always takes a step,
+//! which is signed. Every block starts with one, from time 0.
+//!
+//! Each `Send`, `Post` and `Collective` is an *operation* and takes the collector's next number.
+//! Later events name one by its *age*: 0 for the latest.
+
+use std::io;
+
+use prost::encoding::decode_varint;
+
+use super::block::{Block, Header, Kind, Packer, damaged};
+use super::schema::{Channel, Outcome};
+
+/// A wildcard for a peer or a tag; also "no root".
+pub const ANY: i32 = -1;
+/// A peer outside this job's world, or in a communicator that rexec did not see made.
+pub const UNKNOWN: i32 = -2;
+
+const SWITCH: u8 = 0;
+const STEP: u8 = 0x80;
+
+trait Field: Sized {
+    fn put(self, column: &mut Vec<u8>, communicator: &mut u64);
+    fn get(column: &mut &[u8], communicator: &mut u64) -> io::Result<Self>;
+}
+
+#[inline(always)]
+fn put_varint(column: &mut Vec<u8>, mut value: u64) {
+    while value >= 0x80 {
+        column.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    column.push(value as u8);
+}
+
+#[inline(always)]
+fn zigzag(value: i64) -> u64 {
+    (value << 1 ^ value >> 63) as u64
+}
+
+#[inline(always)]
+fn unzigzag(value: u64) -> i64 {
+    (value >> 1) as i64 ^ -((value & 1) as i64)
+}
+
+macro_rules! integer_fields {
+    ($($type:ty: $widen:expr, $narrow:expr;)*) => {$(
+        impl Field for $type {
+            #[inline(always)]
+            fn put(self, column: &mut Vec<u8>, _: &mut u64) {
+                put_varint(column, $widen(self));
+            }
+            #[inline(always)]
+            fn get(column: &mut &[u8], _: &mut u64) -> io::Result<Self> {
+                Ok($narrow(decode_varint(column)?))
+            }
+        }
+    )*};
+}
+
+integer_fields! {
+    u64: u64::from, u64::from;
+    u32: u64::from, |value| value as u32;
+    i32: |value| zigzag(i64::from(value)), |value| unzigzag(value) as i32;
+    Outcome: |value| value as u64, |value| Outcome::try_from(value as i32).unwrap_or_default();
+}
+
+impl Field for Channel {
+    #[inline(always)]
+    fn put(self, column: &mut Vec<u8>, previous: &mut u64) {
+        put_varint(column, self.communicator ^ std::mem::replace(previous, self.communicator));
+        self.peer.put(column, previous);
+        self.tag.put(column, previous);
+    }
+
+    #[inline(always)]
+    fn get(column: &mut &[u8], previous: &mut u64) -> io::Result<Self> {
+        *previous ^= decode_varint(column)?;
+        Ok(Self {
+            communicator: *previous,
+            peer: i32::get(column, previous)?,
+            tag: i32::get(column, previous)?,
+        })
+    }
+}
+
+macro_rules! events {
+    ($($(#[$doc:meta])* $kind:literal $name:ident { $($field:ident: $type:ty),* })*) => {
+        /// All but `Enter` and `Lost` are about the thread's innermost open call.
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub enum Event {
+            $($(#[$doc])* $name { $($field: $type),* },)*
+        }
+
+        impl Event {
+            #[inline(always)]
+            fn put(self, step: u8, column: &mut Vec<u8>, communicator: &mut u64) {
+                match self {
+                    $(Self::$name { $($field),* } => {
+                        column.push($kind | step);
+                        $($field.put(column, communicator);)*
+                    })*
+                }
+            }
+
+            #[inline(always)]
+            fn get(kind: u8, column: &mut &[u8], communicator: &mut u64) -> io::Result<Self> {
+                match kind {
+                    $($kind => Ok(Self::$name { $($field: Field::get(column, communicator)?),* }),)*
+                    _ => Err(damaged("an event is of no known kind")),
+                }
+            }
+        }
+    };
+}
+
+events! {
+    1 Enter { site: u32 }
+    2 Exit { outcome: Outcome }
+    /// The call stands for this many polls that found nothing, which took `ticks` in all.
+    3 Polls { count: u64, ticks: u64 }
+    /// The lock or the like that the call waits for.
+    4 Object { address: u64 }
+    5 Send { channel: Channel, bytes: u64 }
+    /// A receive is posted. The channel may hold wildcards.
+    6 Post { pattern: Channel }
+    7 Receive { age: u64, channel: Channel, bytes: u64 }
+    /// A probe found this message, and left it.
+    8 Probe { channel: Channel, bytes: u64 }
+    /// The bytes are all that this rank's buffers give and get. The channel's peer is the root.
+    9 Collective { channel: Channel, group: u32, sent: u64, received: u64 }
+    /// A non-blocking send or collective is complete.
+    10 Complete { age: u64 }
+    /// A send failed or was cancelled: there is no message.
+    11 Unsend { age: u64, channel: Channel }
+    /// A receive failed or was cancelled.
+    12 Unpost { age: u64 }
+    /// Ring records of this thread are missing from about here.
+    13 Lost { records: u64 }
+}
+
+pub struct Encoder {
+    events: Vec<u8>,
+    steps: Vec<u8>,
+    thread: Option<u32>,
+    time: u64,
+    communicator: u64,
+    first_tick: u64,
+    last_tick: u64,
+}
+
+impl Default for Encoder {
+    fn default() -> Self {
+        Self::reusing(Vec::new(), Vec::new())
+    }
+}
+
+impl Encoder {
+    fn reusing(mut events: Vec<u8>, mut steps: Vec<u8>) -> Self {
+        events.clear();
+        steps.clear();
+        events.extend([0; 4]);
+        Self {
+            events,
+            steps,
+            thread: None,
+            time: 0,
+            communicator: 0,
+            first_tick: u64::MAX,
+            last_tick: 0,
+        }
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, thread: u32, time: u64, event: Event) {
+        if self.thread != Some(thread) || time < self.time {
+            self.switch(thread, time);
+        }
+        let mut step = 0;
+        if time != self.time {
+            put_varint(&mut self.steps, time - self.time);
+            self.time = time;
+            step = STEP;
+        }
+        event.put(step, &mut self.events, &mut self.communicator);
+    }
+
+    #[inline(never)]
+    fn switch(&mut self, thread: u32, time: u64) {
+        self.first_tick = self.first_tick.min(time);
+        self.last_tick = self.last_tick.max(self.time);
+        self.events.push(SWITCH);
+        put_varint(&mut self.events, thread.into());
+        put_varint(&mut self.steps, zigzag(time.wrapping_sub(self.time) as i64));
+        (self.thread, self.time) = (Some(thread), time);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.thread.is_none()
+    }
+
+    /// The size of the block so far, before compression.
+    #[inline(always)]
+    pub fn bytes(&self) -> usize {
+        self.events.len() + self.steps.len()
+    }
+
+    /// Packs the block and starts the next.
+    pub fn take_block(&mut self, serial: u64, packer: &mut Packer) -> io::Result<Vec<u8>> {
+        let length = self.events.len() as u32 - 4;
+        self.events[..4].copy_from_slice(&length.to_le_bytes());
+        let (first_tick, last_tick) = (self.first_tick, self.last_tick.max(self.time));
+        let header = Header { kind: Kind::Events, serial, first_tick, last_tick };
+        let block = packer.pack(header, &[&self.events, &self.steps]);
+        self.clear();
+        block
+    }
+
+    pub fn clear(&mut self) {
+        *self = Self::reusing(std::mem::take(&mut self.events), std::mem::take(&mut self.steps));
+    }
+}
+
+/// Calls `visit` with the thread, the time and the event, for each event in `block`.
+pub fn decode(block: &Block, mut visit: impl FnMut(u32, u64, Event)) -> io::Result<()> {
+    let content = block.content(Kind::Events)?;
+    let (mut events, mut steps) = content
+        .split_first_chunk()
+        .and_then(|(length, columns)| {
+            columns.split_at_checked(u32::from_le_bytes(*length) as usize)
+        })
+        .ok_or_else(|| damaged("a block's columns overrun it"))?;
+    let (mut thread, mut time, mut communicator) = (0, 0u64, 0);
+    while let Some(&kind) = events.split_off_first() {
+        if kind == SWITCH {
+            thread = decode_varint(&mut events)? as u32;
+            time = time.wrapping_add_signed(unzigzag(decode_varint(&mut steps)?));
+            continue;
+        }
+        if kind & STEP != 0 {
+            time = time.wrapping_add(decode_varint(&mut steps)?);
+        }
+        visit(thread, time, Event::get(kind & !STEP, &mut events, &mut communicator)?);
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn any_event(random: &mut fastrand::Rng) -> Event {
+        let mut number = || random.u64(..) >> random.u32(..64);
+        let (a, b) = (number(), number());
+        let channel =
+            Channel { communicator: number() % 3 * a, peer: number() as i32, tag: number() as i32 };
+        [
+            Event::Enter { site: a as u32 },
+            Event::Exit { outcome: Outcome::Unwound },
+            Event::Polls { count: a, ticks: b },
+            Event::Object { address: a },
+            Event::Send { channel, bytes: a },
+            Event::Post { pattern: channel },
+            Event::Receive { age: a, channel, bytes: b },
+            Event::Probe { channel, bytes: a },
+            Event::Collective { channel, group: 3, sent: a, received: b },
+            Event::Complete { age: a },
+            Event::Unsend { age: a, channel },
+            Event::Unpost { age: a },
+            Event::Lost { records: a },
+        ][random.usize(..13)]
+    }
+
+    #[test]
+    fn events_come_back_as_written_block_after_block() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let (mut encoder, mut packer) = (Encoder::default(), Packer::new().unwrap());
+        for serial in 0..50 {
+            let written: Vec<_> = (0..random.usize(1..300))
+                .map(|_| {
+                    (random.u32(..3), random.u64(..4) << random.u32(..62), any_event(&mut random))
+                })
+                .collect();
+            written.iter().for_each(|&(thread, time, event)| encoder.push(thread, time, event));
+            let bytes = encoder.take_block(serial, &mut packer).unwrap();
+            let block = Block::read(&mut bytes.as_slice()).unwrap().unwrap();
+            let mut read = Vec::new();
+            decode(&block, |thread, time, event| read.push((thread, time, event))).unwrap();
+            assert_eq!(read, written);
+            let times = || written.iter().map(|(_, time, _)| *time);
+            assert_eq!(Some(block.header.first_tick), times().min());
+            assert_eq!(Some(block.header.last_tick), times().max());
+        }
+    }
+}
