@@ -23,6 +23,8 @@ pub trait Observer {
     /// The timeline has nothing between these times. Calls end at the first and begin again at
     /// the second.
     fn gap(&mut self, from: u64, to: u64);
+    /// An event for which [`Event::is_aside`] holds. It may be out of time order.
+    fn aside(&mut self, _thread: usize, _time: u64, _event: Event) {}
     fn block_done(&mut self);
 }
 
@@ -165,6 +167,9 @@ impl<'a, O: Observer> Replay<'a, O> {
         }
         self.time = self.time.max(time);
         let Some(&place) = self.places.get(&id) else { return };
+        if event.is_aside() {
+            return self.observer.aside(place, time, event);
+        }
         let (thread, observer) = (&mut self.threads[place], &mut *self.observer);
         let numbering = &mut self.numberings[thread.process];
         let aged = |age: u64| operation.wrapping_sub(age).wrapping_sub(1);

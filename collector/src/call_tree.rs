@@ -24,6 +24,11 @@ pub struct CallTree {
     traffic: FxHashMap<(u32, Transfer, i32), usize>,
 }
 
+#[inline(always)]
+fn key(parent: u32, function: FunctionId, address: u64) -> (u64, u64) {
+    (u64::from(parent) << 16 | u64::from(function.0), address)
+}
+
 impl CallTree {
     /// Counts a call. `site` is asked only the first time.
     #[inline(always)]
@@ -34,13 +39,17 @@ impl CallTree {
         address: u64,
         site: impl FnOnce() -> Option<u32>,
     ) -> Option<Node> {
-        let key = (u64::from(parent) << 16 | u64::from(function.0), address);
+        let key = key(parent, function, address);
         let node = match self.by_address.get(&key) {
             Some(node) => *node,
             None => self.add(key, parent, site()?, function.polls()),
         };
         self.paths[node.path as usize].calls += 1;
         Some(node)
+    }
+
+    pub fn known(&self, parent: u32, function: FunctionId, address: u64) -> Option<Node> {
+        self.by_address.get(&key(parent, function, address)).copied()
     }
 
     #[cold]
@@ -61,18 +70,25 @@ impl CallTree {
     }
 
     #[inline(always)]
-    pub fn count_message(&mut self, path: u32, transfer: Transfer, peer: i32, bytes: u64) {
+    pub fn count_messages(
+        &mut self,
+        path: u32,
+        transfer: Transfer,
+        peer: i32,
+        bytes: u64,
+        count: u64,
+    ) {
         let traffic = &mut self.paths[path as usize].traffic;
         // Most sites have one peer.
         if let Some(first) = traffic.first_mut()
             && (first.transfer, first.peer) == (transfer.into(), peer)
         {
-            return first.bytes.add(bytes);
+            return first.bytes.add(bytes, count);
         }
         let index = *self.traffic.entry((path, transfer, peer)).or_insert_with(|| {
             traffic.push(Traffic { transfer: transfer.into(), peer, ..Traffic::default() });
             traffic.len() - 1
         });
-        traffic[index].bytes.add(bytes);
+        traffic[index].bytes.add(bytes, count);
     }
 }

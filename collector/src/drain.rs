@@ -14,8 +14,9 @@ use rexec_record::live::{Chunk, Hub, Mapping, Record, TIME_MASK};
 use crate::Shared;
 use crate::process::Process;
 
-/// How many records are read from one ring before its producer is given the room.
-const RUN: usize = 4096;
+/// About how much is read from one ring before its producer is given the room.
+const RUN_WORDS: usize = 16 << 10;
+const RUN_CALLS: usize = 2048;
 /// Counters on different cores may differ by a little, but by far less than this.
 const SKEW_TICKS: u64 = 1_000_000;
 
@@ -28,7 +29,7 @@ pub struct Rings {
 
 /// Which of a ring's records are due.
 #[derive(Clone, Copy)]
-struct Window {
+pub struct Window {
     epoch: u64,
     horizon: u64,
     /// No record that is visible can have been stamped later.
@@ -37,11 +38,16 @@ struct Window {
 
 impl Window {
     #[inline(always)]
+    pub fn time_in(self, header: u64) -> u64 {
+        self.epoch + (Record::time_in(header).wrapping_sub(self.epoch) & TIME_MASK)
+    }
+
+    #[inline(always)]
     fn next_time(self, ring: &Consumer) -> Option<u64> {
         if ring.available() == 0 {
             return None;
         }
-        let time = self.epoch + (Record::peek_time(ring).wrapping_sub(self.epoch) & TIME_MASK);
+        let time = self.time_in(ring.peek(0));
         match time {
             _ if time <= self.horizon => Some(time),
             _ if time <= self.latest => None,
@@ -88,12 +94,14 @@ impl Rings {
             let until = due.peek().map_or(horizon, |Reverse((time, _))| *time);
             let mut ring = rings[index];
             let next = run(&mut ring, window, time, until, index / 2, process, shared);
+            process.end_run(index / 2);
             due.extend(next.map(|time| Reverse((time, index))));
             (rings[index], self.bookmarks[index]) = (ring, ring.release());
             if shared.timeline.cut_if_full() {
                 hub.note_progress();
             }
         }
+        process.end_pass();
     }
 }
 
@@ -107,7 +115,15 @@ fn run(
     process: &mut Process,
     shared: &mut Shared,
 ) -> Option<u64> {
-    for _ in 0..RUN {
+    let enough = ring.available().saturating_sub(RUN_WORDS);
+    while ring.available() > enough {
+        if Record::is_enter(ring.peek(0)) {
+            process.repeat(lane, ring, window, until, RUN_CALLS, shared);
+            time = window.next_time(ring)?;
+            if time > until {
+                break;
+            }
+        }
         let Some(record) = Record::decode(ring) else {
             // Records have no markers between them, so nothing up to the head can be trusted.
             process.lose(lane, ring.available() as u64, shared);

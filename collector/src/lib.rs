@@ -243,7 +243,7 @@ impl Collector {
             modules: definitions.modules.clone(),
             sites: definitions.sites.clone(),
             groups: definitions.groups.iter().map(|group| group.stored.clone()).collect(),
-            processes: live().map(|process| process.stored.clone()).collect(),
+            processes: live().map(Process::snapshot).collect(),
             threads: live().flat_map(|process| process.thread_snapshots(now.tick)).collect(),
             retired_bytes: 0,
             timeline_blocks: self.shared.timeline.blocks(),

@@ -1,11 +1,13 @@
 //! One process of the rank: its threads, and what its records mean.
 
 use rexec_record::live::Record;
+use rexec_record::live::ring::Consumer;
 use rexec_record::stored::schema::{self, Ending, Opening, Origin, Outcome, ThreadOpening};
 
 use crate::Shared;
 use crate::addresses::Addresses;
 use crate::door::Newcomer;
+use crate::drain::Window;
 use crate::mpi::Mpi;
 use crate::procfs::Identity;
 use crate::thread::Thread;
@@ -13,7 +15,7 @@ use crate::timeline::Timeline;
 
 pub struct Process {
     pub identity: Identity,
-    pub stored: schema::Process,
+    stored: schema::Process,
     /// Set once it is known to write no more.
     pub gone: Option<Ending>,
     /// When it exited or exec'd.
@@ -57,6 +59,32 @@ impl Process {
         self.addresses.settled = self.gone.is_some();
     }
 
+    pub fn end_pass(&mut self) {
+        self.threads.iter_mut().flatten().for_each(|thread| thread.settle_repeats(&mut self.mpi));
+    }
+
+    /// Takes as many whole calls from `ring` as the thread has a short cut for, up to `most`.
+    #[inline(always)]
+    pub fn repeat(
+        &mut self,
+        lane: usize,
+        ring: &mut Consumer,
+        window: Window,
+        until: u64,
+        most: usize,
+        shared: &mut Shared,
+    ) {
+        if let Some(thread) = &mut self.threads[lane] {
+            thread.repeat(ring, window, until, most, &mut self.mpi, &mut shared.timeline);
+        }
+    }
+
+    pub fn end_run(&mut self, lane: usize) {
+        if let Some(thread) = &mut self.threads[lane] {
+            thread.abandon_lesson();
+        }
+    }
+
     #[inline(always)]
     pub fn apply(&mut self, lane: usize, time: u64, record: Record, shared: &mut Shared) {
         if let Record::ThreadStart { tid, origin, created } = record {
@@ -81,7 +109,9 @@ impl Process {
                     for _ in 0..inner {
                         self.mpi.close_call(thread, Outcome::Unwound, shared);
                     }
+                    let start = thread.call_start();
                     self.mpi.close_call(thread, outcome, shared);
+                    thread.finish_lesson(frame, start, &mut self.mpi, &shared.timeline);
                 }
             }
             Record::Object { address } => thread.wait_for(address, &mut shared.timeline),
@@ -92,12 +122,12 @@ impl Process {
             }
             Record::Unloaded {} => {
                 self.addresses.outdate();
-                self.threads.iter_mut().flatten().for_each(|thread| thread.forget_addresses());
+                self.threads
+                    .iter_mut()
+                    .flatten()
+                    .for_each(|thread| thread.forget_addresses(&mut self.mpi));
             }
-            Record::World { rank, size, .. } => {
-                self.stored.world = Some(schema::World { rank, size });
-                self.mpi.apply(thread, record, shared);
-            }
+
             _ => self.mpi.apply(thread, record, shared),
         }
     }
@@ -143,6 +173,7 @@ impl Process {
 
     /// `time` is the thread's end, unless it has told of an earlier one.
     fn retire(&mut self, mut thread: Thread, time: u64, shared: &mut Shared) {
+        thread.settle_repeats(&mut self.mpi);
         thread.advance_to(thread.until(time));
         let open = self.mpi.open_calls(&thread);
         while thread.is_in_a_call() {
@@ -160,7 +191,13 @@ impl Process {
         for thread in std::mem::take(&mut self.threads).into_iter().flatten() {
             self.retire(*thread, self.left.unwrap_or(now), shared);
         }
-        shared.ended.processes.push(self.stored);
+        shared.ended.processes.push(self.snapshot());
+    }
+
+    pub fn snapshot(&self) -> schema::Process {
+        let mut stored = self.stored.clone();
+        self.mpi.describe_process(&mut stored);
+        stored
     }
 
     pub fn release_polls(&mut self, timeline: &mut Timeline) {

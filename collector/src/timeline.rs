@@ -4,7 +4,7 @@ use std::io;
 
 use rexec_record::stored::block::{Header, Kind, Packer};
 use rexec_record::stored::schema::Opening;
-use rexec_record::stored::timeline::{Encoder, Event};
+use rexec_record::stored::timeline::{Encoder, Event, Phrase};
 
 use crate::writer::Queue;
 
@@ -52,6 +52,27 @@ impl Timeline {
         if self.enabled {
             self.encoder.push(thread, time, event);
         }
+    }
+
+    /// Writes a whole call, which starts this many operations.
+    #[inline(always)]
+    pub fn push_phrase(
+        &mut self,
+        thread: u32,
+        start: u64,
+        end: u64,
+        phrase: &Phrase,
+        operations: u64,
+    ) {
+        self.operations += operations;
+        if self.enabled {
+            self.encoder.push_phrase(thread, start, end, phrase);
+        }
+    }
+
+    #[inline(always)]
+    pub fn next_operation(&self) -> u64 {
+        self.operations
     }
 
     pub fn new_thread(&mut self) -> u32 {

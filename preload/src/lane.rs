@@ -58,12 +58,15 @@ impl Lane {
     /// `frame` is a stack address of the call that is being recorded.
     #[inline(always)]
     pub fn write(&self, time: u64, frame: u64, record: Record) {
-        if self.writer.get() == 0
-            && self.as_writer(frame, || record.encode(time, |words| self.main.try_push(words)))
-        {
-            return;
+        if self.writer.get() == 0 {
+            self.set_writer(frame);
+            let written = self.main.try_push_straight(&record.encode(time));
+            self.set_writer(0);
+            if written {
+                return;
+            }
         }
-        record.encode(time, |words| self.write_slowly(frame, words));
+        self.write_slowly(frame, &record.encode(time));
     }
 
     /// For a record that belongs to no call.
@@ -71,15 +74,12 @@ impl Lane {
         self.write(self.clock.now(), std::ptr::from_ref(&record) as u64, record);
     }
 
-    /// Keeps this thread's signal handlers away from `main` during `work`.
+    /// Keeps this thread's signal handlers away from `main`, or lets them back.
     #[inline(always)]
-    fn as_writer<R>(&self, frame: u64, work: impl FnOnce() -> R) -> R {
+    fn set_writer(&self, frame: u64) {
+        compiler_fence(SeqCst);
         self.writer.set(frame);
         compiler_fence(SeqCst);
-        let result = work();
-        compiler_fence(SeqCst);
-        self.writer.set(0);
-        result
     }
 
     #[cold]
@@ -91,7 +91,9 @@ impl Lane {
         if writer != 0 && (frame < writer || on_alternate_stack()) {
             self.write_in_signal(words);
         } else {
-            self.as_writer(frame, || self.push(&self.main, words, || self.link.drain()));
+            self.set_writer(frame);
+            self.push(&self.main, words, || self.link.drain());
+            self.set_writer(0);
         }
     }
 

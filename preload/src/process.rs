@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::ffi::CStr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::sync::atomic::{AtomicPtr, AtomicU32};
 use std::sync::{Mutex, OnceLock};
 
 use once_cell::race::OnceRef;
@@ -25,12 +25,24 @@ static CURRENT: AtomicPtr<Process> = AtomicPtr::new(std::ptr::null_mut());
 static ADDRESS: OnceRef<&[u8]> = OnceRef::new();
 /// Inherited, so that a child that cannot attach can still count what it loses.
 static HUB: OnceRef<Hub> = OnceRef::new();
-static DISABLED: [AtomicBool; Source::ALL.len()] =
-    [const { AtomicBool::new(false) }; Source::ALL.len()];
+/// A bit for each source that is off, and one for all of them.
+static SILENCED: AtomicU32 = AtomicU32::new(0);
+const PAUSED: u32 = 1 << 31;
 
 #[inline(always)]
 pub fn records(source: Source) -> bool {
-    !DISABLED[source as usize].load(Relaxed)
+    SILENCED.load(Relaxed) & (PAUSED | 1 << source as u32) == 0
+}
+
+pub fn is_paused() -> bool {
+    SILENCED.load(Relaxed) & PAUSED != 0
+}
+
+pub fn set_paused(paused: bool) {
+    match paused {
+        true => SILENCED.fetch_or(PAUSED, Relaxed),
+        false => SILENCED.fetch_and(!PAUSED, Relaxed),
+    };
 }
 
 pub fn count_unrecorded() {
@@ -145,8 +157,8 @@ impl Process {
         let attached = self
             .attached
             .get_or_init(|| Attached { link: Link::new(hub, address), launched: grant.launched });
-        for source in Source::ALL {
-            DISABLED[source as usize].store(!grant.sources.contains(source), Relaxed);
+        for source in Source::ALL.into_iter().filter(|source| !grant.sources.contains(*source)) {
+            SILENCED.fetch_or(1 << source as u32, Relaxed);
         }
         let lanes = grant.chunk.lanes(map(memory.chunk, grant.chunk.bytes())?);
         leak(

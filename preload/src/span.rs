@@ -10,7 +10,7 @@ use crate::hook::Caller;
 use crate::lane::Lane;
 use crate::{process, thread};
 
-/// A call in progress. Dropping it records the exit, so unwinding records one too.
+/// A call in progress. It is dropped only by unwinding, which records an exit too.
 pub struct Span {
     lane: Cell<Option<&'static Lane>>,
     /// Of the entry, and later of the return.
@@ -69,21 +69,31 @@ impl Span {
     }
 
     #[inline(always)]
+    pub fn exit(self) {
+        self.note_exit();
+        std::mem::forget(self);
+    }
+
+    #[inline(always)]
+    fn note_exit(&self) {
+        self.note(Record::Exit { outcome: self.outcome.get(), frame: self.frame });
+    }
+
+    #[inline(always)]
     pub fn around<R>(span: Option<Self>, call: impl FnOnce() -> R) -> R {
         let result = call();
-        if let Some(span) = &span {
+        if let Some(span) = span {
             span.end(Outcome::Returned);
+            span.exit();
         }
         result
     }
 }
 
 impl Drop for Span {
-    #[inline(always)]
+    #[cold]
     fn drop(&mut self) {
-        if self.outcome.get() == Outcome::Unwound {
-            self.end(Outcome::Unwound);
-        }
-        self.note(Record::Exit { outcome: self.outcome.get(), frame: self.frame });
+        self.end(Outcome::Unwound);
+        self.note_exit();
     }
 }

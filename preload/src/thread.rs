@@ -31,7 +31,10 @@ pub struct Local {
 /// The thread's lane, if it has one in this process.
 #[inline(always)]
 pub fn existing_lane() -> Option<&'static Lane> {
-    local().lane.get().filter(|lane| lane.mark.is_set())
+    local().lane.get().filter(
+        #[inline(always)]
+        |lane| lane.mark.is_set(),
+    )
 }
 
 #[inline(always)]

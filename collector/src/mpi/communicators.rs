@@ -25,6 +25,8 @@ type Births = FxHashMap<u64, u64>;
 pub struct Communicators {
     by_handle: FxHashMap<u64, (Communicator, Births)>,
     parentless: Births,
+    /// How often a handle has changed its meaning.
+    pub changes: u64,
     latest: Option<(u64, Communicator)>,
     /// The local and remote members of what each thread is about to define.
     coming: FxHashMap<u32, [Vec<RankRange>; 2]>,
@@ -61,12 +63,12 @@ impl Communicators {
     }
 
     fn insert(&mut self, handle: u64, name: u64, group: u32) {
-        self.latest = None;
+        (self.latest, self.changes) = (None, self.changes + 1);
         self.by_handle.insert(handle, (Communicator { name, group }, Births::default()));
     }
 
     pub fn free(&mut self, handle: u64) {
-        self.latest = None;
+        (self.latest, self.changes) = (None, self.changes + 1);
         self.by_handle.remove(&handle);
     }
 

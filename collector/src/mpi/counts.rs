@@ -22,7 +22,7 @@ impl ChannelCounts {
             u64::from(channel.peer as u32) << 32 | u64::from(channel.tag as u32),
         );
         if let Some(count) = counts.get_mut(&key) {
-            *count = count.saturating_add_signed(change);
+            *count = count.wrapping_add_signed(change);
         } else if counts.len() < MOST_CHANNELS {
             counts.insert(key, change.max(0) as u64);
         } else {

@@ -2,6 +2,7 @@
 
 mod communicators;
 mod counts;
+mod repeats;
 mod requests;
 
 use rexec_record::live::{Envelope, Record};
@@ -12,11 +13,12 @@ use rexec_record::stored::timeline::{ANY, Event};
 
 use self::communicators::Communicators;
 use self::counts::ChannelCounts;
+pub use self::repeats::{Handover, Tally, is_repeatable};
 use self::requests::Requests;
 use crate::Shared;
-use crate::thread::Thread;
+use crate::thread::{Effect, Thread};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Operation {
     transfer: Transfer,
     /// Where a wildcard's source is looked up, even if the communicator has been freed by then.
@@ -56,6 +58,7 @@ pub struct Mpi {
     communicators: Communicators,
     requests: Requests,
     counts: ChannelCounts,
+    world: Option<schema::World>,
     pub lossy: bool,
 }
 
@@ -83,7 +86,7 @@ impl Mpi {
                 );
                 let Operation { channel, group, .. } = collective;
                 collective.number = shared.timeline.new_operation();
-                self.counts.add(Transfer::Collective, Channel { peer: 0, ..channel }, 1);
+                self.count(thread, Transfer::Collective, Channel { peer: 0, ..channel });
                 thread.write(
                     &mut shared.timeline,
                     Event::Collective { channel, group, sent, received },
@@ -104,10 +107,12 @@ impl Mpi {
             }
             Record::Await { request } => thread.add_detail(Detail::Awaiting { request }),
             Record::Completed { request, from, bytes, cancelled } => {
-                let Some(request) = self.requests.take(request, thread.call_start()) else {
-                    return;
+                let handle = request;
+                let Some(request) = self.requests.take(handle, thread.call_start()) else {
+                    return thread.note_effect(Effect::Unrepeatable);
                 };
                 let operation = request.operation;
+                thread.note_effect(Effect::Handover(Handover::Take { handle, operation }));
                 if cancelled && request.cancelling {
                     self.withdraw(thread, operation, shared);
                 } else if operation.transfer == Transfer::Receive {
@@ -165,6 +170,7 @@ impl Mpi {
                 }
             }
             Record::World { world, comm_self, rank, size } => {
+                self.world = Some(schema::World { rank, size });
                 self.communicators.start_world(world, comm_self, rank, size, definitions);
             }
             Record::Members { first, stride, count, remote } => {
@@ -200,6 +206,12 @@ impl Mpi {
         Operation { transfer, group: communicator.group, channel, bytes, number: 0 }
     }
 
+    #[inline(always)]
+    fn count(&mut self, thread: &mut Thread, transfer: Transfer, channel: Channel) {
+        self.counts.add(transfer, channel, 1);
+        thread.note_effect(Effect::Tally(Tally { transfer, channel }));
+    }
+
     /// Puts a send or a receive on the timeline, which numbers it.
     #[inline(always)]
     fn start(
@@ -210,7 +222,7 @@ impl Mpi {
     ) -> Operation {
         let channel = operation.channel;
         if operation.transfer == Transfer::Send {
-            self.counts.add(Transfer::Send, channel, 1);
+            self.count(thread, Transfer::Send, channel);
             thread.write(
                 &mut shared.timeline,
                 Event::Send { channel, bytes: operation.bytes.unwrap_or(0) },
@@ -225,6 +237,7 @@ impl Mpi {
     #[inline(always)]
     fn leave_pending(&mut self, thread: &mut Thread, request: u64, operation: Operation) {
         self.requests.activate(request, operation, thread.time());
+        thread.note_effect(Effect::Handover(Handover::Activate { handle: request, operation }));
         if operation.transfer != Transfer::Receive {
             thread.add_detail(Detail::Started(operation));
         }
@@ -247,7 +260,7 @@ impl Mpi {
         if channel.tag == ANY {
             channel.tag = from.tag;
         }
-        self.counts.add(Transfer::Receive, channel, 1);
+        self.count(thread, Transfer::Receive, channel);
         thread.count_message(Transfer::Receive, channel.peer, bytes);
         let age = shared.timeline.age_of(receive.number);
         thread.write(&mut shared.timeline, Event::Receive { age, channel, bytes });
@@ -255,6 +268,7 @@ impl Mpi {
 
     #[cold]
     fn withdraw(&mut self, thread: &mut Thread, operation: Operation, shared: &mut Shared) {
+        thread.note_effect(Effect::Unrepeatable);
         let (age, channel) = (shared.timeline.age_of(operation.number), operation.channel);
         match operation.transfer {
             Transfer::Send => {
@@ -283,6 +297,10 @@ impl Mpi {
             }
         }
         thread.exit(outcome, &mut shared.timeline);
+    }
+
+    pub fn describe_process(&self, process: &mut schema::Process) {
+        process.world = self.world;
     }
 
     pub fn open_calls(&self, thread: &Thread) -> Vec<OpenCall> {

@@ -59,6 +59,20 @@ impl Requests {
         self.displaced.remove(index).map(|(_, request)| request)
     }
 
+    /// Removes `handle` if it stands for exactly `operation`, and did so at `time`.
+    #[inline(always)]
+    pub fn take_if(&mut self, handle: u64, time: u64, operation: Operation) -> bool {
+        match self.active.entry(handle) {
+            Entry::Occupied(entry)
+                if entry.get().since <= time && entry.get().operation == operation =>
+            {
+                entry.remove();
+                true
+            }
+            _ => false,
+        }
+    }
+
     pub fn cancel(&mut self, handle: u64) {
         self.active.entry(handle).and_modify(|request| request.cancelling = true);
     }

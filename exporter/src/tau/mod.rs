@@ -1,7 +1,7 @@
 //! TAU's `profile.N.C.T` files: one for each thread, with times in microseconds.
 
-mod events;
 mod metadata;
+mod mpi;
 mod names;
 mod timers;
 
@@ -62,7 +62,7 @@ impl Profile<'_> {
         }
         writeln!(out, "0 aggregates")?;
 
-        let events = events::rows(self.part, thread, view);
+        let events = mpi::events(self.part, thread, view);
         if !events.is_empty() {
             writeln!(
                 out,

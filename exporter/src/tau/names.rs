@@ -8,16 +8,6 @@ use super::View;
 /// pprof's line buffer is 64 KiB, and a path row holds several names.
 const LONGEST_NAME: usize = 4096;
 
-/// The MPI-1 functions, which TAU names with two trailing spaces.
-const PADDED: &str = "Init Init_thread Finalize Abort Get_processor_name Get_count \
-    Send Bsend Ssend Rsend Isend Ibsend Issend Irsend Recv Irecv Sendrecv Sendrecv_replace \
-    Send_init Bsend_init Ssend_init Rsend_init Recv_init Start Startall Probe Iprobe \
-    Wait Waitany Waitall Waitsome Test Testany Testall Testsome Cancel Request_free \
-    Buffer_attach Buffer_detach Barrier Bcast Reduce Allreduce Scan Reduce_scatter \
-    Gather Gatherv Scatter Scatterv Allgather Allgatherv Alltoall Alltoallv \
-    Comm_rank Comm_size Comm_dup Comm_create Comm_split Comm_free \
-    Cart_create Cart_sub Graph_create Intercomm_create Intercomm_merge";
-
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Timer {
     pub name: String,
@@ -36,11 +26,7 @@ impl Timer {
             Category::Main => ("taupreload_main".into(), "TAU_DEFAULT"),
             Category::Routine => (routine(part, *code, view), "TAU_DEFAULT"),
             Category::Pthread => (function.clone(), "TAU_DEFAULT"),
-            Category::Mpi => {
-                let is_padded =
-                    PADDED.split(' ').any(|name| function.strip_prefix("MPI_") == Some(name));
-                (format!("{function}(){}", if is_padded { "  " } else { "" }), "MPI")
-            }
+            Category::Mpi => (super::mpi::timer_name(function), "MPI"),
         };
         Self { name, group }
     }

@@ -66,15 +66,17 @@ macro_rules! wrappers {
                 let real = |$($parameter),*| unsafe { real($($parameter),*) };
 
                 let Some(_outermost) = Outermost::enter(caller) else { return real($($parameter),*) };
-                let (abi, span) = (abi::get(), Span::enter(Source::Mpi, FunctionId::$name, caller));
-                let (Some(abi), Some(span)) = (abi, &span) else {
-                    return Span::around(span, || real($($parameter),*));
+                let abi = abi::get();
+                let Some(span) = Span::enter(Source::Mpi, FunctionId::$name, caller) else {
+                    return real($($parameter),*);
                 };
-                let call = Call::new(abi, span);
+                let Some(abi) = abi else { return Span::around(Some(span), || real($($parameter),*)) };
+                let call = Call::new(abi, &span);
                 $(let $role = $role(&call, $($argument),*);)*
                 let code = real($($parameter),*);
                 call.returned(code);
                 $($role.run(&call);)*
+                span.exit();
                 code
             }
         };

@@ -18,7 +18,7 @@ mod mapping;
 mod record;
 pub mod ring;
 
-pub use record::{Envelope, Record, TIME_MASK};
+pub use record::*;
 #[cfg(not(loom))]
 pub use {
     hub::{Hub, Phase},

@@ -39,7 +39,12 @@ impl<'a> Ring<'a> {
 
     #[inline(always)]
     fn word(&self, position: u64) -> &'a AtomicU64 {
-        &self.data[position as usize & (self.data.len() - 1)]
+        &self.data[self.index(position)]
+    }
+
+    #[inline(always)]
+    fn index(&self, position: u64) -> usize {
+        position as usize & (self.data.len() - 1)
     }
 
     fn capacity(&self) -> u64 {
@@ -67,20 +72,38 @@ impl<'a> Producer<'a> {
         Self { ring, head: Cell::new(0), limit: Cell::new(ring.capacity() / 2) }
     }
 
-    /// Publishes one record, or returns false when [`Self::make_room`] is due.
+    /// [`Self::try_push`] for the usual case. It also fails where the record would wrap around.
     #[inline(always)]
-    pub fn try_push(&self, record: &[u64]) -> bool {
+    pub fn try_push_straight(&self, record: &[u64]) -> bool {
         let (ring, head) = (self.ring, self.head.get());
-        let end = head + record.len() as u64;
+        let (start, end) = (ring.index(head), head + record.len() as u64);
+        match ring.data.get(start..).and_then(|rest| rest.get(..record.len())) {
+            Some(slots) if end <= self.limit.get() => {
+                slots.iter().zip(record).for_each(|(slot, word)| slot.store(*word, Relaxed));
+                self.publish(end);
+                true
+            }
+            _ => false,
+        }
+    }
+
+    /// Publishes one record, or returns false when [`Self::make_room`] is due.
+    pub fn try_push(&self, record: &[u64]) -> bool {
+        let (head, end) = (self.head.get(), self.head.get() + record.len() as u64);
         if end > self.limit.get() {
             return false;
         }
         for (position, &word) in (head..).zip(record) {
-            ring.word(position).store(word, Relaxed);
+            self.ring.word(position).store(word, Relaxed);
         }
-        self.head.set(end);
-        ring.header[HEAD].store(end, Release);
+        self.publish(end);
         true
+    }
+
+    #[inline(always)]
+    fn publish(&self, head: u64) {
+        self.head.set(head);
+        self.ring.header[HEAD].store(head, Release);
     }
 
     /// Takes back what the consumer has read. Unless the ring is full, `words` then fit.
@@ -135,6 +158,13 @@ impl<'a> Consumer<'a> {
     #[inline(always)]
     pub fn peek(&self, offset: usize) -> u64 {
         self.ring.word(self.tail + offset as u64).load(Relaxed)
+    }
+
+    /// The unread words, as far as they go without wrapping around.
+    #[inline(always)]
+    pub fn straight(&self) -> &'a [AtomicU64] {
+        let rest = &self.ring.data[self.ring.index(self.tail)..];
+        &rest[..rest.len().min(self.available())]
     }
 
     /// Passes `words`, at most [`Self::available`].

@@ -3,7 +3,13 @@
 //! Times are ticks of the collector's [`ClockInfo`]. Peers are ranks in `MPI_COMM_WORLD`.
 //! Processes, threads, modules, sites and groups are numbered from 0 by each collector.
 
+mod code;
+mod mpi;
+
 use prost::{Enumeration, Message};
+
+pub use self::code::*;
+pub use self::mpi::*;
 
 /// Everything but the timeline, as of one instant.
 #[derive(Clone, PartialEq, Message)]
@@ -107,84 +113,6 @@ pub struct Anchor {
     pub wall_ns: u64,
 }
 
-/// An executable or a library.
-#[derive(Clone, PartialEq, Message)]
-pub struct Module {
-    #[prost(bytes = "vec", tag = 1)]
-    pub path: Vec<u8>,
-    #[prost(bytes = "vec", tag = 2)]
-    pub build_id: Vec<u8>,
-}
-
-/// A place in code, wherever its module was loaded.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
-pub struct Code {
-    /// Absent for code that no file backs; `offset` is then the address.
-    #[prost(uint32, optional, tag = 1)]
-    pub module: Option<u32>,
-    /// From the start of the module's file.
-    #[prost(uint64, tag = 2)]
-    pub offset: u64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Enumeration)]
-pub enum Category {
-    Main = 0,
-    /// A thread's start routine.
-    Routine = 1,
-    Pthread = 2,
-    Mpi = 3,
-}
-
-/// A function together with the place that calls it.
-#[derive(Clone, PartialEq, Message)]
-pub struct Site {
-    #[prost(string, tag = 1)]
-    pub function: String,
-    #[prost(enumeration = "Category", tag = 2)]
-    pub category: i32,
-    /// The return address; for `Main` and `Routine`, the routine's own.
-    #[prost(message, required, tag = 3)]
-    pub code: Code,
-}
-
-/// The members of a communicator, in rank order. A member outside this job's world is negative.
-#[derive(Clone, PartialEq, Message)]
-pub struct Group {
-    #[prost(message, repeated, tag = 1)]
-    pub local: Vec<RankRange>,
-    /// An inter-communicator's other side.
-    #[prost(message, repeated, tag = 2)]
-    pub remote: Vec<RankRange>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
-pub struct RankRange {
-    #[prost(sint32, tag = 1)]
-    pub first: i32,
-    #[prost(sint32, tag = 2)]
-    pub stride: i32,
-    #[prost(uint32, tag = 3)]
-    pub count: u32,
-}
-
-impl RankRange {
-    /// The rank at `index`, were the range that long.
-    pub fn at(self, index: u32) -> i32 {
-        self.first.wrapping_add(self.stride.wrapping_mul(index as i32))
-    }
-
-    /// Takes `rank` in if it continues the range.
-    pub fn extend(&mut self, rank: i32) -> bool {
-        if self.count == 1 {
-            self.stride = rank.wrapping_sub(self.first);
-        }
-        let continues = self.at(self.count) == rank;
-        self.count += u32::from(continues);
-        continues
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
 pub enum Ending {
     Running = 0,
@@ -218,15 +146,8 @@ pub struct Process {
     pub ending: i32,
     #[prost(sint32, tag = 8)]
     pub exit_status: i32,
-}
-
-/// A process's place in `MPI_COMM_WORLD`.
-#[derive(Clone, Copy, PartialEq, Message)]
-pub struct World {
-    #[prost(uint32, tag = 1)]
-    pub rank: u32,
-    #[prost(uint32, tag = 2)]
-    pub size: u32,
+    #[prost(message, required, tag = 9)]
+    pub mpi_library: MpiLibrary,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Enumeration)]
@@ -284,29 +205,6 @@ pub struct Path {
     pub traffic: Vec<Traffic>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Enumeration)]
-pub enum Transfer {
-    Send = 0,
-    Receive = 1,
-    Collective = 2,
-}
-
-/// Message sizes. A receive counts in the call that completed it, with the bytes that arrived.
-///
-/// A collective's size is the one TAU reports: a count times its type's size, both directions
-/// added for an all-to-all, and all counts added for the `v` and `w` forms. Only the root has one
-/// for `MPI_Gather`, `MPI_Gatherv` and `MPI_Scatterv`.
-#[derive(Clone, Copy, PartialEq, Message)]
-pub struct Traffic {
-    #[prost(enumeration = "Transfer", tag = 1)]
-    pub transfer: i32,
-    /// Negative for a collective, and for a peer whose world rank is unknown.
-    #[prost(sint32, tag = 2)]
-    pub peer: i32,
-    #[prost(message, required, tag = 3)]
-    pub bytes: Sizes,
-}
-
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct Sizes {
     #[prost(uint64, tag = 1)]
@@ -323,9 +221,10 @@ pub struct Sizes {
 
 impl Sizes {
     #[inline(always)]
-    pub fn add(&mut self, size: u64) {
-        let sum_of_squares = (size as f64) * (size as f64);
-        self.merge(&Self { count: 1, min: size, max: size, sum: size, sum_of_squares });
+    pub fn add(&mut self, size: u64, count: u64) {
+        let (sum, sum_of_squares) =
+            (size.wrapping_mul(count), (size as f64).powi(2) * count as f64);
+        self.merge(&Self { count, min: size, max: size, sum, sum_of_squares });
     }
 
     #[inline(always)]
@@ -365,41 +264,6 @@ pub struct OpenCall {
     pub object: Option<u64>,
 }
 
-/// The messages that MPI keeps in order. For a collective, `peer` is the root.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
-pub struct Channel {
-    /// A hash of parent, members and creation order, which is the same on every member.
-    #[prost(fixed64, tag = 1)]
-    pub communicator: u64,
-    /// May be [`super::timeline::ANY`] or [`super::timeline::UNKNOWN`].
-    #[prost(sint32, tag = 2)]
-    pub peer: i32,
-    /// May be [`super::timeline::ANY`].
-    #[prost(sint32, tag = 3)]
-    pub tag: i32,
-}
-
-impl Channel {
-    /// The communicators whose names are no hashes.
-    pub const UNKNOWN: u64 = 0;
-    pub const WORLD: u64 = 1;
-    pub const SELF: u64 = 2;
-}
-
-#[derive(Clone, Copy, PartialEq, Message)]
-pub struct Operation {
-    #[prost(enumeration = "Transfer", tag = 1)]
-    pub transfer: i32,
-    #[prost(message, required, tag = 2)]
-    pub channel: Channel,
-    /// What it sends.
-    #[prost(uint64, tag = 3)]
-    pub bytes: u64,
-    /// Its place among the collector's operations: see [`super::timeline`].
-    #[prost(uint64, tag = 4)]
-    pub number: u64,
-}
-
 /// What a reader needs to start at a timeline segment.
 #[derive(Clone, PartialEq, Message)]
 pub struct Opening {
@@ -417,53 +281,4 @@ pub struct ThreadOpening {
     pub thread: u32,
     #[prost(message, repeated, tag = 2)]
     pub open: Vec<OpenCall>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub struct ProcessOpening {
-    #[prost(uint32, tag = 1)]
-    pub process: u32,
-    /// Sends started, receives completed, and collectives started (with peer and tag 0).
-    #[prost(message, repeated, tag = 2)]
-    pub counts: Vec<ChannelCount>,
-    /// There were too many channels to keep: one that is not listed has an unknown count, not 0.
-    #[prost(bool, tag = 3)]
-    pub counts_overflowed: bool,
-    /// Receives that are posted and not yet complete.
-    #[prost(message, repeated, tag = 4)]
-    pub posted: Vec<Operation>,
-    /// Records have been lost, so no count can be trusted.
-    #[prost(bool, tag = 5)]
-    pub lossy: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Message)]
-pub struct ChannelCount {
-    #[prost(enumeration = "Transfer", tag = 1)]
-    pub transfer: i32,
-    #[prost(message, required, tag = 2)]
-    pub channel: Channel,
-    #[prost(uint64, tag = 3)]
-    pub count: u64,
-}
-
-/// Names for code, stored so that a recording still reads right once the program is rebuilt.
-#[derive(Clone, PartialEq, Message)]
-pub struct Symbols {
-    #[prost(message, repeated, tag = 1)]
-    pub symbols: Vec<Symbol>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub struct Symbol {
-    #[prost(message, required, tag = 1)]
-    pub code: Code,
-    /// Demangled.
-    #[prost(string, tag = 2)]
-    pub function: String,
-    /// Empty, with line 0, where there is no debug information.
-    #[prost(string, tag = 3)]
-    pub file: String,
-    #[prost(uint32, tag = 4)]
-    pub line: u32,
 }

@@ -8,31 +8,26 @@
 //!
 //! An event is a kind byte and then its fields, in the order declared in [`Event`], each a
 //! protobuf varint. If the byte's top bit is set, the time first moves on by the next step. Signed
-//! fields are zigzag-coded, and a communicator is XORed with the one before it in the block.
+//! fields are zigzag-coded.
 //! Kind 0 is no event but switches thread: its field is the thread, and it always takes a step,
 //! which is signed. Every block starts with one, from time 0.
-//!
-//! Each `Send`, `Post` and `Collective` is an *operation* and takes the collector's next number.
-//! Later events name one by its *age*: 0 for the latest.
+
+mod mpi;
 
 use std::io;
 
 use prost::encoding::decode_varint;
 
+pub use self::mpi::*;
 use super::block::{Block, Header, Kind, Packer, damaged};
 use super::schema::{Channel, Outcome};
-
-/// A wildcard for a peer or a tag; also "no root".
-pub const ANY: i32 = -1;
-/// A peer outside this job's world, or in a communicator that rexec did not see made.
-pub const UNKNOWN: i32 = -2;
 
 const SWITCH: u8 = 0;
 const STEP: u8 = 0x80;
 
 trait Field: Sized {
-    fn put(self, column: &mut Vec<u8>, communicator: &mut u64);
-    fn get(column: &mut &[u8], communicator: &mut u64) -> io::Result<Self>;
+    fn put(self, column: &mut Vec<u8>);
+    fn get(column: &mut &[u8]) -> io::Result<Self>;
 }
 
 #[inline(always)]
@@ -42,6 +37,17 @@ fn put_varint(column: &mut Vec<u8>, mut value: u64) {
         value >>= 7;
     }
     column.push(value as u8);
+}
+
+/// Whether a step takes one byte or two is noise, on which a branch would be mispredicted.
+#[inline(always)]
+fn put_step(column: &mut Vec<u8>, step: u64) {
+    if step >= 1 << 14 {
+        return put_varint(column, step);
+    }
+    let (length, is_long) = (column.len(), step >= 0x80);
+    column.extend_from_slice(&[step as u8 | u8::from(is_long) << 7, (step >> 7) as u8]);
+    column.truncate(length + 1 + usize::from(is_long));
 }
 
 #[inline(always)]
@@ -58,11 +64,11 @@ macro_rules! integer_fields {
     ($($type:ty: $widen:expr, $narrow:expr;)*) => {$(
         impl Field for $type {
             #[inline(always)]
-            fn put(self, column: &mut Vec<u8>, _: &mut u64) {
+            fn put(self, column: &mut Vec<u8>) {
                 put_varint(column, $widen(self));
             }
             #[inline(always)]
-            fn get(column: &mut &[u8], _: &mut u64) -> io::Result<Self> {
+            fn get(column: &mut &[u8]) -> io::Result<Self> {
                 Ok($narrow(decode_varint(column)?))
             }
         }
@@ -76,25 +82,6 @@ integer_fields! {
     Outcome: |value| value as u64, |value| Outcome::try_from(value as i32).unwrap_or_default();
 }
 
-impl Field for Channel {
-    #[inline(always)]
-    fn put(self, column: &mut Vec<u8>, previous: &mut u64) {
-        put_varint(column, self.communicator ^ std::mem::replace(previous, self.communicator));
-        self.peer.put(column, previous);
-        self.tag.put(column, previous);
-    }
-
-    #[inline(always)]
-    fn get(column: &mut &[u8], previous: &mut u64) -> io::Result<Self> {
-        *previous ^= decode_varint(column)?;
-        Ok(Self {
-            communicator: *previous,
-            peer: i32::get(column, previous)?,
-            tag: i32::get(column, previous)?,
-        })
-    }
-}
-
 macro_rules! events {
     ($($(#[$doc:meta])* $kind:literal $name:ident { $($field:ident: $type:ty),* })*) => {
         /// All but `Enter` and `Lost` are about the thread's innermost open call.
@@ -105,19 +92,19 @@ macro_rules! events {
 
         impl Event {
             #[inline(always)]
-            fn put(self, step: u8, column: &mut Vec<u8>, communicator: &mut u64) {
+            fn put(self, step: u8, column: &mut Vec<u8>) {
                 match self {
                     $(Self::$name { $($field),* } => {
                         column.push($kind | step);
-                        $($field.put(column, communicator);)*
+                        $($field.put(column);)*
                     })*
                 }
             }
 
             #[inline(always)]
-            fn get(kind: u8, column: &mut &[u8], communicator: &mut u64) -> io::Result<Self> {
+            fn get(kind: u8, column: &mut &[u8]) -> io::Result<Self> {
                 match kind {
-                    $($kind => Ok(Self::$name { $($field: Field::get(column, communicator)?),* }),)*
+                    $($kind => Ok(Self::$name { $($field: Field::get(column)?),* }),)*
                     _ => Err(damaged("an event is of no known kind")),
                 }
             }
@@ -125,29 +112,43 @@ macro_rules! events {
     };
 }
 
-events! {
+mpi::and_mpi_events!(events {
     1 Enter { site: u32 }
     2 Exit { outcome: Outcome }
     /// The call stands for this many polls that found nothing, which took `ticks` in all.
     3 Polls { count: u64, ticks: u64 }
     /// The lock or the like that the call waits for.
     4 Object { address: u64 }
-    5 Send { channel: Channel, bytes: u64 }
-    /// A receive is posted. The channel may hold wildcards.
-    6 Post { pattern: Channel }
-    7 Receive { age: u64, channel: Channel, bytes: u64 }
-    /// A probe found this message, and left it.
-    8 Probe { channel: Channel, bytes: u64 }
-    /// The bytes are all that this rank's buffers give and get. The channel's peer is the root.
-    9 Collective { channel: Channel, group: u32, sent: u64, received: u64 }
-    /// A non-blocking send or collective is complete.
-    10 Complete { age: u64 }
-    /// A send failed or was cancelled: there is no message.
-    11 Unsend { age: u64, channel: Channel }
-    /// A receive failed or was cancelled.
-    12 Unpost { age: u64 }
     /// Ring records of this thread are missing from about here.
     13 Lost { records: u64 }
+});
+
+impl Event {
+    /// It happened beside the thread's calls, and is part of none.
+    #[inline(always)]
+    pub fn is_aside(self) -> bool {
+        false
+    }
+}
+
+/// All events of one call, encoded once to be written many times.
+pub struct Phrase {
+    bytes: [u8; 48],
+    length: usize,
+}
+
+impl Phrase {
+    /// `None` if they are too long, or either group is empty.
+    pub fn new(at_start: &[Event], at_end: &[Event]) -> Option<Self> {
+        let (mut column, mut bytes) = (Vec::new(), [0; _]);
+        for events in [at_start, at_end] {
+            let (first, rest) = events.split_first()?;
+            first.put(STEP, &mut column);
+            rest.iter().for_each(|event| event.put(0, &mut column));
+        }
+        bytes.get_mut(..column.len())?.copy_from_slice(&column);
+        Some(Self { bytes, length: column.len() })
+    }
 }
 
 pub struct Encoder {
@@ -155,7 +156,6 @@ pub struct Encoder {
     steps: Vec<u8>,
     thread: Option<u32>,
     time: u64,
-    communicator: u64,
     first_tick: u64,
     last_tick: u64,
 }
@@ -171,15 +171,7 @@ impl Encoder {
         events.clear();
         steps.clear();
         events.extend([0; 4]);
-        Self {
-            events,
-            steps,
-            thread: None,
-            time: 0,
-            communicator: 0,
-            first_tick: u64::MAX,
-            last_tick: 0,
-        }
+        Self { events, steps, thread: None, time: 0, first_tick: u64::MAX, last_tick: 0 }
     }
 
     #[inline(always)]
@@ -189,11 +181,26 @@ impl Encoder {
         }
         let mut step = 0;
         if time != self.time {
-            put_varint(&mut self.steps, time - self.time);
+            put_step(&mut self.steps, time - self.time);
             self.time = time;
             step = STEP;
         }
-        event.put(step, &mut self.events, &mut self.communicator);
+        event.put(step, &mut self.events);
+    }
+
+    /// `end` is not before `start`.
+    #[inline(always)]
+    pub fn push_phrase(&mut self, thread: u32, start: u64, end: u64, phrase: &Phrase) {
+        if self.thread != Some(thread) || start < self.time {
+            self.switch(thread, start);
+        }
+        put_step(&mut self.steps, start - self.time);
+        put_step(&mut self.steps, end - start);
+        self.time = end;
+        // A copy of fixed length needs no call.
+        let length = self.events.len() + phrase.length;
+        self.events.extend_from_slice(&phrase.bytes);
+        self.events.truncate(length);
     }
 
     #[inline(never)]
@@ -241,7 +248,7 @@ pub fn decode(block: &Block, mut visit: impl FnMut(u32, u64, Event)) -> io::Resu
             columns.split_at_checked(u32::from_le_bytes(*length) as usize)
         })
         .ok_or_else(|| damaged("a block's columns overrun it"))?;
-    let (mut thread, mut time, mut communicator) = (0, 0u64, 0);
+    let (mut thread, mut time) = (0, 0u64);
     while let Some(&kind) = events.split_off_first() {
         if kind == SWITCH {
             thread = decode_varint(&mut events)? as u32;
@@ -251,7 +258,7 @@ pub fn decode(block: &Block, mut visit: impl FnMut(u32, u64, Event)) -> io::Resu
         if kind & STEP != 0 {
             time = time.wrapping_add(decode_varint(&mut steps)?);
         }
-        visit(thread, time, Event::get(kind & !STEP, &mut events, &mut communicator)?);
+        visit(thread, time, Event::get(kind & !STEP, &mut events)?);
     }
     Ok(())
 }
@@ -280,6 +287,23 @@ mod tests {
             Event::Unpost { age: a },
             Event::Lost { records: a },
         ][random.usize(..13)]
+    }
+
+    #[test]
+    fn a_phrase_reads_as_its_events() {
+        let (enter, exit) =
+            (Event::Enter { site: 300 }, Event::Exit { outcome: Outcome::Returned });
+        let object = Event::Object { address: u64::MAX };
+        let phrase = Phrase::new(&[enter, object], &[exit]).unwrap();
+        let (mut encoder, mut expected, mut read) = (Encoder::default(), Vec::new(), Vec::new());
+        for (start, end) in [(5, 5), (132, 260), (16_643, 33_027), (7, 8)] {
+            encoder.push_phrase(1, start, end, &phrase);
+            expected.extend([(1, start, enter), (1, start, object), (1, end, exit)]);
+        }
+        let bytes = encoder.take_block(0, &mut Packer::new().unwrap()).unwrap();
+        let block = Block::read(&mut bytes.as_slice()).unwrap().unwrap();
+        decode(&block, |thread, time, event| read.push((thread, time, event))).unwrap();
+        assert_eq!(read, expected);
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! A thread's message sizes as TAU's user events.
+//! TAU's names for MPI calls, and a thread's message sizes as its user events.
 
 use indexmap::IndexMap;
 use rexec_analysis::Part;
@@ -6,6 +6,21 @@ use rexec_record::stored::schema::{Sizes, Thread, Transfer};
 
 use super::View;
 use super::names::Timer;
+
+/// The MPI-1 functions, which TAU names with two trailing spaces.
+const PADDED: &str = "Init Init_thread Finalize Abort Get_processor_name Get_count \
+    Send Bsend Ssend Rsend Isend Ibsend Issend Irsend Recv Irecv Sendrecv Sendrecv_replace \
+    Send_init Bsend_init Ssend_init Rsend_init Recv_init Start Startall Probe Iprobe \
+    Wait Waitany Waitall Waitsome Test Testany Testall Testsome Cancel Request_free \
+    Buffer_attach Buffer_detach Barrier Bcast Reduce Allreduce Scan Reduce_scatter \
+    Gather Gatherv Scatter Scatterv Allgather Allgatherv Alltoall Alltoallv \
+    Comm_rank Comm_size Comm_dup Comm_create Comm_split Comm_free \
+    Cart_create Cart_sub Graph_create Intercomm_create Intercomm_merge";
+
+pub fn timer_name(function: &str) -> String {
+    let is_padded = PADDED.split(' ').any(|name| function.strip_prefix("MPI_") == Some(name));
+    format!("{function}(){}", if is_padded { "  " } else { "" })
+}
 
 /// Each collective, and the names of its blocking and non-blocking forms' events.
 const COLLECTIVES: &[(&str, &str, &str)] = &[
@@ -38,7 +53,7 @@ fn collective_name(function: &str) -> Option<&'static str> {
     })
 }
 
-pub fn rows(part: &Part, thread: &Thread, view: View) -> IndexMap<String, Sizes> {
+pub fn events(part: &Part, thread: &Thread, view: View) -> IndexMap<String, Sizes> {
     let mut rows = IndexMap::<String, Sizes>::new();
     for path in thread.paths.iter().filter(|path| !path.traffic.is_empty()) {
         let function = &part.checkpoint.sites[path.site as usize].function;

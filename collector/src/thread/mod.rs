@@ -1,13 +1,17 @@
 //! One thread: its stack of open calls, and what they leave in the totals and on the timeline.
 
+mod repeats;
+
 use rexec_record::functions::FunctionId;
 use rexec_record::stored::schema::{self, OpenCall, Outcome, Transfer};
 use rexec_record::stored::timeline::Event;
 
+pub use self::repeats::Effect;
+use self::repeats::{Lesson, Repeats};
 use crate::Shared;
 use crate::addresses::Addresses;
 use crate::call_tree::{CallTree, Node, ROOT};
-use crate::mpi::Detail;
+use crate::mpi::{Detail, Mpi};
 use crate::timeline::Timeline;
 
 /// Frames further apart than this are on different stacks, and say nothing about each other.
@@ -46,6 +50,10 @@ pub struct Thread {
     polls: Option<PollRun>,
     /// The innermost call is a poll that is not on the timeline yet, as it may join `polls`.
     top_is_held: bool,
+    /// Taken out while it is in use.
+    repeats: Option<Box<Repeats>>,
+    lesson: Option<Lesson>,
+    unlearnt_calls: u64,
 }
 
 impl Thread {
@@ -59,6 +67,9 @@ impl Thread {
             details: Vec::new(),
             polls: None,
             top_is_held: false,
+            repeats: None,
+            lesson: None,
+            unlearnt_calls: 0,
         }
     }
 
@@ -192,6 +203,7 @@ impl Thread {
         if self.top_is_held || self.polls.is_some() {
             self.release_polls(timeline);
         }
+        self.note_effect(Effect::Event(self.time, event));
         timeline.push(self.stored.id, self.time, event);
     }
 
@@ -225,12 +237,14 @@ impl Thread {
     #[inline(always)]
     pub fn count_message(&mut self, transfer: Transfer, peer: i32, bytes: u64) {
         if let Some(top) = self.stack.last() {
-            self.tree.count_message(top.node.path, transfer, peer, bytes);
+            self.tree.count_messages(top.node.path, transfer, peer, bytes, 1);
+            self.note_effect(Effect::Message { transfer, peer, bytes });
         }
     }
 
-    pub fn forget_addresses(&mut self) {
+    pub fn forget_addresses(&mut self, mpi: &mut Mpi) {
         self.tree.forget_addresses();
+        self.forget_repeats(mpi);
     }
 
     /// Outermost first, each with its details still to be made into operations.

@@ -6,23 +6,16 @@
 //! A call is `Enter`, the records that describe its arguments, those that describe its results,
 //! and `Exit`. The first two groups are published before the real function runs, so a call that
 //! never returns is seen with its arguments.
-//!
-//! Handles are the MPI library's own, and ranks are relative to their communicator. The
-//! collector reads all rings of a process in time order and resolves both.
 
+mod mpi;
+
+pub use self::mpi::*;
 use super::ring::Consumer;
 use crate::functions::FunctionId;
 use crate::stored::schema::{Origin, Outcome};
 
 /// The bits of a tick that a header keeps: enough for 200 days at 4 GHz.
 pub const TIME_MASK: u64 = u64::MAX >> 8;
-
-/// A message's peer and tag. Either may be [`crate::stored::timeline::ANY`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Envelope {
-    pub peer: i32,
-    pub tag: i32,
-}
 
 /// A field. Any word must decode, since rings are not trusted.
 trait Word {
@@ -55,8 +48,31 @@ words! {
     FunctionId: |value| value.0.into(), |word| FunctionId(word as u16);
     Outcome: |value| value as u64, |word| Outcome::try_from(word as i32).unwrap_or_default();
     Origin: |value| value as u64, |word| Origin::try_from(word as i32).unwrap_or_default();
-    Envelope: |value| u64::from(value.peer as u32) << 32 | u64::from(value.tag as u32),
-        |word| Envelope { peer: (word >> 32) as i32, tag: word as i32 };
+
+}
+
+/// An encoded record.
+pub struct Words {
+    words: [u64; 8],
+    length: usize,
+}
+
+impl Words {
+    #[inline(always)]
+    fn new<const N: usize>(record: [u64; N]) -> Self {
+        let mut words = [0; _];
+        words[..N].copy_from_slice(&record);
+        Self { words, length: N }
+    }
+}
+
+impl std::ops::Deref for Words {
+    type Target = [u64];
+
+    #[inline(always)]
+    fn deref(&self) -> &[u64] {
+        &self.words[..self.length]
+    }
 }
 
 macro_rules! records {
@@ -73,12 +89,11 @@ macro_rules! records {
         }
 
         impl Record {
-            /// Passes this record's words to `sink`.
             #[inline(always)]
-            pub fn encode<R>(self, time: u64, sink: impl FnOnce(&[u64]) -> R) -> R {
+            pub fn encode(self, time: u64) -> Words {
                 match self {
                     $(Self::$name { $($field),* } => {
-                        sink(&[time << 8 | Kind::$name as u64, $($field.pack()),*])
+                        Words::new([time << 8 | Kind::$name as u64, $($field.pack()),*])
                     })*
                 }
             }
@@ -106,14 +121,22 @@ macro_rules! records {
 }
 
 impl Record {
-    /// The low bits of the next record's time.
+    /// The bits of a header that are not its time.
+    pub const KIND_MASK: u64 = 0xff;
+
+    /// The low bits of the time in a header.
     #[inline(always)]
-    pub fn peek_time(ring: &Consumer) -> u64 {
-        ring.peek(0) >> 8
+    pub fn time_in(header: u64) -> u64 {
+        header >> 8
+    }
+
+    #[inline(always)]
+    pub fn is_enter(header: u64) -> bool {
+        header as u8 == Kind::Enter as u8
     }
 }
 
-records! {
+mpi::and_mpi_records!(records {
     /// A new thread has the lane, and the one before is gone. `created` is a whole tick.
     ThreadStart { tid: u32, origin: Origin, created: u64 }
     /// The thread is ending. Its destructors may still make calls.
@@ -129,38 +152,4 @@ records! {
     Exit { outcome: Outcome, frame: u64 }
     /// The lock, condition, barrier or semaphore that the call waits for.
     Object { address: u64 }
-
-    // The operations that an MPI call starts.
-    Send { comm: u64, to: Envelope, bytes: u64 }
-    Receive { comm: u64, from: Envelope }
-    /// `root` is negative if there is none. For `size`, see [`crate::stored::schema::Traffic`].
-    Collective { comm: u64, root: i32, sent: u64, received: u64, size: Option<u64> }
-    /// The call looks for a message without taking it; `bytes` is known once it has found one.
-    Probe { comm: u64, from: Envelope, bytes: Option<u64> }
-    /// The call's own receive got a message.
-    Arrived { from: Envelope, bytes: u64 }
-
-    // Operations that outlive their call.
-    /// The call's operation goes on under this handle.
-    Request { request: u64 }
-    PersistentSend { request: u64, comm: u64, to: Envelope, bytes: u64 }
-    PersistentReceive { request: u64, comm: u64, from: Envelope }
-    Start { request: u64 }
-    /// The call blocks on this request, and perhaps on others.
-    Await { request: u64 }
-    /// `from` and `bytes` mean something only for a receive, and `cancelled` only after `Cancel`.
-    Completed { request: u64, from: Envelope, bytes: u64, cancelled: bool }
-    /// The call takes over a matched message's receive.
-    Resume { request: u64 }
-    Cancel { request: u64 }
-    FreeRequest { request: u64 }
-
-    // Communicators.
-    World { world: u64, comm_self: u64, rank: u32, size: u32 }
-    /// The next `count` members of the coming `Communicator`, as world ranks.
-    Members { first: i32, stride: i32, count: u32, remote: bool }
-    /// `parent` is absent when the members did not all start from one communicator.
-    Communicator { comm: u64, parent: Option<u64>, tag: i32 }
-    Duplicate { comm: u64, parent: u64 }
-    FreeCommunicator { comm: u64 }
-}
+});

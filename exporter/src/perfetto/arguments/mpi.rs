@@ -1,40 +1,19 @@
-//! What a slice says about its call.
+//! What a slice says about its messages.
 
 use rexec_analysis::Part;
-use rexec_record::stored::schema::{Channel, Outcome};
+use rexec_record::stored::schema::Channel;
 use rexec_record::stored::timeline::{ANY, Event};
 
-use super::schema::{DebugAnnotation, Value};
+use super::{Arguments, Key, Value};
 
-macro_rules! keys {
-    ($($name:ident)*) => {
-        /// A key's interned id is its place here, plus one.
-        pub const KEYS: &[&str] = &[$(stringify!($name)),*];
-
-        #[allow(non_camel_case_types)]
-        #[derive(Clone, Copy)]
-        pub enum Key {
-            $($name,)*
-        }
-    };
-}
-
-keys! {
-    peer tag bytes communicator recv_peer recv_tag recv_bytes messages
-    root ranks sent_bytes received_bytes polls polling_ns object outcome records
-}
-
-pub struct Arguments<'a>(pub &'a mut Vec<DebugAnnotation>);
+macro_rules! and_mpi_keys { ($consumer:ident { $($others:tt)* }) => { $consumer! {
+    $($others)*
+    peer tag communicator recv_peer recv_tag recv_bytes messages
+    root ranks sent_bytes received_bytes
+} } }
+pub(super) use and_mpi_keys;
 
 impl Arguments<'_> {
-    fn add(&mut self, key: Key, value: Value) {
-        self.0.push(DebugAnnotation { name_iid: key as u64 + 1, value: Some(value) });
-    }
-
-    pub fn number(&mut self, key: Key, number: u64) {
-        self.add(key, Value::Int(number as i64));
-    }
-
     fn rank_or_tag(&mut self, key: Key, value: i32) {
         match value {
             0.. => self.number(key, value as u64),
@@ -69,7 +48,7 @@ impl Arguments<'_> {
         self.communicator(channel);
     }
 
-    pub fn of_call(&mut self, part: &Part, details: &[Event]) {
+    pub(super) fn of_mpi_call(&mut self, part: &Part, details: &[Event]) {
         let (mut sent, mut posted, mut received) =
             (Messages::default(), Messages::default(), Messages::default());
         for detail in details {
@@ -82,11 +61,7 @@ impl Arguments<'_> {
                 Event::Collective { channel, group, sent, received } => {
                     self.collective(part, channel, group, sent, received)
                 }
-                Event::Polls { count, ticks } => {
-                    self.number(Key::polls, count);
-                    self.number(Key::polling_ns, part.timebase.duration_ns(ticks));
-                }
-                Event::Object { address } => self.add(Key::object, Value::Pointer(address)),
+
                 _ => {}
             }
         }
@@ -127,16 +102,6 @@ impl Arguments<'_> {
             self.number(Key::received_bytes, received);
         }
         self.communicator(channel);
-    }
-
-    pub fn outcome(&mut self, outcome: Outcome) {
-        let word = match outcome {
-            Outcome::Returned | Outcome::Empty => return,
-            Outcome::Failed => "failed",
-            Outcome::Unwound => "unwound",
-            Outcome::Unfinished => "unfinished",
-        };
-        self.add(Key::outcome, Value::Text(word.into()));
     }
 }
 

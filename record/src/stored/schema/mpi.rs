@@ -1,0 +1,141 @@
+//! Communicators, messages and their counts.
+
+use prost::{Enumeration, Message};
+
+use super::Sizes;
+
+/// The members of a communicator, in rank order. A member outside this job's world is negative.
+#[derive(Clone, PartialEq, Message)]
+pub struct Group {
+    #[prost(message, repeated, tag = 1)]
+    pub local: Vec<RankRange>,
+    /// An inter-communicator's other side.
+    #[prost(message, repeated, tag = 2)]
+    pub remote: Vec<RankRange>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
+pub struct RankRange {
+    #[prost(sint32, tag = 1)]
+    pub first: i32,
+    #[prost(sint32, tag = 2)]
+    pub stride: i32,
+    #[prost(uint32, tag = 3)]
+    pub count: u32,
+}
+
+impl RankRange {
+    /// The rank at `index`, were the range that long.
+    pub fn at(self, index: u32) -> i32 {
+        self.first.wrapping_add(self.stride.wrapping_mul(index as i32))
+    }
+
+    /// Takes `rank` in if it continues the range.
+    pub fn extend(&mut self, rank: i32) -> bool {
+        if self.count == 1 {
+            self.stride = rank.wrapping_sub(self.first);
+        }
+        let continues = self.at(self.count) == rank;
+        self.count += u32::from(continues);
+        continues
+    }
+}
+
+/// A process's place in `MPI_COMM_WORLD`.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct World {
+    #[prost(uint32, tag = 1)]
+    pub rank: u32,
+    #[prost(uint32, tag = 2)]
+    pub size: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Enumeration)]
+pub enum Transfer {
+    Send = 0,
+    Receive = 1,
+    Collective = 2,
+}
+
+/// Message sizes. A receive counts in the call that completed it, with the bytes that arrived.
+///
+/// A collective's size is the one TAU reports: a count times its type's size, both directions
+/// added for an all-to-all, and all counts added for the `v` and `w` forms. Only the root has one
+/// for `MPI_Gather`, `MPI_Gatherv` and `MPI_Scatterv`.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Traffic {
+    #[prost(enumeration = "Transfer", tag = 1)]
+    pub transfer: i32,
+    /// Negative for a collective, and for a peer whose world rank is unknown.
+    #[prost(sint32, tag = 2)]
+    pub peer: i32,
+    #[prost(message, required, tag = 3)]
+    pub bytes: Sizes,
+}
+
+/// The messages that MPI keeps in order. For a collective, `peer` is the root.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
+pub struct Channel {
+    /// A hash of parent, members and creation order, which is the same on every member.
+    #[prost(fixed64, tag = 1)]
+    pub communicator: u64,
+    /// May be [`crate::stored::timeline::ANY`] or [`crate::stored::timeline::UNKNOWN`].
+    #[prost(sint32, tag = 2)]
+    pub peer: i32,
+    /// May be [`crate::stored::timeline::ANY`].
+    #[prost(sint32, tag = 3)]
+    pub tag: i32,
+}
+
+impl Channel {
+    /// The communicators whose names are no hashes.
+    pub const UNKNOWN: u64 = 0;
+    pub const WORLD: u64 = 1;
+    pub const SELF: u64 = 2;
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Operation {
+    #[prost(enumeration = "Transfer", tag = 1)]
+    pub transfer: i32,
+    #[prost(message, required, tag = 2)]
+    pub channel: Channel,
+    /// What it sends.
+    #[prost(uint64, tag = 3)]
+    pub bytes: u64,
+    /// Its place among the collector's operations: see [`crate::stored::timeline`].
+    #[prost(uint64, tag = 4)]
+    pub number: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct ProcessOpening {
+    #[prost(uint32, tag = 1)]
+    pub process: u32,
+    /// Sends started, receives completed, and collectives started (with peer and tag 0).
+    #[prost(message, repeated, tag = 2)]
+    pub counts: Vec<ChannelCount>,
+    /// There were too many channels to keep: one that is not listed has an unknown count, not 0.
+    #[prost(bool, tag = 3)]
+    pub counts_overflowed: bool,
+    /// Receives that are posted and not yet complete.
+    #[prost(message, repeated, tag = 4)]
+    pub posted: Vec<Operation>,
+    /// Records have been lost, so no count can be trusted.
+    #[prost(bool, tag = 5)]
+    pub lossy: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct ChannelCount {
+    #[prost(enumeration = "Transfer", tag = 1)]
+    pub transfer: i32,
+    #[prost(message, required, tag = 2)]
+    pub channel: Channel,
+    #[prost(uint64, tag = 3)]
+    pub count: u64,
+}
+
+/// What is known about the MPI that a process used.
+#[derive(Clone, PartialEq, Message)]
+pub struct MpiLibrary {}

@@ -1,0 +1,51 @@
+//! The events inside MPI calls. Their kinds are 5 to 12, and 64 and up.
+//!
+//! Each `Send`, `Post` and `Collective` is an *operation* and takes the collector's next number.
+//! Later events name one by its *age*: 0 for the latest.
+
+use std::io;
+
+use super::Field;
+use crate::stored::schema::Channel;
+
+/// A wildcard for a peer or a tag; also "no root".
+pub const ANY: i32 = -1;
+/// A peer outside this job's world, or in a communicator that rexec did not see made.
+pub const UNKNOWN: i32 = -2;
+
+impl Field for Channel {
+    #[inline(always)]
+    fn put(self, column: &mut Vec<u8>) {
+        self.communicator.put(column);
+        self.peer.put(column);
+        self.tag.put(column);
+    }
+
+    #[inline(always)]
+    fn get(column: &mut &[u8]) -> io::Result<Self> {
+        Ok(Self {
+            communicator: u64::get(column)?,
+            peer: i32::get(column)?,
+            tag: i32::get(column)?,
+        })
+    }
+}
+
+macro_rules! and_mpi_events { ($consumer:ident { $($others:tt)* }) => { $consumer! {
+    $($others)*
+    5 Send { channel: Channel, bytes: u64 }
+    /// A receive is posted. The channel may hold wildcards.
+    6 Post { pattern: Channel }
+    7 Receive { age: u64, channel: Channel, bytes: u64 }
+    /// A probe found this message, and left it.
+    8 Probe { channel: Channel, bytes: u64 }
+    /// The bytes are all that this rank's buffers give and get. The channel's peer is the root.
+    9 Collective { channel: Channel, group: u32, sent: u64, received: u64 }
+    /// A non-blocking send or collective is complete.
+    10 Complete { age: u64 }
+    /// A send failed or was cancelled: there is no message.
+    11 Unsend { age: u64, channel: Channel }
+    /// A receive failed or was cancelled.
+    12 Unpost { age: u64 }
+} } }
+pub(super) use and_mpi_events;

@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Installs what the tests need, then runs the linters and every test. Arguments go to pytest.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+scripts/need-packages.sh build-essential python3-venv python3-pip shellcheck
+command -v node >/dev/null || scripts/need-packages.sh nodejs
+scripts/install-mpis.sh
+[[ -d target/venv ]] || python3 -m venv target/venv
+PATH=$PWD/target/venv/bin:$PATH
+pip install --quiet --disable-pip-version-check -r tests/requirements.txt
+scripts/perfetto-sql --ui-dir >/dev/null
+
+cargo fmt --check
+cargo clippy --quiet --locked --all-targets -- -D warnings
+ruff check --quiet --no-cache
+ruff format --quiet --no-cache --check
+mypy --cache-dir target/mypy bench
+shellcheck scripts/*.sh .ci/run
+
+cargo test --quiet --locked
+RUSTFLAGS="--cfg loom" cargo test --quiet --locked --target-dir target/loom -p rexec-record --test loom
+cargo build --quiet --locked --release
+pytest --quiet --numprocesses 2 "$@"

@@ -1,0 +1,27 @@
+"""Compiling the test programs, once for each source and set of flags."""
+
+import hashlib
+import os
+import subprocess
+
+from harness import ROOT
+
+COMPILERS = {".c": "gcc", ".cpp": "g++", ".f90": "gfortran"}
+
+
+def build(source, *flags, mpi=None):
+    """`source` is relative to tests/programs. Returns the executable or library."""
+    source = (ROOT / "tests/programs" / source).resolve()
+    compiler = (mpi.compilers if mpi else COMPILERS)[source.suffix]
+    command = [str(compiler), "-O2", "-g", "-pthread", str(source), *map(str, flags)]
+    inputs = [source, *sorted(source.parent.glob("*.h"))]
+    digest = hashlib.sha256(repr([command, [path.read_bytes() for path in inputs]]).encode())
+    output = ROOT / "target/test-programs" / digest.hexdigest()[:16] / source.stem
+    if not output.exists():
+        output.parent.mkdir(parents=True, exist_ok=True)
+        # Another worker may be building it too.
+        draft = output.with_suffix(f".{os.getpid()}")
+        environment = os.environ | (mpi.environment if mpi else {})
+        subprocess.run([*command, "-o", draft], check=True, cwd=output.parent, env=environment)
+        draft.rename(output)
+    return output
