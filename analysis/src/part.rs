@@ -60,6 +60,11 @@ impl Part {
         }))
     }
 
+    /// Unlike `timebase`, this does not depend on which other parts are in the job.
+    pub fn own_timebase(&self) -> Timebase {
+        Timebase::new(&self.checkpoint.clock)
+    }
+
     pub fn rank(&self) -> u32 {
         self.checkpoint.launch.rank
     }

@@ -17,7 +17,7 @@ pub fn xml(profile: &Profile, view: View) -> String {
     let &Profile { job, part, process, thread } = profile;
     let (launch, thread) = (&part.checkpoint.launch, &process.threads[thread]);
     let [start_us, end_us] =
-        [thread.started, thread.until].map(|tick| part.timebase.wall_ns(tick) / 1000);
+        [thread.started, thread.until].map(|tick| part.own_timebase().wall_ns(tick) / 1000);
     let start = Timestamp::from_second((start_us / 1_000_000) as i64).unwrap_or_default();
     let local = start.display_with_offset(
         Offset::from_seconds(launch.utc_offset_seconds).unwrap_or(Offset::UTC),

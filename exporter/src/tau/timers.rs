@@ -42,7 +42,7 @@ fn tree(part: &Part, thread: &Thread, view: View) -> Vec<Node> {
         parent,
         timer,
         calls,
-        microseconds: part.timebase.duration_ns(ticks) / 1000,
+        microseconds: part.own_timebase().duration_ns(ticks) / 1000,
     };
     totals.into_iter().map(node).collect()
 }
