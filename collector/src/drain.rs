@@ -16,7 +16,7 @@ use crate::process::Process;
 
 /// About how much is read from one ring before its producer is given the room.
 const RUN_WORDS: usize = 16 << 10;
-const RUN_CALLS: usize = 2048;
+
 /// Counters on different cores may differ by a little, but by far less than this.
 const SKEW_TICKS: u64 = 1_000_000;
 
@@ -118,7 +118,7 @@ fn run(
     let enough = ring.available().saturating_sub(RUN_WORDS);
     while ring.available() > enough {
         if Record::is_enter(ring.peek(0)) {
-            process.repeat(lane, ring, window, until, RUN_CALLS, shared);
+            process.repeat(lane, ring, window, until, RUN_WORDS, shared);
             time = window.next_time(ring)?;
             if time > until {
                 break;

@@ -10,7 +10,7 @@ use crate::hook::Caller;
 use crate::lane::Lane;
 use crate::{process, thread};
 
-/// A call in progress. It is dropped only by unwinding, which records an exit too.
+/// A call in progress. Unwinding past it records an exit too.
 pub struct Span {
     lane: Cell<Option<&'static Lane>>,
     /// Of the entry, and later of the return.
@@ -69,20 +69,22 @@ impl Span {
     }
 
     #[inline(always)]
-    pub fn exit(self) {
-        self.note_exit();
-        std::mem::forget(self);
+    pub fn exit(&self) {
+        self.note(Record::Exit { outcome: self.outcome.get(), frame: self.frame });
+        self.lane.set(None);
     }
 
-    #[inline(always)]
-    fn note_exit(&self) {
-        self.note(Record::Exit { outcome: self.outcome.get(), frame: self.frame });
+    #[cold]
+    #[inline(never)]
+    fn unwind(&self) {
+        self.end(Outcome::Unwound);
+        self.exit();
     }
 
     #[inline(always)]
     pub fn around<R>(span: Option<Self>, call: impl FnOnce() -> R) -> R {
         let result = call();
-        if let Some(span) = span {
+        if let Some(span) = &span {
             span.end(Outcome::Returned);
             span.exit();
         }
@@ -91,9 +93,10 @@ impl Span {
 }
 
 impl Drop for Span {
-    #[cold]
+    #[inline(always)]
     fn drop(&mut self) {
-        self.end(Outcome::Unwound);
-        self.note_exit();
+        if self.lane().is_some() {
+            self.unwind();
+        }
     }
 }

@@ -53,7 +53,8 @@ pub struct Thread {
     /// Taken out while it is in use.
     repeats: Option<Box<Repeats>>,
     lesson: Option<Lesson>,
-    unlearnt_calls: u64,
+    /// How many calls to read before the next search for a short cut.
+    rest: u32,
 }
 
 impl Thread {
@@ -69,7 +70,7 @@ impl Thread {
             top_is_held: false,
             repeats: None,
             lesson: None,
-            unlearnt_calls: 0,
+            rest: repeats::FIRST_REST,
         }
     }
 

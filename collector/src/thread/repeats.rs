@@ -5,8 +5,6 @@
 //! its words is enough: the events are copied, and the totals are added up once a pass.
 
 use std::hash::Hasher;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use rexec_record::functions::FunctionId;
 use rexec_record::live::Record;
@@ -22,11 +20,25 @@ use crate::mpi::{self, Handover, Mpi, Tally};
 use crate::timeline::Timeline;
 
 const MOST_WORDS: usize = 20;
+/// Nearly all calls are shorter.
+const USUAL_WORDS: usize = 14;
 const MOST_CALLS: usize = 256;
 /// A thread gets no short cuts before this many calls, so that short threads stay small.
-const CALLS_BEFORE_LEARNING: u64 = 64;
+pub const FIRST_REST: u32 = 64;
+/// A failed search costs what a short cut saves. Once failures lead by this much, the thread
+/// rests from searching for [`LONG_REST`] calls.
+const MOST_CREDIT: usize = 3 * MOST_CALLS;
+const LONG_REST: u32 = 16 << 10;
 /// After this many failures of its handover, a call is learnt anew.
 const MOST_MISSES: u32 = 16;
+
+const NO_PARTNER: (usize, u64) = (usize::MAX, 0);
+
+enum Stop {
+    OtherCall,
+    NotNow,
+    Relearn,
+}
 
 pub enum Effect {
     Event(u64, Event),
@@ -43,9 +55,11 @@ pub enum Effect {
 
 /// A call that has none inside it, as it stands in the ring.
 #[derive(Clone, Copy)]
+#[repr(C, align(16))]
 struct Shape {
-    /// Each word, and the bits of it that are not time.
-    words: [(u64, u64); MOST_WORDS],
+    words: [u64; MOST_WORDS],
+    /// The bits of each word that are the call's, and are not time.
+    masks: [u64; MOST_WORDS],
     length: usize,
     /// Where the `Exit` starts.
     exit: usize,
@@ -77,8 +91,10 @@ struct Known {
     calls: u64,
     ticks: u64,
     misses: u32,
-    /// The call that came after it last time.
+    /// The call that came after it last time, inside the same outer call.
     next: usize,
+    /// The call whose request it took last time, and how many operations later.
+    partner: (usize, u64),
 }
 
 pub struct Repeats {
@@ -87,18 +103,19 @@ pub struct Repeats {
     /// Hashes of recent calls. One that never comes again is not worth learning.
     seen: [u32; 256],
     latest: usize,
+    credit: usize,
     generation: u64,
 }
 
 impl Shape {
     fn read(mut ring: Consumer, outer: (u32, u64)) -> Option<(Self, Record)> {
         let straight = ring.straight();
-        let mut words = [(0, u64::MAX); MOST_WORDS];
+        let (mut words, mut masks) = ([0; MOST_WORDS], [u64::MAX; MOST_WORDS]);
         let (mut length, enter) = (0, Record::decode(&mut { ring })?);
         let exit = loop {
             let (before, start) = (ring.available(), length);
             let record = Record::decode(&mut ring)?;
-            words.get_mut(start)?.1 = Record::KIND_MASK;
+            *masks.get_mut(start)? = Record::KIND_MASK;
             length += before - ring.available();
             match (record, enter) {
                 (Record::Exit { frame, .. }, Record::Enter { frame: entered, .. })
@@ -112,25 +129,65 @@ impl Shape {
             }
         };
         let mut hasher = FxHasher::with_seed(outer.0 as usize ^ outer.1 as usize);
-        for ((kept, mask), word) in words.get_mut(..length)?.iter_mut().zip(straight.get(..length)?)
-        {
-            *kept = word.load(Relaxed) & *mask;
-            hasher.write_u64(*kept);
+        masks.get_mut(length..)?.fill(0);
+        for (index, word) in straight.get(..length)?.iter().enumerate() {
+            words[index] = word & masks[index];
+            hasher.write_u64(words[index]);
         }
-        Some((Self { words, length, exit, outer, hash: hasher.finish() }, enter))
+        Some((Self { words, masks, length, exit, outer, hash: hasher.finish() }, enter))
     }
 
-    /// The headers of the `Enter` and the `Exit`, if `words` start with this call.
     #[inline(always)]
-    fn headers_in(&self, words: &[AtomicU64], outer: (u32, u64)) -> Option<(u64, u64)> {
-        let words = words.get(..self.length)?;
-        let differ = |bits, (word, (kept, mask)): (&AtomicU64, &(u64, u64))| {
-            bits | (word.load(Relaxed) & mask) ^ kept
-        };
-        if words.iter().zip(&self.words).fold(0, differ) != 0 || outer != self.outer {
-            return None;
+    fn starts(&self, words: &[u64; MOST_WORDS]) -> bool {
+        let differ =
+            |bits, index: usize| bits | ((words[index] & self.masks[index]) ^ self.words[index]);
+        // Left to see the test, the compiler compares each word alone, at twice the cost.
+        std::hint::black_box((0..USUAL_WORDS).fold(0, differ)) == 0
+            && (self.length <= USUAL_WORDS || (USUAL_WORDS..MOST_WORDS).fold(0, differ) == 0)
+    }
+}
+
+/// A request that is not in the process's table yet, as its wait may follow at once.
+#[derive(Clone, Copy)]
+struct Fresh {
+    call: usize,
+    first_operation: u64,
+    since: u64,
+}
+
+impl Repeats {
+    fn new(generation: u64) -> Box<Self> {
+        let (known, by_hash) = Default::default();
+        Box::new(Self { known, by_hash, seen: [0; _], latest: 0, credit: MOST_CREDIT, generation })
+    }
+
+    /// Does a call's handover the long way. False if its request is not what it was.
+    #[inline(always)]
+    fn hand_over(&mut self, call: Fresh, start: u64, fresh: Option<Fresh>, mpi: &mut Mpi) -> bool {
+        let shifted =
+            |call: Fresh| self.known[call.call].handover.map(|it| it.shifted(call.first_operation));
+        let (earlier, own) = (fresh.and_then(shifted), shifted(call));
+        self.activate(fresh, mpi);
+        if let (
+            Some(fresh),
+            Some(Handover::Activate { handle, operation }),
+            Some(Handover::Take { handle: taken, operation: expected }),
+        ) = (fresh, earlier, own)
+            && (handle, operation) == (taken, expected)
+        {
+            self.known[call.call].partner =
+                (fresh.call, call.first_operation - fresh.first_operation);
         }
-        Some((words.first()?.load(Relaxed), words.get(self.exit)?.load(Relaxed)))
+        own.is_none_or(|handover| mpi.hand_over(handover, start, call.since))
+    }
+
+    #[inline(always)]
+    fn activate(&self, fresh: Option<Fresh>, mpi: &mut Mpi) {
+        if let Some(Fresh { call, first_operation, since }) = fresh
+            && let Some(handover) = self.known[call].handover
+        {
+            mpi.hand_over(handover.shifted(first_operation), since, since);
+        }
     }
 }
 
@@ -146,8 +203,8 @@ impl Thread {
         }
     }
 
-    /// Takes up to `most` calls from `ring`, as long as they are known and end by `until`.
-    #[inline(never)]
+    /// Takes calls from the next `most` words of `ring`, while they are known and end by `until`.
+    #[inline(always)]
     pub fn repeat(
         &mut self,
         ring: &mut Consumer,
@@ -158,55 +215,106 @@ impl Thread {
         timeline: &mut Timeline,
     ) {
         self.lesson = None;
+        if self.rest > 0 {
+            self.rest -= 1;
+        } else if !self.top_is_held {
+            self.search(ring, window, until, most, mpi, timeline);
+        }
+    }
+
+    #[inline(never)]
+    fn search(
+        &mut self,
+        ring: &mut Consumer,
+        window: Window,
+        until: u64,
+        most: usize,
+        mpi: &mut Mpi,
+        timeline: &mut Timeline,
+    ) {
         if self.repeats.as_ref().is_some_and(|repeats| repeats.generation != mpi.generation()) {
             self.forget_repeats(mpi);
-        }
-        if self.repeats.is_none() {
-            self.unlearnt_calls += 1;
-            if self.unlearnt_calls < CALLS_BEFORE_LEARNING {
-                return;
-            }
-            self.unlearnt_calls = 0;
-        }
-        if self.top_is_held {
+            self.rest = FIRST_REST;
             return;
         }
-        let fresh = || {
-            let (known, by_hash) = Default::default();
-            Box::new(Repeats {
-                known,
-                by_hash,
-                seen: [0; _],
-                latest: 0,
-                generation: mpi.generation(),
-            })
-        };
-        let (mut repeats, outer) = (self.repeats.take().unwrap_or_else(fresh), self.outer());
-        for _ in 0..most {
-            let words = ring.straight();
-            let guess = repeats.known.get(repeats.latest).map_or(0, |latest| latest.next);
-            let found =
-                repeats.known.get(guess).and_then(|known| known.shape.headers_in(words, outer));
-            let found = found.map(|headers| (guess, headers));
-            let Some((index, (enter, exit))) =
-                found.or_else(|| self.look_up(&mut repeats, *ring, timeline))
-            else {
+        let mut repeats = self.repeats.take().unwrap_or_else(|| Repeats::new(mpi.generation()));
+        let (outer, enough) = (self.outer(), ring.available().saturating_sub(most));
+        let latest = repeats.known.get(repeats.latest).filter(|latest| latest.shape.outer == outer);
+        let mut guess = latest.map(|latest| latest.next);
+        while ring.available() > enough {
+            let Some(first) = guess.or_else(|| self.look_up(&mut repeats, *ring, timeline)) else {
                 break;
             };
-            let (known, start, end) =
-                (&mut repeats.known[index], window.time_in(enter), window.time_in(exit));
-            if start < self.time || end < start || end > until {
-                break;
-            }
-            if let Some(handover) = known.handover
-                && !mpi.hand_over(handover.shifted(timeline.next_operation()), start, end)
-            {
-                known.misses += 1;
-                if known.misses % MOST_MISSES == 0 {
+            let words = ring.straight();
+            let words = &words[..words.len().min(most)];
+            let (taken, stop) =
+                self.follow(&mut repeats, first, words, window, until, mpi, timeline);
+            ring.advance(taken);
+            repeats.credit = MOST_CREDIT.min(repeats.credit + taken / USUAL_WORDS.div_ceil(2));
+            match stop {
+                Stop::OtherCall if taken > 0 || guess.is_some() => guess = None,
+                Stop::Relearn => {
                     self.begin_lesson(*ring, timeline);
+                    break;
                 }
-                repeats.latest = index;
-                break;
+                _ => break,
+            }
+        }
+        repeats.credit = repeats.credit.saturating_sub(1);
+        if repeats.credit == 0 {
+            (repeats.credit, self.rest) = (MOST_CREDIT, LONG_REST);
+        }
+        self.repeats = Some(repeats);
+    }
+
+    /// Takes calls while each is the one that followed last time. Returns how many words they had.
+    #[inline(never)]
+    #[allow(clippy::too_many_arguments)]
+    fn follow(
+        &mut self,
+        repeats: &mut Repeats,
+        mut index: usize,
+        all: &[u64],
+        window: Window,
+        until: u64,
+        mpi: &mut Mpi,
+        timeline: &mut Timeline,
+    ) -> (usize, Stop) {
+        let (mut rest, mut fresh) = (all, None::<Fresh>);
+        let stop = loop {
+            let Some(words) = rest.first_chunk() else { break Stop::NotNow };
+            let mut known = &mut repeats.known[index];
+            if !known.shape.starts(words) {
+                break Stop::OtherCall;
+            }
+            let (start, end) = (window.time_in(words[0]), window.time_in(words[known.shape.exit]));
+            if start < self.time || end < start || end > until {
+                break Stop::NotNow;
+            }
+            if let Some(handover) = &known.handover {
+                let call =
+                    Fresh { call: index, first_operation: timeline.next_operation(), since: end };
+                match (handover, fresh) {
+                    (Handover::Activate { .. }, None) => fresh = Some(call),
+                    (_, Some(Fresh { call: partner, first_operation, .. }))
+                        if known.partner == (partner, call.first_operation - first_operation) =>
+                    {
+                        fresh = None
+                    }
+                    _ => {
+                        let worked = repeats.hand_over(call, start, fresh.take(), mpi);
+                        known = &mut repeats.known[index];
+                        if !worked {
+                            known.misses += 1;
+                            repeats.latest = index;
+                            break if known.misses % MOST_MISSES == 0 {
+                                Stop::Relearn
+                            } else {
+                                Stop::NotNow
+                            };
+                        }
+                    }
+                }
             }
             self.time = end;
             match &known.phrase {
@@ -219,19 +327,19 @@ impl Thread {
                 None => self.fold_poll(known.node.site, start, timeline),
             }
             (known.calls, known.ticks) = (known.calls + 1, known.ticks + (end - start));
-            ring.advance(known.shape.length);
-            repeats.latest = index;
-        }
-        self.repeats = Some(repeats);
+            rest = &rest[known.shape.length..];
+            (repeats.latest, index) = (index, known.next);
+        };
+        repeats.activate(fresh, mpi);
+        (all.len() - rest.len(), stop)
     }
 
-    #[inline(never)]
     fn look_up(
         &mut self,
         repeats: &mut Repeats,
         ring: Consumer,
         timeline: &Timeline,
-    ) -> Option<(usize, (u64, u64))> {
+    ) -> Option<usize> {
         if ring.available() == 0 || !Record::is_enter(ring.peek(0)) {
             return None;
         }
@@ -243,8 +351,12 @@ impl Thread {
             }
             return None;
         };
-        repeats.known[repeats.latest].next = index;
-        Some((index, repeats.known[index].shape.headers_in(ring.straight(), shape.outer)?))
+        let is_sibling = |index: usize| repeats.known[index].shape.outer == shape.outer;
+        let (found, follows) = (is_sibling(index), is_sibling(repeats.latest));
+        if found && follows {
+            repeats.known[repeats.latest].next = index;
+        }
+        found.then_some(index)
     }
 
     fn begin_lesson(&mut self, ring: Consumer, timeline: &Timeline) {
@@ -294,6 +406,14 @@ impl Thread {
         // Only a folded poll ends without an event.
         let phrase = if at_end.is_empty() { None } else { Some(Phrase::new(&at_start, &at_end)?) };
         let operations = timeline.next_operation() - first_operation;
+        let repeats = self.repeats.as_mut()?;
+        let index = *repeats.by_hash.entry(shape.hash).or_insert(repeats.known.len());
+        if index == MOST_CALLS {
+            self.forget_repeats(mpi);
+            self.rest = LONG_REST;
+            return None;
+        }
+        let (calls, ticks, misses) = Default::default();
         let known = Known {
             shape,
             node,
@@ -301,21 +421,19 @@ impl Thread {
             operations,
             handover,
             sums,
-            calls: 0,
-            ticks: 0,
-            misses: 0,
-            next: 0,
+            calls,
+            ticks,
+            misses,
+            next: index,
+            partner: NO_PARTNER,
         };
-
-        let repeats = self.repeats.as_mut()?;
-        if let Some(&index) = repeats.by_hash.get(&shape.hash) {
-            repeats.known[index].settle(&mut self.tree, mpi);
-            repeats.known[index] = known;
-        } else if repeats.known.len() < MOST_CALLS {
-            repeats.by_hash.insert(shape.hash, repeats.known.len());
-            repeats.known.push(known);
-        } else {
-            self.forget_repeats(mpi);
+        match repeats.known.get_mut(index) {
+            Some(earlier) if earlier.shape.outer != shape.outer => {}
+            Some(earlier) => {
+                std::mem::replace(earlier, known).settle(&mut self.tree, mpi);
+                repeats.known.iter_mut().for_each(|known| known.partner = NO_PARTNER);
+            }
+            None => repeats.known.push(known),
         }
         Some(())
     }

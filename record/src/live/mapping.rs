@@ -61,6 +61,14 @@ impl Drop for Mapping {
     }
 }
 
+/// Words that the producer is done with, as plain ones that can be compared in bulk.
+#[inline(always)]
+pub(super) fn published(words: &[AtomicU64]) -> &[u64] {
+    // SAFETY: the two types are laid out alike. Nothing in this process writes to a ring's data,
+    // and its producer does not until the consumer has released the words.
+    unsafe { std::slice::from_raw_parts(words.as_ptr().cast(), words.len()) }
+}
+
 /// The rings of one thread.
 #[derive(Clone, Copy)]
 pub struct Lane<'a> {

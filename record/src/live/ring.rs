@@ -47,6 +47,13 @@ impl<'a> Ring<'a> {
         position as usize & (self.data.len() - 1)
     }
 
+    /// The words from `start` to `end`, as far as they go without wrapping around.
+    #[inline(always)]
+    fn straight(&self, start: u64, end: u64) -> &'a [AtomicU64] {
+        let rest = &self.data[self.index(start)..];
+        &rest[..rest.len().min((end - start) as usize)]
+    }
+
     fn capacity(&self) -> u64 {
         self.data.len() as u64
     }
@@ -62,58 +69,65 @@ pub enum Room {
 
 pub struct Producer<'a> {
     ring: Ring<'a>,
-    head: Cell<u64>,
+    /// The words that may be written next without a look at `tail`, up to the end of the data.
+    window: Cell<&'a [AtomicU64]>,
+    /// Where `head` will be once the window is used up.
+    window_end: Cell<u64>,
     /// How far `head` may go before the producer has to look at `tail` again.
     limit: Cell<u64>,
 }
 
 impl<'a> Producer<'a> {
     pub fn new(ring: Ring<'a>) -> Self {
-        Self { ring, head: Cell::new(0), limit: Cell::new(ring.capacity() / 2) }
+        let (window, window_end) = Default::default();
+        Self { ring, window, window_end, limit: Cell::new(ring.capacity() / 2) }
+    }
+
+    #[inline(always)]
+    fn head(&self) -> u64 {
+        self.window_end.get() - self.window.get().len() as u64
     }
 
     /// [`Self::try_push`] for the usual case. It also fails where the record would wrap around.
     #[inline(always)]
     pub fn try_push_straight(&self, record: &[u64]) -> bool {
-        let (ring, head) = (self.ring, self.head.get());
-        let (start, end) = (ring.index(head), head + record.len() as u64);
-        match ring.data.get(start..).and_then(|rest| rest.get(..record.len())) {
-            Some(slots) if end <= self.limit.get() => {
-                slots.iter().zip(record).for_each(|(slot, word)| slot.store(*word, Relaxed));
-                self.publish(end);
-                true
-            }
-            _ => false,
+        let Some((slots, rest)) = self.window.get().split_at_checked(record.len()) else {
+            return false;
+        };
+        let (head, shared_head) =
+            (self.window_end.get() - rest.len() as u64, &self.ring.header[HEAD]);
+        self.window.set(rest);
+        for index in 0..record.len() {
+            slots[index].store(record[index], Relaxed);
         }
+        shared_head.store(head, Release);
+        true
     }
 
     /// Publishes one record, or returns false when [`Self::make_room`] is due.
     pub fn try_push(&self, record: &[u64]) -> bool {
-        let (head, end) = (self.head.get(), self.head.get() + record.len() as u64);
+        let (head, end) = (self.head(), self.head() + record.len() as u64);
         if end > self.limit.get() {
             return false;
         }
         for (position, &word) in (head..).zip(record) {
             self.ring.word(position).store(word, Relaxed);
         }
-        self.publish(end);
+        let window = self.ring.straight(end, self.limit.get());
+        self.window.set(window);
+        self.window_end.set(end + window.len() as u64);
+        self.ring.header[HEAD].store(end, Release);
         true
-    }
-
-    #[inline(always)]
-    fn publish(&self, head: u64) {
-        self.head.set(head);
-        self.ring.header[HEAD].store(head, Release);
     }
 
     /// Takes back what the consumer has read. Unless the ring is full, `words` then fit.
     pub fn make_room(&self, words: usize) -> Room {
-        let (head, capacity) = (self.head.get(), self.ring.capacity());
+        let (head, capacity) = (self.head(), self.ring.capacity());
         let tail = self.ring.header[TAIL].load(Acquire).min(head);
         let (room, usable) = match head - tail + words as u64 {
             needed if needed <= capacity / 2 => (Room::Plenty, capacity / 2),
             needed if needed <= capacity => (Room::Filling, capacity),
-            _ => (Room::Full, 0),
+            _ => return Room::Full,
         };
         self.limit.set(tail + usable);
         room
@@ -162,9 +176,9 @@ impl<'a> Consumer<'a> {
 
     /// The unread words, as far as they go without wrapping around.
     #[inline(always)]
-    pub fn straight(&self) -> &'a [AtomicU64] {
-        let rest = &self.ring.data[self.ring.index(self.tail)..];
-        &rest[..rest.len().min(self.available())]
+    #[cfg(not(loom))]
+    pub fn straight(&self) -> &'a [u64] {
+        super::mapping::published(self.ring.straight(self.tail, self.head))
     }
 
     /// Passes `words`, at most [`Self::available`].

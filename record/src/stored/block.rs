@@ -17,6 +17,7 @@ use std::io::{self, ErrorKind, Read};
 use prost::Message;
 use prost::bytes::{Buf, BufMut};
 use zstd::bulk::Compressor;
+use zstd::zstd_safe::{CParameter, ParamSwitch};
 
 pub const VERSION: u16 = 1;
 const MAGIC: [u8; 4] = *b"RXEC";
@@ -48,20 +49,25 @@ impl Header {
     }
 }
 
-pub struct Packer(Compressor<'static>);
+pub struct Packer {
+    repetitive: Compressor<'static>,
+    noisy: Compressor<'static>,
+}
 
 impl Packer {
     pub fn new() -> io::Result<Self> {
-        let mut compressor = Compressor::new(1)?;
-        // Time steps are noise over a small alphabet: seeking short matches in them only costs time.
-        compressor.set_parameter(zstd::zstd_safe::CParameter::MinMatch(7))?;
-        Ok(Self(compressor))
+        // Noise over a small alphabet gains from Huffman coding; seeking matches only costs time.
+        let mut noisy = Compressor::new(-10_000)?;
+        noisy.set_parameter(CParameter::LiteralCompressionMode(ParamSwitch::Enable))?;
+        Ok(Self { repetitive: Compressor::new(1)?, noisy })
     }
 
     /// Each part is compressed on its own, and a reader sees them joined.
-    pub fn pack(&mut self, header: Header, parts: &[&[u8]]) -> io::Result<Vec<u8>> {
-        let frames =
-            parts.iter().map(|part| self.0.compress(part)).collect::<io::Result<Vec<_>>>()?;
+    pub fn pack(&mut self, header: Header, repetitive: &[u8], noisy: &[u8]) -> io::Result<Vec<u8>> {
+        let mut frames = vec![self.repetitive.compress(repetitive)?];
+        if !noisy.is_empty() {
+            frames.push(self.noisy.compress(noisy)?);
+        }
         let length: usize = frames.iter().map(Vec::len).sum();
         let mut block = Vec::with_capacity(HEADER_BYTES + length);
         block.put_slice(&MAGIC);
@@ -79,7 +85,7 @@ impl Packer {
     }
 
     pub fn pack_message(&mut self, header: Header, message: &impl Message) -> io::Result<Vec<u8>> {
-        self.pack(header, &[&message.encode_to_vec()])
+        self.pack(header, &message.encode_to_vec(), &[])
     }
 }
 
@@ -158,7 +164,7 @@ mod tests {
     const HEADER: Header = Header { kind: Kind::Events, serial: 7, first_tick: 10, last_tick: 20 };
 
     fn sample() -> Vec<u8> {
-        Packer::new().unwrap().pack(HEADER, &[b"two ", b"", b"parts"]).unwrap()
+        Packer::new().unwrap().pack(HEADER, b"two ", b"parts").unwrap()
     }
 
     #[test]

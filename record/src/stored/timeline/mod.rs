@@ -41,13 +41,19 @@ fn put_varint(column: &mut Vec<u8>, mut value: u64) {
 
 /// Whether a step takes one byte or two is noise, on which a branch would be mispredicted.
 #[inline(always)]
-fn put_step(column: &mut Vec<u8>, step: u64) {
-    if step >= 1 << 14 {
-        return put_varint(column, step);
+fn put_steps<const N: usize>(column: &mut Vec<u8>, steps: [u64; N]) {
+    if steps.iter().fold(0, |all, step| all | step) >= 1 << 14 {
+        return steps.into_iter().for_each(|step| put_varint(column, step));
     }
-    let (length, is_long) = (column.len(), step >= 0x80);
-    column.extend_from_slice(&[step as u8 | u8::from(is_long) << 7, (step >> 7) as u8]);
-    column.truncate(length + 1 + usize::from(is_long));
+    let (mut bytes, mut bits) = (0, 0);
+    for step in steps {
+        let is_long = u64::from(step >= 0x80);
+        bytes |= ((step + (step & !0x7f)) | is_long << 7) << bits;
+        bits += 8 << is_long;
+    }
+    let length = column.len() + bits / 8;
+    column.extend_from_slice(&bytes.to_le_bytes());
+    column.truncate(length);
 }
 
 #[inline(always)]
@@ -181,7 +187,7 @@ impl Encoder {
         }
         let mut step = 0;
         if time != self.time {
-            put_step(&mut self.steps, time - self.time);
+            put_steps(&mut self.steps, [time - self.time]);
             self.time = time;
             step = STEP;
         }
@@ -194,8 +200,7 @@ impl Encoder {
         if self.thread != Some(thread) || start < self.time {
             self.switch(thread, start);
         }
-        put_step(&mut self.steps, start - self.time);
-        put_step(&mut self.steps, end - start);
+        put_steps(&mut self.steps, [start - self.time, end - start]);
         self.time = end;
         // A copy of fixed length needs no call.
         let length = self.events.len() + phrase.length;
@@ -229,7 +234,7 @@ impl Encoder {
         self.events[..4].copy_from_slice(&length.to_le_bytes());
         let (first_tick, last_tick) = (self.first_tick, self.last_tick.max(self.time));
         let header = Header { kind: Kind::Events, serial, first_tick, last_tick };
-        let block = packer.pack(header, &[&self.events, &self.steps]);
+        let block = packer.pack(header, &self.events, &self.steps);
         self.clear();
         block
     }

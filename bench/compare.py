@@ -1,0 +1,111 @@
+"""Times workloads bare, under peers and under rexec, in turn, and prints a table of medians."""
+
+import argparse
+import re
+import statistics
+import subprocess
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+BUILD = Path(__file__).resolve().parents[1] / "target"
+PROGRAMS = BUILD / "bench"
+MPIRUN = ["mpirun.openmpi", "--allow-run-as-root", "--bind-to", "core", "-np"]
+CALLS = 3_000_000
+
+# Tells from the folder and the output whether the tool really recorded the run.
+Check = Callable[[Path, str], bool]
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    prefix: list[str]
+    recorded: Check
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    ranks: int
+    command: list[str]
+    tools: list[Tool]
+
+
+def files_hold(pattern: str, least_bytes: int) -> Check:
+    return lambda folder, _: sum(f.stat().st_size for f in folder.glob(pattern)) >= least_bytes
+
+
+def rexec(row: str, *options: str) -> Tool:
+    """`row` is a pattern for a line that the profile must have."""
+
+    def recorded(folder: Path, _: str) -> bool:
+        return re.search(row, (folder / "profile.0.0.0").read_text(), re.MULTILINE) is not None
+
+    name = " ".join(["rexec", *options])
+    return Tool(name, [str(BUILD / "release/rexec"), "-q", *options], recorded)
+
+
+BARE = Tool("bare", [], lambda folder, output: True)
+FLOOR = Tool(
+    "floor",
+    ["env", f"LD_PRELOAD={PROGRAMS / 'floor.so'}"],
+    lambda folder, output: f"floor stamped {CALLS} calls" in output,
+)
+EZTRACE = Tool("EZTrace", ["eztrace", "-t", "openmpi"], files_hold("*_trace/**/*.evt", 4 * CALLS))
+
+
+def cases() -> list[Case]:
+    def callcost(mode: str, calls: int = CALLS) -> list[str]:
+        return [str(PROGRAMS / "callcost"), mode, str(calls)]
+
+    def tracers(sends: int) -> list[Tool]:
+        return [FLOOR, EZTRACE, rexec(rf'^"MPI_Send\(\)  " {sends} ')]
+
+    steps = str(PROGRAMS / "steps")
+    work = subprocess.check_output([*MPIRUN, "1", steps], text=True).strip()
+    return [
+        Case("mpi", 1, callcost("mpi"), tracers(CALLS // 3)),
+        Case("varied", 1, callcost("varied"), tracers(CALLS // 3)),
+        Case("pingpong", 2, callcost("pingpong"), tracers(CALLS // 2)),
+        Case("steps", 2, [steps, work, "30000"], [rexec(r'^"MPI_Barrier\(\)  " 30001 ')]),
+    ]
+
+
+def measure(case: Case, tool: Tool) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        command = [*MPIRUN, str(case.ranks), *tool.prefix, *case.command]
+        result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        figure = re.search(r" ([\d.]+) ns/", result.stdout)
+        if result.returncode or not figure or not tool.recorded(Path(folder), result.stdout):
+            raise SystemExit(f"{tool.name} did not record {case.name}:\n{result.stderr}")
+        return float(figure[1])
+
+
+def report(case: Case, rounds: int) -> None:
+    tools = [BARE, *case.tools]
+    rows = [[measure(case, tool) for tool in tools] for _ in range(rounds)]
+    bare = statistics.median(row[0] for row in rows)
+    for tool, times in zip(tools, zip(*rows, strict=True), strict=True):
+        median = statistics.median(times)
+        added = "" if tool is BARE else f"{median - bare:.1f} ({median / bare - 1:+.1%})"
+        spread = f"{min(times):.1f} to {max(times):.1f}"
+        print(f"| {case.name} | {tool.name} | {median:.1f} | {spread} | {added} |", flush=True)
+
+
+def main() -> None:
+    known = {case.name: case for case in cases()}
+    parser = argparse.ArgumentParser(prog="bench.sh", description=__doc__)
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("case", nargs="*", help=f"any of {', '.join(known)}; by default all")
+    arguments = parser.parse_args()
+    if arguments.rounds < 1 or not known.keys() >= set(arguments.case):
+        parser.error("give known cases, and at least one round")
+    print("| Workload | Tool | Median, ns | Range | Added |\n|---|---|---|---|---|")
+    for name in arguments.case or known:
+        report(known[name], arguments.rounds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,30 @@
+/* The least that any tracer can cost: two clock reads and 32 bytes into a ring nobody reads. */
+#include <mpi.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <x86intrin.h>
+
+static struct { uint64_t start, end, function, site; } ring[1 << 12];
+static uint64_t calls;
+
+#define WRAP(name, number, parameters, arguments)                             \
+    int MPI_##name parameters {                                               \
+        uint64_t start = __rdtsc();                                           \
+        int code = PMPI_##name arguments;                                     \
+        volatile __typeof__(*ring) *slot = &ring[calls++ % (1 << 12)];        \
+        slot->start = start, slot->end = __rdtsc(), slot->function = number;  \
+        slot->site = (uint64_t)__builtin_return_address(0);                   \
+        return code;                                                          \
+    }
+
+WRAP(Send, 1, (const void *b, int n, MPI_Datatype t, int p, int g, MPI_Comm c), (b, n, t, p, g, c))
+WRAP(Recv, 2, (void *b, int n, MPI_Datatype t, int p, int g, MPI_Comm c, MPI_Status *s),
+     (b, n, t, p, g, c, s))
+WRAP(Irecv, 3, (void *b, int n, MPI_Datatype t, int p, int g, MPI_Comm c, MPI_Request *r),
+     (b, n, t, p, g, c, r))
+WRAP(Wait, 4, (MPI_Request *r, MPI_Status *s), (r, s))
+
+int MPI_Finalize(void) {
+    printf("floor stamped %lu calls\n", (unsigned long)calls);
+    return PMPI_Finalize();
+}

@@ -1,0 +1,59 @@
+// Every way to leave a wrapped call without returning from it.
+#include "check.h"
+#include <setjmp.h>
+#include <stdexcept>
+#include <sys/time.h>
+
+struct Announce {
+    const char *what;
+    ~Announce() { tick(), puts(what); }
+};
+
+static sem_t never;
+static sigjmp_buf escape;
+
+static void *exits(void *) {
+    Announce announce{"destructor ran after pthread_exit"};
+    pthread_exit((void *)7);
+}
+
+static void *is_cancelled(void *) {
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    static pthread_cond_t condition = PTHREAD_COND_INITIALIZER;
+    Announce announce{"destructor ran after cancellation"};
+    pthread_mutex_lock(&mutex);
+    for (;;) pthread_cond_wait(&condition, &mutex);
+}
+
+static void interrupt_a_wait(void (*handler)(int)) {
+    struct sigaction action = {};
+    action.sa_handler = handler, action.sa_flags = SA_NODEFER;
+    sigaction(SIGALRM, &action, nullptr);
+    itimerval soon = {{0, 0}, {0, 300000}};
+    setitimer(ITIMER_REAL, &soon, nullptr);
+    // Through a pointer, so that the compiler does not assume that it cannot throw.
+    int (*volatile wait)(sem_t *, const timespec *) = sem_timedwait;
+    timespec distant = {time(nullptr) + 1000, 0};
+    wait(&never, &distant);
+}
+
+int main() {
+    pthread_t thread;
+    void *result;
+    sem_init(&never, 0, 0);
+    pthread_create(&thread, nullptr, exits, nullptr);
+    CHECK(!pthread_join(thread, &result) && result == (void *)7);
+    pthread_create(&thread, nullptr, is_cancelled, nullptr);
+    pthread_cancel(thread);
+    CHECK(!pthread_join(thread, &result) && result == PTHREAD_CANCELED);
+
+    try {
+        interrupt_a_wait([](int) { throw std::runtime_error("exception was caught"); });
+    } catch (const std::exception &error) {
+        puts(error.what());
+    }
+    if (!sigsetjmp(escape, 1)) interrupt_a_wait([](int) { siglongjmp(escape, 1); });
+    tick();
+    Announce announce{"destructor ran in main"};
+    pthread_exit(nullptr);
+}
