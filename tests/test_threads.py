@@ -58,8 +58,8 @@ def test_exit_cancellation_exceptions_and_longjmp_pass_through(here):
         ("exits(void*)", 0),
         ("is_cancelled(void*)", 0),
         ("pthread_cond_wait", 1),
-        ("sem_timedwait", 1),
-        ("sem_timedwait", 1),
+        ("pthread_barrier_wait", 1),
+        ("pthread_barrier_wait", 1),
     ]
     assert later == [(1,)]
 

@@ -9,7 +9,7 @@ struct Announce {
     ~Announce() { tick(), puts(what); }
 };
 
-static sem_t never;
+
 static sigjmp_buf escape;
 
 static void *exits(void *) {
@@ -32,15 +32,17 @@ static void interrupt_a_wait(void (*handler)(int)) {
     itimerval soon = {{0, 0}, {0, 300000}};
     setitimer(ITIMER_REAL, &soon, nullptr);
     // Through a pointer, so that the compiler does not assume that it cannot throw.
-    int (*volatile wait)(sem_t *, const timespec *) = sem_timedwait;
-    timespec distant = {time(nullptr) + 1000, 0};
-    wait(&never, &distant);
+    int (*volatile wait)(pthread_barrier_t *) = pthread_barrier_wait;
+    // Unlike a semaphore's wait, this one leaves no clean-up handler of glibc's behind.
+    pthread_barrier_t never_reached;
+    pthread_barrier_init(&never_reached, nullptr, 2);
+    wait(&never_reached);
 }
 
 int main() {
     pthread_t thread;
     void *result;
-    sem_init(&never, 0, 0);
+    
     pthread_create(&thread, nullptr, exits, nullptr);
     CHECK(!pthread_join(thread, &result) && result == (void *)7);
     pthread_create(&thread, nullptr, is_cancelled, nullptr);
