@@ -17,7 +17,7 @@ def test_every_thread_gets_its_own_exact_counts(here, together, rounds):
     names = "select thread, count(distinct utid) from calls group by 1 order by 1"
     assert here.query(names) == [[("main", 1), ("worker", count)]]
     [routine] = here.profile(thread=1).calls("[PTHREAD]")
-    assert routine.startswith("[PTHREAD] worker [{") and routine.endswith("threads.c} {6, 0}]")
+    assert routine.startswith("[PTHREAD] worker [{") and routine.endswith("threads.c} {7, 0}]")
 
 
 @pytest.mark.parametrize(("ring", "cycle", "calls"), [("256", 1009, 10**6), ("4K", 7, 200_000)])

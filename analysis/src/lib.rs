@@ -5,6 +5,7 @@ mod messages;
 mod part;
 mod replay;
 mod segments;
+pub mod stacks;
 pub mod symbols;
 mod timebase;
 

@@ -3,14 +3,21 @@
 use std::fs::File;
 use std::io::{self, BufReader, ErrorKind, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use rexec_record::stored::block::{Block, Kind};
-use rexec_record::stored::schema::{self, Checkpoint, Code, Ending, Retired, Symbol};
+use rexec_record::stored::schema::{
+    self, Checkpoint, Code, Ending, Module, Retired, Stacks, Symbol,
+};
 use rexec_record::stored::{CHECKPOINT_FILES, RETIRED_FILE};
 use rustc_hash::FxHashMap;
 
-use crate::{Timebase, symbols};
+use crate::Timebase;
+use crate::stacks::of_thread;
+
+/// A program that only execs another takes less than this.
+const PASSING_NS: u64 = 50_000_000;
 
 pub struct Part {
     pub folder: PathBuf,
@@ -18,7 +25,8 @@ pub struct Part {
     pub checkpoint: Checkpoint,
     pub processes: Vec<Process>,
     pub timebase: Timebase,
-    pub symbols: FxHashMap<Code, Symbol>,
+    /// Empty until [`crate::symbols`] has filled it.
+    pub symbols: FxHashMap<Code, Arc<Symbol>>,
     /// Damage that costs some of the part, but not all.
     pub problems: Vec<String>,
 }
@@ -45,15 +53,22 @@ impl Part {
         let Some(mut checkpoint) = latest_checkpoint(folder)? else { return Ok(None) };
         let mut problems = Vec::new();
         if let Err(error) = add_retired(folder, &mut checkpoint) {
-            problems.push(format!("the totals of some threads are missing: {error}"));
+            problems
+                .push(format!("its stacks and the totals of some threads are missing: {error}"));
         }
         validate(&checkpoint)?;
+        let Stacks { samples, allocations, .. } = &mut checkpoint.stacks;
+        for totals in [samples, allocations] {
+            totals.sort_by_key(|total| total.context.thread);
+        }
+        for process in &mut checkpoint.processes {
+            process.heap.leaks.sort_by_key(|leak| (leak.context.thread, leak.context.path));
+        }
         let processes = gather_processes(&mut checkpoint);
-        let symbols = symbols::load(folder).unwrap_or_else(|_| symbols::resolve(&checkpoint));
         Ok(Some(Self {
             folder: folder.into(),
             timebase: Timebase::new(&checkpoint.clock),
-            symbols: symbols.symbols.into_iter().map(|symbol| (symbol.code, symbol)).collect(),
+            symbols: FxHashMap::default(),
             checkpoint,
             processes,
             problems,
@@ -73,9 +88,14 @@ impl Part {
         self.processes.iter().flat_map(|process| &process.threads)
     }
 
-    pub fn module_path(&self, code: Code) -> Option<String> {
-        let module = self.checkpoint.modules.get(code.module? as usize)?;
-        Some(String::from_utf8_lossy(&module.path).into_owned())
+    pub fn module(&self, code: Code) -> Option<&Module> {
+        self.checkpoint.modules.get(code.module? as usize)
+    }
+
+    pub fn file_name(&self, file: u32) -> std::borrow::Cow<'_, str> {
+        String::from_utf8_lossy(
+            self.checkpoint.files.get(file as usize).map_or(b"unknown", Vec::as_slice),
+        )
     }
 }
 
@@ -100,6 +120,8 @@ fn add_retired(folder: &Path, checkpoint: &mut Checkpoint) -> io::Result<()> {
     if checkpoint.retired_bytes == 0 {
         return Ok(());
     }
+    // Frames are numbered through all blocks, so the latest mean nothing without the others.
+    let latest = std::mem::take(&mut checkpoint.stacks);
     let mut file =
         BufReader::new(File::open(folder.join(RETIRED_FILE))?).take(checkpoint.retired_bytes);
     while file.limit() > 0 {
@@ -107,7 +129,9 @@ fn add_retired(folder: &Path, checkpoint: &mut Checkpoint) -> io::Result<()> {
             Block::read(&mut file)?.ok_or(ErrorKind::UnexpectedEof)?.message(Kind::Retired)?;
         checkpoint.processes.extend(retired.processes);
         checkpoint.threads.extend(retired.threads);
+        checkpoint.stacks.append(retired.stacks);
     }
+    checkpoint.stacks.append(latest);
     Ok(())
 }
 
@@ -120,6 +144,12 @@ fn validate(checkpoint: &Checkpoint) -> Result<()> {
         ensure!(
             has_parent && (path.site as usize) < checkpoint.sites.len(),
             "its call tree is damaged"
+        );
+    }
+    for (index, frame) in checkpoint.stacks.frames.iter().enumerate() {
+        ensure!(
+            frame.caller.is_none_or(|caller| (caller as usize) < index),
+            "its stacks are damaged"
         );
     }
     Ok(())
@@ -140,7 +170,11 @@ fn gather_processes(checkpoint: &mut Checkpoint) -> Vec<Process> {
     };
     let is_worth_showing = |process: &Process| {
         // Such as `env` or `taskset`, on the way to the real program.
+        let samples = process.threads.iter().flat_map(|thread| {
+            of_thread(&checkpoint.stacks.samples, thread.id, |total| total.context.thread)
+        });
         let only_passed_through = process.stored.ending() == Ending::Replaced
+            && samples.map(|total| total.share.amount).fold(0, u64::saturating_add) < PASSING_NS
             && process.threads.iter().map(|thread| thread.paths.len()).sum::<usize>() <= 1;
         !process.threads.is_empty() && !only_passed_through
     };

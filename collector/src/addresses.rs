@@ -3,6 +3,7 @@
 use rexec_record::stored::schema::Code;
 use rustc_hash::FxHashMap;
 
+use crate::Shared;
 use crate::definitions::Definitions;
 use crate::procfs::{self, Region};
 
@@ -11,6 +12,8 @@ pub struct Addresses {
     regions: Vec<Region>,
     /// By the region's start.
     modules: FxHashMap<u64, u32>,
+    /// By caller and address: the one look-up that a frame needs.
+    frames: FxHashMap<(Option<u32>, u64), u32>,
     /// A library may have been unloaded since `regions` was read.
     outdated: bool,
     /// Reading again would show nothing new: this pass has done so, or the program is gone.
@@ -19,22 +22,37 @@ pub struct Addresses {
 
 impl Addresses {
     pub fn new(pid: u32, regions: Vec<Region>) -> Self {
-        Self { pid, regions, modules: FxHashMap::default(), outdated: false, settled: false }
+        let (modules, frames) = Default::default();
+        Self { pid, regions, modules, frames, outdated: false, settled: false }
     }
 
     pub fn outdate(&mut self) {
         self.outdated = true;
+        self.frames.clear();
+    }
+
+    #[inline(always)]
+    pub fn frame(&mut self, caller: Option<u32>, address: u64, shared: &mut Shared) -> u32 {
+        if let Some(frame) = self.frames.get(&(caller, address)) {
+            return *frame;
+        }
+        let code = self.locate(address, &mut shared.definitions);
+        let frame = shared.stacks.frame(caller, code);
+        self.frames.insert((caller, address), frame);
+        frame
     }
 
     pub fn locate(&mut self, address: u64, definitions: &mut Definitions) -> Code {
-        if (self.outdated || self.region(address).is_none()) && !self.settled {
+        let is_marker = address <= Code::FRAMES_LEFT_OUT.offset;
+        if (self.outdated || self.region(address).is_none()) && !self.settled && !is_marker {
             self.read_again();
         }
-        let Some(region) = self.region(address).map(|index| &self.regions[index]) else {
+        let region = self.region(address).map(|index| &self.regions[index]);
+        let Some(region) = region.filter(|region| !region.path.is_empty()) else {
             return Code { module: None, offset: address };
         };
         let start = region.addresses.start;
-        let module = *self.modules.entry(start).or_insert_with(|| definitions.module(&region.path));
+        let module = *self.modules.entry(start).or_insert_with(|| definitions.module(region));
         Code { module: Some(module), offset: address - start + region.file_offset }
     }
 

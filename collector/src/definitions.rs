@@ -1,20 +1,31 @@
-//! The modules, sites and groups that totals and events refer to by number.
+//! The modules, sites, groups and files that totals and events refer to by number.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 
-use object::{Object, ReadCache};
 use rexec_record::functions::{FUNCTIONS, FunctionId};
 use rexec_record::stored::schema::{self, Code, Module, RankRange, Site};
 use rexec_record::stored::timeline::{ANY, UNKNOWN};
 use rustc_hash::FxHashMap;
+
+use crate::procfs::Region;
+
+/// Any further files are counted as one.
+const MOST_FILES: usize = 1 << 14;
+const MOST_MODULES_HELD_OPEN: usize = 256;
 
 #[derive(Default)]
 pub struct Definitions {
     pub modules: Vec<Module>,
     pub sites: Vec<Site>,
     pub groups: Vec<Group>,
-    module_ids: FxHashMap<(Vec<u8>, Vec<u8>), u32>,
+    pub files: Vec<Vec<u8>>,
+    /// Held open, so that symbols can be read even if the program is rebuilt while it runs.
+    pub module_files: Vec<File>,
+    file_ids: FxHashMap<Vec<u8>, u32>,
+    module_ids: FxHashMap<Module, u32>,
     site_ids: FxHashMap<(FunctionId, Code), u32>,
     group_ids: FxHashMap<[Vec<RankRange>; 2], u32>,
 }
@@ -26,11 +37,31 @@ pub struct Group {
 }
 
 impl Definitions {
-    pub fn module(&mut self, path: &[u8]) -> u32 {
-        let key = (path.to_vec(), build_id(path).unwrap_or_default());
-        *self.module_ids.entry(key).or_insert_with_key(|(path, build_id)| {
-            self.modules.push(Module { path: path.clone(), build_id: build_id.clone() });
+    pub fn module(&mut self, region: &Region) -> u32 {
+        let path = region.path.strip_suffix(b" (deleted)").unwrap_or(&region.path);
+        let file = File::open(OsStr::from_bytes(path)).ok().filter(|file| {
+            path.starts_with(b"/") && file.metadata().is_ok_and(|it| it.ino() == region.inode)
+        });
+        // A file that has been replaced can still be reached by those who ran it.
+        let file = file.or_else(|| region.executable());
+        let build_id = file.as_ref().and_then(rexec_record::build_id::of).unwrap_or_default();
+        let module = Module { path: path.into(), build_id };
+        *self.module_ids.entry(module).or_insert_with_key(|module| {
+            self.modules.push(module.clone());
+            self.module_files.extend(file.filter(|_| self.modules.len() <= MOST_MODULES_HELD_OPEN));
             self.modules.len() as u32 - 1
+        })
+    }
+
+    pub fn file(&mut self, mut name: Vec<u8>) -> u32 {
+        if name.is_empty() {
+            name = b"unknown".into();
+        } else if self.files.len() >= MOST_FILES && !self.file_ids.contains_key(&name) {
+            name = b"other files".into();
+        }
+        *self.file_ids.entry(name).or_insert_with_key(|name| {
+            self.files.push(name.clone());
+            self.files.len() as u32 - 1
         })
     }
 
@@ -65,9 +96,4 @@ impl Definitions {
             None => UNKNOWN,
         }
     }
-}
-
-fn build_id(path: &[u8]) -> Option<Vec<u8>> {
-    let file = ReadCache::new(std::fs::File::open(OsStr::from_bytes(path)).ok()?);
-    Some(object::File::parse(&file).ok()?.build_id().ok()??.to_vec())
 }

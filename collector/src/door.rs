@@ -6,9 +6,9 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
 use rexec_record::clock::Clock;
-use rexec_record::functions::Sources;
+
 use rexec_record::live::handshake::{Client, Grant, Memory, Request};
-use rexec_record::live::{Chunk, Mapping, Phase};
+use rexec_record::live::{Chunk, Mapping, Phase, Plan};
 use rexec_record::stored::schema::Fact;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
@@ -20,8 +20,8 @@ use crate::{Config, Handle};
 /// Untouched lanes cost only address space.
 const FIRST_LANES: u32 = 2;
 const LATER_LANES: u32 = 16;
-/// A signal ring is this much smaller than a main one.
-const SIGNAL_RING_DIVISOR: u32 = 8;
+/// Twice what the deepest stack takes.
+const SIGNAL_WORDS: u32 = 16 << 10;
 const FEWEST_WORDS: u32 = 32;
 
 pub struct Arrival {
@@ -43,7 +43,7 @@ pub struct Newcomer {
 pub struct Door {
     hub_file: OwnedFd,
     clock: Clock,
-    sources: Sources,
+    plan: Plan,
     launched_pid: u32,
     main_words: u32,
     rank_in: fn(&Environment) -> Option<u32>,
@@ -59,9 +59,9 @@ impl Door {
         handle: Handle,
     ) -> io::Result<Receiver<Arrival>> {
         let (arrivals, receiver) = mpsc::channel();
-        let &Config { sources, launched_pid, rank_in, .. } = config;
+        let &Config { plan, launched_pid, rank_in, .. } = config;
         let main_words = (config.ring_bytes / 8).max(FEWEST_WORDS);
-        let door = Self { hub_file, clock, sources, launched_pid, main_words, rank_in, arrivals };
+        let door = Self { hub_file, clock, plan, launched_pid, main_words, rank_in, arrivals };
         std::thread::Builder::new()
             .name("rexec-door".into())
             .spawn(move || door.attend(&listener, &handle))?;
@@ -109,25 +109,22 @@ impl Door {
             regions: procfs::code_regions(pid),
         });
         self.arrivals.send(Arrival { identity, newcomer, chunk, mapping }).ok()?;
-        let grant = Grant {
-            chunk,
-            clock: self.clock,
-            sources: self.sources,
-            launched: pid == self.launched_pid,
-        };
+        let grant =
+            Grant { chunk, clock: self.clock, plan: self.plan, launched: pid == self.launched_pid };
         client.grant(grant, Memory { hub: self.hub_file.as_fd(), chunk: file.as_fd() }).ok()
     }
 
     /// `ulimit -f` and `ulimit -v` apply, so it settles for fewer lanes and then for smaller ones.
     fn make_chunk(&self, mut lanes: u32) -> Option<(Chunk, Mapping, OwnedFd)> {
-        let mut main_words = self.main_words;
-        while main_words >= FEWEST_WORDS {
-            let signal_words = (main_words / SIGNAL_RING_DIVISOR).max(FEWEST_WORDS);
+        let mut most_words = self.main_words.max(SIGNAL_WORDS);
+        while most_words >= FEWEST_WORDS {
+            let [main_words, signal_words] =
+                [self.main_words, SIGNAL_WORDS].map(|words| words.min(most_words));
             let chunk = Chunk { lanes, main_words, signal_words };
             match Mapping::create(chunk.bytes()) {
                 Ok((mapping, file)) => return Some((chunk, mapping, file)),
                 Err(_) if lanes > 1 => lanes /= 2,
-                Err(_) => main_words /= 2,
+                Err(_) => most_words /= 2,
             }
         }
         None

@@ -101,7 +101,11 @@ impl Rings {
                 hub.note_progress();
             }
         }
-        process.end_pass();
+        let lanes = self.chunks.iter().flat_map(|(chunk, mapping)| chunk.lanes(mapping));
+        for (index, lane) in lanes.enumerate() {
+            process.count_heap(index, lane.heap.read());
+        }
+        process.end_pass(&mut shared.timeline);
     }
 }
 

@@ -9,13 +9,18 @@ mod call_tree;
 mod definitions;
 mod door;
 mod drain;
+mod gauges;
+mod heap;
 mod mpi;
 mod process;
 pub mod procfs;
+mod resources;
+mod stacks;
 mod thread;
 mod timeline;
 mod writer;
 
+use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
@@ -25,8 +30,8 @@ use std::time::{Duration, SystemTime};
 use std::{io, mem};
 
 use rexec_record::clock::Clock;
-use rexec_record::functions::Sources;
-use rexec_record::live::{Hub, Mapping, Phase};
+
+use rexec_record::live::{Hub, Mapping, Phase, Plan};
 use rexec_record::stored::schema::{
     Anchor, Checkpoint, ClockInfo, Ending, Launch, Opening, Retired,
 };
@@ -36,6 +41,7 @@ use crate::door::{Arrival, Door};
 use crate::drain::Rings;
 use crate::process::Process;
 use crate::procfs::Identity;
+use crate::stacks::Stacks;
 use crate::timeline::Timeline;
 use crate::writer::Writer;
 
@@ -49,7 +55,7 @@ pub struct Config {
     pub folder: PathBuf,
     /// The process whose end ends the recording.
     pub launched_pid: u32,
-    pub sources: Sources,
+    pub plan: Plan,
     /// A power of two.
     pub ring_bytes: u32,
     /// The most timeline to keep; `None` for totals only.
@@ -62,6 +68,7 @@ pub struct Config {
 struct Shared {
     definitions: Definitions,
     timeline: Timeline,
+    stacks: Stacks,
     /// Ended since the last checkpoint.
     ended: Retired,
 }
@@ -126,6 +133,7 @@ impl Collector {
             process_count: 0,
             shared: Shared {
                 definitions: Definitions::default(),
+                stacks: Stacks::default(),
                 timeline,
                 ended: Retired::default(),
             },
@@ -138,8 +146,8 @@ impl Collector {
     }
 
     /// Records until the launched process ends. An error is the first that the disk gave; as
-    /// much as possible has been written all the same.
-    pub fn run(mut self, launch: &Launch) -> io::Result<()> {
+    /// much as possible has been written all the same. The files are those of the modules that ran.
+    pub fn run(mut self, launch: &Launch) -> (io::Result<()>, Vec<File>) {
         let handle = self.handle();
         let hub = handle.hub();
         let (mut ticket, mut last_tick, mut last_period) = (0, wall_ticks().0, None);
@@ -153,7 +161,13 @@ impl Collector {
             if hub.phase() > Phase::Recording || (ticked && launched_is_gone()) {
                 break;
             }
-            self.pass(launch.rank, ticked);
+            self.pass(launch, ticked);
+            if ticked {
+                let now = self.clock.now();
+                for (process, _) in &mut self.processes {
+                    process.read_gauges(now, &mut self.shared.timeline);
+                }
+            }
             hub.serve(ticket);
 
             let period = Some(tick / TICKS_PER_CHECKPOINT);
@@ -166,18 +180,19 @@ impl Collector {
                 self.open_segment();
             }
         }
-        self.pass(launch.rank, true);
+        self.pass(launch, true);
         hub.enter(Phase::Closed);
         for (process, _) in mem::take(&mut self.processes) {
             process.end(Ending::Outlived, self.clock.now(), &mut self.shared);
         }
         self.checkpoint(launch, true);
+        let module_files = mem::take(&mut self.shared.definitions.module_files);
         drop(self.shared);
-        self.writer.finish()
+        (self.writer.finish(), module_files)
     }
 
     /// Reads every record stamped before now.
-    fn pass(&mut self, rank: u32, look_for_deaths: bool) {
+    fn pass(&mut self, launch: &Launch, look_for_deaths: bool) {
         // Looked for first, so that the draining below gets their last records.
         for (process, _) in &mut self.processes {
             if look_for_deaths && !process.identity.is_alive() {
@@ -187,7 +202,7 @@ impl Collector {
         // Lanes arrive before any record is stamped in them, so the order of these two matters.
         let horizon = self.clock.now();
         while let Ok(arrival) = self.arrivals.try_recv() {
-            self.admit(arrival, rank);
+            self.admit(arrival, launch);
         }
         let hub = self.handle.hub();
         for (process, rings) in &mut self.processes {
@@ -208,7 +223,7 @@ impl Collector {
         hub.note_progress();
     }
 
-    fn admit(&mut self, arrival: Arrival, rank: u32) {
+    fn admit(&mut self, arrival: Arrival, launch: &Launch) {
         let Arrival { identity, newcomer, chunk, mapping } = arrival;
         let same = self.processes.iter_mut().rfind(|(process, _)| process.identity == identity);
         match (newcomer, same) {
@@ -221,7 +236,7 @@ impl Collector {
                 let mut rings = Rings::default();
                 rings.add(chunk, mapping);
                 self.processes
-                    .push((Process::new(self.process_count, identity, newcomer, rank), rings));
+                    .push((Process::new(self.process_count, identity, newcomer, launch), rings));
                 self.process_count += 1;
             }
         }
@@ -248,7 +263,10 @@ impl Collector {
             retired_bytes: 0,
             timeline_blocks: self.shared.timeline.blocks(),
             unrecorded_calls: self.handle.hub().unrecorded(),
+            stacks: Default::default(),
+            files: definitions.files.clone(),
         };
+        self.shared.ended.stacks = self.shared.stacks.take();
         self.writer.checkpoint(checkpoint, mem::take(&mut self.shared.ended));
     }
 

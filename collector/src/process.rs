@@ -2,14 +2,17 @@
 
 use rexec_record::live::Record;
 use rexec_record::live::ring::Consumer;
-use rexec_record::stored::schema::{self, Ending, Opening, Origin, Outcome, ThreadOpening};
+use rexec_record::stored::schema::{self, Ending, Launch, Opening, Origin, Outcome, ThreadOpening};
+use rexec_record::stored::timeline::Event;
 
 use crate::Shared;
 use crate::addresses::Addresses;
 use crate::door::Newcomer;
 use crate::drain::Window;
+use crate::gauges::Gauges;
 use crate::mpi::Mpi;
 use crate::procfs::Identity;
+use crate::resources::{self, Resources};
 use crate::thread::Thread;
 use crate::timeline::Timeline;
 
@@ -26,14 +29,16 @@ pub struct Process {
     lost_early: u64,
     addresses: Addresses,
     mpi: Mpi,
+    resources: Resources,
+    gauges: Gauges,
 }
 
 impl Process {
-    pub fn new(id: u32, identity: Identity, newcomer: Newcomer, default_rank: u32) -> Self {
+    pub fn new(id: u32, identity: Identity, newcomer: Newcomer, launch: &Launch) -> Self {
         let stored = schema::Process {
             id,
             pid: identity.pid,
-            rank: newcomer.rank.unwrap_or(default_rank),
+            rank: newcomer.rank.unwrap_or(launch.rank),
             metadata: newcomer.facts,
             started: newcomer.time,
             ..Default::default()
@@ -47,6 +52,8 @@ impl Process {
             lost_early: 0,
             addresses: Addresses::new(identity.pid, newcomer.regions),
             mpi: Mpi::default(),
+            resources: Resources::new(launch.every_allocation),
+            gauges: Gauges::default(),
         }
     }
 
@@ -59,7 +66,24 @@ impl Process {
         self.addresses.settled = self.gone.is_some();
     }
 
-    pub fn end_pass(&mut self) {
+    /// Takes a lane's heap counts, which belong to the thread that has it now.
+    pub fn count_heap(&mut self, lane: usize, counts: Record) {
+        if let Some(thread) = &mut self.threads[lane] {
+            thread.set_heap_counts(counts);
+        }
+    }
+
+    pub fn read_gauges(&mut self, time: u64, timeline: &mut Timeline) {
+        let threads = || self.threads.iter().flatten();
+        let Some(owner) = threads().next().filter(|_| self.gone.is_none()) else { return };
+        let tids: Vec<_> = threads().filter(|it| !it.has_ended).map(|it| it.tid()).collect();
+        for (gauge, value) in self.gauges.read(&mut self.stored, &tids) {
+            timeline.push(owner.id(), time, Event::Gauge { gauge, value });
+        }
+    }
+
+    pub fn end_pass(&mut self, timeline: &mut Timeline) {
+        self.resources.flush_level(timeline);
         self.threads.iter_mut().flatten().for_each(|thread| thread.settle_repeats(&mut self.mpi));
     }
 
@@ -74,7 +98,10 @@ impl Process {
         most: usize,
         shared: &mut Shared,
     ) {
-        if let Some(thread) = &mut self.threads[lane] {
+        // With every allocation recorded, a call also notes the heap's level, which varies.
+        if let Some(thread) = &mut self.threads[lane]
+            && !self.resources.every_allocation
+        {
             thread.repeat(ring, window, until, most, &mut self.mpi, &mut shared.timeline);
         }
     }
@@ -94,14 +121,19 @@ impl Process {
             // Its `ThreadStart` was lost.
             return self.start_thread(lane, time, 0, Origin::Program, time, shared);
         };
-        thread.advance_to(time);
+        if !resources::may_interrupt(record) {
+            thread.advance_to(time);
+        }
         match record {
             Record::Enter { function, code, frame } => {
                 while thread.top_is_abandoned(frame) {
                     self.mpi.close_call(thread, Outcome::Unwound, shared);
                 }
+                self.resources.settle_free(thread);
                 if !thread.enter(function, code, frame, &mut self.addresses, shared) {
                     self.lose(lane, 1, shared);
+                } else if self.resources.every_allocation {
+                    self.resources.note_entry(thread);
                 }
             }
             Record::Exit { outcome, frame } => {
@@ -109,16 +141,22 @@ impl Process {
                     for _ in 0..inner {
                         self.mpi.close_call(thread, Outcome::Unwound, shared);
                     }
+                    if self.resources.every_allocation {
+                        self.resources.note_exit(thread);
+                    }
                     let start = thread.call_start();
                     self.mpi.close_call(thread, outcome, shared);
                     thread.finish_lesson(frame, start, &mut self.mpi, &shared.timeline);
                 }
             }
-            Record::Object { address } => thread.wait_for(address, &mut shared.timeline),
+            Record::Object { address } => {
+                thread.work_on(address, Event::Object { address }, &mut shared.timeline)
+            }
             Record::ThreadEnd {} => thread.has_ended = true,
             Record::ProcessExit { status } => {
                 (self.stored.ending, self.stored.exit_status) = (Ending::Exited.into(), status);
                 self.left = Some(time);
+                self.read_gauges(time, &mut shared.timeline);
             }
             Record::Unloaded {} => {
                 self.addresses.outdate();
@@ -128,7 +166,11 @@ impl Process {
                     .for_each(|thread| thread.forget_addresses(&mut self.mpi));
             }
 
-            _ => self.mpi.apply(thread, record, shared),
+            _ => {
+                if !self.resources.apply(thread, time, record, &mut self.addresses, shared) {
+                    self.mpi.apply(thread, record, shared)
+                }
+            }
         }
     }
 
@@ -173,6 +215,8 @@ impl Process {
 
     /// `time` is the thread's end, unless it has told of an earlier one.
     fn retire(&mut self, mut thread: Thread, time: u64, shared: &mut Shared) {
+        self.resources.settle_free(&mut thread);
+        self.gauges.forget_thread(thread.tid());
         thread.settle_repeats(&mut self.mpi);
         thread.advance_to(thread.until(time));
         let open = self.mpi.open_calls(&thread);
@@ -197,6 +241,7 @@ impl Process {
     pub fn snapshot(&self) -> schema::Process {
         let mut stored = self.stored.clone();
         self.mpi.describe_process(&mut stored);
+        self.resources.describe(&mut stored.heap, self.threads.is_empty());
         stored
     }
 

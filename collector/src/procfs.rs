@@ -5,6 +5,7 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 
 use rexec_record::stored::schema::Fact;
 
@@ -46,6 +47,13 @@ struct Stat {
     parent: u32,
     threads: u32,
     start_time: u64,
+    usage: Usage,
+}
+
+pub(crate) struct Usage {
+    pub resident_bytes: u64,
+    pub cpu_ns: u64,
+    pub page_faults: u64,
 }
 
 fn stat(pid: u32) -> Option<Stat> {
@@ -53,12 +61,35 @@ fn stat(pid: u32) -> Option<Stat> {
     // The second field is the program's name, which may hold anything. Numbers are as in proc(5).
     let fields: Vec<_> = line.rsplit_once(") ")?.1.split(' ').collect();
     let field = |number: usize| fields.get(number - 3).copied();
+    let number = |place| field(place)?.parse::<u64>().ok();
+    let ns_per_tick = 1_000_000_000 / rustix::param::clock_ticks_per_second();
+    let usage = Usage {
+        resident_bytes: number(24)? * rustix::param::page_size() as u64,
+        cpu_ns: (number(14)? + number(15)?) * ns_per_tick,
+        page_faults: number(10)? + number(12)?,
+    };
     Some(Stat {
+        usage,
         is_zombie: matches!(field(3)?, "Z" | "X"),
         parent: field(4)?.parse().ok()?,
         threads: field(20)?.parse().ok()?,
         start_time: field(22)?.parse().ok()?,
     })
+}
+
+pub(crate) fn usage(pid: u32) -> Option<Usage> {
+    stat(pid).filter(|stat| !stat.is_zombie).map(|stat| stat.usage)
+}
+
+/// The thread's context switches, and its process's largest resident set in bytes.
+pub(crate) fn thread_status(pid: u32, tid: u32) -> Option<(u64, u64)> {
+    let status = text(&read(pid, &format!("task/{tid}/status")));
+    let number = |name: &str| {
+        let value = status.lines().find_map(|line| line.strip_prefix(name))?;
+        value.split_whitespace().next()?.parse::<u64>().ok()
+    };
+    let switches = number("voluntary_ctxt_switches:")? + number("nonvoluntary_ctxt_switches:")?;
+    Some((switches, number("VmHWM:")? << 10))
 }
 
 pub fn parent(pid: u32) -> Option<u32> {
@@ -85,11 +116,22 @@ impl Identity {
     }
 }
 
-/// Executable memory that is mapped from a file.
+/// Executable memory.
 pub(crate) struct Region {
     pub addresses: Range<u64>,
     pub file_offset: u64,
+    /// Empty if no file backs it, and `[vdso]` for the kernel's code.
     pub path: Vec<u8>,
+    pub inode: u64,
+    pid: u32,
+}
+
+impl Region {
+    /// The process's executable, if that is what is mapped here.
+    pub fn executable(&self) -> Option<fs::File> {
+        let file = fs::File::open(format!("/proc/{}/exe", self.pid)).ok()?;
+        (file.metadata().ok()?.ino() == self.inode).then_some(file)
+    }
 }
 
 /// In address order.
@@ -99,12 +141,15 @@ pub(crate) fn code_regions(pid: u32) -> Vec<Region> {
         let mut field = || str::from_utf8(fields.next()?).ok();
         let hex = |digits| u64::from_str_radix(digits, 16).ok();
         let ((start, end), access, offset) = (field()?.split_once('-')?, field()?, field()?);
-        let path = fields.nth(2)?.trim_ascii_start();
-        (access.contains('x') && path.starts_with(b"/")).then_some(())?;
+        access.contains('x').then_some(())?;
+        let inode = field().and(field())?.parse().ok()?;
+        let path = fields.next().unwrap_or_default().trim_ascii_start();
         Some(Region {
             addresses: hex(start)?..hex(end)?,
             file_offset: hex(offset)?,
             path: path.into(),
+            inode,
+            pid,
         })
     };
     read(pid, "maps").split(|byte| *byte == b'\n').filter_map(parse).collect()

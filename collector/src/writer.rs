@@ -15,10 +15,14 @@ use rexec_record::stored::block::{Header, Kind, Packer};
 use rexec_record::stored::schema::{Checkpoint, Retired};
 use rexec_record::stored::{CHECKPOINT_FILES, RETIRED_FILE, SEGMENT_PREFIX};
 
+use crate::stacks::compact;
+
 /// How far the disk may fall behind before timeline blocks are dropped.
 const MOST_QUEUED_BYTES: usize = 16 << 20;
 /// Ended threads stay in the checkpoint until there are this many.
 const RETIRE_AT: usize = 256;
+/// Likewise for frames and totals, so that the cost of a checkpoint does not grow with the run.
+const RETIRE_STACKS_AT: usize = 4096;
 const LEAST_RESERVE: usize = 16 << 10;
 
 enum Job {
@@ -192,9 +196,15 @@ impl Checkpoints {
     fn write(&mut self, mut checkpoint: Checkpoint, ended: Retired) -> io::Result<()> {
         self.ended.processes.extend(ended.processes);
         self.ended.threads.extend(ended.threads);
-        let retired = if self.ended.threads.len() >= RETIRE_AT { self.retire() } else { Ok(()) };
+        let stacks = &mut self.ended.stacks;
+        stacks.append(ended.stacks);
+        [&mut stacks.samples, &mut stacks.allocations].into_iter().for_each(compact);
+        let entries = stacks.frames.len() + stacks.samples.len() + stacks.allocations.len();
+        let is_due = self.ended.threads.len() >= RETIRE_AT || entries >= RETIRE_STACKS_AT;
+        let retired = if is_due { self.retire() } else { Ok(()) };
         checkpoint.processes.extend_from_slice(&self.ended.processes);
         checkpoint.threads.extend_from_slice(&self.ended.threads);
+        checkpoint.stacks = self.ended.stacks.clone();
         checkpoint.retired_bytes = self.retired_bytes;
 
         let block = self

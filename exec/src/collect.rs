@@ -1,21 +1,22 @@
 //! The detached process's work: record, write this rank's profiles, and merge if it is the last.
 
+use std::fs::File;
 use std::os::fd::OwnedFd;
 
 use anyhow::{Context, Result};
 use rexec_analysis::{Job, Part, symbols};
 use rexec_collector::{Collector, Config, procfs};
 use rexec_exporter::tau;
-use rexec_record::functions::Sources;
-use rexec_record::stored::SYMBOLS_FILE;
+
 use rexec_record::stored::schema::{Fact, Launch};
 
 use crate::outputs::{self, Outputs, cannot_write};
+use crate::plan::Choice;
 use crate::rank::{self, Place};
 use crate::run::{HEARTBEAT, Seat};
 use crate::settings::Settings;
 use crate::summary::{self, shown};
-use crate::{detach, files, say, warn};
+use crate::{detach, naming, resource_lines, say, warn};
 
 const RING_BYTES: u32 = 1 << 20;
 const RANK_TIMELINE_BYTES: u64 = 256 << 20;
@@ -23,7 +24,7 @@ const JOB_TIMELINE_BYTES: u64 = 10 << 30;
 
 pub struct Session<'a> {
     pub settings: &'a Settings,
-    pub sources: Sources,
+    pub choice: &'a Choice,
     pub place: &'a Place,
     pub outputs: &'a Outputs,
     pub seat: &'a Seat,
@@ -69,13 +70,13 @@ impl Session<'_> {
         let handle = collector.handle();
         let progress = || handle.note_progress();
         let folder = self.seat.folder();
+        let (result, module_files) = collector.run(&self.launch());
         self.report(
-            collector
-                .run(&self.launch())
+            result
                 .with_context(|| format!("the recording is incomplete: {}", cannot_write(&folder))),
         );
         self.report(self.write_own_profiles(&progress));
-        self.seat.leave(|| self.report(self.merge(&progress)));
+        self.seat.leave(|| self.report(self.merge(&module_files, &progress)));
         handle.finish();
     }
 
@@ -94,7 +95,7 @@ impl Session<'_> {
         Config {
             folder: self.seat.folder(),
             launched_pid: self.pid,
-            sources: self.sources,
+            plan: self.choice.plan,
             ring_bytes: self.settings.ring_size.unwrap_or(RING_BYTES),
             timeline_bytes: self
                 .is_traced()
@@ -114,6 +115,8 @@ impl Session<'_> {
             traced: self.is_traced(),
             metadata,
             utc_offset_seconds: local_time().offset().seconds(),
+            metrics: self.choice.metrics.clone(),
+            every_allocation: self.choice.plan.every_allocation,
             pid: self.pid,
         }
     }
@@ -121,12 +124,8 @@ impl Session<'_> {
     /// Comes before any merge, since the scheduler may not wait for that.
     fn write_own_profiles(&self, progress: &dyn Fn()) -> Result<()> {
         let Some(part) = Part::open(&self.seat.folder())? else { return Ok(()) };
-        let path = part.folder.join(SYMBOLS_FILE);
-        self.report(
-            files::publish(&path, |file| file.write_all(&symbols::pack(&part)?))
-                .with_context(|| cannot_write(&path)),
-        );
-        let job = Job::of(&self.seat.run.folder, vec![part]);
+        let mut job = Job::of(&self.seat.run.folder, vec![part]);
+        symbols::name_routines(&mut job);
         if job.processes().next().is_some() && job.parts_keep_to_their_ranks() {
             let folder = self.outputs.profile_folder(&self.seat.run, progress);
             outputs::write_profiles(&job, self.settings.view(), &folder, progress)?;
@@ -134,9 +133,11 @@ impl Session<'_> {
         Ok(())
     }
 
-    fn merge(&self, progress: &dyn Fn()) -> Result<()> {
+    fn merge(&self, module_files: &[File], progress: &dyn Fn()) -> Result<()> {
         let run = &self.seat.run;
-        let job = Job::open(&run.folder, progress)?;
+        let mut job = Job::open(&run.folder, progress)?;
+        let unnamed =
+            naming::name_code(&mut job, &run.folder, self.settings, module_files, progress);
         let missing = job.missing_ranks();
         // Ranks that start far apart each merge, and only the first and the last need say so.
         let speaks =
@@ -154,7 +155,7 @@ impl Session<'_> {
         if !job.parts_keep_to_their_ranks() {
             // What a rank wrote alone may have other numbers in the whole job.
             tau::profiles(&job)
-                .for_each(|profile| _ = std::fs::remove_file(folder.join(profile.file_name())));
+                .for_each(|profile| _ = std::fs::remove_file(folder.join(profile.path())));
         }
         let profiles = outputs::write_profiles(&job, self.settings.view(), &folder, progress);
         let trace = self.outputs.trace_file(run, progress);
@@ -169,6 +170,7 @@ impl Session<'_> {
 
         if speaks {
             summary::warnings(&job, gaps.as_deref().unwrap_or_default()).into_iter().for_each(warn);
+            unnamed.into_iter().chain(resource_lines::warnings(&job)).for_each(warn);
             let where_to = if folder == self.outputs.profiles.0 { &trace } else { &folder };
             if where_to.starts_with(&run.folder) && (is_traced || where_to == &folder) {
                 warn(format_args!(
@@ -178,7 +180,8 @@ impl Session<'_> {
             }
             if !self.settings.is_quiet() {
                 say(format_args!("recorded {} in {}", summary::headline(&job), shown(&run.folder)));
-                say(summary::profiles_line(&folder));
+                resource_lines::heap_lines(&job).into_iter().for_each(say);
+                say(summary::profiles_line(&outputs::profiles_in(&job, &folder)));
                 is_traced.then(|| say(summary::trace_line(&trace)));
             }
         }

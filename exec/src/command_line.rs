@@ -8,12 +8,24 @@ use clap::builder::PossibleValuesParser;
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgMatches, Command, value_parser};
 
+use rexec_analysis::stacks::Weight;
+
 use crate::export::{Export, Format};
 use crate::misuse;
 use crate::settings::{SETTINGS, Setting, Settings};
 
 /// Kept for subcommands, so that no script comes to rely on them running a program.
 const RESERVED: [&str; 7] = ["report", "status", "diff", "finish", "ls", "clean", "avail"];
+
+const WEIGHTS: [(&str, Weight); 4] = [
+    ("samples", Weight::Samples),
+    ("allocated", Weight::Allocated),
+    ("peak", Weight::Peak),
+    ("leaked", Weight::Leaked),
+];
+
+const TAU_FLAGS: [&str; 7] =
+    ["-io", "-memory", "-ebs", "-ebs_period", "-ebs_source", "-ebs_resolution", "-ebs_unwind"];
 
 pub enum Request {
     Launch { settings: Settings, command: Vec<OsString> },
@@ -26,16 +38,16 @@ fn launch_command() -> Command {
     Command::new("rexec")
         .version(env!("CARGO_PKG_VERSION"))
         .about("Profile and trace a parallel program: mpirun -np 4 rexec -T mpi,pthread ./ring_c")
-        .override_usage("rexec [OPTIONS] [--] PROGRAM [ARGS...]\n       rexec export [RUN] --format tau|perfetto [-o PATH]")
+        .override_usage("rexec [OPTIONS] [--] PROGRAM [ARGS...]\n       rexec export [RUN] --format tau|perfetto|folded [-o PATH]")
         .args(SETTINGS.iter().map(Setting::argument))
         .arg(program.value_parser(value_parser!(OsString)).hide(true))
 }
 
 fn export_command() -> Command {
     let path = |id| Arg::new(id).value_parser(value_parser!(PathBuf));
-    let formats = PossibleValuesParser::new(["tau", "perfetto"]);
+    let formats = PossibleValuesParser::new(["tau", "perfetto", "folded"]);
     Command::new("rexec export")
-        .about("Write a recording's profiles or trace again")
+        .about("Write a recording's profiles, trace or stacks")
         .args_override_self(true)
         .arg(path("RUN").help("A run's folder or name [default: rexec.data/latest]"))
         .arg(
@@ -50,7 +62,15 @@ fn export_command() -> Command {
             path("PATH")
                 .short('o')
                 .long("output")
-                .help("The profiles' folder, or the trace's file"),
+                .help("The profiles' folder, or the file; - prints folded stacks"),
+        )
+        .arg(
+            Arg::new("weight")
+                .long("weight")
+                .value_name("WEIGHT")
+                .ignore_case(true)
+                .value_parser(WEIGHTS.map(|(name, _)| name))
+                .help("What folded stacks count [default: samples]"),
         )
         .args(SETTINGS.iter().filter(|setting| setting.for_export).map(Setting::argument))
 }
@@ -67,9 +87,9 @@ pub fn parse(mut arguments: Vec<OsString>) -> Result<Request> {
         arguments.remove(0);
         export_command()
     } else {
-        refuse_single_dash_words(&arguments)?;
         launch_command()
     };
+    respell_tau_flags(&mut arguments, exporting)?;
     let name = command.get_name().to_owned();
     let flags = match command.no_binary_name(true).try_get_matches_from(arguments) {
         Ok(flags) => flags,
@@ -87,22 +107,35 @@ pub fn parse(mut arguments: Vec<OsString>) -> Result<Request> {
 }
 
 fn export_request(flags: &ArgMatches) -> Export {
-    let is_tau =
-        flags.get_one::<String>("format").is_some_and(|format| format.eq_ignore_ascii_case("tau"));
-    let format = if is_tau { Format::Tau } else { Format::Perfetto };
+    let word = |id| flags.get_one::<String>(id).map(|word| word.to_lowercase()).unwrap_or_default();
+    let weight = WEIGHTS.into_iter().find(|(name, _)| *name == word("weight"));
+    let format = match word("format").as_str() {
+        "tau" => Format::Tau,
+        "perfetto" => Format::Perfetto,
+        _ => Format::Folded(weight.map_or(Weight::Samples, |(_, weight)| weight)),
+    };
     Export { run: flags.get_one("RUN").cloned(), format, output: flags.get_one("PATH").cloned() }
 }
 
 /// TAU's flags are words behind one dash. Read as letters, `-ompt` would mean `-o mpt`.
-fn refuse_single_dash_words(arguments: &[OsString]) -> Result<()> {
-    let mut arguments = arguments.iter().map(|argument| argument.to_string_lossy());
-    while let Some(option) = arguments.next().filter(|word| word.starts_with('-') && word != "--") {
-        let is_word = option
-            .as_bytes()
-            .get(1..3)
-            .is_some_and(|start| start.iter().all(u8::is_ascii_alphanumeric));
-        if is_word && !option.starts_with("-T") {
-            return Err(misuse(format!("unknown option '{option}' (see 'rexec --help')")));
+fn respell_tau_flags(arguments: &mut [OsString], exporting: bool) -> Result<()> {
+    let mut arguments = arguments.iter_mut();
+    while let Some(argument) = arguments.next() {
+        let mut option = argument.to_string_lossy().into_owned();
+        // What follows the program is its own.
+        if option == "--" || !(exporting || option.starts_with('-')) {
+            break;
+        }
+        let start = option.strip_prefix('-').and_then(|word| word.as_bytes().get(..2));
+        if start.is_some_and(|start| start.iter().all(u8::is_ascii_alphanumeric))
+            && !option.starts_with("-T")
+        {
+            let (name, value) = option.split_at(option.find('=').unwrap_or(option.len()));
+            if !TAU_FLAGS.contains(&name) {
+                return Err(misuse(format!("unknown option '{option}' (see 'rexec --help')")));
+            }
+            option = format!("-{}{value}", name.replace('_', "-"));
+            *argument = option.clone().into();
         }
         let is_named = |setting: &&Setting| {
             option.strip_prefix("--") == Some(setting.flag)

@@ -1,20 +1,26 @@
-//! `rexec export`: a recording's profiles or trace, written again.
+//! `rexec export`: a recording's profiles, trace or stacks.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use rexec_analysis::Job;
+use rexec_analysis::stacks::Weight;
+use rexec_exporter::folded;
+use rexec_exporter::tau::Resolution;
 
-use crate::files::Lock;
+use crate::files::{self, Lock};
 use crate::outputs::{self, Shelf, TRACE_FILE, cannot_write, chosen_folder, writable};
 use crate::run::{DATA_FOLDER, LATEST};
 use crate::settings::Settings;
 use crate::summary::{self, shown};
-use crate::{say, warn};
+use crate::{naming, resource_lines, say, warn};
+
+const FOLDED_FILE: &str = "rexec.folded";
 
 pub enum Format {
     Tau,
     Perfetto,
+    Folded(Weight),
 }
 
 pub struct Export {
@@ -44,14 +50,15 @@ fn find_run(given: Option<&Path>, base: &Path) -> Result<PathBuf> {
 pub fn export(settings: &Settings, export: &Export) -> Result<()> {
     let base = settings.output.as_deref();
     let run = find_run(export.run.as_deref(), base.unwrap_or(Path::new("")))?;
-    let job = Job::open(&run, &|| {})?;
+    let mut job = Job::open(&run, &|| {})?;
     ensure!(job.processes().next().is_some(), "{} recorded no process", shown(&run));
+    naming::name_code(&mut job, &run, settings, &[], &|| {}).into_iter().for_each(warn);
     let (line, gaps) = match export.format {
         Format::Tau => {
             let shelf =
                 Shelf(writable(&chosen_folder(export.output.as_deref().or(base), "PROFILEDIR"))?);
             write_profiles(&job, settings, &shelf)?;
-            (summary::profiles_line(&shelf.0), Vec::new())
+            (summary::profiles_line(&outputs::profiles_in(&job, &shelf.0)), Vec::new())
         }
         Format::Perfetto => {
             ensure!(
@@ -59,11 +66,14 @@ pub fn export(settings: &Settings, export: &Export) -> Result<()> {
                 "{} has no timeline: it was recorded with --no-trace",
                 shown(&run)
             );
-            let file = trace_file(export.output.as_deref(), base)?;
+            let file = output_file(export.output.as_deref(), base, TRACE_FILE)?;
             (summary::trace_line(&file), outputs::write_trace(&job, &file, &|| {})?)
         }
+        Format::Folded(weight) => {
+            (write_folded(&job, settings, weight, export.output.as_deref())?, Vec::new())
+        }
     };
-    summary::warnings(&job, &gaps).into_iter().for_each(warn);
+    summary::warnings(&job, &gaps).into_iter().chain(resource_lines::warnings(&job)).for_each(warn);
     if !settings.is_quiet() {
         say(format_args!("read {} from {}", summary::headline(&job), shown(&run)));
         say(line);
@@ -88,7 +98,28 @@ fn write_profiles(job: &Job, settings: &Settings, shelf: &Shelf) -> Result<()> {
     outputs::write_profiles(job, settings.view(), &shelf.0, &|| lock.refresh())
 }
 
-fn trace_file(output: Option<&Path>, base: Option<&Path>) -> Result<PathBuf> {
+fn write_folded(
+    job: &Job,
+    settings: &Settings,
+    weight: Weight,
+    output: Option<&Path>,
+) -> Result<String> {
+    let with_lines = settings.ebs_resolution == Some(Resolution::Line);
+    let write = |out: &mut dyn std::io::Write| folded::write(job, weight, with_lines, out);
+    if output == Some(Path::new("-")) {
+        return match write(&mut std::io::stdout().lock()) {
+            Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => {
+                Ok("folded stacks: cut short".into())
+            }
+            count => Ok(format!("folded stacks: {}", count.context("cannot write the stacks")?)),
+        };
+    }
+    let file = output_file(output, settings.output.as_deref(), FOLDED_FILE)?;
+    let count = files::publish(&file, write).with_context(|| cannot_write(&file))?;
+    Ok(format!("folded stacks: {count}, in {}", shown(&file)))
+}
+
+fn output_file(output: Option<&Path>, base: Option<&Path>, usual_name: &str) -> Result<PathBuf> {
     let names_a_folder =
         |path: &Path| path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/");
     match output.filter(|path| !names_a_folder(path)) {
@@ -103,6 +134,6 @@ fn trace_file(output: Option<&Path>, base: Option<&Path>) -> Result<PathBuf> {
             writable(file.parent().unwrap_or(Path::new("/")))?;
             Ok(file)
         }
-        None => Ok(writable(&chosen_folder(output.or(base), "TRACEDIR"))?.join(TRACE_FILE)),
+        None => Ok(writable(&chosen_folder(output.or(base), "TRACEDIR"))?.join(usual_name)),
     }
 }

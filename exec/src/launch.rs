@@ -10,15 +10,16 @@ use crate::collect::Session;
 use crate::outputs::{Outputs, cannot_write};
 use crate::run::Seat;
 use crate::settings::Settings;
-use crate::{detach, program, rank, sources, warn};
+use crate::{detach, plan, program, rank, sources, warn};
 
 pub fn launch(settings: &Settings, command: &[OsString]) -> Result<()> {
-    let sources = sources::choose(settings)?;
+    let choice = plan::choose(settings)?;
     program::check(&command[0])?;
     let library = program::find_library()?;
     let place = rank::place();
     if place.rank == 0 {
         sources::typo_warnings(settings).for_each(warn);
+        choice.warnings.iter().for_each(warn);
     }
     let outputs = Outputs::prepare(settings.output.as_deref())?;
 
@@ -34,7 +35,7 @@ pub fn launch(settings: &Settings, command: &[OsString]) -> Result<()> {
         let is_first = outputs.claim(&seat.run)?;
         let session = Session {
             settings,
-            sources,
+            choice: &choice,
             place: &place,
             outputs: &outputs,
             seat: &seat,

@@ -4,6 +4,7 @@
 //! the start unless the owner is still live, and otherwise keeps its outputs with its recording.
 //! The earlier outputs are cleared only when the new ones are about to be written.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -122,7 +123,7 @@ impl Shelf {
     }
 
     pub fn owner(&self) -> Option<Run> {
-        Some(Run { folder: std::ffi::OsString::from_vec(fs::read(self.owner_file()).ok()?).into() })
+        Some(Run { folder: OsString::from_vec(fs::read(self.owner_file()).ok()?).into() })
     }
 
     fn take_for(&self, run: &Run) -> io::Result<()> {
@@ -152,14 +153,21 @@ impl Shelf {
             progress();
         };
         let (mut all, mut foreign) = (Vec::new(), Vec::new());
-        for entry in self.0.read_dir()? {
-            let entry = entry?;
-            if entry.file_name().to_str().is_some_and(tau::is_profile_name) {
-                if !tau::is_from_rexec(File::open(entry.path())?)? {
-                    foreign.push(entry.file_name());
+        let is_metrics =
+            |name: &OsString| name.as_bytes().starts_with(tau::METRIC_FOLDER_PREFIX.as_bytes());
+        let mut folders: Vec<_> =
+            names_in(&self.0)?.into_iter().filter(is_metrics).map(PathBuf::from).collect();
+        folders.retain(|folder| self.0.join(folder).is_dir());
+        for folder in folders.iter().map(PathBuf::as_path).chain([Path::new("")]) {
+            for name in names_in(&self.0.join(folder))? {
+                if name.to_str().is_some_and(tau::is_profile_name) {
+                    let name = folder.join(name);
+                    if !tau::is_from_rexec(File::open(self.0.join(&name))?)? {
+                        foreign.push(name.clone());
+                    }
+                    all.push(self.0.join(name));
+                    step();
                 }
-                all.push(entry.path());
-                step();
             }
         }
         if !foreign.is_empty() {
@@ -182,16 +190,30 @@ impl Shelf {
                 shown(&archive)
             ));
         }
-        all.iter().try_for_each(|path| fs::remove_file(path).map(|()| step()))
+        all.iter().try_for_each(|path| fs::remove_file(path).map(|()| step()))?;
+        // One that holds anything else stays.
+        folders.iter().for_each(|folder| _ = fs::remove_dir(self.0.join(folder)));
+        Ok(())
     }
 }
 
-/// Writes each profile whose file is not there yet.
+fn names_in(folder: &Path) -> io::Result<Vec<OsString>> {
+    folder.read_dir()?.map(|entry| Ok(entry?.file_name())).collect()
+}
+
+/// The folder that holds `job`'s profiles, or a pattern for those of its metrics.
+pub fn profiles_in(job: &Job, folder: &Path) -> PathBuf {
+    let has_metrics = job.parts.iter().any(|part| !part.checkpoint.launch.metrics.is_empty());
+    if has_metrics { folder.join(format!("{}*", tau::METRIC_FOLDER_PREFIX)) } else { folder.into() }
+}
+
+/// Writes each profile whose file is not there yet, or was written before all code had its names.
 pub fn write_profiles(job: &Job, view: View, folder: &Path, progress: &dyn Fn()) -> Result<()> {
     for profile in tau::profiles(job) {
-        let path = folder.join(profile.file_name());
-        if !path.exists() {
-            files::publish(&path, |file| profile.write(view, file))
+        let path = folder.join(profile.path());
+        if !path.exists() || profile.uses_debug_information(view) {
+            fs::create_dir_all(path.parent().unwrap_or(folder))
+                .and_then(|()| files::publish(&path, |file| profile.write(view, file)))
                 .with_context(|| cannot_write(&path))?;
         }
         progress();

@@ -7,17 +7,20 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Arg, ArgAction, ArgMatches};
-use rexec_exporter::tau::View;
+use rexec_exporter::tau::{Resolution, View};
 use rustix::thread::CpuSet;
 
 use crate::misuse;
+
+/// As in TAU.
+const UNWIND_DEPTH: usize = 10;
 
 pub struct Setting {
     pub flag: &'static str,
     pub short: Option<char>,
     /// `None` for a switch.
     pub value_name: Option<&'static str>,
-    /// A leading `!` means that it says the opposite.
+    /// A leading `!` means that it says the opposite. Of several, the first that is set counts.
     pub tau_variable: Option<&'static str>,
     /// `rexec export` takes it too.
     pub for_export: bool,
@@ -66,6 +69,20 @@ settings! {
         "Leave these sources out";
     only: Vec<String> = list, "only" <LIST>,
         "Record only these sources";
+    io: bool = switch, "io",
+        "Record POSIX and stdio calls, with bytes and time for each file";
+    memory: bool = switch, "memory" tau "TAU_TRACK_HEAP TAU_TRACK_MEMORY_LEAKS" @export,
+        "Record every allocation, and add heap events and leaks to the profiles";
+    sample_rate: u32 = rate, "sample-rate" <HZ>,
+        "Take this many samples a second on each thread (250)";
+    sample_clock: String = text, "sample-clock" <CLOCK>,
+        "Sample by cpu or wall time, by perf's clock, or by a counter";
+    ebs_source: String = text, "ebs-source" <CLOCK> tau "TAU_EBS_SOURCE",
+        "As --sample-clock, and turn --ebs on";
+    ebs_period: u32 = period, "ebs-period" <N> tau "TAU_EBS_PERIOD",
+        "Sample every N microseconds, or N events of a counter, and turn --ebs on";
+    metrics: Vec<String> = metric_names, "metrics" <LIST> tau "TAU_METRICS",
+        "Count these beside the time, each into a MULTI__ folder";
     no_trace: bool = switch, "no-trace" tau "!TAU_TRACE",
         "Keep totals only, and write no trace";
     trace_limit: u64 = timeline_bytes, "trace-limit" <SIZE>,
@@ -82,6 +99,20 @@ settings! {
         "Add the sizes of point-to-point messages to the profiles";
     comm_matrix: bool = switch, "comm-matrix" tau "TAU_COMM_MATRIX" @export,
         "Add those sizes for each peer as well";
+    callsite: bool = switch, "callsite" tau "TAU_CALLSITE" @export,
+        "Add a row for each place that makes a call";
+    ebs: bool = switch, "ebs" tau "TAU_SAMPLING" @export,
+        "Add the samples to the profiles";
+    ebs_resolution: Resolution = resolution, "ebs-resolution" <LEVEL> tau "TAU_EBS_RESOLUTION" @export,
+        "Tell samples apart by line, function or file, and turn --ebs on";
+    ebs_unwind: bool = switch, "ebs-unwind" tau "TAU_EBS_UNWIND" @export,
+        "Add the samples' callers as well, and turn --ebs on";
+    ebs_unwind_depth: usize = count, "ebs-unwind-depth" <N> tau "TAU_EBS_UNWIND_DEPTH" @export,
+        "Keep only the innermost N callers (10), or all for 0";
+    footprint: bool = switch, "footprint" tau "TAU_TRACK_MEMORY_FOOTPRINT" @export,
+        "Add the resident set's size to the profiles";
+    debug_dirs: Vec<PathBuf> = paths, "debug-dirs" <PATH> @export,
+        "Look for separate debug files in these folders too, split at colons";
 }
 
 impl Settings {
@@ -90,7 +121,20 @@ impl Settings {
     }
 
     pub fn view(&self) -> View {
+        let unwinds = self.ebs_unwind == Some(true);
+        let tunes_samples =
+            self.ebs_source.is_some() || self.ebs_period.is_some() || self.ebs_resolution.is_some();
         View {
+            call_sites: self.callsite == Some(true),
+            samples: self.ebs.unwrap_or(unwinds || tunes_samples),
+            resolution: self.ebs_resolution.unwrap_or_default(),
+            unwind_depth: match self.ebs_unwind_depth.unwrap_or(UNWIND_DEPTH) {
+                _ if !unwinds => 0,
+                0 => usize::MAX,
+                depth => depth,
+            },
+            heap: self.memory == Some(true),
+            footprint: self.footprint == Some(true),
             call_paths: self.callpath == Some(true),
             path_depth: self.callpath_depth,
             track_messages: self.track_message == Some(true),
@@ -112,7 +156,7 @@ impl Setting {
     pub fn argument(&self) -> Arg {
         let tau = match self.tau_variable.map(|name| (name, name.strip_prefix('!'))) {
             Some((_, Some(opposite))) => format!(", {opposite}=0"),
-            Some((name, None)) => format!(", {name}"),
+            Some((names, None)) => format!(", {}", names.replace(' ', ", ")),
             None => String::new(),
         };
         let help = format!("{} [{}{tau}]", self.help, self.variable());
@@ -135,13 +179,13 @@ impl Setting {
         };
         let from_rexec = || Some((self.variable(), variable(&self.variable())?));
         let from_tau = || {
-            let name = self.tau_variable?.trim_start_matches('!');
-            let value = variable(name)?;
+            let mut names = self.tau_variable?.trim_start_matches('!').split(' ');
+            let (name, value) = names.find_map(|name| Some((name, variable(name)?)))?;
             if self.value_name.is_some() {
                 return Some((name.into(), value));
             }
             // To TAU, whatever is not true is false.
-            let is_on = (switch(&value) == Ok(true)) == (Some(name) == self.tau_variable);
+            let is_on = (switch(&value) == Ok(true)) != self.tau_variable?.starts_with('!');
             Some((name.into(), if is_on { "on" } else { "off" }.into()))
         };
         let Some((origin, value)) = from_flag().or_else(from_rexec).or_else(from_tau) else {
@@ -186,6 +230,37 @@ fn list(value: &OsStr) -> Parsed<Vec<String>> {
     Ok(word(value).replace(',', " ").split_whitespace().map(Into::into).collect())
 }
 
+fn paths(value: &OsStr) -> Parsed<Vec<PathBuf>> {
+    Ok(std::env::split_paths(value).filter(|path| !path.as_os_str().is_empty()).collect())
+}
+
+fn text(value: &OsStr) -> Parsed<String> {
+    Ok(value.to_string_lossy().trim().replace("perf::", ""))
+}
+
+/// TAU also splits them at colons.
+fn metric_names(value: &OsStr) -> Parsed<Vec<String>> {
+    Ok(text(value)?.replace([',', ':'], " ").split_whitespace().map(Into::into).collect())
+}
+
+fn rate(value: &OsStr) -> Parsed<u32> {
+    let rate = word(value).trim_end_matches("hz").trim().parse().ok();
+    rate.filter(|rate| (1..=10_000).contains(rate)).ok_or("a rate from 1 to 10000".into())
+}
+
+fn period(value: &OsStr) -> Parsed<u32> {
+    word(value).parse().ok().filter(|period| *period > 0).ok_or("a whole number above 0".into())
+}
+
+fn resolution(value: &OsStr) -> Parsed<Resolution> {
+    match word(value).as_str() {
+        "line" | "function_line" => Ok(Resolution::Line),
+        "function" => Ok(Resolution::Function),
+        "file" => Ok(Resolution::File),
+        _ => Err("line, function or file".into()),
+    }
+}
+
 fn count(value: &OsStr) -> Parsed<usize> {
     word(value).parse().map_err(|_| "a whole number".into())
 }
@@ -228,7 +303,8 @@ mod tests {
                 manual.lines().find(|line| line.contains(&format!("`{}`", setting.variable())));
             let row = row.unwrap_or_else(|| panic!("--{} has no row", setting.flag));
             let tau = setting.tau_variable.unwrap_or_default().trim_start_matches('!');
-            for expected in [&format!("--{}", setting.flag), tau, setting.help] {
+            let flag = format!("--{}", setting.flag);
+            for expected in tau.split(' ').chain([flag.as_str(), setting.help]) {
                 assert!(row.contains(expected), "{row} lacks {expected}");
             }
         }

@@ -40,7 +40,9 @@ pub fn choose(settings: &Settings) -> Result<Sources> {
     let disabled = named(settings.disable.as_deref().unwrap_or_default(), "--disable")?;
     let is_on = |source: &Source| {
         let is_serial = *source == Source::Mpi && has_tag("serial");
-        let is_wanted = only.is_none_or(|only| only.contains(*source));
+        let is_added =
+            has_tag(source.name()) || (*source == Source::Io && settings.io == Some(true));
+        let is_wanted = only.map_or(source.is_default() || is_added, |only| only.contains(*source));
         is_wanted && !is_serial && !disabled.contains(*source)
     };
     Ok(Source::ALL.into_iter().filter(is_on).collect())

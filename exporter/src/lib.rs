@@ -1,4 +1,5 @@
 //! A job as files, with a module for each format. Where the files go is the caller's business.
 
+pub mod folded;
 pub mod perfetto;
 pub mod tau;

@@ -41,18 +41,16 @@ impl Target {
     #[inline(always)]
     pub fn resolve(self, find: fn(&CStr) -> *mut c_void) -> usize {
         // SAFETY: the stub passed the address of a static `Real`.
-        let real = unsafe { &*(self.0.to_bits() as *const Real) };
-        match real.address.load(Relaxed) {
-            0 => real.look_up(find),
-            address => address,
-        }
+        unsafe { &*(self.0.to_bits() as *const Real) }.resolve(find)
     }
 }
 
 /// A function that is looked up at its first call, since its library may be loaded late.
+#[repr(C)]
 pub struct Real {
-    name: &'static CStr,
+    /// First, for `variadic_stub!`.
     address: AtomicUsize,
+    name: &'static CStr,
 }
 
 impl Real {
@@ -61,9 +59,17 @@ impl Real {
         Self { name, address: AtomicUsize::new(0) }
     }
 
+    #[inline(always)]
+    pub fn resolve(&self, find: fn(&CStr) -> *mut c_void) -> usize {
+        match self.address.load(Relaxed) {
+            0 => self.look_up(find),
+            address => address,
+        }
+    }
+
     #[cold]
     fn look_up(&self, find: fn(&CStr) -> *mut c_void) -> usize {
-        let address = keeping_errno(|| find(self.name)) as usize;
+        let address = keeping_errno(|| crate::heap::uncounted(|| find(self.name))) as usize;
         self.address.store(address, Relaxed);
         address
     }
@@ -93,6 +99,21 @@ pub fn forget_failure(found: *mut c_void) -> *mut c_void {
     found
 }
 
+/// Looks `$real` up as the library is loaded. Later, `dlsym` could deadlock in a signal handler,
+/// and would wipe the message that the program is about to get from `dlerror`.
+macro_rules! look_up_early {
+    ($real:ident, $find:path) => {
+        #[used]
+        #[unsafe(link_section = ".init_array")]
+        static LOOK_UP: extern "C" fn() = {
+            extern "C" fn look_up() {
+                $real.resolve($find);
+            }
+            look_up
+        };
+    };
+}
+
 /// Exports a function under `$name`, in front of the one that `$find` finds.
 ///
 /// `$body` gets the [`Caller`], the real function and the arguments, which must all be integers or
@@ -108,6 +129,7 @@ macro_rules! hook {
         const _: () = {
             static REAL: $crate::hook::Real = $crate::hook::Real::new(concat!(stringify!($name), "\0"));
             entry_stub!(stringify!($name), REAL, body);
+            look_up_early!(REAL, $find);
 
             unsafe extern "C-unwind" fn body(
                 $caller: $crate::hook::Caller,

@@ -2,17 +2,21 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::compiler_fence;
 
 use rexec_record::clock::Clock;
 use rexec_record::live::ring::{Producer, Room};
-use rexec_record::live::{self, Record};
+use rexec_record::live::{self, Plan, Record};
 
+use crate::heap::Heap;
 use crate::hook::keeping_errno;
 use crate::link::Link;
 use crate::memory::ForkMark;
+use crate::metrics::Metrics;
 use crate::pthread::Birth;
+use crate::sampling::Sampler;
 
 /// Aligned so that two threads' lanes share no cache line.
 #[repr(align(128))]
@@ -20,6 +24,8 @@ pub struct Lane {
     main: Producer<'static>,
     /// While `main` is being written, a stack address of the call that does so; otherwise 0.
     writer: Cell<u64>,
+    /// A stamp needs nothing but the CPU's counter.
+    is_plain: bool,
     pub clock: Clock,
     pub mark: ForkMark,
     signal: Producer<'static>,
@@ -29,6 +35,11 @@ pub struct Lane {
     pub birth: Cell<Option<Birth>>,
     /// Kept between calls so that they need not allocate.
     pub scratch: Cell<Vec<u64>>,
+    /// The lowest and highest address that the thread's stack is known to cover.
+    pub stack_bounds: Cell<(u64, u64)>,
+    pub heap: Heap,
+    pub sampler: Sampler,
+    pub metrics: Metrics,
 }
 
 // SAFETY: one thread at a time uses a lane. It changes hands through the pool's lock once its
@@ -39,12 +50,14 @@ impl Lane {
     pub fn new(
         rings: live::Lane<'static>,
         clock: Clock,
+        plan: &Plan,
         mark: ForkMark,
         link: &'static Link,
     ) -> Self {
         Self {
             main: Producer::new(rings.main),
             writer: Cell::new(0),
+            is_plain: clock == Clock::Counter && plan.metrics[0].is_none(),
             clock,
             mark,
             signal: Producer::new(rings.signal),
@@ -52,7 +65,28 @@ impl Lane {
             link,
             birth: Cell::new(None),
             scratch: Cell::default(),
+            stack_bounds: Cell::default(),
+            heap: Heap::new(plan, rings.heap),
+            sampler: Sampler::default(),
+            metrics: Metrics::default(),
         }
+    }
+
+    pub fn own_stack(&self) -> Range<u64> {
+        let (lowest, highest) = self.stack_bounds.get();
+        lowest..highest
+    }
+
+    /// The time of a call's entry or exit. Any metrics are read first.
+    #[inline(always)]
+    pub fn stamp(&self) -> u64 {
+        if self.is_plain { Clock::Counter.now() } else { self.stamp_slowly() }
+    }
+
+    #[inline(never)]
+    fn stamp_slowly(&self) -> u64 {
+        self.metrics.read(|record| self.write_now(record));
+        self.clock.now()
     }
 
     /// `frame` is a stack address of the call that is being recorded.
@@ -89,40 +123,48 @@ impl Lane {
         // A handler runs below the write that it interrupted. Otherwise one has left that write
         // by `longjmp`, and `main` is free.
         if writer != 0 && (frame < writer || on_alternate_stack()) {
-            self.write_in_signal(words);
+            if !self.try_write_in_signal(words) {
+                self.signal.count_lost();
+            }
         } else {
             self.set_writer(frame);
-            self.push(&self.main, words, || self.link.drain());
+            if !self.push(&self.main, words, || self.link.drain()) {
+                self.main.count_lost();
+            }
             self.set_writer(0);
         }
     }
 
-    fn write_in_signal(&self, words: &[u64]) {
+    pub fn try_write_in_signal(&self, words: &[u64]) -> bool {
         if self.writing_signal.replace(true) {
-            return self.signal.count_lost();
+            return false;
         }
         compiler_fence(SeqCst);
-        self.push(&self.signal, words, || false);
+        let written = self.push(&self.signal, words, || false);
         compiler_fence(SeqCst);
         self.writing_signal.set(false);
+        written
     }
 
     /// When `ring` is full, `wait` tells whether to try again.
-    fn push(&self, ring: &Producer, words: &[u64], wait: impl Fn() -> bool) {
+    fn push(&self, ring: &Producer, words: &[u64], wait: impl Fn() -> bool) -> bool {
         while !ring.try_push(words) {
             match ring.make_room(words.len()) {
                 Room::Plenty => {}
                 Room::Filling => _ = self.link.hub.ring_bell(),
                 Room::Full if wait() => {}
-                Room::Full => return ring.count_lost(),
+                Room::Full => return false,
             }
         }
+        true
     }
 
-    /// Forgets a write that the lane's last thread never finished.
+    /// Clears up after the lane's last thread, which may have left a write unfinished.
     pub fn reset(&self) {
         self.writer.set(0);
         self.writing_signal.set(false);
+        self.sampler.stack.reset();
+        self.close_heap_counts();
     }
 }
 

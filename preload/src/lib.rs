@@ -1,6 +1,7 @@
 //! `librexec.so`: hooks that stamp events into rings.
 //!
-//! It starts no thread, writes no file and keeps no descriptor. It never uses the program's
+//! It starts no thread, writes no file and, but for perf metrics, keeps no descriptor.
+//! It never uses the program's
 //! allocator or changes `errno`, and a hook's usual path takes no lock. Whatever goes wrong, a
 //! hook still calls the real function.
 
@@ -13,12 +14,18 @@ mod arch;
 #[macro_use]
 mod hook;
 
+mod heap;
+mod io;
 mod lane;
 mod lifecycle;
 mod link;
 mod memory;
+mod metrics;
 mod mpi;
 mod process;
 mod pthread;
+mod sampling;
 mod span;
+mod stacks;
 mod thread;
+mod unwind;

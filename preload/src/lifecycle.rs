@@ -10,7 +10,7 @@ use rexec_record::live::Record;
 use crate::hook::{Caller, keeping_errno, next};
 use crate::process::Process;
 use crate::span::Span;
-use crate::thread;
+use crate::{sampling, thread, unwind};
 
 unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
@@ -22,19 +22,31 @@ unsafe extern "C" {
 static CONSTRUCTOR: extern "C" fn() = construct;
 
 extern "C" fn construct() {
-    // SAFETY: both handlers live as long as the process.
+    // SAFETY: the handlers live as long as the process.
     keeping_errno(|| unsafe {
-        libc::pthread_atfork(None, None, Some(in_forked_child));
+        libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(in_forked_child));
         // Registered before the loader's own handler, so it runs after every library's destructors.
         on_exit(at_exit, std::ptr::null_mut());
     });
     thread::lane();
 }
 
+/// Before Linux 4.19, each signal starts a fork over, so that a large one may never end.
+extern "C" fn before_fork() {
+    sampling::set_blocked(true);
+}
+
+extern "C" fn after_fork() {
+    sampling::set_blocked(false);
+}
+
 extern "C" fn in_forked_child() {
     if let Some(parent) = Process::existing() {
         parent.mark.clear();
     }
+    // The child attaches at its first sample, if no call comes sooner.
+    thread::own_work(sampling::start);
+    after_fork();
 }
 
 extern "C" fn at_exit(status: c_int, _: *mut c_void) {
@@ -48,6 +60,8 @@ extern "C" fn at_exit(status: c_int, _: *mut c_void) {
 fn leave(status: c_int, flush: impl FnOnce()) {
     let Some(attached) = Process::existing().and_then(Process::attached) else { return };
     if let Some(lane) = thread::existing_lane() {
+        lane.metrics.read(|record| lane.write_now(record));
+        lane.tell_heap_level();
         lane.write_now(Record::ProcessExit { status });
     }
     if attached.launched {
@@ -109,6 +123,7 @@ hook! {
             attached.link.drain();
         }
         let result = real(library);
+        unwind::forget();
         if let Some(lane) = thread::existing_lane() {
             lane.write_now(Record::Unloaded {});
         }

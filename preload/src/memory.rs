@@ -37,6 +37,13 @@ pub fn leak<T>(capacity: usize, values: impl IntoIterator<Item = T>) -> Option<&
     Some(kept.leak())
 }
 
+pub fn leak_one<T>(make: impl FnOnce() -> Option<T>) -> Option<&'static mut T> {
+    let mut kept = Vec::new();
+    kept.try_reserve_exact(1).ok()?;
+    kept.push(make()?);
+    kept.leak().first_mut()
+}
+
 /// True in the process that made it, and false in its children.
 ///
 /// The kernel clears it, so it also catches `_Fork` and a raw `clone`, which run no fork handlers.

@@ -11,10 +11,11 @@ use once_cell::race::OnceRef;
 use rexec_record::clock::monotonic_ns;
 use rexec_record::functions::Source;
 use rexec_record::live::handshake::{self, ADDRESS_VARIABLE, PATIENCE, Request};
-use rexec_record::live::{Hub, Mapping, Phase};
+use rexec_record::live::{Hub, Mapping, Phase, Plan};
 use rustix::process::{Pid, getpid};
 
 use crate::hook::keeping_errno;
+use crate::io::Named;
 use crate::lane::Lane;
 use crate::link::Link;
 use crate::memory::{ForkMark, leak};
@@ -25,13 +26,34 @@ static CURRENT: AtomicPtr<Process> = AtomicPtr::new(std::ptr::null_mut());
 static ADDRESS: OnceRef<&[u8]> = OnceRef::new();
 /// Inherited, so that a child that cannot attach can still count what it loses.
 static HUB: OnceRef<Hub> = OnceRef::new();
+static PLAN: OnceRef<Plan> = OnceRef::new();
 /// A bit for each source that is off, and one for all of them.
-static SILENCED: AtomicU32 = AtomicU32::new(0);
+pub static SILENCED: AtomicU32 = AtomicU32::new(0);
 const PAUSED: u32 = 1 << 31;
 
 #[inline(always)]
 pub fn records(source: Source) -> bool {
     SILENCED.load(Relaxed) & (PAUSED | 1 << source as u32) == 0
+}
+
+/// Unlike [`records`], this holds during a pause too.
+#[inline(always)]
+pub fn is_on(source: Source) -> bool {
+    SILENCED.load(Relaxed) & 1 << source as u32 == 0
+}
+
+/// `None` until this process, or one that it was forked from, has attached.
+pub fn plan() -> Option<&'static Plan> {
+    PLAN.get()
+}
+
+/// The loader allocates before glibc has set the environment up, and the collector can be found.
+pub fn has_environment() -> bool {
+    unsafe extern "C" {
+        static environ: *const u8;
+    }
+    // SAFETY: glibc defines it.
+    ADDRESS.get().is_some() || !unsafe { environ }.is_null()
 }
 
 pub fn is_paused() -> bool {
@@ -56,6 +78,7 @@ pub struct Process {
     pid: Pid,
     attached: OnceLock<Attached>,
     pool: Mutex<Pool>,
+    pub named: Named,
 }
 
 pub struct Attached {
@@ -83,8 +106,16 @@ impl Process {
         let stale = CURRENT.load(Acquire);
         Self::existing().or_else(|| {
             let (mark, pid) = (ForkMark::new()?, getpid());
-            let fresh =
-                leak(1, [Self { mark, pid, attached: OnceLock::new(), pool: Mutex::default() }])?;
+            let fresh = leak(
+                1,
+                [Self {
+                    mark,
+                    pid,
+                    attached: OnceLock::new(),
+                    pool: Mutex::default(),
+                    named: Named::default(),
+                }],
+            )?;
             // If another thread was first, its `Process` serves as well.
             let _ = CURRENT.compare_exchange(stale, fresh.as_ptr().cast_mut(), AcqRel, Acquire);
             Self::existing()
@@ -157,13 +188,15 @@ impl Process {
         let attached = self
             .attached
             .get_or_init(|| Attached { link: Link::new(hub, address), launched: grant.launched });
-        for source in Source::ALL.into_iter().filter(|source| !grant.sources.contains(*source)) {
+        let plan =
+            PLAN.get_or_try_init(|| leak(1, [grant.plan]).and_then(<[_]>::first).ok_or(())).ok()?;
+        for source in Source::ALL.into_iter().filter(|source| !plan.sources.contains(*source)) {
             SILENCED.fetch_or(1 << source as u32, Relaxed);
         }
         let lanes = grant.chunk.lanes(map(memory.chunk, grant.chunk.bytes())?);
         leak(
             grant.chunk.lanes as usize,
-            lanes.map(|rings| Lane::new(rings, grant.clock, self.mark, &attached.link)),
+            lanes.map(|rings| Lane::new(rings, grant.clock, plan, self.mark, &attached.link)),
         )
     }
 }

@@ -26,6 +26,7 @@ pub struct Birth {
     argument: Opaque,
     origin: Origin,
     created: u64,
+    stack_bytes: u64,
 }
 
 hook! {
@@ -33,14 +34,15 @@ hook! {
     found by next, else ENOSYS,
     |caller, real| {
         let span = Span::enter(Source::Pthread, FunctionId::pthread_create, caller);
-        let created = span.as_ref().map(Span::time);
         Span::around(span, || {
-            let Some((created, lane)) = created.and_then(|created| Some((created, thread::claim()?))) else {
+            // Whatever the sources, a thread needs its lane from the start if it is to be sampled.
+            let Some(lane) = thread::lane().and_then(|_| thread::claim()) else {
                 return real(handle, attributes, routine, argument);
             };
             let in_library = local().is_helper.get() || caller.frame() < local().mpi_frame.get();
             let origin = if in_library { Origin::Library } else { Origin::Program };
-            lane.birth.set(Some(Birth { routine, argument, origin, created }));
+            let (created, stack_bytes) = (lane.clock.now(), stack_bytes(attributes));
+            lane.birth.set(Some(Birth { routine, argument, origin, created, stack_bytes }));
             let error = real(handle, attributes, timed_routine, std::ptr::from_ref(lane).cast_mut().cast());
             if error != 0 {
                 thread::unclaim(lane);
@@ -50,10 +52,25 @@ hook! {
     }
 }
 
+fn stack_bytes(attributes: Opaque) -> u64 {
+    let mut bytes = 0;
+    // SAFETY: the program passed attributes or null, and zeroed ones ask for the default size.
+    unsafe {
+        let defaults = std::mem::zeroed();
+        let attributes = attributes.cast::<libc::pthread_attr_t>().as_ref().unwrap_or(&defaults);
+        libc::pthread_attr_getstacksize(attributes, &mut bytes);
+    }
+    bytes as u64
+}
+
 unsafe extern "C-unwind" fn timed_routine(lane: Opaque) -> Opaque {
     // SAFETY: `pthread_create` passed a lane, and lanes are never freed.
     let lane: &'static Lane = unsafe { &*lane.cast() };
     let Some(birth) = lane.birth.take() else { return std::ptr::null_mut() };
+    // SAFETY: it only reads the thread's own pointer.
+    let top = unsafe { libc::pthread_self() };
+    // glibc keeps a thread's descriptor, of less than 8 KiB, at the top of its stack.
+    lane.stack_bounds.set((top.saturating_sub(birth.stack_bytes) + 8192, top));
     thread::adopt(lane, birth.origin, birth.created);
     let span =
         Span::enter_always(FunctionId::thread, Caller::of_routine(birth.routine as usize, &birth));

@@ -31,7 +31,7 @@ impl Span {
             process::count_unrecorded();
             return None;
         };
-        let (time, frame) = (lane.clock.now(), caller.frame());
+        let (time, frame) = (lane.stamp(), caller.frame());
         lane.write(time, frame, Record::Enter { function, code: caller.code(), frame });
         Some(Self {
             lane: Cell::new(Some(lane)),
@@ -44,10 +44,6 @@ impl Span {
     #[inline(always)]
     pub fn lane(&self) -> Option<&'static Lane> {
         self.lane.get()
-    }
-
-    pub fn time(&self) -> u64 {
-        self.time.get()
     }
 
     #[inline(always)]
@@ -63,7 +59,7 @@ impl Span {
         // The call may have forked, or a user-level scheduler may have moved it to another thread.
         self.lane.set(thread::existing_lane());
         if let Some(lane) = self.lane() {
-            self.time.set(lane.clock.now());
+            self.time.set(lane.stamp());
         }
         self.outcome.set(outcome);
     }

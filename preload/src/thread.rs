@@ -15,7 +15,8 @@ use rustix::thread::gettid;
 use crate::arch::local;
 use crate::hook::keeping_errno;
 use crate::lane::Lane;
-use crate::process::Process;
+use crate::process::{self, Process};
+use crate::sampling::{self, ThreadAlarm};
 
 /// Starts as zeroes. It must stay tiny: glibc takes it out of every thread's stack.
 pub struct Local {
@@ -24,8 +25,13 @@ pub struct Local {
     pub mpi_frame: Cell<u64>,
     /// The thread belongs to the MPI library.
     pub is_helper: Cell<bool>,
-    /// The pool is in use, so a signal handler must not try to lock it.
-    in_pool: Cell<bool>,
+    /// rexec is setting the thread up. A signal handler must not try to lock the pool, and the
+    /// descriptors that are closed meanwhile are not the program's.
+    pub in_own_work: Cell<bool>,
+    pub in_allocator: Cell<bool>,
+    pub finding_allocator: Cell<bool>,
+    pub heap_calls_to_skip: Cell<u32>,
+    pub alarm: ThreadAlarm,
 }
 
 /// The thread's lane, if it has one in this process.
@@ -48,19 +54,29 @@ pub fn lane() -> Option<&'static Lane> {
 fn first_lane() -> Option<&'static Lane> {
     let lane = claim()?;
     let origin = if gettid() == getpid() { Origin::Main } else { Origin::Program };
+    lane.stack_bounds.set(if origin == Origin::Main { main_stack() } else { (0, 0) });
     adopt(lane, origin, lane.clock.now());
     Some(lane)
 }
 
-fn with_pool<R>(work: impl FnOnce(&'static Process) -> Option<R>) -> Option<R> {
-    if local().in_pool.replace(true) {
-        return None;
-    }
+/// The kernel maps nothing else within 128 MiB of the main stack's top.
+fn main_stack() -> (u64, u64) {
+    // SAFETY: it only reads the auxiliary vector. This entry points near that top.
+    let top = unsafe { libc::getauxval(libc::AT_RANDOM) } & !7;
+    (top.saturating_sub(120 << 20), top)
+}
+
+pub fn own_work<R>(work: impl FnOnce() -> R) -> R {
+    let before = local().in_own_work.replace(true);
     compiler_fence(SeqCst);
-    let result = Process::current().and_then(|process| keeping_errno(|| work(process)));
+    let result = keeping_errno(work);
     compiler_fence(SeqCst);
-    local().in_pool.set(false);
+    local().in_own_work.set(before);
     result
+}
+
+fn with_pool<R>(work: impl FnOnce(&'static Process) -> Option<R>) -> Option<R> {
+    (!local().in_own_work.get()).then(|| own_work(|| Process::current().and_then(work)))?
 }
 
 pub fn claim() -> Option<&'static Lane> {
@@ -81,8 +97,16 @@ pub fn adopt(lane: &'static Lane, origin: Origin, created: u64) {
     local().is_helper.set(origin == Origin::Library);
     if let Some(key) = exit_key() {
         // SAFETY: the key exists. Any value but null makes its destructor run.
-        unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) };
+        crate::heap::uncounted(|| unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) });
     }
+    own_work(|| {
+        if let Some(plan) = process::plan() {
+            lane.metrics.start(&plan.metrics, |record| lane.write_now(record));
+        }
+        for shortfall in sampling::start().into_iter().chain(lane.heap_shortfall()) {
+            lane.write_now(Record::FellShort { shortfall });
+        }
+    });
 }
 
 fn exit_key() -> Option<libc::pthread_key_t> {
@@ -102,6 +126,9 @@ fn exit_key() -> Option<libc::pthread_key_t> {
 /// The thread keeps the lane for its remaining destructors: nobody gets it until the thread is gone.
 fn end_lane() {
     if let Some(lane) = existing_lane() {
+        sampling::stop();
+        lane.metrics.stop(|record| lane.write_now(record));
+        lane.tell_heap_level();
         lane.write_now(Record::ThreadEnd {});
         with_pool(|process| Some(process.give_back(lane, Some(gettid()))));
     }

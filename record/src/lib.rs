@@ -4,7 +4,9 @@
 //!   from one build, so it may change freely.
 //! - [`stored`] is the recording on disk. Every later release must read it.
 
+pub mod build_id;
 pub mod clock;
+pub mod counters;
 pub mod functions;
 pub mod live;
 pub mod stored;

@@ -25,3 +25,11 @@ def build(source, *flags, mpi=None):
         subprocess.run([*command, "-o", draft], check=True, cwd=output.parent, env=environment)
         draft.rename(output)
     return output
+
+
+def line_of(source, mark):
+    """The number of the line that ends in a comment of just this word."""
+    lines = (ROOT / "tests/programs" / source).read_text().splitlines()
+    ends = (f"/* {mark} */", f"! {mark}")
+    [number] = [number for number, line in enumerate(lines, 1) if line.endswith(ends)]
+    return number

@@ -75,6 +75,12 @@ class Folder:
     def query(self, *statements, **options):
         return trace.query(self / "rexec.pftrace", *statements, **options)
 
+    def stacks(self, *options):
+        """Folded stacks, as tuples of frames with their weights."""
+        text = self.rexec("export", "--format", "folded", "-o", "-", *options).stdout
+        rows = (line.rsplit(" ", 1) for line in text.splitlines())
+        return {tuple(stack.split(";")): int(weight) for stack, weight in rows}
+
     def runs(self):
         folders = (self / "rexec.data").iterdir()
         return sorted(path for path in folders if path.is_dir() and not path.is_symlink())

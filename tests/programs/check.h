@@ -18,3 +18,18 @@ static inline void tick(void) {
     sem_init(&semaphore, 0, 1);
     sem_wait(&semaphore);
 }
+
+#define OWN_FRAME __attribute__((noipa))
+/* After a call, this keeps the compiler from making it a jump. */
+#define STAY() __asm__ volatile("" ::: "memory")
+
+static inline double cpu_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return now.tv_sec + now.tv_nsec * 1e-9;
+}
+
+/* Computes for this much CPU time, all on the line that says so. */
+#define BURN(seconds)                                                 \
+    for (double end = cpu_seconds() + (seconds); cpu_seconds() < end;) \
+        for (long step = 0; step < 400000; step++) __asm__ volatile("nop" : "+r"(step))

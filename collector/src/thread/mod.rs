@@ -3,7 +3,8 @@
 mod repeats;
 
 use rexec_record::functions::FunctionId;
-use rexec_record::stored::schema::{self, OpenCall, Outcome, Transfer};
+use rexec_record::live::Record;
+use rexec_record::stored::schema::{self, OpenCall, Outcome, Shortfall, Sizes, Transfer, Usage};
 use rexec_record::stored::timeline::Event;
 
 pub use self::repeats::Effect;
@@ -12,6 +13,7 @@ use crate::Shared;
 use crate::addresses::Addresses;
 use crate::call_tree::{CallTree, Node, ROOT};
 use crate::mpi::{Detail, Mpi};
+use crate::resources::ThreadResources;
 use crate::timeline::Timeline;
 
 /// Frames further apart than this are on different stacks, and say nothing about each other.
@@ -55,6 +57,7 @@ pub struct Thread {
     lesson: Option<Lesson>,
     /// How many calls to read before the next search for a short cut.
     rest: u32,
+    pub resources: ThreadResources,
 }
 
 impl Thread {
@@ -71,11 +74,58 @@ impl Thread {
             repeats: None,
             lesson: None,
             rest: repeats::FIRST_REST,
+            resources: ThreadResources::default(),
         }
     }
 
     pub fn id(&self) -> u32 {
         self.stored.id
+    }
+
+    pub fn tid(&self) -> u32 {
+        self.stored.tid
+    }
+
+    pub fn depth(&self) -> usize {
+        self.stack.len()
+    }
+
+    /// The innermost call's.
+    #[inline(always)]
+    pub fn path(&self) -> Option<u32> {
+        self.stack.last().map(|frame| frame.node.path)
+    }
+
+    /// The innermost call's or, outside all calls, the thread's own.
+    #[inline(always)]
+    pub fn usage(&mut self) -> &mut Usage {
+        match self.path() {
+            Some(path) => &mut self.tree.paths[path as usize].usage,
+            None => &mut self.stored.usage,
+        }
+        .get_or_insert_default()
+    }
+
+    pub fn set_heap_counts(&mut self, counts: Record) {
+        if let Record::HeapCounts {
+            allocations: count,
+            bytes: sum,
+            squares,
+            largest: max,
+            smallest,
+            frees,
+        } = counts
+        {
+            let (min, sum_of_squares) = (smallest.min(max), f64::from_bits(squares));
+            self.stored.allocated = Sizes { count, min, max, sum, sum_of_squares };
+            self.stored.frees = frees;
+        }
+    }
+
+    pub fn fall_short(&mut self, shortfall: Shortfall) {
+        if !self.stored.shortfalls().any(|known| known == shortfall) {
+            self.stored.push_shortfalls(shortfall);
+        }
     }
 
     #[inline(always)]
@@ -208,11 +258,16 @@ impl Thread {
         timeline.push(self.stored.id, self.time, event);
     }
 
-    pub fn wait_for(&mut self, address: u64, timeline: &mut Timeline) {
+    /// Gives the innermost call its lock or file, which `event` names.
+    pub fn work_on(&mut self, object: u64, event: Event, timeline: &mut Timeline) {
         if let Some(top) = self.stack.last_mut() {
-            top.object = Some(address);
-            self.write(timeline, Event::Object { address });
+            top.object = Some(object);
+            self.write(timeline, event);
         }
+    }
+
+    pub fn object(&self) -> Option<u64> {
+        self.stack.last()?.object
     }
 
     pub fn lose(&mut self, records: u64, timeline: &mut Timeline) {

@@ -1,13 +1,15 @@
 //! One Perfetto trace of a whole job: a process for each rank, and a track for each thread.
 
 mod arguments;
+mod gauges;
 mod output;
 mod schema;
 mod slices;
+mod stacks;
 
 use std::io::{self, Write};
-use std::path::Path;
 
+use rexec_analysis::stacks::file_name;
 use rexec_analysis::{Job, Part, Process};
 use rexec_record::stored::schema::{Category, Origin, Thread};
 use rustc_hash::FxHashSet;
@@ -16,7 +18,8 @@ use self::output::Output;
 use self::schema::{
     EXPLICIT_ORDER, ProcessDescriptor, ThreadDescriptor, TracePacket, TrackDescriptor,
 };
-use self::slices::{Slices, Track};
+use self::slices::{Owner, Slices, Track};
+use self::stacks::Stacks;
 
 /// Linux gives out no pid this high.
 const FIRST_MADE_UP_ID: u32 = 5_000_000;
@@ -36,15 +39,19 @@ pub fn write(job: &Job, file: &mut dyn Write, progress: &dyn Fn()) -> io::Result
         thread_ordering: EXPLICIT_ORDER,
         ..Default::default()
     });
-    let (start_ns, mut with_gaps) = (job.span_ns().start, Vec::new());
+    let mut stacks = Stacks::start(tracks.new_id(), &mut tracks.output);
+    let (span, mut with_gaps) = (job.span_ns(), Vec::new());
     for part in &job.parts {
         let threads = part.processes.iter().flat_map(|process| tracks.add(part, process)).collect();
-        let mut slices = Slices::new(part, threads, start_ns, &mut tracks.output, progress);
+        let mut slices =
+            Slices::new(part, &mut stacks, threads, span.start, &mut tracks.output, progress);
         rexec_analysis::replay(part, &mut slices)?;
+        slices.write_heaps();
         if slices.gaps > 0 {
             with_gaps.push(part.rank());
         }
     }
+    stacks.finish(span.end.saturating_sub(span.start) + 2, &mut tracks.output);
     tracks.output.finish()?;
     Ok(with_gaps)
 }
@@ -110,14 +117,10 @@ impl Tracks<'_> {
                 sibling_order_rank: Some(number),
                 ..Default::default()
             });
-            Track::start(id, &mut self.output)
+            Track::start(id, Owner { process_uuid: uuid, pid, tid }, &mut self.output)
         };
         (0..).zip(&process.threads).map(add_thread).collect()
     }
-}
-
-fn file_name(path: &str) -> String {
-    Path::new(path).file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 fn thread_name(part: &Part, thread: &Thread) -> String {
@@ -132,13 +135,8 @@ fn thread_name(part: &Part, thread: &Thread) -> String {
 
 fn site_name(part: &Part, site: u32) -> String {
     let site = &part.checkpoint.sites[site as usize];
-    match (site.category(), part.symbols.get(&site.code)) {
-        (Category::Routine, Some(symbol)) => symbol.function.clone(),
-        (Category::Routine, None) => format!(
-            "{}+{:#x}",
-            file_name(&part.module_path(site.code).unwrap_or_default()),
-            site.code.offset
-        ),
+    match site.category() {
+        Category::Routine => part.places(site.code).swap_remove(0).function.into(),
         _ => site.function.clone(),
     }
 }

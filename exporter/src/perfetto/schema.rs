@@ -2,6 +2,9 @@
 
 use prost::{Message, Oneof};
 
+pub const MONOTONIC_CLOCK: u32 = 3;
+/// Heap dumps are timed by this one.
+pub const COARSE_CLOCK: u32 = 4;
 pub const BOOTTIME_CLOCK: u32 = 6;
 /// The first id of those that are private to a sequence.
 pub const SEQUENCE_CLOCK: u32 = 64;
@@ -12,6 +15,7 @@ pub const NEEDS_STATE: u32 = 2;
 pub const SLICE_BEGIN: u32 = 1;
 pub const SLICE_END: u32 = 2;
 pub const INSTANT: u32 = 3;
+pub const COUNTER: u32 = 4;
 
 pub const EXPLICIT_ORDER: u32 = 1;
 
@@ -29,6 +33,8 @@ pub struct TracePacket {
     pub interned_data: Option<Box<InternedData>>,
     #[prost(uint32, tag = 13)]
     pub sequence_flags: u32,
+    #[prost(message, optional, boxed, tag = 37)]
+    pub profile_packet: Option<Box<ProfilePacket>>,
     /// A zlib stream of framed packets.
     #[prost(bytes = "vec", tag = 50)]
     pub compressed_packets: Vec<u8>,
@@ -38,6 +44,10 @@ pub struct TracePacket {
     pub trace_packet_defaults: Option<Box<TracePacketDefaults>>,
     #[prost(message, optional, boxed, tag = 60)]
     pub track_descriptor: Option<Box<TrackDescriptor>>,
+    #[prost(message, optional, boxed, tag = 61)]
+    pub module_symbols: Option<Box<ModuleSymbols>>,
+    #[prost(message, optional, boxed, tag = 66)]
+    pub perf_sample: Option<Box<PerfSample>>,
 }
 
 #[derive(Message)]
@@ -74,16 +84,28 @@ pub struct TrackEventDefaults {
 pub struct TrackDescriptor {
     #[prost(uint64, required, tag = 1)]
     pub uuid: u64,
+    #[prost(string, tag = 2)]
+    pub name: String,
     #[prost(message, optional, tag = 3)]
     pub process: Option<ProcessDescriptor>,
     #[prost(message, optional, tag = 4)]
     pub thread: Option<ThreadDescriptor>,
+    #[prost(uint64, tag = 5)]
+    pub parent_uuid: u64,
+    #[prost(message, optional, tag = 8)]
+    pub counter: Option<CounterDescriptor>,
     #[prost(int32, optional, tag = 12)]
     pub sibling_order_rank: Option<i32>,
     #[prost(uint32, tag = 19)]
     pub process_ordering: u32,
     #[prost(uint32, tag = 20)]
     pub thread_ordering: u32,
+}
+
+#[derive(Message)]
+pub struct CounterDescriptor {
+    #[prost(uint32, tag = 3)]
+    pub unit: u32,
 }
 
 #[derive(Message)]
@@ -116,6 +138,10 @@ pub struct TrackEvent {
     pub r#type: u32,
     #[prost(uint64, tag = 10)]
     pub name_iid: u64,
+    #[prost(uint64, tag = 11)]
+    pub track_uuid: u64,
+    #[prost(int64, optional, tag = 30)]
+    pub counter_value: Option<i64>,
     #[prost(fixed64, repeated, packed = "false", tag = 47)]
     pub flow_ids: Vec<u64>,
     #[prost(fixed64, optional, tag = 48)]
@@ -126,7 +152,7 @@ pub struct TrackEvent {
 pub struct DebugAnnotation {
     #[prost(uint64, tag = 1)]
     pub name_iid: u64,
-    #[prost(oneof = "Value", tags = "4, 6, 7")]
+    #[prost(oneof = "Value", tags = "4, 6, 7, 17")]
     pub value: Option<Value>,
 }
 
@@ -138,6 +164,8 @@ pub enum Value {
     Text(String),
     #[prost(uint64, tag = 7)]
     Pointer(u64),
+    #[prost(uint64, tag = 17)]
+    InternedText(u64),
 }
 
 #[derive(Message)]
@@ -148,6 +176,20 @@ pub struct InternedData {
     pub event_names: Vec<InternedName>,
     #[prost(message, repeated, tag = 3)]
     pub debug_annotation_names: Vec<InternedName>,
+    #[prost(message, repeated, tag = 5)]
+    pub function_names: Vec<InternedName>,
+    #[prost(message, repeated, tag = 6)]
+    pub frames: Vec<Frame>,
+    #[prost(message, repeated, tag = 7)]
+    pub callstacks: Vec<Callstack>,
+    #[prost(message, repeated, tag = 16)]
+    pub build_ids: Vec<InternedName>,
+    #[prost(message, repeated, tag = 17)]
+    pub mapping_paths: Vec<InternedName>,
+    #[prost(message, repeated, tag = 19)]
+    pub mappings: Vec<Mapping>,
+    #[prost(message, repeated, tag = 29)]
+    pub debug_annotation_string_values: Vec<InternedName>,
 }
 
 #[derive(Message)]
@@ -156,4 +198,111 @@ pub struct InternedName {
     pub iid: u64,
     #[prost(string, tag = 2)]
     pub name: String,
+}
+
+#[derive(Message)]
+pub struct Mapping {
+    #[prost(uint64, tag = 1)]
+    pub iid: u64,
+    #[prost(uint64, tag = 2)]
+    pub build_id: u64,
+    #[prost(uint64, repeated, packed = "false", tag = 7)]
+    pub path_string_ids: Vec<u64>,
+}
+
+#[derive(Message)]
+pub struct Frame {
+    #[prost(uint64, tag = 1)]
+    pub iid: u64,
+    #[prost(uint64, tag = 2)]
+    pub function_name_id: u64,
+    #[prost(uint64, tag = 3)]
+    pub mapping_id: u64,
+    #[prost(uint64, tag = 4)]
+    pub rel_pc: u64,
+}
+
+#[derive(Message)]
+pub struct Callstack {
+    #[prost(uint64, tag = 1)]
+    pub iid: u64,
+    #[prost(uint64, repeated, packed = "false", tag = 2)]
+    pub frame_ids: Vec<u64>,
+}
+
+#[derive(Message)]
+pub struct PerfSample {
+    #[prost(uint32, required, tag = 1)]
+    pub cpu: u32,
+    #[prost(uint32, tag = 2)]
+    pub pid: u32,
+    #[prost(uint32, tag = 3)]
+    pub tid: u32,
+    #[prost(uint64, tag = 4)]
+    pub callstack_iid: u64,
+    #[prost(uint32, tag = 5)]
+    pub cpu_mode: u32,
+}
+
+#[derive(Message)]
+pub struct ProfilePacket {
+    #[prost(message, required, tag = 5)]
+    pub process_dump: HeapDump,
+    #[prost(uint64, required, tag = 7)]
+    pub index: u64,
+}
+
+#[derive(Message)]
+pub struct HeapDump {
+    #[prost(uint64, tag = 1)]
+    pub pid: u64,
+    #[prost(message, repeated, tag = 2)]
+    pub samples: Vec<HeapSample>,
+    #[prost(uint64, required, tag = 9)]
+    pub timestamp: u64,
+    #[prost(string, tag = 11)]
+    pub heap_name: String,
+}
+
+/// Running totals.
+#[derive(Message)]
+pub struct HeapSample {
+    #[prost(uint64, tag = 1)]
+    pub callstack_id: u64,
+    #[prost(uint64, tag = 2)]
+    pub self_allocated: u64,
+    #[prost(uint64, tag = 3)]
+    pub self_freed: u64,
+    #[prost(uint64, tag = 5)]
+    pub alloc_count: u64,
+    #[prost(uint64, tag = 6)]
+    pub free_count: u64,
+}
+
+#[derive(Message)]
+pub struct ModuleSymbols {
+    #[prost(string, tag = 1)]
+    pub path: String,
+    #[prost(string, tag = 2)]
+    pub build_id: String,
+    #[prost(message, repeated, tag = 3)]
+    pub address_symbols: Vec<AddressSymbols>,
+}
+
+#[derive(Message)]
+pub struct AddressSymbols {
+    #[prost(uint64, tag = 1)]
+    pub address: u64,
+    #[prost(message, required, tag = 2)]
+    pub line: Line,
+}
+
+#[derive(Message)]
+pub struct Line {
+    #[prost(string, tag = 1)]
+    pub function_name: String,
+    #[prost(string, tag = 2)]
+    pub source_file_name: String,
+    #[prost(uint32, tag = 3)]
+    pub line_number: u32,
 }

@@ -6,12 +6,14 @@ use rexec_record::stored::timeline::Event;
 use rustc_hash::FxHashSet;
 
 use super::arguments::{Arguments, KEYS, Key};
+use super::gauges::Gauges;
 use super::output::Output;
 use super::schema::*;
 use super::site_name;
+use super::stacks::Stacks;
 
 /// A category's interned id is its place here, plus one.
-const CATEGORIES: [&str; 5] = ["thread", "pthread", "mpi", "message", "rexec"];
+const CATEGORIES: [&str; 6] = ["thread", "pthread", "mpi", "message", "rexec", "io"];
 
 /// What a slice is called.
 #[derive(Clone, Copy)]
@@ -23,9 +25,18 @@ enum Label {
     Site(u32),
 }
 
+/// What the trace calls a thread and its process.
+#[derive(Clone, Copy)]
+pub struct Owner {
+    pub process_uuid: u64,
+    pub pid: u32,
+    pub tid: u32,
+}
+
 /// A thread's track and its sequence, which share an id.
 pub struct Track {
     id: u32,
+    pub owner: Owner,
     /// Of the last packet, which the next one's is a step from.
     time: u64,
     interned: FxHashSet<u64>,
@@ -33,7 +44,7 @@ pub struct Track {
 
 impl Track {
     /// Starts the sequence, whose events then need name neither their track nor their clock.
-    pub fn start(id: u32, output: &mut Output) -> Self {
+    pub fn start(id: u32, owner: Owner, output: &mut Output) -> Self {
         let interned = |names: &[&str]| {
             (1..).zip(names).map(|(iid, name)| InternedName { iid, name: (*name).into() }).collect()
         };
@@ -52,16 +63,18 @@ impl Track {
             interned_data: Some(Box::new(InternedData {
                 event_categories: interned(&CATEGORIES),
                 debug_annotation_names: interned(KEYS),
-                event_names: Vec::new(),
+                ..Default::default()
             })),
             ..Default::default()
         });
-        Self { id, time: 0, interned: FxHashSet::default() }
+        Self { id, owner, time: 0, interned: FxHashSet::default() }
     }
 }
 
-pub struct Slices<'a, 'o> {
-    part: &'a Part,
+pub struct Slices<'a, 'j, 'o> {
+    part: &'j Part,
+    stacks: &'a mut Stacks<'j>,
+    gauges: Gauges,
     tracks: Vec<Track>,
     /// The trace's time 0.
     start_ns: u64,
@@ -72,16 +85,38 @@ pub struct Slices<'a, 'o> {
     pub gaps: usize,
 }
 
-impl<'a, 'o> Slices<'a, 'o> {
+impl<'a, 'j, 'o> Slices<'a, 'j, 'o> {
     pub fn new(
-        part: &'a Part,
+        part: &'j Part,
+        stacks: &'a mut Stacks<'j>,
         tracks: Vec<Track>,
         start_ns: u64,
         output: &'a mut Output<'o>,
         progress: &'a dyn Fn(),
     ) -> Self {
         let packet = TracePacket { sequence_flags: NEEDS_STATE, ..Default::default() };
-        Self { part, tracks, start_ns, output, progress, packet, gaps: 0 }
+        stacks.next_part();
+        Self {
+            part,
+            stacks,
+            gauges: Gauges::default(),
+            tracks,
+            start_ns,
+            output,
+            progress,
+            packet,
+            gaps: 0,
+        }
+    }
+
+    pub fn write_heaps(&mut self) {
+        let (part, start_ns, mut main_thread) = (self.part, self.start_ns, 0);
+        let ns_of = |tick| part.timebase.wall_ns(tick).saturating_sub(start_ns);
+        for process in &part.processes {
+            self.stacks.heap(part, process, self.tracks[main_thread].owner.pid, ns_of, self.output);
+            main_thread += process.threads.len();
+            (self.progress)();
+        }
     }
 
     fn ns(&self, tick: u64) -> u64 {
@@ -117,7 +152,15 @@ impl<'a, 'o> Slices<'a, 'o> {
             label.filter(|label| track.interned.insert(label.iid())).map(|label| {
                 let event_names =
                     vec![InternedName { iid: label.iid(), name: label.name(self.part) }];
-                Box::new(InternedData { event_names, ..Default::default() })
+                let place =
+                    label.call_site(self.part).map(|site| self.part.call_site(site).to_string());
+                let debug_annotation_string_values =
+                    Vec::from_iter(place.map(|name| InternedName { iid: label.iid(), name }));
+                Box::new(InternedData {
+                    event_names,
+                    debug_annotation_string_values,
+                    ..Default::default()
+                })
             });
         self.output.push(packet);
     }
@@ -144,12 +187,20 @@ impl Label {
         }
     }
 
+    /// The site, if it is a call's.
+    fn call_site(self, part: &Part) -> Option<u32> {
+        let Self::Site(site) = self else { return None };
+        let category = part.checkpoint.sites[site as usize].category();
+        (!matches!(category, Category::Main | Category::Routine)).then_some(site)
+    }
+
     fn category(self, part: &Part) -> u64 {
         match self {
             Self::Site(site) => match part.checkpoint.sites[site as usize].category() {
                 Category::Main | Category::Routine => 1,
                 Category::Pthread => 2,
                 Category::Mpi => 3,
+                Category::Io | Category::Read | Category::Write => 6,
             },
             Self::Message => 4,
             Self::Lost | Self::GapStart | Self::GapEnd => 5,
@@ -157,10 +208,16 @@ impl Label {
     }
 }
 
-impl Observer for Slices<'_, '_> {
+impl Observer for Slices<'_, '_, '_> {
     fn begin(&mut self, thread: usize, time: u64, site: u32, sends: &[MessageId]) {
-        let add_flows = |event: &mut TrackEvent| event.flow_ids.extend(sends.iter().map(|id| id.0));
-        self.write(thread, self.ns(time), SLICE_BEGIN, Some(Label::Site(site)), add_flows);
+        let (label, part) = (Label::Site(site), self.part);
+        self.write(thread, self.ns(time), SLICE_BEGIN, Some(label), |event| {
+            event.flow_ids.extend(sends.iter().map(|id| id.0));
+            if label.call_site(part).is_some() {
+                Arguments(&mut event.debug_annotations)
+                    .add(Key::site, Value::InternedText(label.iid()));
+            }
+        });
     }
 
     fn end(&mut self, thread: usize, time: u64, site: u32, outcome: Outcome, details: &[Event]) {
@@ -202,6 +259,19 @@ impl Observer for Slices<'_, '_> {
                 self.write(main_thread, self.ns(time), INSTANT, Some(label), |_| {});
             }
             main_thread += process.threads.len();
+        }
+    }
+
+    fn aside(&mut self, thread: usize, time: u64, event: Event) {
+        let (Owner { process_uuid, pid, tid }, ns) = (self.tracks[thread].owner, self.ns(time));
+        match event {
+            Event::Sample { frame, periods } => {
+                self.stacks.sample(self.part, [pid, tid], ns, frame, periods, self.output)
+            }
+            Event::Gauge { gauge, value } => {
+                self.gauges.write(process_uuid, gauge, ns, value, self.output)
+            }
+            _ => {}
         }
     }
 

@@ -14,7 +14,7 @@ pub const RUN_KEY: &str = "rexec Run";
 const LONGEST_VALUE: usize = 4096;
 
 pub fn xml(profile: &Profile, view: View) -> String {
-    let &Profile { job, part, process, thread } = profile;
+    let &Profile { job, part, process, thread, .. } = profile;
     let (launch, thread) = (&part.checkpoint.launch, &process.threads[thread]);
     let [start_us, end_us] =
         [thread.started, thread.until].map(|tick| part.own_timebase().wall_ns(tick) / 1000);
@@ -34,6 +34,9 @@ pub fn xml(profile: &Profile, view: View) -> String {
         Fact::new("TAU_CALLPATH", switch(view.call_paths)),
         Fact::new("TAU_COMM_MATRIX", switch(view.message_matrix)),
         Fact::new("TAU_TRACK_MESSAGE", switch(view.track_messages || view.message_matrix)),
+        Fact::new("TAU_CALLSITE", switch(view.call_sites)),
+        Fact::new("TAU_SAMPLING", switch(view.samples)),
+        Fact::new("TAU_TRACK_HEAP", switch(view.heap)),
         Fact::new("TAU_THROTTLE", switch(false)),
         Fact::new("TAU_PROFILE", switch(true)),
         Fact::new("TAU_TRACE", switch(launch.traced)),
@@ -45,12 +48,22 @@ pub fn xml(profile: &Profile, view: View) -> String {
     facts.extend(
         (thread.lost_records > 0).then(|| Fact::new("rexec Lost Records", thread.lost_records)),
     );
+    if thread.allocated.count > 0 || thread.frees > 0 {
+        facts.extend([
+            Fact::new("rexec Heap Allocations", thread.allocated.count),
+            Fact::new("rexec Heap Bytes Allocated", thread.allocated.sum),
+            Fact::new("rexec Heap Frees", thread.frees),
+            Fact::new("rexec Heap Peak Bytes", process.stored.heap.peak_bytes),
+        ]);
+    }
     facts.sort_by(|a, b| a.key.cmp(&b.key));
 
     let mut xml = String::from("<metadata>");
     // Hatchet takes the first value for the metric's name.
     for Fact { key, value } in
-        [Fact::new("Metric Name", "TIME"), Fact::new(RUN_KEY, &job.name)].iter().chain(&facts)
+        [Fact::new("Metric Name", profile.metric_name()), Fact::new(RUN_KEY, &job.name)]
+            .iter()
+            .chain(&facts)
     {
         let _ = write!(
             xml,

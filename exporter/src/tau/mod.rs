@@ -1,13 +1,29 @@
-//! TAU's `profile.N.C.T` files: one for each thread, with times in microseconds.
+//! TAU's `profile.N.C.T` files: one for each thread and metric, with times in microseconds.
 
 mod metadata;
 mod mpi;
 mod names;
+mod samples;
 mod timers;
+mod usage;
 
 use std::io::{self, Read, Write};
+use std::path::PathBuf;
 
 use rexec_analysis::{Job, Part, Process};
+use rexec_record::stored::schema::{Category, Metric, Thread};
+
+/// Followed by a metric's name, where there are several.
+pub const METRIC_FOLDER_PREFIX: &str = "MULTI__";
+
+/// How finely `[SAMPLE]` rows tell places apart.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Resolution {
+    File,
+    Function,
+    #[default]
+    Line,
+}
 
 /// Which rows to write, as TAU's variables choose them.
 #[derive(Clone, Copy, Default)]
@@ -17,6 +33,13 @@ pub struct View {
     pub path_depth: Option<usize>,
     pub track_messages: bool,
     pub message_matrix: bool,
+    pub call_sites: bool,
+    pub samples: bool,
+    pub resolution: Resolution,
+    /// How many callers a sample shows.
+    pub unwind_depth: usize,
+    pub heap: bool,
+    pub footprint: bool,
 }
 
 pub struct Profile<'a> {
@@ -24,11 +47,22 @@ pub struct Profile<'a> {
     part: &'a Part,
     process: &'a Process,
     thread: usize,
+    /// Its place among the counted metrics; `None` for the time.
+    metric: Option<usize>,
 }
 
 pub fn profiles(job: &Job) -> impl Iterator<Item = Profile<'_>> {
     job.processes().flat_map(move |(part, process)| {
-        (0..process.threads.len()).map(move |thread| Profile { job, part, process, thread })
+        let metrics = [None].into_iter().chain((0..part.checkpoint.launch.metrics.len()).map(Some));
+        metrics.flat_map(move |metric| {
+            (0..process.threads.len()).map(move |thread| Profile {
+                job,
+                part,
+                process,
+                thread,
+                metric,
+            })
+        })
     })
 }
 
@@ -45,14 +79,56 @@ pub fn is_from_rexec(profile: impl Read) -> io::Result<bool> {
 }
 
 impl Profile<'_> {
-    pub fn file_name(&self) -> String {
-        format!("profile.{}.{}.{}", self.process.rank, self.process.number, self.thread)
+    /// Relative to the profiles' folder.
+    pub fn path(&self) -> PathBuf {
+        let name = format!("profile.{}.{}.{}", self.process.rank, self.process.number, self.thread);
+        if self.part.checkpoint.launch.metrics.is_empty() {
+            return name.into();
+        }
+        PathBuf::from(format!("{METRIC_FOLDER_PREFIX}{}", self.metric_name())).join(name)
+    }
+
+    fn thread(&self) -> &Thread {
+        &self.process.threads[self.thread]
+    }
+
+    fn counter(&self) -> Option<&Metric> {
+        self.part.checkpoint.launch.metrics.get(self.metric?)
+    }
+
+    fn metric_name(&self) -> String {
+        let name = self.counter().map_or("TIME", |metric| &metric.name);
+        name.replace(|character: char| !character.is_ascii_alphanumeric() && character != '-', "_")
+    }
+
+    fn measures_time(&self) -> bool {
+        self.counter().is_none_or(|metric| metric.is_time)
+    }
+
+    /// Ticks and nanoseconds become microseconds.
+    fn in_units(&self, raw: u64) -> u64 {
+        match self.counter() {
+            None => self.part.own_timebase().duration_ns(raw) / 1000,
+            Some(metric) if metric.is_time => raw / 1000,
+            Some(_) => raw,
+        }
+    }
+
+    /// It says more than symbol tables alone could tell.
+    pub fn uses_debug_information(&self, view: View) -> bool {
+        let mut sites =
+            self.thread().paths.iter().map(|path| &self.part.checkpoint.sites[path.site as usize]);
+        view.samples
+            || view.call_sites
+            || sites.any(|site| {
+                site.category() == Category::Routine
+                    && !self.part.places(site.code)[0].file.is_empty()
+            })
     }
 
     pub fn write(&self, view: View, out: &mut dyn Write) -> io::Result<()> {
-        let thread = &self.process.threads[self.thread];
-        let timers = timers::rows(self.part, thread, view);
-        writeln!(out, "{} templated_functions_MULTI_TIME", timers.len())?;
+        let timers = timers::rows(self, view);
+        writeln!(out, "{} templated_functions_MULTI_{}", timers.len(), self.metric_name())?;
         writeln!(out, "# Name Calls Subrs Excl Incl ProfileCalls # {}", metadata::xml(self, view))?;
         for (name, timers::Row { calls, subroutines, exclusive, inclusive, group }) in timers {
             writeln!(
@@ -62,7 +138,12 @@ impl Profile<'_> {
         }
         writeln!(out, "0 aggregates")?;
 
-        let events = mpi::events(self.part, thread, view);
+        let mut events = usage::Events::default();
+        for (name, sizes) in mpi::events(self.part, self.thread(), view) {
+            events.add(name, &sizes, 1.0);
+        }
+        events.add_usage(self, view);
+        let events = events.0;
         if !events.is_empty() {
             writeln!(
                 out,
@@ -70,13 +151,11 @@ impl Profile<'_> {
                 events.len()
             )?;
         }
-        for (name, sizes) in events {
-            let mean = sizes.sum as f64 / sizes.count.max(1) as f64;
-            writeln!(
-                out,
-                "\"{name}\" {} {} {} {mean} {}",
-                sizes.count, sizes.max, sizes.min, sizes.sum_of_squares
-            )?;
+        for (name, (sizes, unit)) in events {
+            let (count, mean) = (sizes.count, sizes.sum as f64 / sizes.count as f64 * unit);
+            let [max, min] = [sizes.max, sizes.min].map(|size| size as f64 * unit);
+            let squares = sizes.sum_of_squares * unit * unit;
+            writeln!(out, "\"{name}\" {count} {max} {min} {mean} {squares}")?;
         }
         Ok(())
     }

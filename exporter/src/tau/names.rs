@@ -1,7 +1,8 @@
 //! TAU's names for timers.
 
 use rexec_analysis::Part;
-use rexec_record::stored::schema::{Category, Code, Site};
+use rexec_analysis::stacks::Place;
+use rexec_record::stored::schema::{Category, Code, Site, Thread};
 
 use super::View;
 
@@ -26,35 +27,58 @@ impl Timer {
             Category::Main => ("taupreload_main".into(), "TAU_DEFAULT"),
             Category::Routine => (routine(part, *code, view), "TAU_DEFAULT"),
             Category::Pthread => (function.clone(), "TAU_DEFAULT"),
+            Category::Io => (format!("{function}()  "), "TAU_IO"),
+            Category::Read => (format!("{function}()  "), "TAU_READ|TAU_IO"),
+            Category::Write => (format!("{function}()  "), "TAU_WRITE|TAU_IO"),
             Category::Mpi => (super::mpi::timer_name(function), "MPI"),
         };
         Self { name, group }
     }
-}
 
-fn routine(part: &Part, code: Code, view: View) -> String {
-    let module = || part.module_path(code).unwrap_or_else(|| "unknown".into());
-    let (function, file, line) = match part.symbols.get(&code) {
-        Some(symbol) if symbol.file.is_empty() => (symbol.function.clone(), module(), 0),
-        Some(symbol) => (symbol.function.clone(), symbol.file.clone(), symbol.line),
-        None => (format!("addr=<{:#x}>", code.offset), module(), 0),
-    };
-    let (function, file) = (plain(&function), plain(&file));
-    if view.call_paths {
-        // Hatchet takes a path's last name apart at braces and spaces, and wants a lone line number.
-        let unbraced = |text: String| text.replace('{', "(").replace('}', ")");
-        format!(
-            "[PTHREAD] {} [{{{}}} {{{line}}}]",
-            unbraced(function),
-            unbraced(file).replace(' ', "_")
-        )
-    } else {
-        format!("[PTHREAD] {function} [{{{file}}} {{{line}, 0}}]")
+    /// The root's, where there is no path.
+    pub fn of_path(part: &Part, thread: &Thread, path: Option<u32>, view: View) -> Self {
+        let path = path.and_then(|path| thread.paths.get(path as usize));
+        path.map_or_else(Self::root, |path| Self::of(part, path.site, view))
     }
 }
 
+fn routine(part: &Part, code: Code, view: View) -> String {
+    let mut place = part.places(code).swap_remove(0);
+    if !place.has_symbol {
+        place.function = format!("addr=<{:#x}>", code.offset).into();
+    }
+    if view.call_paths || view.samples {
+        format!("[PTHREAD] {}", located(&place))
+    } else {
+        let (function, file) = (plain(&place.function), plain(source_of(&place)));
+        format!("[PTHREAD] {function} [{{{file}}} {{{}, 0}}]", place.line)
+    }
+}
+
+/// The module stands in for a source file that is not known.
+fn source_of<'a>(place: &'a Place) -> &'a str {
+    [place.file, &place.module].into_iter().find(|it| !it.is_empty()).unwrap_or("unknown")
+}
+
+/// Hatchet takes a path's last name apart at braces and spaces.
+pub fn unbraced(text: &str) -> String {
+    plain(text).replace('{', "(").replace('}', ")")
+}
+
+pub fn source(place: &Place) -> String {
+    unbraced(source_of(place)).replace(' ', "_")
+}
+
+pub fn location(place: &Place) -> String {
+    format!("[{{{}}} {{{}}}]", source(place), place.line)
+}
+
+pub fn located(place: &Place) -> String {
+    format!("{} {}", unbraced(&place.function), location(place))
+}
+
 /// The format has no escapes, so what would end a name or make it a path is replaced.
-fn plain(text: &str) -> String {
+pub fn plain(text: &str) -> String {
     let text: String = text.chars().take(LONGEST_NAME).collect();
     text.replace('"', "'").replace(char::is_control, " ").replace("=>", "= >")
 }

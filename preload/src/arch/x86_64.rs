@@ -1,4 +1,4 @@
-//! What depends on the CPU: thread-local storage, entry stubs and glibc's layouts.
+//! What depends on the CPU: thread-local storage, entry stubs, registers and glibc's layouts.
 #![allow(unsafe_code)]
 
 use std::arch::{asm, global_asm};
@@ -36,6 +36,133 @@ pub fn local() -> &'static Local {
         );
         &*address
     }
+}
+
+/// The general registers and the instruction pointer, by their DWARF numbers.
+#[derive(Clone, Copy, Default)]
+pub struct Registers(pub [u64; 17]);
+
+impl Registers {
+    pub const STACK: usize = 7;
+    pub const FRAME: usize = 6;
+    /// The loader's lazy binding keeps its frame in this one.
+    pub const SECOND_FRAME: usize = 3;
+    pub const INSTRUCTION: usize = 16;
+    /// How much a function may use below the stack pointer.
+    pub const RED_ZONE: u64 = 128;
+
+    /// Those that unwinding from the calling function needs.
+    #[inline(always)]
+    pub fn here() -> Self {
+        let mut all = [0; 17];
+        // SAFETY: it only copies registers, into ones that are none of those.
+        unsafe {
+            asm!(
+                "lea rax, [rip]",
+                "mov rcx, rsp",
+                "mov rdx, rbp",
+                "mov rsi, rbx",
+                out("rax") all[Self::INSTRUCTION],
+                out("rcx") all[Self::STACK],
+                out("rdx") all[Self::FRAME],
+                out("rsi") all[Self::SECOND_FRAME],
+                options(nostack, preserves_flags),
+            );
+        }
+        Self(all)
+    }
+
+    pub fn interrupted(context: &libc::ucontext_t) -> Self {
+        use libc::*;
+        let places = [
+            REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8, REG_R9,
+            REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP,
+        ];
+        Self(places.map(|place| context.uc_mcontext.gregs[place as usize] as u64))
+    }
+}
+
+// Unwinders and debuggers know a signal frame by these very bytes, where no unwind table covers
+// them or the byte before.
+global_asm!(
+    ".pushsection .text.rexec_signal_return,\"ax\",@progbits",
+    "nop",
+    ".globl rexec_signal_return",
+    ".hidden rexec_signal_return",
+    "rexec_signal_return: .byte 0x48, 0xc7, 0xc0, 15, 0, 0, 0",
+    "syscall",
+    ".popsection",
+);
+
+/// The kernel's `struct sigaction`, which is not glibc's.
+#[derive(Default)]
+#[repr(C)]
+pub struct SignalAction {
+    pub handler: usize,
+    flags: u64,
+    restorer: usize,
+    blocked: u64,
+}
+
+impl SignalAction {
+    /// The handler runs with every signal blocked.
+    pub fn new(handler: usize) -> Self {
+        const SA_RESTORER: u64 = 0x0400_0000;
+        unsafe extern "C" {
+            fn rexec_signal_return();
+        }
+        let flags = (libc::SA_SIGINFO | libc::SA_RESTART) as u64 | SA_RESTORER;
+        Self { handler, flags, restorer: rexec_signal_return as *const () as usize, blocked: !0 }
+    }
+}
+
+/// Exports the variadic `$symbol`. While `$silenced` has bit `$bit`, it only jumps to `$real`.
+/// Otherwise it calls `$body` with a [`crate::hook::Caller`], the first six integer arguments,
+/// and a `va_list` of those after the first `$fixed`.
+macro_rules! variadic_stub {
+    ($symbol:expr, $fixed:expr, $silenced:path, $bit:expr, $real:path, $body:path) => {
+        #[unsafe(naked)]
+        #[unsafe(export_name = $symbol)]
+        unsafe extern "C" fn stub() {
+            std::arch::naked_asm!(
+                ".cfi_startproc",
+                "mov r11, qword ptr [rip + {real}]",
+                "test r11, r11",
+                "jz 2f",
+                "test dword ptr [rip + {silenced}], {mask}",
+                "jz 2f",
+                "jmp r11",
+                // 176 bytes of saved registers, then the `va_list`, as the ABI lays them out.
+                "2: sub rsp, 200",
+                ".cfi_adjust_cfa_offset 200",
+                "mov [rsp], rdi; mov [rsp + 8], rsi; mov [rsp + 16], rdx",
+                "mov [rsp + 24], rcx; mov [rsp + 32], r8; mov [rsp + 40], r9",
+                ".irp n, 0, 1, 2, 3, 4, 5, 6, 7",
+                "movaps [rsp + 48 + 16 * \\n], xmm\\n",
+                ".endr",
+                "mov dword ptr [rsp + 176], {fixed} * 8",
+                "mov dword ptr [rsp + 180], 48",
+                "lea rax, [rsp + 208]",
+                "mov [rsp + 184], rax",
+                "mov [rsp + 192], rsp",
+                "lea rax, [rsp + 200]",
+                "movq xmm0, qword ptr [rax]",
+                "movq xmm1, rax",
+                "mov rdi, rsp",
+                "lea rsi, [rsp + 176]",
+                "call {body}",
+                "add rsp, 200",
+                ".cfi_adjust_cfa_offset -200",
+                "ret",
+                ".cfi_endproc",
+                fixed = const $fixed,
+                mask = const 1 << $bit,
+                silenced = sym $silenced,
+                real = sym $real,
+                body = sym $body,
+            )
+        }
+    };
 }
 
 /// Exports `$symbol`, which jumps to `$body` with a [`crate::hook::Caller`] and a

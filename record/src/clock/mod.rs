@@ -33,6 +33,13 @@ impl Clock {
         }
     }
 
+    /// Never earlier than the stamp of what another thread has just handed over.
+    #[inline(always)]
+    pub fn now_in_order(self) -> u64 {
+        arch::fence();
+        self.now()
+    }
+
     /// Ties this clock to the system's, by the tightest of a few tries: one may be interrupted.
     pub fn anchor(self) -> Anchor {
         let try_once = |_| {
@@ -50,7 +57,7 @@ pub fn monotonic_ns() -> u64 {
     read_ns(ClockId::Monotonic)
 }
 
-fn read_ns(clock: ClockId) -> u64 {
+pub fn read_ns(clock: ClockId) -> u64 {
     let time = clock_gettime(clock);
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }

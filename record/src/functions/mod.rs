@@ -9,15 +9,25 @@ use crate::stored::schema::Category;
 pub enum Source {
     Mpi,
     Pthread,
+    Sampling,
+    Memory,
+    Io,
 }
 
 impl Source {
-    pub const ALL: [Self; 2] = [Self::Mpi, Self::Pthread];
+    pub const ALL: [Self; 5] = [Self::Mpi, Self::Pthread, Self::Sampling, Self::Memory, Self::Io];
+
+    pub fn is_default(self) -> bool {
+        self != Self::Io
+    }
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Mpi => "mpi",
             Self::Pthread => "pthread",
+            Self::Sampling => "sampling",
+            Self::Memory => "memory",
+            Self::Io => "io",
         }
     }
 }
@@ -79,6 +89,15 @@ macro_rules! functions_with_mpi {
                 pthread_mutex_lock pthread_mutex_timedlock pthread_mutex_clocklock
                 pthread_rwlock_rdlock pthread_rwlock_timedrdlock pthread_rwlock_clockrdlock
                 pthread_rwlock_wrlock pthread_rwlock_timedwrlock pthread_rwlock_clockwrlock;
+            Io:
+                open openat creat close lseek fsync fdatasync ftruncate
+                fopen freopen fclose fflush fseek rewind;
+            Read:
+                read pread readv preadv recv recvfrom recvmsg
+                fread fgets fgetc getchar getline getdelim fscanf scanf;
+            Write:
+                write pwrite writev pwritev send sendto sendmsg sendfile copy_file_range
+                fwrite fputs puts fputc putchar fprintf printf dprintf;
             Mpi: $($name)*;
         }
     };

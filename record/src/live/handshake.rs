@@ -19,9 +19,9 @@ use rustix::net::{
     SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
 };
 
-use super::Chunk;
+use super::{Chunk, Plan};
 use crate::clock::Clock;
-use crate::functions::{FUNCTIONS, Sources};
+use crate::functions::FUNCTIONS;
 
 /// The variable that holds the socket's name.
 pub const ADDRESS_VARIABLE: &std::ffi::CStr = c"REXEC_COLLECTOR";
@@ -31,7 +31,7 @@ pub const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Keeps apart a `rexec` and a `librexec.so` from different builds. Raise the first number with
 /// any change to [`super`].
-const PROTOCOL: u32 = 1 << 16 | FUNCTIONS.len() as u32;
+const PROTOCOL: u32 = 2 << 16 | FUNCTIONS.len() as u32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Request {
@@ -44,7 +44,7 @@ pub enum Request {
 pub struct Grant {
     pub chunk: Chunk,
     pub clock: Clock,
-    pub sources: Sources,
+    pub plan: Plan,
     /// The process is the one that rexec launched: its exit ends the recording.
     pub launched: bool,
 }
@@ -85,7 +85,7 @@ pub fn ask(address: &[u8], request: Request) -> io::Result<(Grant, Memory<OwnedF
     let words = [PROTOCOL, request as u32].map(u32::to_ne_bytes);
     retry_on_intr(|| net::send(&connection, words.as_flattened(), SendFlags::NOSIGNAL))?;
 
-    let mut words = [[0; 4]; 6];
+    let mut words = [[0; 4]; 11];
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
     let mut attached = RecvAncillaryBuffer::new(&mut space);
     retry_on_intr(|| {
@@ -96,12 +96,12 @@ pub fn ask(address: &[u8], request: Request) -> io::Result<(Grant, Memory<OwnedF
         return Err(Errno::PROTO);
     };
     let (hub, chunk) = files.next().zip(files.next()).ok_or(Errno::MFILE)?;
-    let [lanes, main_words, signal_words, counter, sources, launched] =
+    let [lanes, main_words, signal_words, counter, launched, plan @ ..] =
         words.map(u32::from_ne_bytes);
     let grant = Grant {
         chunk: Chunk { lanes, main_words, signal_words },
         clock: if counter != 0 { Clock::Counter } else { Clock::Monotonic },
-        sources: Sources(sources),
+        plan: Plan::unpack(plan),
         launched: launched != 0,
     };
     Ok((grant, Memory { hub, chunk }))
@@ -139,9 +139,9 @@ impl Client {
     pub fn grant(self, grant: Grant, memory: Memory<BorrowedFd>) -> io::Result<()> {
         let Chunk { lanes, main_words, signal_words } = grant.chunk;
         let counter = (grant.clock == Clock::Counter).into();
-        let words =
-            [lanes, main_words, signal_words, counter, grant.sources.0, grant.launched.into()]
-                .map(u32::to_ne_bytes);
+        let shape = [lanes, main_words, signal_words, counter, grant.launched.into()];
+        let words: Vec<_> =
+            shape.into_iter().chain(grant.plan.pack()).map(u32::to_ne_bytes).collect();
         let files = [memory.hub, memory.chunk];
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
         let mut attached = SendAncillaryBuffer::new(&mut space);

@@ -9,8 +9,8 @@ use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, ftruncate, memfd_create
 use rustix::io;
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, munmap};
 
-use super::Hub;
 use super::ring::{HEADER_WORDS, Ring};
+use super::{HeapTally, Hub};
 
 pub struct Mapping {
     start: *mut c_void,
@@ -75,6 +75,7 @@ pub struct Lane<'a> {
     pub main: Ring<'a>,
     /// For a signal handler that may have interrupted a write to `main`. It never waits for room.
     pub signal: Ring<'a>,
+    pub heap: HeapTally<'a>,
 }
 
 /// The shape of a mapping that holds lanes, one after another.
@@ -88,7 +89,7 @@ pub struct Chunk {
 
 impl Chunk {
     fn lane_words(self) -> usize {
-        2 * HEADER_WORDS + self.main_words as usize + self.signal_words as usize
+        HeapTally::WORDS + 2 * HEADER_WORDS + self.main_words as usize + self.signal_words as usize
     }
 
     pub fn bytes(self) -> usize {
@@ -97,8 +98,9 @@ impl Chunk {
 
     pub fn lanes(self, mapping: &Mapping) -> impl Iterator<Item = Lane<'_>> {
         mapping.words().chunks_exact(self.lane_words()).filter_map(move |lane| {
-            let (main, signal) = lane.split_at(HEADER_WORDS + self.main_words as usize);
-            Some(Lane { main: Ring::new(main)?, signal: Ring::new(signal)? })
+            let (heap, rings) = lane.split_first_chunk()?;
+            let (main, signal) = rings.split_at(HEADER_WORDS + self.main_words as usize);
+            Some(Lane { main: Ring::new(main)?, signal: Ring::new(signal)?, heap: HeapTally(heap) })
         })
     }
 }

@@ -3,7 +3,8 @@
 //! ```text
 //! collector ── one Hub ──────────────────────────── every process of the rank
 //!           └─ per process: chunks of lanes
-//!                           lane = main ring + signal ring, used by one thread at a time
+//!                           lane = main ring + signal ring + heap tally,
+//!                                  used by one thread at a time
 //! ```
 //!
 //! A process gets both by [`handshake`], and keeps no descriptor. A thread that ends leaves its
@@ -15,12 +16,18 @@ pub mod handshake;
 mod hub;
 #[cfg(not(loom))]
 mod mapping;
+#[cfg(not(loom))]
+mod plan;
 mod record;
 pub mod ring;
+#[cfg(not(loom))]
+mod tally;
 
 pub use record::*;
 #[cfg(not(loom))]
 pub use {
     hub::{Hub, Phase},
     mapping::{Chunk, Lane, Mapping},
+    plan::{MOST_METRICS, Plan, Trigger},
+    tally::HeapTally,
 };

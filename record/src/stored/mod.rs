@@ -6,9 +6,11 @@
 //! | File | Written | Blocks |
 //! |---|---|---|
 //! | `checkpoint.0`, `checkpoint.1` | In turn, in place, each second | One [`schema::Checkpoint`], then padding |
-//! | `retired` | Appended, once many threads have ended | [`schema::Retired`] |
+//! | `retired` | Appended, once many threads have ended or many stacks are new | [`schema::Retired`] |
 //! | `timeline.N` | Appended | One [`schema::Opening`], then [`timeline`] events |
-//! | `symbols` | Once, by rename, after the program has ended | One [`schema::Symbols`] |
+//!
+//! Beside those folders, `symbols` holds one [`schema::Symbols`] for all ranks. It is written by
+//! rename, after the program has ended.
 //!
 //! **The checkpoint is the commit point.** The valid one with the higher serial number counts.
 //! It says how much of `retired` and of the timeline it covers, and readers ignore the rest, so

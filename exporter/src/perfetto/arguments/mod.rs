@@ -21,12 +21,12 @@ macro_rules! keys {
     };
 }
 
-mpi::and_mpi_keys!(keys { bytes polls polling_ns object outcome records });
+mpi::and_mpi_keys!(keys { bytes polls polling_ns object outcome records site file });
 
 pub struct Arguments<'a>(pub &'a mut Vec<DebugAnnotation>);
 
 impl Arguments<'_> {
-    fn add(&mut self, key: Key, value: Value) {
+    pub fn add(&mut self, key: Key, value: Value) {
         self.0.push(DebugAnnotation { name_iid: key as u64 + 1, value: Some(value) });
     }
 
@@ -42,6 +42,10 @@ impl Arguments<'_> {
                     self.number(Key::polling_ns, part.timebase.duration_ns(ticks));
                 }
                 Event::Object { address } => self.add(Key::object, Value::Pointer(address)),
+                Event::File { file } => {
+                    self.add(Key::file, Value::Text(part.file_name(file).into()))
+                }
+                Event::Moved { bytes } => self.number(Key::bytes, bytes),
                 _ => {}
             }
         }

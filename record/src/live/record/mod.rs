@@ -12,7 +12,7 @@ mod mpi;
 pub use self::mpi::*;
 use super::ring::Consumer;
 use crate::functions::FunctionId;
-use crate::stored::schema::{Origin, Outcome};
+use crate::stored::schema::{Direction, Origin, Outcome, Shortfall};
 
 /// The bits of a tick that a header keeps: enough for 200 days at 4 GHz.
 pub const TIME_MASK: u64 = u64::MAX >> 8;
@@ -43,12 +43,14 @@ words! {
     u64: |value| value, |word| word;
     u32: |value| value.into(), |word| word as u32;
     i32: |value| value as u64, |word| word as i32;
+    i64: |value| value as u64, |word| word as i64;
     bool: |value| value.into(), |word| word != 0;
     Option<u64>: |value| value.unwrap_or(u64::MAX), |word| (word != u64::MAX).then_some(word);
     FunctionId: |value| value.0.into(), |word| FunctionId(word as u16);
     Outcome: |value| value as u64, |word| Outcome::try_from(word as i32).unwrap_or_default();
     Origin: |value| value as u64, |word| Origin::try_from(word as i32).unwrap_or_default();
-
+    Direction: |value| value as u64, |word| Direction::try_from(word as i32).unwrap_or_default();
+    Shortfall: |value| value as u64, |word| Shortfall::try_from(word as i32).unwrap_or_default();
 }
 
 /// An encoded record.
@@ -152,4 +154,37 @@ mpi::and_mpi_records!(records {
     Exit { outcome: Outcome, frame: u64 }
     /// The lock, condition, barrier or semaphore that the call waits for.
     Object { address: u64 }
+    /// The thread could not be measured as planned.
+    FellShort { shortfall: Shortfall }
+
+    // Stacks. A thread has one for samples and one for the heap, each sent as a change to the last.
+    /// Keeps the `keep` outermost frames, and adds those of the four that are not 0, going inwards.
+    Frames { for_heap: bool, keep: u32, a: u64, b: u64, c: u64, d: u64 }
+    /// The thread was at the `depth` outermost frames for `periods`, which took `ns`.
+    Sample { depth: u32, periods: u64, ns: u64 }
+    /// A metric's running total.
+    Reading { metric: u32, value: u64 }
+
+    // The heap.
+    /// The block stands for `weight` bytes: its own, or its share of all, if it is a sample.
+    Allocate { address: u64, size: u64, weight: u64, depth: u32 }
+    /// Stamped before the block is given back, and so before any new use of its address.
+    Free { address: u64 }
+    /// The thread's last `Free` was for a `realloc` that failed.
+    Restore {}
+    /// By how many usable bytes the heap has grown since the lane last told.
+    HeapChange { bytes: i64 }
+    /// The thread's final counts, before its lane goes to another. `squares` is an `f64`.
+    HeapCounts { allocations: u64, bytes: u64, squares: u64, largest: u64, smallest: u64, frees: u64 }
+
+    // Files.
+    /// The next bytes of a name, padded with zeroes.
+    Text { a: u64, b: u64, c: u64, d: u64, e: u64, f: u64 }
+    /// The text so far names this descriptor, which is -1 for a file that could not be opened.
+    Named { descriptor: i32 }
+    Duplicated { descriptor: i32, from: i32 }
+    /// What the call works on.
+    File { descriptor: i32 }
+    /// The call has returned.
+    Moved { direction: Direction, bytes: u64 }
 });

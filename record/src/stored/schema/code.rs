@@ -3,12 +3,19 @@
 use prost::{Enumeration, Message};
 
 /// An executable or a library.
-#[derive(Clone, PartialEq, Message)]
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
 pub struct Module {
     #[prost(bytes = "vec", tag = 1)]
     pub path: Vec<u8>,
+    /// For a file that has none, its size and time of change. Empty if it could not be read.
     #[prost(bytes = "vec", tag = 2)]
     pub build_id: Vec<u8>,
+}
+
+impl Module {
+    pub fn is_rexec(&self) -> bool {
+        self.path.ends_with(b"/librexec.so")
+    }
 }
 
 /// A place in code, wherever its module was loaded.
@@ -22,6 +29,13 @@ pub struct Code {
     pub offset: u64,
 }
 
+impl Code {
+    /// The outermost frame of a stack that could not be followed to its end.
+    pub const UNKNOWN_CALLERS: Self = Self { module: None, offset: 1 };
+    /// Stands for the middle of a very deep stack.
+    pub const FRAMES_LEFT_OUT: Self = Self { module: None, offset: 2 };
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Enumeration)]
 pub enum Category {
     Main = 0,
@@ -29,6 +43,10 @@ pub enum Category {
     Routine = 1,
     Pthread = 2,
     Mpi = 3,
+    /// I/O that moves no data.
+    Io = 4,
+    Read = 5,
+    Write = 6,
 }
 
 /// A function together with the place that calls it.
@@ -43,23 +61,51 @@ pub struct Site {
     pub code: Code,
 }
 
+impl Site {
+    /// The code to name it by. A return address may already be on the next line.
+    pub fn instruction(&self) -> Code {
+        let is_routine = matches!(self.category(), Category::Main | Category::Routine);
+        Code { offset: self.code.offset.saturating_sub((!is_routine).into()), ..self.code }
+    }
+}
+
 /// Names for code, stored so that a recording still reads right once the program is rebuilt.
 #[derive(Clone, PartialEq, Message)]
 pub struct Symbols {
     #[prost(message, repeated, tag = 1)]
+    pub builds: Vec<BuildSymbols>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct BuildSymbols {
+    /// As in [`Module`].
+    #[prost(bytes = "vec", tag = 1)]
+    pub build_id: Vec<u8>,
+    #[prost(message, repeated, tag = 2)]
     pub symbols: Vec<Symbol>,
 }
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Symbol {
-    #[prost(message, required, tag = 1)]
-    pub code: Code,
+    /// As in [`Code`].
+    #[prost(uint64, tag = 1)]
+    pub offset: u64,
+    /// Where its function starts, which even a stripped file's unwind tables tell.
+    #[prost(uint64, tag = 2)]
+    pub function_offset: u64,
+    /// The function that it is in, and then each that is inlined there. Empty if nothing is known.
+    #[prost(message, repeated, tag = 3)]
+    pub lines: Vec<Line>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
+pub struct Line {
     /// Demangled.
-    #[prost(string, tag = 2)]
+    #[prost(string, tag = 1)]
     pub function: String,
-    /// Empty, with line 0, where there is no debug information.
-    #[prost(string, tag = 3)]
+    /// Empty, with number 0, where there is no debug information.
+    #[prost(string, tag = 2)]
     pub file: String,
-    #[prost(uint32, tag = 4)]
-    pub line: u32,
+    #[prost(uint32, tag = 3)]
+    pub number: u32,
 }

@@ -1,15 +1,19 @@
 //! The parts of a recording that are protobuf messages.
 //!
 //! Times are ticks of the collector's [`ClockInfo`]. Peers are ranks in `MPI_COMM_WORLD`.
-//! Processes, threads, modules, sites and groups are numbered from 0 by each collector.
+//! Processes, threads, modules, sites, groups, frames and files are numbered from 0 by each collector.
 
 mod code;
 mod mpi;
+mod stacks;
+mod usage;
 
 use prost::{Enumeration, Message};
 
 pub use self::code::*;
 pub use self::mpi::*;
+pub use self::stacks::*;
+pub use self::usage::*;
 
 /// Everything but the timeline, as of one instant.
 #[derive(Clone, PartialEq, Message)]
@@ -41,15 +45,23 @@ pub struct Checkpoint {
     /// Calls by threads that could get no ring. They are in no total.
     #[prost(uint64, tag = 11)]
     pub unrecorded_calls: u64,
+    /// Those that come after the ones in the `retired` file.
+    #[prost(message, required, tag = 12)]
+    pub stacks: Stacks,
+    /// The names of the files that calls worked on, as they were opened.
+    #[prost(bytes = "vec", repeated, tag = 13)]
+    pub files: Vec<Vec<u8>>,
 }
 
-/// Processes and threads that have ended, moved out of the checkpoint to keep it small.
+/// What can change no more, moved out of the checkpoint to keep it small.
 #[derive(Clone, PartialEq, Message)]
 pub struct Retired {
     #[prost(message, repeated, tag = 1)]
     pub processes: Vec<Process>,
     #[prost(message, repeated, tag = 2)]
     pub threads: Vec<Thread>,
+    #[prost(message, required, tag = 3)]
+    pub stacks: Stacks,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -73,6 +85,12 @@ pub struct Launch {
     /// The process that rexec became.
     #[prost(uint32, tag = 7)]
     pub pid: u32,
+    /// What [`Usage::counts`] count.
+    #[prost(message, repeated, tag = 8)]
+    pub metrics: Vec<Metric>,
+    /// Every allocation was recorded, and not only a sample.
+    #[prost(bool, tag = 9)]
+    pub every_allocation: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -148,6 +166,14 @@ pub struct Process {
     pub exit_status: i32,
     #[prost(message, required, tag = 9)]
     pub mpi_library: MpiLibrary,
+    #[prost(message, required, tag = 10)]
+    pub heap: Heap,
+    /// The resident set's sizes, as read four times a second.
+    #[prost(message, required, tag = 11)]
+    pub resident_bytes: Sizes,
+    /// The kernel's own high-water mark.
+    #[prost(uint64, tag = 12)]
+    pub peak_resident_bytes: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Enumeration)]
@@ -186,6 +212,29 @@ pub struct Thread {
     /// Ring records that were dropped or spoiled. If there are any, the totals fall short.
     #[prost(uint64, tag = 10)]
     pub lost_records: u64,
+    /// What it used outside all calls.
+    #[prost(message, optional, boxed, tag = 11)]
+    pub usage: Option<Box<Usage>>,
+    /// The requested sizes of all its allocations, whether they were recorded or not.
+    #[prost(message, required, tag = 12)]
+    pub allocated: Sizes,
+    #[prost(uint64, tag = 13)]
+    pub frees: u64,
+    #[prost(enumeration = "Shortfall", repeated, tag = 14)]
+    pub shortfalls: Vec<i32>,
+}
+
+/// How a thread was measured less well than planned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
+pub enum Shortfall {
+    /// It could get no timer.
+    NotSampled = 0,
+    /// It could get no perf event, and was sampled by a CPU-time timer.
+    SampledByTimer = 1,
+    /// A metric could not be read, from the start or from some point on.
+    MetricStopped = 2,
+    /// The allocator does not tell a block's size, so the heap's level is unknown.
+    HeapLevelUnknown = 3,
 }
 
 /// The exact totals of one site under one chain of callers.
@@ -203,6 +252,8 @@ pub struct Path {
     pub ticks: u64,
     #[prost(message, repeated, tag = 5)]
     pub traffic: Vec<Traffic>,
+    #[prost(message, optional, boxed, tag = 6)]
+    pub usage: Option<Box<Usage>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
@@ -259,7 +310,7 @@ pub struct OpenCall {
     /// What the call started, probes for, or waits for.
     #[prost(message, repeated, tag = 3)]
     pub operations: Vec<Operation>,
-    /// The address of the lock or the like that it waits for.
+    /// The address of the lock or the like that it waits for; for I/O, the number of the file.
     #[prost(uint64, optional, tag = 4)]
     pub object: Option<u64>,
 }

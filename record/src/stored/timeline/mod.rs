@@ -1,7 +1,7 @@
 //! The events in a timeline block.
 //!
-//! One stream holds all threads of a collector. Each thread's events are in time order, and
-//! within a process causes come before their effects.
+//! One stream holds all threads of a collector. Each thread's events, asides apart, are in time
+//! order, and within a process causes come before their effects.
 //!
 //! A block's content is two columns: the length of the first (4 bytes, little-endian), the
 //! *events*, and the time *steps*. Apart, the events repeat exactly and compress to almost nothing.
@@ -20,7 +20,7 @@ use prost::encoding::decode_varint;
 
 pub use self::mpi::*;
 use super::block::{Block, Header, Kind, Packer, damaged};
-use super::schema::{Channel, Outcome};
+use super::schema::{Channel, Gauge, Outcome};
 
 const SWITCH: u8 = 0;
 const STEP: u8 = 0x80;
@@ -86,11 +86,12 @@ integer_fields! {
     u32: u64::from, |value| value as u32;
     i32: |value| zigzag(i64::from(value)), |value| unzigzag(value) as i32;
     Outcome: |value| value as u64, |value| Outcome::try_from(value as i32).unwrap_or_default();
+    Gauge: |value| value as u64, |value| Gauge::try_from(value as i32).unwrap_or_default();
 }
 
 macro_rules! events {
     ($($(#[$doc:meta])* $kind:literal $name:ident { $($field:ident: $type:ty),* })*) => {
-        /// All but `Enter` and `Lost` are about the thread's innermost open call.
+        /// All but `Enter`, `Lost` and the asides are about the thread's innermost open call.
         #[derive(Clone, Copy, Debug, PartialEq)]
         pub enum Event {
             $($(#[$doc])* $name { $($field: $type),* },)*
@@ -127,13 +128,20 @@ mpi::and_mpi_events!(events {
     4 Object { address: u64 }
     /// Ring records of this thread are missing from about here.
     13 Lost { records: u64 }
+    /// The thread was sampled in this stack, and the sample stands for so many periods.
+    14 Sample { frame: u32, periods: u64 }
+    /// A reading for the thread's process.
+    15 Gauge { gauge: Gauge, value: u64 }
+    /// The file that the call works on.
+    16 File { file: u32 }
+    17 Moved { bytes: u64 }
 });
 
 impl Event {
     /// It happened beside the thread's calls, and is part of none.
     #[inline(always)]
     pub fn is_aside(self) -> bool {
-        false
+        matches!(self, Self::Sample { .. } | Self::Gauge { .. })
     }
 }
 
@@ -291,7 +299,11 @@ mod tests {
             Event::Unsend { age: a, channel },
             Event::Unpost { age: a },
             Event::Lost { records: a },
-        ][random.usize(..13)]
+            Event::Sample { frame: a as u32, periods: b },
+            Event::Gauge { gauge: Gauge::PageFaults, value: a },
+            Event::File { file: a as u32 },
+            Event::Moved { bytes: a },
+        ][random.usize(..17)]
     }
 
     #[test]

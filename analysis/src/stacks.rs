@@ -1,0 +1,147 @@
+//! Stacks as people read them, and what fell to each.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use rexec_record::stored::schema::{Code, Share, StackTotal};
+
+use crate::{Part, Process};
+
+/// One frame, of a function or of one that is inlined in it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Place<'a> {
+    /// Without a symbol, the module's file name and the function's offset in it.
+    pub function: Cow<'a, str>,
+    pub has_symbol: bool,
+    /// Empty, with line 0, where there is no debug information.
+    pub file: &'a str,
+    pub line: u32,
+    /// The path, or empty.
+    pub module: Cow<'a, str>,
+}
+
+/// What a stack can be weighed by.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Weight {
+    Samples,
+    Allocated,
+    /// The bytes that it held when its process's heap was largest.
+    Peak,
+    /// The bytes that it still held at the end.
+    Leaked,
+}
+
+pub fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+impl std::fmt::Display for Place<'_> {
+    /// Such as `solve (grid.c:40)`.
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self.file {
+            "" => formatter.write_str(&self.function),
+            file => write!(formatter, "{} ({}:{})", self.function, file_name(file), self.line),
+        }
+    }
+}
+
+impl Part {
+    /// At least one, outermost first.
+    pub fn places(&self, code: Code) -> Vec<Place<'_>> {
+        let (module, symbol) = (self.module(code), self.symbols.get(&code));
+        let path = String::from_utf8_lossy(module.map_or(&[], |module| &module.path));
+        let place = |function, has_symbol, file, line| Place {
+            function,
+            has_symbol,
+            file,
+            line,
+            module: path.clone(),
+        };
+        let special = match code {
+            Code::UNKNOWN_CALLERS => "[unknown callers]",
+            Code::FRAMES_LEFT_OUT => "[frames left out]",
+            _ if module.is_none() => "[generated code]",
+            _ if module.is_some_and(|module| module.is_rexec()) => "[rexec]",
+            _ if path == "[vdso]" => "[vdso]",
+            _ => "",
+        };
+        match symbol.map_or(&[][..], |symbol| &symbol.lines) {
+            _ if !special.is_empty() => vec![place(special.into(), true, "", 0)],
+            [] => {
+                let start = symbol.map_or(code.offset, |symbol| symbol.function_offset);
+                vec![place(format!("{}+{start:#x}", file_name(&path)).into(), false, "", 0)]
+            }
+            lines => lines
+                .iter()
+                .map(|it| place(it.function.as_str().into(), true, &it.file, it.number))
+                .collect(),
+        }
+    }
+
+    /// Where a site's call is written.
+    pub fn call_site(&self, site: u32) -> Place<'_> {
+        let code = self.checkpoint.sites[site as usize].instruction();
+        let mut places = self.places(code);
+        let mut place = places.swap_remove(places.len() - 1);
+        // Without a line, only the offset tells two calls in a function apart.
+        if place.file.is_empty() {
+            let start = self.symbols.get(&code).map_or(code.offset, |it| it.function_offset);
+            place.function =
+                format!("{}+{:#x}", place.function, code.offset.saturating_sub(start)).into();
+        }
+        place
+    }
+
+    /// Innermost first. Empty if there is no such frame.
+    pub fn stack(&self, frame: u32) -> impl Iterator<Item = Code> {
+        let frames = &self.checkpoint.stacks.frames;
+        std::iter::successors(frames.get(frame as usize), |frame| {
+            frames.get(frame.caller? as usize)
+        })
+        .map(|frame| frame.code)
+    }
+
+    /// Outermost first, with inlined frames.
+    pub fn stack_places(&self, frame: u32) -> Vec<Place<'_>> {
+        let mut places: Vec<_> =
+            self.stack(frame).flat_map(|code| self.places(code).into_iter().rev()).collect();
+        places.reverse();
+        places
+    }
+
+    pub fn samples_of(&self, thread: u32) -> &[StackTotal] {
+        of_thread(&self.checkpoint.stacks.samples, thread, |total| total.context.thread)
+    }
+
+    /// By frame.
+    pub fn weigh(&self, process: &Process, weight: Weight) -> BTreeMap<u32, Share> {
+        let mut shares = BTreeMap::<u32, Share>::new();
+        let mut add = |frame, share: Share| {
+            if share.count > 0 {
+                shares.entry(frame).or_default().add(share);
+            }
+        };
+        let (stacks, holders) = (&self.checkpoint.stacks, &process.stored.heap.holders);
+        let totals = match weight {
+            Weight::Samples => &stacks.samples,
+            Weight::Allocated => &stacks.allocations,
+            Weight::Peak | Weight::Leaked => {
+                let share = |at_peak, now| if weight == Weight::Peak { at_peak } else { now };
+                holders.iter().for_each(|it| add(it.frame, share(it.at_peak, it.now)));
+                return shares;
+            }
+        };
+        for thread in &process.threads {
+            for total in of_thread(totals, thread.id, |total| total.context.thread) {
+                add(total.context.frame, total.share);
+            }
+        }
+        shares
+    }
+}
+
+/// `items` are sorted by thread.
+pub fn of_thread<T>(items: &[T], thread: u32, thread_of: impl Fn(&T) -> u32) -> &[T] {
+    let start = items.partition_point(|item| thread_of(item) < thread);
+    &items[start..][..items[start..].partition_point(|item| thread_of(item) == thread)]
+}

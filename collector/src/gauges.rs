@@ -1,0 +1,44 @@
+//! A process's memory, CPU time, context switches and page faults, read from outside.
+
+use rexec_record::stored::schema::{self, Gauge};
+use rustc_hash::FxHashMap;
+
+use crate::procfs;
+
+/// The kernel counts context switches by thread. Reading thousands at once would stall the rank,
+/// so they take turns.
+const THREADS_PER_READING: usize = 16;
+
+#[derive(Default)]
+pub struct Gauges {
+    switches_by_tid: FxHashMap<u32, u64>,
+    switches: u64,
+    turn: usize,
+}
+
+impl Gauges {
+    /// Empty if the process is gone.
+    pub fn read(&mut self, process: &mut schema::Process, tids: &[u32]) -> Vec<(Gauge, u64)> {
+        let Some(usage) = procfs::usage(process.pid) else { return Vec::new() };
+        let turns = tids.iter().cycle().skip(self.turn % tids.len().max(1));
+        for &tid in turns.take(THREADS_PER_READING.min(tids.len())) {
+            if let Some((switches, peak_bytes)) = procfs::thread_status(process.pid, tid) {
+                let before = self.switches_by_tid.insert(tid, switches).unwrap_or(0);
+                self.switches += switches.saturating_sub(before);
+                process.peak_resident_bytes = process.peak_resident_bytes.max(peak_bytes);
+            }
+        }
+        self.turn += THREADS_PER_READING;
+        process.resident_bytes.add(usage.resident_bytes, 1);
+        vec![
+            (Gauge::ResidentBytes, usage.resident_bytes),
+            (Gauge::CpuNs, usage.cpu_ns),
+            (Gauge::ContextSwitches, self.switches),
+            (Gauge::PageFaults, usage.page_faults),
+        ]
+    }
+
+    pub fn forget_thread(&mut self, tid: u32) {
+        self.switches_by_tid.remove(&tid);
+    }
+}

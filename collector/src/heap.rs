@@ -1,0 +1,174 @@
+//! One process's heap: its level over time, and which stacks hold it.
+
+use rexec_record::stored::schema::{self, Context, Holder, Leak, Share, Sizes};
+use rustc_hash::FxHashMap;
+
+/// The timeline gets a level's highest and last value in each span of at least this many ticks,
+/// or of this fraction of the time so far.
+const SHORTEST_SPAN: u64 = 100_000;
+const SPANS_PER_RUN: u64 = 2048;
+
+#[derive(Clone, Copy)]
+pub struct Block {
+    pub context: Context,
+    pub size: u64,
+    /// The bytes that it stands for.
+    pub weight: u64,
+}
+
+impl Block {
+    #[inline(always)]
+    pub fn share(&self) -> Share {
+        let is_exact = self.weight == self.size;
+        let count = if is_exact { 1 } else { (self.weight + self.size / 2) / self.size.max(1) };
+        Share { count, amount: self.weight }
+    }
+}
+
+#[derive(Default)]
+struct Holding {
+    now: Share,
+    /// Valid while `peaks` is the heap's. Otherwise nothing has changed since the peak.
+    at_peak: Share,
+    peaks: u64,
+}
+
+#[derive(Default)]
+pub struct Holdings {
+    blocks: FxHashMap<u64, Block>,
+    by_frame: FxHashMap<u32, Holding>,
+    pub bytes: u64,
+    peak_bytes: u64,
+    peak_tick: u64,
+    /// How often the peak has been raised.
+    peaks: u64,
+}
+
+impl Holdings {
+    #[inline(always)]
+    fn held_by(&mut self, frame: u32) -> &mut Share {
+        let holding = self.by_frame.entry(frame).or_default();
+        if holding.peaks != self.peaks {
+            (holding.at_peak, holding.peaks) = (holding.now, self.peaks);
+        }
+        &mut holding.now
+    }
+
+    #[inline(always)]
+    pub fn insert(&mut self, address: u64, block: Block, time: u64) {
+        // Its free went by a way that has no hook.
+        if let Some(earlier) = self.blocks.insert(address, block) {
+            self.let_go(earlier);
+        }
+        self.held_by(block.context.frame).add(block.share());
+        self.bytes = self.bytes.wrapping_add(block.weight);
+        if self.bytes > self.peak_bytes {
+            (self.peak_bytes, self.peak_tick, self.peaks) = (self.bytes, time, self.peaks + 1);
+        }
+    }
+
+    #[inline(always)]
+    pub fn remove(&mut self, address: u64) -> Option<Block> {
+        self.blocks.remove(&address).inspect(|block| self.let_go(*block))
+    }
+
+    #[inline(always)]
+    fn let_go(&mut self, block: Block) {
+        self.held_by(block.context.frame).remove(block.share());
+        self.bytes = self.bytes.wrapping_sub(block.weight);
+    }
+
+    pub fn describe(&self, heap: &mut schema::Heap) {
+        let holder = |(&frame, &Holding { now, at_peak, peaks })| Holder {
+            frame,
+            at_peak: if peaks == self.peaks { at_peak } else { now },
+            now,
+        };
+        let holders = self.by_frame.iter().map(holder);
+        heap.holders = holders.filter(|it| it.at_peak.count > 0 || it.now.count > 0).collect();
+        heap.peak_tick = self.peak_tick;
+    }
+
+    pub fn leaks(&self) -> Vec<Leak> {
+        let mut leaks = FxHashMap::<Context, Sizes>::default();
+        for block in self.blocks.values() {
+            leaks.entry(block.context).or_default().add(block.size, 1);
+        }
+        leaks.into_iter().map(|(context, sizes)| Leak { context, sizes }).collect()
+    }
+}
+
+/// A time and a level.
+type Point = (u64, u64);
+
+/// The usable bytes in use.
+#[derive(Default)]
+pub struct Level {
+    /// Below 0 in a forked child that frees its parent's blocks.
+    bytes: i64,
+    pub peak: u64,
+    first_time: Option<u64>,
+    /// The start, the highest point and the last of the span that is not on the timeline yet.
+    span: Option<(u64, Point, Point)>,
+}
+
+impl Level {
+    pub fn change(&mut self, bytes: i64, time: u64, write: impl FnMut(Point)) {
+        self.bytes = self.bytes.wrapping_add(bytes);
+        let point = (time, self.bytes.max(0) as u64);
+        self.peak = self.peak.max(point.1);
+        let elapsed = time.saturating_sub(*self.first_time.get_or_insert(time));
+        match &mut self.span {
+            Some((start, highest, last))
+                if time.saturating_sub(*start) < SHORTEST_SPAN.max(elapsed / SPANS_PER_RUN) =>
+            {
+                (*highest, *last) = (if point.1 > highest.1 { point } else { *highest }, point);
+            }
+            _ => {
+                self.flush(write);
+                self.span = Some((time, point, point));
+            }
+        }
+    }
+
+    pub fn flush(&mut self, mut write: impl FnMut(Point)) {
+        if let Some((_, highest, last)) = self.span.take() {
+            write(highest);
+            (last != highest).then(|| write(last));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_holders_at_the_peak_are_those_of_a_copy_made_then() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for _ in 0..200 {
+            let (mut holdings, mut live, mut at_peak) = (Holdings::default(), [(0, 0); 12], [0; 4]);
+            for time in 0..60 {
+                let (address, frame, size) =
+                    (random.usize(..12), random.u32(..4), random.u64(..99));
+                live[address] = (frame as usize, size);
+                if size % 3 == 0 {
+                    live[address].1 = 0;
+                    holdings.remove(address as u64);
+                } else {
+                    let context = Context { frame, ..Context::default() };
+                    holdings.insert(address as u64, Block { context, size, weight: size }, time);
+                }
+                let mut now = [0; 4];
+                live.iter().for_each(|&(frame, size)| now[frame] += size);
+                if now.iter().sum::<u64>() > at_peak.iter().sum() {
+                    at_peak = now;
+                }
+            }
+            let (mut heap, mut reported) = (schema::Heap::default(), [0; 4]);
+            holdings.describe(&mut heap);
+            heap.holders.iter().for_each(|it| reported[it.frame as usize] = it.at_peak.amount);
+            assert_eq!(reported, at_peak);
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Turning the settings into what this machine can record.
+
+use std::io::{self, ErrorKind};
+
+use anyhow::Result;
+use rexec_record::counters::{Counter, Kind};
+use rexec_record::functions::Source;
+use rexec_record::live::{MOST_METRICS, Plan, Trigger};
+use rexec_record::stored::schema::Metric;
+
+use crate::settings::Settings;
+use crate::{misuse, sources};
+
+/// The usual kernel's tick, and so the most that a CPU-time timer gives.
+const USUAL_RATE: u32 = 250;
+const USUAL_PERIOD_NS: u32 = 1_000_000_000 / USUAL_RATE;
+/// TAU's names for the time, which every profile has.
+const TIME_NAMES: [&str; 5] =
+    ["TIME", "GET_TIME_OF_DAY", "CLOCK_GET_TIME", "LINUX_TIMERS", "P_WALL_CLOCK_TIME"];
+
+pub struct Choice {
+    pub plan: Plan,
+    pub metrics: Vec<Metric>,
+    /// What was asked for and cannot be had.
+    pub warnings: Vec<String>,
+}
+
+pub fn choose(settings: &Settings) -> Result<Choice> {
+    let (sources, mut warnings) = (sources::choose(settings)?, Vec::new());
+    let (trigger, period) = match sources.contains(Source::Sampling) {
+        true => sampling(settings, &mut warnings)?,
+        false => (Trigger::CpuTimer, USUAL_PERIOD_NS),
+    };
+    let counters = counters(settings, &mut warnings)?;
+    let plan = Plan {
+        sources,
+        trigger,
+        period,
+        every_allocation: settings.memory == Some(true) && sources.contains(Source::Memory),
+        metrics: std::array::from_fn(|index| counters.get(index).map(|(counter, _)| *counter)),
+    };
+    let metric =
+        |(counter, name): (Counter, &str)| Metric { name: name.into(), is_time: counter.is_time() };
+    Ok(Choice { plan, metrics: counters.into_iter().map(metric).collect(), warnings })
+}
+
+fn why_not(error: &io::Error) -> String {
+    match error.kind() {
+        ErrorKind::PermissionDenied => {
+            "perf events are denied (see kernel.perf_event_paranoid)".into()
+        }
+        ErrorKind::NotFound | ErrorKind::Unsupported | ErrorKind::InvalidInput => {
+            "this machine lacks it".into()
+        }
+        _ => error.to_string(),
+    }
+}
+
+fn sampling(settings: &Settings, warnings: &mut Vec<String>) -> Result<(Trigger, u32)> {
+    let name = settings.sample_clock.as_ref().or(settings.ebs_source.as_ref());
+    let asked = match name.map(|name| name.to_lowercase()).as_deref() {
+        None | Some("itimer" | "time") => None,
+        Some("cpu" | "cpu_time") => Some(Trigger::CpuTimer),
+        Some("wall") => Some(Trigger::WallTimer),
+        Some("perf") => Some(Trigger::Perf(Counter::CPU_CLOCK)),
+        Some(other) => {
+            let counter = Counter::named(other).map(|(counter, _)| Trigger::Perf(counter));
+            if counter.is_none() && !other.starts_with("papi_") {
+                return Err(misuse(format!(
+                    "the sample clock must be cpu, wall, perf or a counter, not '{other}'"
+                )));
+            }
+            warnings.extend(counter.is_none().then(|| {
+                format!("sampling by CPU time: rexec knows no counter {}", other.to_uppercase())
+            }));
+            counter.or(Some(Trigger::CpuTimer))
+        }
+    };
+    let is_by_events =
+        matches!(asked, Some(Trigger::Perf(counter)) if !counter.is_time()) || !warnings.is_empty();
+    let period_ns = match (settings.sample_rate, settings.ebs_period.filter(|_| !is_by_events)) {
+        (Some(rate), _) => 1_000_000_000 / rate,
+        (None, Some(microseconds @ 100..=1_000_000)) => microseconds * 1000,
+        (None, Some(other)) => {
+            return Err(misuse(format!(
+                "the sampling period must be from 100 to 1000000 microseconds, not {other}"
+            )));
+        }
+        (None, None) => USUAL_PERIOD_NS,
+    };
+    let needs_perf = period_ns < USUAL_PERIOD_NS;
+    let trigger = asked.unwrap_or(if needs_perf {
+        Trigger::Perf(Counter::CPU_CLOCK)
+    } else {
+        Trigger::CpuTimer
+    });
+    let Trigger::Perf(counter) = trigger else { return Ok((trigger, period_ns)) };
+    let period = match counter.kind() {
+        _ if counter.is_time() => period_ns,
+        Kind::Software(_) => settings.ebs_period.unwrap_or(1000),
+        // A shorter one would leave the program no time between samples.
+        _ => settings.ebs_period.unwrap_or(10_000_000).max(10_000),
+    };
+    // The longest period there is, lest this process be the one that overflows.
+    match counter.open(u32::MAX.into()) {
+        Ok(_) => Ok((trigger, period)),
+        Err(error) => {
+            let name = name.map_or("perf", String::as_str);
+            warnings.push(format!(
+                "sampling by a CPU-time timer, as {name} cannot be used: {}",
+                why_not(&error)
+            ));
+            Ok((Trigger::CpuTimer, period_ns))
+        }
+    }
+}
+
+fn counters(
+    settings: &Settings,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<(Counter, &'static str)>> {
+    let mut counters = Vec::new();
+    for name in settings.metrics.iter().flatten() {
+        if TIME_NAMES.iter().any(|time| time.eq_ignore_ascii_case(name)) {
+            continue;
+        }
+        let found =
+            Counter::named(name).ok_or("rexec knows no such counter".into()).and_then(|found| {
+                match found.0.kind() {
+                    Kind::CpuTime | Kind::ContextSwitches => Ok(found),
+                    _ => found.0.open(0).map(|_| found).map_err(|error| why_not(&error)),
+                }
+            });
+        match found {
+            Ok(found) if counters.contains(&found) => {}
+            Ok(found) => counters.push(found),
+            Err(reason) => {
+                let warning = format!("the metric {name} is left out: {reason}");
+                warnings.extend((!warnings.contains(&warning)).then_some(warning));
+            }
+        }
+    }
+    if counters.len() > MOST_METRICS {
+        return Err(misuse(format!("there can be at most {MOST_METRICS} metrics beside the time")));
+    }
+    Ok(counters)
+}

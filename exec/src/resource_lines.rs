@@ -1,0 +1,67 @@
+//! What is said about a job's heap, and about threads that could not be measured as planned.
+
+use std::collections::BTreeMap;
+
+use bytesize::ByteSize;
+use rexec_analysis::Job;
+use rexec_analysis::stacks::Weight;
+use rexec_record::stored::schema::{Share, Shortfall};
+
+pub fn warnings(job: &Job) -> Vec<String> {
+    let lines = [
+        (Shortfall::NotSampled, "got no timer and have no samples (see ulimit -i)"),
+        (
+            Shortfall::SampledByTimer,
+            "got no perf event and were sampled by a CPU-time timer (see ulimit -l)",
+        ),
+        (Shortfall::MetricStopped, "could not read every metric to the end (see ulimit -n)"),
+        (
+            Shortfall::HeapLevelUnknown,
+            "use an allocator without malloc_usable_size, so the heap's level is unknown",
+        ),
+    ];
+    let line = |(shortfall, what): (Shortfall, &str)| {
+        let threads = || job.parts.iter().flat_map(|part| part.threads());
+        let count =
+            threads().filter(|thread| thread.shortfalls().any(|it| it == shortfall)).count();
+        (count > 0).then(|| format!("{count} of {} threads {what}", threads().count()))
+    };
+    lines.into_iter().filter_map(line).collect()
+}
+
+/// The largest heap, and all leaks. Empty unless every allocation was recorded.
+pub fn heap_lines(job: &Job) -> Vec<String> {
+    let exact = || job.processes().filter(|(part, _)| part.checkpoint.launch.every_allocation);
+    let held = |weight, processes: &mut dyn Iterator<Item = _>| {
+        let (mut all, mut by_place) = (Share::default(), BTreeMap::<String, u64>::new());
+        for (part, process) in processes {
+            for (frame, share) in rexec_analysis::Part::weigh(part, process, weight) {
+                all.add(share);
+                let places = part.stack_places(frame);
+                let is_allocator =
+                    |name: &str| name.starts_with("operator new") || name.starts_with("std::");
+                let place = places.iter().rfind(|place| !is_allocator(&place.function));
+                *by_place.entry(place.map(ToString::to_string).unwrap_or_default()).or_default() +=
+                    share.amount;
+            }
+        }
+        let size = |bytes| ByteSize(bytes).display().si();
+        let (place, most) = by_place.into_iter().max_by_key(|(_, bytes)| *bytes)?;
+        let blocks = if all.count == 1 { "block" } else { "blocks" };
+        Some(format!(
+            "{} in {} {blocks}, {} of it from {place}",
+            size(all.amount),
+            all.count,
+            size(most)
+        ))
+    };
+    let Some(largest) = exact().max_by_key(|(_, process)| process.stored.heap.peak_bytes) else {
+        return Vec::new();
+    };
+    let peak = held(Weight::Peak, &mut [largest].into_iter());
+    let leaks = held(Weight::Leaked, &mut exact());
+    let peak = peak.map(|peak| format!("heap peak, on rank {}: {peak}", largest.1.rank));
+    peak.into_iter()
+        .chain([format!("never freed: {}", leaks.as_deref().unwrap_or("nothing"))])
+        .collect()
+}

@@ -1,0 +1,204 @@
+//! CPU samples and heap dumps, which the UI shows as flame graphs.
+//!
+//! All ranks share one sequence: each further one would add an empty track to the top of the UI.
+
+use indexmap::IndexMap;
+use rexec_analysis::stacks::{Place, Weight};
+use rexec_analysis::{Part, Process};
+use rexec_record::stored::schema::{Code, Share};
+use rustc_hash::FxHashMap;
+
+use super::output::Output;
+use super::schema::*;
+
+const USER_MODE: u32 = 2;
+/// Frames have made-up addresses, so no tool must take them for those of a real build.
+const BUILD_ID: &str = "rexec";
+/// A sample that stands for several periods is repeated, as the UI counts samples.
+const MOST_REPEATS: u64 = 1000;
+
+pub struct Stacks<'a> {
+    sequence: u32,
+    /// What the next packet has to bring along.
+    new: InternedData,
+    /// Function names and path components, which Perfetto keeps in one table.
+    strings: FxHashMap<String, u64>,
+    /// By path: the id, and the lines of its frames.
+    mappings: IndexMap<String, (u64, Vec<AddressSymbols>)>,
+    frames: FxHashMap<Place<'a>, u64>,
+    callstacks: u64,
+    dumps: u64,
+    /// Only for the current part.
+    frames_of_code: FxHashMap<Code, Vec<u64>>,
+    callstack_of_frame: FxHashMap<u32, u64>,
+}
+
+impl<'a> Stacks<'a> {
+    pub fn start(sequence: u32, output: &mut Output) -> Self {
+        let clock = |clock_id| Clock { clock_id, timestamp: 0, is_incremental: false };
+        let clocks = [MONOTONIC_CLOCK, COARSE_CLOCK, BOOTTIME_CLOCK].map(clock).into();
+        output.push(&TracePacket {
+            trusted_packet_sequence_id: sequence,
+            sequence_flags: STATE_CLEARED,
+            clock_snapshot: Some(Box::new(ClockSnapshot { clocks })),
+            ..Default::default()
+        });
+        let build_ids = vec![InternedName { iid: 1, name: BUILD_ID.into() }];
+        Self {
+            sequence,
+            new: InternedData { build_ids, ..Default::default() },
+            strings: FxHashMap::default(),
+            mappings: IndexMap::new(),
+            frames: FxHashMap::default(),
+            callstacks: 0,
+            dumps: 0,
+            frames_of_code: FxHashMap::default(),
+            callstack_of_frame: FxHashMap::default(),
+        }
+    }
+
+    pub fn next_part(&mut self) {
+        self.frames_of_code.clear();
+        self.callstack_of_frame.clear();
+    }
+
+    fn string(&mut self, text: &str, is_path: bool) -> u64 {
+        let (key, next) = (format!("{}{text}", u8::from(is_path)), self.strings.len() as u64 + 1);
+        *self.strings.entry(key).or_insert_with(|| {
+            let table =
+                if is_path { &mut self.new.mapping_paths } else { &mut self.new.function_names };
+            table.push(InternedName { iid: next, name: text.into() });
+            next
+        })
+    }
+
+    fn frame(&mut self, place: Place<'a>) -> u64 {
+        if let Some(iid) = self.frames.get(&place) {
+            return *iid;
+        }
+        let path = format!("/{}", place.module.trim_start_matches('/'));
+        if !self.mappings.contains_key(&path) {
+            let iid = self.mappings.len() as u64 + 1;
+            let path_string_ids =
+                path[1..].split('/').map(|name| self.string(name, true)).collect();
+            self.new.mappings.push(Mapping { iid, build_id: 1, path_string_ids });
+            self.mappings.insert(path.clone(), (iid, Vec::new()));
+        }
+        let (iid, function_name_id) =
+            (self.frames.len() as u64 + 1, self.string(&place.function, false));
+        let (mapping_id, lines) = &mut self.mappings[&path];
+        self.new.frames.push(Frame { iid, function_name_id, mapping_id: *mapping_id, rel_pc: iid });
+        if !place.file.is_empty() {
+            let (function_name, source_file_name) = (place.function.to_string(), place.file.into());
+            let line = Line { function_name, source_file_name, line_number: place.line };
+            lines.push(AddressSymbols { address: iid, line });
+        }
+        self.frames.insert(place, iid);
+        iid
+    }
+
+    /// `None` if the part has no such frame.
+    fn callstack(&mut self, part: &'a Part, frame: u32) -> Option<u64> {
+        if let Some(iid) = self.callstack_of_frame.get(&frame) {
+            return Some(*iid);
+        }
+        let mut frame_ids = Vec::new();
+        for code in part.stack(frame) {
+            if !self.frames_of_code.contains_key(&code) {
+                let frames = part.places(code).into_iter().map(|place| self.frame(place)).collect();
+                self.frames_of_code.insert(code, frames);
+            }
+            frame_ids.extend(self.frames_of_code[&code].iter().rev());
+        }
+        frame_ids.first()?;
+        frame_ids.reverse();
+        self.callstacks += 1;
+        self.new.callstacks.push(Callstack { iid: self.callstacks, frame_ids });
+        self.callstack_of_frame.insert(frame, self.callstacks);
+        Some(self.callstacks)
+    }
+
+    fn packet(&mut self, ns: u64) -> TracePacket {
+        let has_news = !self.new.callstacks.is_empty();
+        TracePacket {
+            trusted_packet_sequence_id: self.sequence,
+            sequence_flags: NEEDS_STATE,
+            timestamp: Some(ns),
+            interned_data: has_news.then(|| Box::new(std::mem::take(&mut self.new))),
+            ..Default::default()
+        }
+    }
+
+    pub fn sample(
+        &mut self,
+        part: &'a Part,
+        [pid, tid]: [u32; 2],
+        ns: u64,
+        frame: u32,
+        periods: u64,
+        output: &mut Output,
+    ) {
+        let Some(callstack_iid) = self.callstack(part, frame) else { return };
+        for _ in 0..periods.min(MOST_REPEATS) {
+            let sample = PerfSample { cpu: 0, pid, tid, callstack_iid, cpu_mode: USER_MODE };
+            output.push(&TracePacket { perf_sample: Some(Box::new(sample)), ..self.packet(ns) });
+        }
+    }
+
+    /// One dump at the peak, of what was held then, and one at the end, of everything.
+    pub fn heap(
+        &mut self,
+        part: &'a Part,
+        process: &Process,
+        pid: u32,
+        ns_of: impl Fn(u64) -> u64,
+        output: &mut Output,
+    ) {
+        let leaked = part.weigh(process, Weight::Leaked);
+        let peak = ns_of(process.stored.heap.peak_tick);
+        let end = process.threads.iter().map(|thread| ns_of(thread.until)).fold(peak + 1, u64::max);
+        for (ns, weight) in [(peak, Weight::Peak), (end, Weight::Allocated)] {
+            let mut samples = Vec::new();
+            for (frame, Share { count, amount }) in part.weigh(process, weight) {
+                let held = match weight {
+                    Weight::Peak => Share { count, amount },
+                    _ => leaked.get(&frame).copied().unwrap_or_default(),
+                };
+                samples.extend(self.callstack(part, frame).map(|callstack_id| HeapSample {
+                    callstack_id,
+                    self_allocated: amount,
+                    self_freed: amount.saturating_sub(held.amount),
+                    alloc_count: count,
+                    free_count: count.saturating_sub(held.count),
+                }));
+                // Packets are kept small, so the stacks go ahead of the dump.
+                if self.new.callstacks.len() >= 64 {
+                    output.push(&self.packet(ns));
+                }
+            }
+            if !samples.is_empty() {
+                let heap_name = "libc.malloc".into();
+                let process_dump = HeapDump { pid: pid.into(), samples, timestamp: ns, heap_name };
+                let profile_packet =
+                    Some(Box::new(ProfilePacket { process_dump, index: self.dumps }));
+                output.push(&TracePacket { profile_packet, ..self.packet(ns) });
+                self.dumps += 1;
+            }
+        }
+    }
+
+    /// Gives the frames their files and lines, which must come after the last use of any.
+    pub fn finish(self, end_ns: u64, output: &mut Output) {
+        for (path, (_, address_symbols)) in self.mappings {
+            if !address_symbols.is_empty() {
+                let symbols = ModuleSymbols { path, build_id: BUILD_ID.into(), address_symbols };
+                output.push(&TracePacket {
+                    trusted_packet_sequence_id: self.sequence,
+                    timestamp: Some(end_ns),
+                    module_symbols: Some(Box::new(symbols)),
+                    ..Default::default()
+                });
+            }
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! The allocator that the program would have used: glibc's, or one that it links or preloads.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, c_void};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+use super::Block;
+use crate::arch::local;
+use crate::hook::{Real, next};
+use crate::unwind::Object;
+
+/// The address of the allocator's `malloc_usable_size`, or one of these.
+static SIZER: AtomicUsize = AtomicUsize::new(UNSET);
+const UNSET: usize = 0;
+const GLIBC: usize = 1;
+const HIDDEN: usize = 2;
+
+static MALLOC: Real = Real::new("malloc\0");
+
+/// Before version 2.34, glibc's `dlsym` calls `calloc`, and makes do if that fails.
+fn find(name: &CStr) -> *mut c_void {
+    if local().finding_allocator.replace(true) {
+        return std::ptr::null_mut();
+    }
+    let found = next(name);
+    local().finding_allocator.set(false);
+    found
+}
+
+fn is_allocators(function: usize) -> bool {
+    Object::holding(function as u64) == Object::holding(MALLOC.resolve(find) as u64)
+}
+
+/// One of the functions that hand out or take back blocks.
+pub struct Entry {
+    real: Real,
+    /// Its address, once it and `is_counted` are known.
+    address: AtomicUsize,
+    is_counted: AtomicBool,
+}
+
+impl Entry {
+    pub const fn new(name_with_nul: &'static str) -> Self {
+        let (address, is_counted) = (AtomicUsize::new(0), AtomicBool::new(false));
+        Self { real: Real::new(name_with_nul), address, is_counted }
+    }
+
+    /// The real function, or 0.
+    #[inline(always)]
+    pub fn address(&self) -> usize {
+        match self.address.load(Acquire) {
+            0 => self.look_up(),
+            address => address,
+        }
+    }
+
+    /// Whether it is the allocator's. Any other, as libstdc++'s `new`, is built on those that are.
+    #[inline(always)]
+    pub fn is_counted(&self) -> bool {
+        self.is_counted.load(Relaxed)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn look_up(&self) -> usize {
+        let address = self.real.resolve(find);
+        if address != 0 && !local().finding_allocator.get() {
+            choose_sizer();
+            self.is_counted.store(is_allocators(address), Relaxed);
+            self.address.store(address, Release);
+        }
+        address
+    }
+}
+
+fn choose_sizer() {
+    static USABLE_SIZE: Real = Real::new("malloc_usable_size\0");
+    static GLIBC_VERSION: Real = Real::new("gnu_get_libc_version\0");
+    if SIZER.load(Relaxed) == UNSET {
+        let sizer = match USABLE_SIZE.resolve(find) {
+            _ if is_allocators(GLIBC_VERSION.resolve(find)) => GLIBC,
+            function if function != 0 && is_allocators(function) => function,
+            _ => HIDDEN,
+        };
+        SIZER.store(sizer, Relaxed);
+    }
+}
+
+pub fn hides_sizes() -> bool {
+    super::uncounted(choose_sizer);
+    SIZER.load(Relaxed) == HIDDEN
+}
+
+/// `block` is live. 0 if the allocator does not tell.
+#[inline(always)]
+pub fn usable_size(block: Block) -> i64 {
+    let sizer = SIZER.load(Relaxed);
+    if sizer == GLIBC {
+        const IS_MAPPED: i64 = 2;
+        // SAFETY: glibc keeps a chunk's size and flags in the word before its block. Its own
+        // function would also read the next chunk, which is seldom in the cache.
+        let word = unsafe { block.cast::<i64>().sub(1).read() };
+        (word & !7) - 8 - (word & IS_MAPPED) * 4
+    } else if sizer > HIDDEN {
+        // SAFETY: it is the `malloc_usable_size` of the allocator that made the block.
+        unsafe { std::mem::transmute::<usize, extern "C" fn(Block) -> i64>(sizer)(block) }
+    } else {
+        0
+    }
+}

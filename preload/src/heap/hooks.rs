@@ -1,0 +1,78 @@
+//! The malloc family, and C++'s `new` and `delete`.
+#![allow(unsafe_code)]
+
+use std::ffi::c_int;
+use std::ptr::null_mut;
+
+use super::allocator::Entry;
+use super::{Block, allocate, reallocate, release};
+
+/// `$counted` runs in place of the real function where that is the allocator's, or `always`.
+macro_rules! hooks {
+    ($([$($name:ident)+] $parameters:tt -> $result:ty, else $missing:expr, $when:ident |$real:ident| $counted:expr;)*) => {
+        $($(hooks!(@one $name $parameters -> $result, $missing, $when, $real, $counted);)+)*
+    };
+    (@one $name:ident($($parameter:ident: $type:ty),*) -> $result:ty, $missing:expr, $when:ident, $real:ident, $counted:expr) => {
+        const _: () = {
+            static ENTRY: Entry = Entry::new(concat!(stringify!($name), "\0"));
+
+            #[used]
+            #[unsafe(link_section = ".init_array")]
+            static LOOK_UP: extern "C" fn() = {
+                extern "C" fn look_up() {
+                    ENTRY.address();
+                }
+                look_up
+            };
+
+            #[unsafe(no_mangle)]
+            #[allow(clippy::unused_unit)]
+            unsafe extern "C-unwind" fn $name($($parameter: $type),*) -> $result {
+                type Function = unsafe extern "C-unwind" fn($($type),*) -> $result;
+                // SAFETY: the address is null or that of the function of this name and signature.
+                let real = unsafe { std::mem::transmute::<usize, Option<Function>>(ENTRY.address()) };
+                let Some(real) = real else { return $missing };
+                // SAFETY: these are the program's arguments.
+                let $real = move || unsafe { real($($parameter),*) };
+                if stringify!($when) == "always" || ENTRY.is_counted() { $counted } else { $real() }
+            }
+        };
+    };
+}
+
+hooks! {
+    [malloc] (size: usize) -> Block, else null_mut(), always |real| allocate(size, real);
+    [calloc] (count: usize, size: usize) -> Block, else null_mut(),
+        always |real| allocate(count.wrapping_mul(size), real);
+    [realloc] (block: Block, size: usize) -> Block, else null_mut(),
+        always |real| reallocate(block, size, real);
+    [free] (block: Block) -> (), else (), always |real| release(block, real);
+
+    [reallocarray] (block: Block, count: usize, size: usize) -> Block, else null_mut(),
+        own |real| reallocate(block, count.saturating_mul(size), real);
+    [valloc pvalloc] (size: usize) -> Block, else null_mut(), own |real| allocate(size, real);
+    [memalign aligned_alloc] (alignment: usize, size: usize) -> Block, else null_mut(),
+        own |real| allocate(size, real);
+    [posix_memalign] (block: *mut Block, alignment: usize, size: usize) -> c_int, else libc::ENOMEM,
+        own |real| {
+            let mut error = 0;
+            allocate(size, || {
+                error = real();
+                // SAFETY: the call has just written it.
+                if error == 0 { unsafe { *block } } else { null_mut() }
+            });
+            error
+        };
+
+    // Whatever else an operator takes (a size, an alignment, `std::nothrow`) is two words at most.
+    [_Znwm _ZnwmRKSt9nothrow_t _ZnwmSt11align_val_t _ZnwmSt11align_val_tRKSt9nothrow_t
+     _Znam _ZnamRKSt9nothrow_t _ZnamSt11align_val_t _ZnamSt11align_val_tRKSt9nothrow_t]
+        (size: usize, second: usize, third: usize) -> Block, else null_mut(),
+        own |real| allocate(size, real);
+    [_ZdlPv _ZdlPvm _ZdlPvRKSt9nothrow_t
+     _ZdlPvSt11align_val_t _ZdlPvmSt11align_val_t _ZdlPvSt11align_val_tRKSt9nothrow_t
+     _ZdaPv _ZdaPvm _ZdaPvRKSt9nothrow_t
+     _ZdaPvSt11align_val_t _ZdaPvmSt11align_val_t _ZdaPvSt11align_val_tRKSt9nothrow_t]
+        (block: Block, second: usize, third: usize) -> (), else (),
+        own |real| release(block, real);
+}

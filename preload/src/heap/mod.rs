@@ -1,0 +1,252 @@
+//! The heap: exact counts, its level, and the stacks of all allocations or of a sample.
+//!
+//! Blocks get no header, and a call's usual path touches only its own thread's counters.
+
+mod allocator;
+mod hooks;
+mod sampled;
+
+use std::cell::Cell;
+use std::ffi::c_void;
+
+use rexec_record::clock::monotonic_ns;
+use rexec_record::functions::Source;
+use rexec_record::live::{HeapTally, Plan, Record};
+use rexec_record::stored::schema::Shortfall;
+
+use crate::arch::{Registers, local};
+use crate::lane::Lane;
+use crate::stacks::StackSender;
+use crate::{process, thread};
+
+type Block = *mut c_void;
+
+/// A thread tells of the level once it has moved it by more than this.
+const MOST_UNTOLD: i64 = 32 << 10;
+/// One byte in each stretch of this many is picked at random, and its block gets a stack. So
+/// does every block that is at least as large. 100 MB are then known to within about 2.5%.
+const STRETCH: i64 = 64 << 10;
+/// A thread that can get no lane asks again only after this many calls.
+const CALLS_BETWEEN_TRIES: u32 = 1 << 16;
+
+/// A lane's part.
+pub struct Heap {
+    is_on: bool,
+    records_all: bool,
+    tally: HeapTally<'static>,
+    untold: Cell<i64>,
+    /// Bytes until the picked one, and from there to the end of its stretch.
+    to_pick: Cell<i64>,
+    after_pick: Cell<i64>,
+    random: Cell<u64>,
+    stack: StackSender,
+}
+
+/// While it lives, the thread's allocations are the allocator's own, or rexec's.
+struct Inside;
+
+impl Drop for Inside {
+    #[inline(always)]
+    fn drop(&mut self) {
+        local().in_allocator.set(false);
+    }
+}
+
+pub fn uncounted<R>(work: impl FnOnce() -> R) -> R {
+    let _inside = (!local().in_allocator.replace(true)).then(|| Inside);
+    work()
+}
+
+/// The thread's lane, if this call is to be counted.
+#[inline(always)]
+fn enter() -> Option<(&'static Lane, Inside)> {
+    let local = local();
+    if local.in_allocator.get() {
+        return None;
+    }
+    let lane = thread::existing_lane().or_else(first_lane).filter(|lane| lane.heap.is_on)?;
+    local.in_allocator.set(true);
+    Some((lane, Inside))
+}
+
+#[cold]
+#[inline(never)]
+fn first_lane() -> Option<&'static Lane> {
+    if !process::has_environment() || !process::is_on(Source::Memory) {
+        return None;
+    }
+    let calls_to_skip = &local().heap_calls_to_skip;
+    if calls_to_skip.replace(calls_to_skip.get().saturating_sub(1)) > 0 {
+        return None;
+    }
+    uncounted(thread::lane).or_else(|| {
+        process::count_unrecorded();
+        calls_to_skip.set(CALLS_BETWEEN_TRIES);
+        None
+    })
+}
+
+#[inline(always)]
+fn allocate(size: usize, real: impl FnOnce() -> Block) -> Block {
+    let Some((lane, _inside)) = enter() else { return real() };
+    let block = real();
+    if !block.is_null() {
+        lane.note_allocation(block, size);
+    }
+    block
+}
+
+#[inline(always)]
+fn release(block: Block, real: impl FnOnce()) {
+    let Some((lane, _inside)) = (!block.is_null()).then(enter).flatten() else { return real() };
+    lane.heap.tally.count_free();
+    lane.note_free(block, allocator::usable_size(block));
+    real();
+}
+
+/// It counts as a free and an allocation, whether or not the block moves.
+#[inline(always)]
+fn reallocate(old: Block, size: usize, real: impl FnOnce() -> Block) -> Block {
+    if old.is_null() {
+        return allocate(size, real);
+    }
+    let Some((lane, _inside)) = enter() else { return real() };
+    let usable = allocator::usable_size(old);
+    let was_recorded = lane.note_free(old, usable);
+    let block = real();
+    if block.is_null() && size > 0 {
+        lane.take_back_free(old, usable, was_recorded);
+        return block;
+    }
+    lane.heap.tally.count_free();
+    if !block.is_null() {
+        lane.note_allocation(block, size);
+    }
+    block
+}
+
+impl Heap {
+    pub fn new(plan: &Plan, tally: HeapTally<'static>) -> Self {
+        let heap = Self {
+            is_on: plan.sources.contains(Source::Memory),
+            records_all: plan.every_allocation,
+            tally,
+            untold: Cell::new(0),
+            to_pick: Cell::new(0),
+            after_pick: Cell::new(0),
+            random: Cell::new(monotonic_ns()),
+            stack: StackSender::default(),
+        };
+        heap.to_pick.set(if heap.records_all { -1 } else { heap.next_pick() });
+        heap
+    }
+
+    /// The bytes from one pick to the next.
+    fn next_pick(&self) -> i64 {
+        let random = self.random.get().wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        self.random.set(random);
+        let pick = (random >> 40) as i64 % STRETCH;
+        self.after_pick.replace(STRETCH - pick) + pick
+    }
+
+    /// How many bytes the block stands for, once its size has been taken from `to_pick`.
+    fn weigh(&self, size: i64) -> Option<u64> {
+        if self.records_all || size >= STRETCH {
+            self.to_pick.update(|bytes| bytes + size);
+            return Some(size as u64);
+        }
+        let mut weight = 0;
+        while self.to_pick.get() < 0 {
+            self.to_pick.update(|bytes| bytes + self.next_pick());
+            weight += STRETCH as u64;
+        }
+        (weight > 0).then_some(weight)
+    }
+}
+
+impl Lane {
+    #[inline(always)]
+    fn note_allocation(&self, block: Block, size: usize) {
+        let heap = &self.heap;
+        heap.tally.count_allocation(size as u64);
+        heap.untold.update(|bytes| bytes + allocator::usable_size(block));
+        heap.to_pick.update(|bytes| bytes - size as i64);
+        if heap.to_pick.get() < 0 || heap.untold.get() > MOST_UNTOLD || size as i64 >= STRETCH {
+            self.record_allocation(block as u64, size as u64);
+        }
+    }
+
+    #[inline(never)]
+    fn record_allocation(&self, address: u64, size: u64) {
+        let (heap, registers) = (&self.heap, Registers::here());
+        let (time, frame) = (self.clock.now_in_order(), registers.0[Registers::STACK]);
+        if let Some(weight) = heap.weigh(size as i64) {
+            let write = |record| {
+                self.write(time, frame, record);
+                true
+            };
+            let depth = heap.stack.send(registers, self.own_stack(), true, write).unwrap_or(0);
+            self.write(time, frame, Record::Allocate { address, size, weight, depth });
+            if !heap.records_all && !sampled::insert(address) {
+                self.write(time, frame, Record::Free { address });
+            }
+        }
+        if heap.untold.get() > MOST_UNTOLD {
+            self.write(time, frame, Record::HeapChange { bytes: heap.untold.take() });
+        }
+    }
+
+    /// Tells whether the block's end was recorded.
+    #[inline(always)]
+    fn note_free(&self, block: Block, usable: i64) -> bool {
+        let heap = &self.heap;
+        heap.untold.update(|bytes| bytes - usable);
+        let is_unusual =
+            heap.records_all || heap.untold.get() < -MOST_UNTOLD || sampled::may_hold(block as u64);
+        is_unusual && self.record_free(block as u64)
+    }
+
+    #[inline(never)]
+    fn record_free(&self, address: u64) -> bool {
+        let heap = &self.heap;
+        let is_recorded = heap.records_all || sampled::remove(address);
+        if is_recorded {
+            let frame = std::ptr::from_ref(&address) as u64;
+            self.write(self.clock.now_in_order(), frame, Record::Free { address });
+        }
+        if heap.untold.get() < -MOST_UNTOLD {
+            self.tell_heap_level();
+        }
+        is_recorded
+    }
+
+    #[cold]
+    fn take_back_free(&self, block: Block, usable: i64, was_recorded: bool) {
+        self.heap.untold.update(|bytes| bytes + usable);
+        self.tell_heap_level();
+        if was_recorded && (self.heap.records_all || sampled::insert(block as u64)) {
+            self.write_now(Record::Restore {});
+        }
+    }
+
+    pub fn tell_heap_level(&self) {
+        let bytes = self.heap.untold.take();
+        if bytes != 0 {
+            self.write_now(Record::HeapChange { bytes });
+        }
+    }
+
+    /// Settles the account of the lane's last thread, which is gone.
+    pub fn close_heap_counts(&self) {
+        let counts = self.heap.tally.read();
+        if !matches!(counts, Record::HeapCounts { allocations: 0, frees: 0, .. }) {
+            self.write_now(counts);
+            self.heap.tally.clear();
+        }
+        self.heap.stack.reset();
+    }
+
+    pub fn heap_shortfall(&self) -> Option<Shortfall> {
+        (self.heap.is_on && allocator::hides_sizes()).then_some(Shortfall::HeapLevelUnknown)
+    }
+}

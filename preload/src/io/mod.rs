@@ -1,0 +1,73 @@
+//! POSIX and stdio calls, with their files and bytes.
+
+mod hooks;
+mod names;
+
+use std::ffi::c_int;
+
+use rexec_record::functions::{FunctionId, Source};
+use rexec_record::live::Record;
+use rexec_record::stored::schema::{Direction, Outcome};
+
+pub use self::names::Named;
+use crate::arch::local;
+use crate::hook::Caller;
+use crate::span::Span;
+use crate::{process, thread};
+
+#[inline(always)]
+fn may_record() -> bool {
+    process::is_on(Source::Io)
+}
+
+/// Before the process has attached, every source seems to be on.
+fn enter(function: FunctionId, caller: Caller) -> Option<Span> {
+    let is_programs = !local().in_own_work.get() && process::has_environment();
+    (is_programs && thread::lane().is_some()).then(|| Span::enter(Source::Io, function, caller))?
+}
+
+/// `call` returns the bytes that it moved, or `None` if it failed.
+#[inline(never)]
+fn transfer(
+    function: FunctionId,
+    caller: Caller,
+    descriptor: c_int,
+    direction: Direction,
+    call: &mut dyn FnMut() -> Option<u64>,
+) {
+    let span = enter(function, caller);
+    if let Some(span) = &span {
+        names::introduce(span, descriptor);
+        span.note(Record::File { descriptor });
+    }
+    if [FunctionId::close, FunctionId::fclose].contains(&function) {
+        names::forget(descriptor..=descriptor);
+    }
+    let moved = call();
+    if let Some(span) = &span {
+        span.end(if moved.is_some() { Outcome::Returned } else { Outcome::Failed });
+        let direction = if moved.is_some() { direction } else { Direction::Neither };
+        span.note(Record::Moved { direction, bytes: moved.unwrap_or(0) });
+        span.exit();
+    }
+}
+
+/// `call` returns the descriptor or -1, and the path if that can be read.
+#[inline(never)]
+fn open<'a>(
+    function: FunctionId,
+    caller: Caller,
+    call: &mut dyn FnMut() -> (c_int, Option<&'a [u8]>),
+) {
+    let span = enter(function, caller);
+    let (descriptor, path) = call();
+    let Some(span) = &span else { return names::forget(descriptor..=descriptor) };
+    span.end(if descriptor >= 0 { Outcome::Returned } else { Outcome::Failed });
+    match path {
+        Some(path) => names::name(span, descriptor, path),
+        None => names::introduce(span, descriptor),
+    }
+    span.note(Record::File { descriptor });
+    span.note(Record::Moved { direction: Direction::Neither, bytes: 0 });
+    span.exit();
+}

@@ -1,0 +1,76 @@
+//! The timer or perf event that signals one thread.
+#![allow(unsafe_code)]
+
+use std::ffi::{c_int, c_void};
+use std::os::fd::AsRawFd;
+use std::ptr::null_mut;
+
+use rexec_record::counters::Counter;
+use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+use rustix::thread::gettid;
+
+use super::signal::SIGNAL;
+
+/// Zeroes are `None`, as [`crate::thread::Local`] needs.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub enum Alarm {
+    None = 0,
+    Timer(c_int),
+    /// The event's first page. It keeps the event alive with no descriptor, and goes at an exec.
+    Perf(*mut c_void),
+}
+
+impl Alarm {
+    /// glibc's `timer_create` may allocate, so these are the system calls.
+    pub fn timer(clock: libc::clockid_t, first_ns: u64, period_ns: u64) -> Option<Self> {
+        let time = |ns: u64| libc::timespec {
+            tv_sec: (ns / 1_000_000_000) as i64,
+            tv_nsec: (ns % 1_000_000_000) as i64,
+        };
+        let times = libc::itimerspec { it_interval: time(period_ns), it_value: time(first_ns) };
+        let mut id: c_int = 0;
+        // SAFETY: zeroes are a valid `sigevent`, and each call gets the structures that it takes.
+        unsafe {
+            let mut event: libc::sigevent = std::mem::zeroed();
+            (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_THREAD_ID, SIGNAL);
+            event.sigev_notify_thread_id = gettid().as_raw_pid();
+            if libc::syscall(libc::SYS_timer_create, i64::from(clock), &event, &mut id) != 0 {
+                return None;
+            }
+            libc::syscall(libc::SYS_timer_settime, i64::from(id), 0i64, &times, 0u64);
+        }
+        Some(Self::Timer(id))
+    }
+
+    pub fn perf(counter: Counter, period: u64) -> Option<Self> {
+        const F_SETSIG: c_int = 10;
+        const F_SETOWN_EX: c_int = 15;
+        const F_OWNER_TID: c_int = 0;
+        let event = counter.open(period).ok()?;
+        let (descriptor, owner) = (event.as_raw_fd(), [F_OWNER_TID, gettid().as_raw_pid()]);
+        // SAFETY: each command gets the argument that it takes, and a new mapping overlaps nothing.
+        unsafe {
+            let is_routed = libc::fcntl(descriptor, F_SETSIG, SIGNAL) == 0
+                && libc::fcntl(descriptor, F_SETOWN_EX, &owner) == 0
+                && libc::fcntl(descriptor, libc::F_SETFL, libc::O_ASYNC) == 0;
+            is_routed.then_some(())?;
+            let page = rustix::param::page_size();
+            mmap(null_mut(), page, ProtFlags::READ, MapFlags::SHARED, &event, 0)
+                .ok()
+                .map(Self::Perf)
+        }
+    }
+
+    /// Only for the process that made it: a child inherits neither kind.
+    pub fn stop(self) {
+        // SAFETY: the timer or the page is this thread's own, and nothing else refers to it.
+        unsafe {
+            match self {
+                Self::None => {}
+                Self::Timer(id) => _ = libc::syscall(libc::SYS_timer_delete, i64::from(id)),
+                Self::Perf(page) => _ = munmap(page, rustix::param::page_size()),
+            }
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Finding the loaded object that holds an address, without the loader's lock.
+//!
+//! It follows the list that the loader keeps for debuggers. That may be changing, so each pointer
+//! is probed, and only the object that seems to hold the address is touched. One whose code is on
+//! a stack cannot be unloaded meanwhile.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use libc::{Elf64_Ehdr, Elf64_Phdr, PT_GNU_EH_FRAME, PT_LOAD};
+
+use super::readable::{PAGE, is_readable, read};
+
+/// Ends a walk through a list that has been caught in a loop.
+const MOST_OBJECTS: usize = 1 << 14;
+
+/// The public parts of `struct link_map`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Link {
+    bias: u64,
+    name: u64,
+    /// Linkers put it after the code.
+    dynamic_section: u64,
+    next: u64,
+}
+
+unsafe extern "C" {
+    /// A version, and then the first `Link`.
+    static _r_debug: [u64; 2];
+    static __ehdr_start: u8;
+    static _DYNAMIC: u8;
+}
+
+/// The addresses of this library's code.
+#[inline(always)]
+pub fn own_code() -> Range<u64> {
+    &raw const __ehdr_start as u64..&raw const _DYNAMIC as u64
+}
+
+/// The link of the object last found near an address. It is only a hint.
+static RECENT: [AtomicU64; 256] = [const { AtomicU64::new(0) }; _];
+
+#[derive(Clone, Copy)]
+pub struct Object {
+    bias: u64,
+    headers: &'static [Elf64_Phdr],
+}
+
+impl PartialEq for Object {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.headers, other.headers)
+    }
+}
+
+impl Object {
+    pub fn holding(address: u64) -> Option<Self> {
+        let recent = &RECENT[usize::from((address >> 18) as u8)];
+        // SAFETY: the loader sets the first link before any code runs, and never changes it.
+        let first = unsafe { _r_debug[1] };
+        let at = |place: u64| Some((place, read::<Link>((place != 0).then_some(place)?)?));
+        let links = std::iter::successors(at(first), |(_, link)| at(link.next));
+        at(recent.load(Relaxed)).into_iter().chain(links.take(MOST_OBJECTS)).find_map(
+            |(place, link)| {
+                (link.bias..link.dynamic_section).contains(&address).then_some(())?;
+                let headers =
+                    if place == first { executable_headers() } else { headers_at(link.bias) };
+                let object = Self { bias: link.bias, headers: headers? };
+                object.segment_holding(address)?;
+                recent.store(place, Relaxed);
+                Some(object)
+            },
+        )
+    }
+
+    fn segment_holding(self, address: u64) -> Option<Range<u64>> {
+        let loaded = self.headers.iter().filter(|header| header.p_type == PT_LOAD);
+        let span = |header: &Elf64_Phdr| {
+            let start = self.bias.wrapping_add(header.p_vaddr);
+            start..start.wrapping_add(header.p_filesz)
+        };
+        loaded.map(span).find(|span| span.contains(&address))
+    }
+
+    /// The address of `.eh_frame_hdr`.
+    pub(super) fn table_index(self) -> Option<u64> {
+        let header = self.headers.iter().find(|header| header.p_type == PT_GNU_EH_FRAME)?;
+        Some(self.bias.wrapping_add(header.p_vaddr))
+    }
+
+    /// From `address` to the end of its segment. They last while the object's code is running.
+    pub(super) fn bytes_from(self, address: u64) -> Option<&'static [u8]> {
+        let end = self.segment_holding(address)?.end;
+        // SAFETY: the loader maps a segment whole, and both ends of this one are there.
+        (is_readable(address) && is_readable(end - 1)).then(|| unsafe {
+            std::slice::from_raw_parts(address as *const u8, (end - address) as usize)
+        })
+    }
+}
+
+fn executable_headers() -> Option<&'static [Elf64_Phdr]> {
+    // SAFETY: the loader has put the executable's headers, which stay, in the auxiliary vector.
+    unsafe {
+        let start = (libc::getauxval(libc::AT_PHDR) as *const Elf64_Phdr).as_ref()?;
+        Some(std::slice::from_raw_parts(start, libc::getauxval(libc::AT_PHNUM) as usize))
+    }
+}
+
+/// A library is linked to start at 0, so its file's first page is at its bias.
+fn headers_at(bias: u64) -> Option<&'static [Elf64_Phdr]> {
+    let file = read::<Elf64_Ehdr>(bias).filter(|file| file.e_ident.starts_with(b"\x7fELF"))?;
+    let (start, count) = (bias.checked_add(file.e_phoff)?, usize::from(file.e_phnum));
+    let bytes = (count * size_of::<Elf64_Phdr>()) as u64;
+    let is_sound = start.is_multiple_of(8) && (1..=PAGE).contains(&bytes);
+    // SAFETY: they are aligned, and on at most two pages, which have just been probed.
+    (is_sound && is_readable(start) && is_readable(start + bytes - 1))
+        .then(|| unsafe { std::slice::from_raw_parts(start as *const _, count) })
+}

@@ -1,0 +1,194 @@
+//! Reading an instruction's rule from `.eh_frame`.
+
+use gimli::{
+    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, Encoding, EndianSlice, Evaluation,
+    EvaluationResult, EvaluationStorage, Expression, Format, NativeEndian, Operation, Piece,
+    Register, RegisterRule, UnwindContext, UnwindContextStorage, UnwindExpression, UnwindSection,
+    UnwindTableRow, Value,
+};
+
+use super::objects::Object;
+use super::readable::Memory;
+use super::rule::{Base, Rule};
+use crate::arch::Registers;
+
+type Bytes = EndianSlice<'static, NativeEndian>;
+type Row = UnwindTableRow<usize, Fixed>;
+
+const ENCODING: Encoding = Encoding { format: Format::Dwarf32, version: 4, address_size: 8 };
+
+/// Storage that needs no allocator.
+pub struct Fixed;
+
+impl UnwindContextStorage<usize> for Fixed {
+    type Rules = [(Register, RegisterRule<usize>); 34];
+    type Stack = [Row; 4];
+}
+
+impl EvaluationStorage<Bytes> for Fixed {
+    type Stack = [Value; 8];
+    type ExpressionStack = [(Bytes, Bytes); 0];
+    type Result = [Piece<Bytes>; 1];
+}
+
+/// Working space, too large for a signal handler on a small stack.
+#[derive(Default)]
+pub struct Scratch(UnwindContext<usize, Fixed>);
+
+pub enum Step {
+    Follow(Rule),
+    /// The rule is an unusual one, and the registers are already the caller's.
+    Taken {
+        out_of_signal: bool,
+    },
+}
+
+#[cold]
+#[inline(never)]
+pub fn step(
+    address: u64,
+    registers: &mut Registers,
+    memory: &mut Memory,
+    scratch: &mut Scratch,
+) -> Option<Step> {
+    let Some((section, row, is_signal_frame)) = find_row(address, scratch) else {
+        return Some(Step::Follow(Rule::FRAME_POINTER.cache(address)));
+    };
+    match simplify(&section, row).filter(|_| !is_signal_frame) {
+        Some(rule) => Some(Step::Follow(rule.cache(address))),
+        None => {
+            apply(&section, row, registers, memory)?;
+            Some(Step::Taken { out_of_signal: is_signal_frame })
+        }
+    }
+}
+
+#[inline(never)]
+fn find_row(address: u64, scratch: &mut Scratch) -> Option<(EhFrame<Bytes>, &Row, bool)> {
+    let object = Object::holding(address)?;
+    let index_start = object.table_index()?;
+    let bases = BaseAddresses::default().set_eh_frame_hdr(index_start);
+    let index = EhFrameHdr::new(object.bytes_from(index_start)?, NativeEndian);
+    let index = index.parse(&bases, 8).ok()?;
+    let start = index.eh_frame_ptr().direct().ok()?;
+    let (section, bases) =
+        (EhFrame::new(object.bytes_from(start)?, NativeEndian), bases.set_eh_frame(start));
+    let entry = index.table()?.fde_for_address(&section, &bases, address, EhFrame::cie_from_offset);
+    let entry = entry.as_ref().ok()?;
+    let row = entry.unwind_info_for_address(&section, &bases, &mut scratch.0, address).ok()?;
+    Some((section, row, entry.is_signal_trampoline()))
+}
+
+/// The `offset` of an expression that is `frame pointer + offset`, and whether that is then read.
+fn from_frame_pointer(
+    section: &EhFrame<Bytes>,
+    expression: UnwindExpression<usize>,
+) -> Option<(i64, bool)> {
+    let Expression(mut bytes) = expression.get(section).ok()?;
+    let Operation::RegisterOffset { register, offset, .. } =
+        Operation::parse(&mut bytes, ENCODING).ok()?
+    else {
+        return None;
+    };
+    let is_read = bytes.slice() == [gimli::DW_OP_deref.0];
+    (usize::from(register.0) == Registers::FRAME && (is_read || bytes.is_empty()))
+        .then_some((offset, is_read))
+}
+
+#[inline(never)]
+fn simplify(section: &EhFrame<Bytes>, row: &Row) -> Option<Rule> {
+    let rule_for = |register: usize| row.register(Register(register as u16));
+    match rule_for(Registers::INSTRUCTION) {
+        None | Some(RegisterRule::Undefined) => return Some(Rule::OUTERMOST),
+        Some(RegisterRule::Offset(-8)) if rule_for(Registers::STACK).is_none() => {}
+        _ => return None,
+    }
+    let below = |register| match rule_for(register) {
+        None | Some(RegisterRule::SameValue | RegisterRule::Undefined) => Some(0),
+        Some(RegisterRule::Offset(offset @ ..0)) => offset.checked_neg(),
+        _ => None,
+    };
+    match *row.cfa() {
+        CfaRule::RegisterAndOffset { register, offset } => {
+            let base = match usize::from(register.0) {
+                Registers::STACK => Base::AboveStackPointer,
+                Registers::FRAME => Base::AboveFramePointer,
+                _ => return None,
+            };
+            Rule::new(base, offset, [below(Registers::FRAME)?, below(Registers::SECOND_FRAME)?])
+        }
+        // This drops the second frame register, which matters only right under lazy binding.
+        CfaRule::Expression(top) => {
+            let RegisterRule::Expression(saved) = rule_for(Registers::FRAME)? else { return None };
+            match (from_frame_pointer(section, top)?, from_frame_pointer(section, saved)?) {
+                ((offset, true), (0, false)) => {
+                    Rule::new(Base::SavedBelowFramePointer, offset.checked_neg()?, [0, 0])
+                }
+                _ => None,
+            }
+        }
+    }
+}
+
+#[inline(never)]
+fn apply(
+    section: &EhFrame<Bytes>,
+    row: &Row,
+    registers: &mut Registers,
+    memory: &mut Memory,
+) -> Option<()> {
+    let before = *registers;
+    let value_of = |register: Register| before.0.get(usize::from(register.0)).copied();
+    let run = |expression: UnwindExpression<usize>, top, memory: &mut Memory| {
+        evaluate(expression.get(section).ok()?, top, &before, memory)
+    };
+    let top = match *row.cfa() {
+        CfaRule::RegisterAndOffset { register, offset } => {
+            value_of(register)?.wrapping_add_signed(offset)
+        }
+        CfaRule::Expression(expression) => run(expression, None, memory)?,
+    };
+    registers.0[Registers::STACK] = top;
+    for (register, rule) in row.registers() {
+        let Some(slot) = registers.0.get_mut(usize::from(register.0)) else { continue };
+        *slot = match *rule {
+            RegisterRule::Offset(offset) => memory.word(top.wrapping_add_signed(offset))?,
+            RegisterRule::ValOffset(offset) => top.wrapping_add_signed(offset),
+            RegisterRule::Register(other) => value_of(other)?,
+            RegisterRule::Expression(expression) => {
+                let address = run(expression, Some(top), memory)?;
+                memory.word(address)?
+            }
+            RegisterRule::ValExpression(expression) => run(expression, Some(top), memory)?,
+            _ => continue,
+        };
+    }
+    // A rule that leads nowhere new would be followed until the walk's limit.
+    (registers.0 != before.0).then_some(())
+}
+
+#[inline(never)]
+fn evaluate(
+    Expression(bytes): Expression<Bytes>,
+    first_value: Option<u64>,
+    registers: &Registers,
+    memory: &mut Memory,
+) -> Option<u64> {
+    let mut evaluation = Evaluation::<_, Fixed>::new_in(bytes, ENCODING);
+    evaluation.set_max_iterations(64);
+    first_value.inspect(|value| evaluation.set_initial_value(*value));
+    let mut state = evaluation.evaluate();
+    loop {
+        state = match state.ok()? {
+            EvaluationResult::Complete => return evaluation.value_result()?.to_u64(!0).ok(),
+            EvaluationResult::RequiresMemory { address, size: 8, .. } => {
+                evaluation.resume_with_memory(Value::Generic(memory.word(address)?))
+            }
+            EvaluationResult::RequiresRegister { register, .. } => {
+                let value = *registers.0.get(usize::from(register.0))?;
+                evaluation.resume_with_register(Value::Generic(value))
+            }
+            _ => return None,
+        };
+    }
+}

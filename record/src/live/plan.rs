@@ -1,0 +1,50 @@
+//! What a collector asks its processes to record.
+
+use crate::counters::Counter;
+use crate::functions::Sources;
+
+pub const MOST_METRICS: usize = 8;
+
+/// What makes a thread take a sample.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trigger {
+    CpuTimer,
+    WallTimer,
+    Perf(Counter),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Plan {
+    pub sources: Sources,
+    pub trigger: Trigger,
+    /// In nanoseconds or, for a counter that is no clock, in events.
+    pub period: u32,
+    /// Otherwise allocations are sampled.
+    pub every_allocation: bool,
+    /// Those in use come first.
+    pub metrics: [Option<Counter>; MOST_METRICS],
+}
+
+impl Plan {
+    pub(super) fn pack(self) -> [u32; 6] {
+        let trigger = match self.trigger {
+            Trigger::CpuTimer => 0,
+            Trigger::WallTimer => 1,
+            Trigger::Perf(counter) => 2 + u32::from(counter.number()),
+        };
+        let metrics = self.metrics.map(|metric| metric.map_or(u8::MAX, Counter::number));
+        let metrics = u64::from_le_bytes(metrics);
+        let (low, high) = (metrics as u32, (metrics >> 32) as u32);
+        [self.sources.0, trigger, self.period, self.every_allocation.into(), low, high]
+    }
+
+    pub(super) fn unpack([sources, trigger, period, every, low, high]: [u32; 6]) -> Self {
+        let trigger = match trigger {
+            0 => Trigger::CpuTimer,
+            1 => Trigger::WallTimer,
+            _ => Counter::numbered(trigger as u8 - 2).map_or(Trigger::CpuTimer, Trigger::Perf),
+        };
+        let metrics = (u64::from(high) << 32 | u64::from(low)).to_le_bytes().map(Counter::numbered);
+        Self { sources: Sources(sources), trigger, period, every_allocation: every != 0, metrics }
+    }
+}

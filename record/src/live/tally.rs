@@ -1,0 +1,59 @@
+//! A thread's heap counts. They are kept in its lane, where they outlast any death.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Record;
+
+/// Only the lane's thread writes, so no update needs to be atomic as a whole.
+#[derive(Clone, Copy)]
+pub struct HeapTally<'a>(pub(super) &'a [AtomicU64; HeapTally::WORDS]);
+
+const ALLOCATIONS: usize = 0;
+const BYTES: usize = 1;
+const SQUARES: usize = 2;
+const LARGEST: usize = 3;
+/// Inverted, so that it too can start from 0.
+const SMALLEST: usize = 4;
+const FREES: usize = 5;
+
+impl HeapTally<'_> {
+    pub(super) const WORDS: usize = 8;
+
+    #[inline(always)]
+    fn update(self, word: usize, change: impl FnOnce(u64) -> u64) {
+        self.0[word].store(change(self.0[word].load(Relaxed)), Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn count_allocation(self, size: u64) {
+        let square = (size as i64 as f64).powi(2);
+        self.update(ALLOCATIONS, |count| count.wrapping_add(1));
+        self.update(BYTES, |bytes| bytes.wrapping_add(size));
+        self.update(SQUARES, |bits| (f64::from_bits(bits) + square).to_bits());
+        self.update(LARGEST, |largest| largest.max(size));
+        self.update(SMALLEST, |inverted| inverted.max(!size));
+    }
+
+    #[inline(always)]
+    pub fn count_free(self) {
+        self.update(FREES, |count| count.wrapping_add(1));
+    }
+
+    /// Returns a [`Record::HeapCounts`].
+    pub fn read(self) -> Record {
+        let word = |index: usize| self.0[index].load(Relaxed);
+        Record::HeapCounts {
+            allocations: word(ALLOCATIONS),
+            bytes: word(BYTES),
+            squares: word(SQUARES),
+            largest: word(LARGEST),
+            smallest: !word(SMALLEST),
+            frees: word(FREES),
+        }
+    }
+
+    pub fn clear(self) {
+        self.0.iter().for_each(|word| word.store(0, Relaxed));
+    }
+}

@@ -1,0 +1,113 @@
+//! Call stacks, and the time and memory that fell to them.
+
+use prost::Message;
+
+use super::{Code, Sizes};
+
+/// A collector's frames and totals are those of all its `Stacks` joined, in the order written.
+#[derive(Clone, PartialEq, Message)]
+pub struct Stacks {
+    #[prost(message, repeated, tag = 1)]
+    pub frames: Vec<Frame>,
+    /// Counts are sampling periods, and amounts nanoseconds.
+    #[prost(message, repeated, tag = 2)]
+    pub samples: Vec<StackTotal>,
+    /// Counts are allocations, and amounts the bytes asked for. Both are estimates unless
+    /// [`super::Launch::every_allocation`].
+    #[prost(message, repeated, tag = 3)]
+    pub allocations: Vec<StackTotal>,
+}
+
+impl Stacks {
+    pub fn append(&mut self, later: Self) {
+        self.frames.extend(later.frames);
+        self.samples.extend(later.samples);
+        self.allocations.extend(later.allocations);
+    }
+}
+
+/// A stack is named by its innermost frame.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
+pub struct Frame {
+    /// An earlier frame.
+    #[prost(uint32, optional, tag = 1)]
+    pub caller: Option<u32>,
+    /// Inside the instruction that was running: for a caller, one byte before the return address.
+    #[prost(message, required, tag = 2)]
+    pub code: Code,
+}
+
+/// Where a thread was. Several totals may have the same context, and then add up.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
+pub struct Context {
+    #[prost(uint32, tag = 1)]
+    pub thread: u32,
+    /// The innermost open call, as an index into the thread's paths.
+    #[prost(uint32, optional, tag = 2)]
+    pub path: Option<u32>,
+    #[prost(uint32, tag = 3)]
+    pub frame: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct StackTotal {
+    #[prost(message, required, tag = 1)]
+    pub context: Context,
+    #[prost(message, required, tag = 2)]
+    pub share: Share,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Share {
+    #[prost(uint64, tag = 1)]
+    pub count: u64,
+    #[prost(uint64, tag = 2)]
+    pub amount: u64,
+}
+
+impl Share {
+    pub fn add(&mut self, other: Self) {
+        self.count = self.count.wrapping_add(other.count);
+        self.amount = self.amount.wrapping_add(other.amount);
+    }
+
+    pub fn remove(&mut self, other: Self) {
+        self.count = self.count.wrapping_sub(other.count);
+        self.amount = self.amount.wrapping_sub(other.amount);
+    }
+}
+
+/// One process's heap. A forked child's starts empty.
+#[derive(Clone, PartialEq, Message)]
+pub struct Heap {
+    /// Usable bytes, which include the allocator's rounding.
+    #[prost(uint64, tag = 1)]
+    pub peak_bytes: u64,
+    /// When the [`Holder`]s together held the most.
+    #[prost(uint64, tag = 2)]
+    pub peak_tick: u64,
+    #[prost(message, repeated, tag = 3)]
+    pub holders: Vec<Holder>,
+    /// Filled in once it has ended, if every allocation was recorded.
+    #[prost(message, repeated, tag = 4)]
+    pub leaks: Vec<Leak>,
+}
+
+/// The blocks from one stack that were not freed, in the units of [`Stacks::allocations`].
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Holder {
+    #[prost(uint32, tag = 1)]
+    pub frame: u32,
+    #[prost(message, required, tag = 2)]
+    pub at_peak: Share,
+    #[prost(message, required, tag = 3)]
+    pub now: Share,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Leak {
+    #[prost(message, required, tag = 1)]
+    pub context: Context,
+    #[prost(message, required, tag = 2)]
+    pub sizes: Sizes,
+}

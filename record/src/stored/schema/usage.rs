@@ -1,0 +1,87 @@
+//! What calls used apart from time: counters, files and the heap.
+
+use prost::{Enumeration, Message};
+
+use super::Sizes;
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Metric {
+    #[prost(string, tag = 1)]
+    pub name: String,
+    /// It counts nanoseconds.
+    #[prost(bool, tag = 2)]
+    pub is_time: bool,
+}
+
+/// Exclusive of inner calls.
+#[derive(Clone, PartialEq, Message)]
+pub struct Usage {
+    /// For each of [`super::Launch::metrics`]; 0 where it is missing.
+    #[prost(uint64, repeated, tag = 1)]
+    pub counts: Vec<u64>,
+    #[prost(message, repeated, tag = 2)]
+    pub files: Vec<FileUsage>,
+    /// Present only if every allocation was recorded.
+    #[prost(message, optional, tag = 3)]
+    pub heap: Option<HeapUsage>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Enumeration)]
+pub enum Direction {
+    /// The call moves no data, or failed.
+    Neither = 0,
+    Read = 1,
+    Written = 2,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct FileUsage {
+    #[prost(uint32, tag = 1)]
+    pub file: u32,
+    #[prost(enumeration = "Direction", tag = 2)]
+    pub direction: i32,
+    #[prost(message, required, tag = 3)]
+    pub ticks: Sizes,
+    #[prost(message, required, tag = 4)]
+    pub bytes: Sizes,
+    /// Each call's bytes in [`Self::RATE_TICKS`].
+    #[prost(message, required, tag = 5)]
+    pub rates: Sizes,
+}
+
+impl FileUsage {
+    pub const RATE_TICKS: u64 = 1 << 20;
+}
+
+/// In the bytes that were asked for. Levels are the whole process's.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct HeapUsage {
+    #[prost(message, required, tag = 1)]
+    pub allocated: Sizes,
+    #[prost(message, required, tag = 2)]
+    pub freed: Sizes,
+    /// The level after each of those.
+    #[prost(message, required, tag = 3)]
+    pub level: Sizes,
+    #[prost(message, required, tag = 4)]
+    pub at_entry: Sizes,
+    #[prost(message, required, tag = 5)]
+    pub at_exit: Sizes,
+    /// From entry to exit.
+    #[prost(message, required, tag = 6)]
+    pub increase: Sizes,
+    #[prost(message, required, tag = 7)]
+    pub decrease: Sizes,
+}
+
+/// A quantity of a whole process that the timeline follows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Enumeration)]
+pub enum Gauge {
+    /// Usable bytes.
+    Heap = 0,
+    ResidentBytes = 1,
+    /// These three are running totals.
+    CpuNs = 2,
+    ContextSwitches = 3,
+    PageFaults = 4,
+}
