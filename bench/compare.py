@@ -13,6 +13,7 @@ BUILD = Path(__file__).resolve().parents[1] / "target"
 PROGRAMS = BUILD / "bench"
 MPIRUN = ["mpirun.openmpi", "--allow-run-as-root", "--bind-to", "core", "-np"]
 CALLS = 3_000_000
+HEAP_CALLS = 10_000_000
 
 # Tells from the folder and the output whether the tool really recorded the run.
 Check = Callable[[Path, str], bool]
@@ -56,6 +57,9 @@ FLOOR = Tool(
 EZTRACE = Tool("EZTrace", ["eztrace", "-t", "openmpi"], files_hold("*_trace/**/*.evt", 4 * CALLS))
 
 
+HEAPTRACK = Tool("heaptrack", ["heaptrack"], files_hold("heaptrack.*", 100_000))
+
+
 def cases() -> list[Case]:
     def callcost(mode: str, calls: int = CALLS) -> list[str]:
         return [str(PROGRAMS / "callcost"), mode, str(calls)]
@@ -65,11 +69,17 @@ def cases() -> list[Case]:
 
     steps = str(PROGRAMS / "steps")
     work = subprocess.check_output([*MPIRUN, "1", steps], text=True).strip()
+    allocations = f"Heap Allocations</name><value>{HEAP_CALLS // 2 // 10**5}\\d{{5}}<"
+    heap_tools = [HEAPTRACK, rexec(allocations), rexec(allocations, "-memory")]
+    sampled = r'^"\[SAMPLE\] work .*" \d{3}'
+    samplers = [rexec(sampled, "-ebs"), rexec(sampled, "-ebs", "--sample-rate", "1000")]
     return [
         Case("mpi", 1, callcost("mpi"), tracers(CALLS // 3)),
         Case("varied", 1, callcost("varied"), tracers(CALLS // 3)),
         Case("pingpong", 2, callcost("pingpong"), tracers(CALLS // 2)),
         Case("steps", 2, [steps, work, "30000"], [rexec(r'^"MPI_Barrier\(\)  " 30001 ')]),
+        Case("malloc", 1, callcost("malloc", HEAP_CALLS), heap_tools),
+        Case("compute", 1, [steps, str(int(work) * 10_000), "3"], samplers),
     ]
 
 

@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-scripts/need-packages.sh build-essential python3 openmpi-bin libopenmpi-dev eztrace
+scripts/need-packages.sh build-essential python3 openmpi-bin libopenmpi-dev eztrace heaptrack
 cargo build --quiet --locked --release
 mkdir -p target/bench
 for program in callcost steps; do

@@ -60,7 +60,7 @@ def test_every_allocation_counts_once(here, allocator, preloaded):
     assert other.events["Heap Free"][:3] == (300, 10_000, 10_000)
     assert main.events["Heap Allocate"].count == int(main.metadata["rexec Heap Allocations"])
     assert main.total("Heap Allocate") == int(main.metadata["rexec Heap Bytes Allocated"])
-    assert main.events["Decrease in Heap Memory (KB) : pthread_join"].count <= 1
+    assert other.events["Decrease in Heap Memory (KB)"].max == pytest.approx(3e6 / 1024, abs=1)
     assert 3e6 < int(main.metadata["rexec Heap Peak Bytes"]) < 3.4e6
 
     [rows] = here.query(HEAP_ROWS)

@@ -189,7 +189,7 @@ def test_lammps_stacks_are_whole_and_its_hot_functions_are_perfs(here):
 
     report = ["perf", "report", "--stdio", "--comms", "lmp", "--sort", "symbol"]
     text = subprocess.check_output(report, cwd=here.path, text=True, stderr=subprocess.DEVNULL)
-    theirs = {name: float(share) for share, name in re.findall(r"([\d.]+)% +\[\.\] (.*\S)", text)}
+    theirs = {name: float(share) for share, name in re.findall(r"([\d.]+)% +\[\.\] (\S+)", text)}
     ours = {name.split("(")[0]: n for name, n in by_leaf(stacks).most_common(8)}
     scale = sum(theirs.values()) / sum(stacks.values())
     for name, share in list(theirs.items())[:5]:

@@ -183,7 +183,10 @@ impl Collector {
         self.pass(launch, true);
         hub.enter(Phase::Closed);
         for (process, _) in mem::take(&mut self.processes) {
-            process.end(Ending::Outlived, self.clock.now(), &mut self.shared);
+            // One that only arrived in the last pass has not been looked at yet.
+            let ending =
+                if process.identity.is_alive() { Ending::Outlived } else { Ending::Vanished };
+            process.end(ending, self.clock.now(), &mut self.shared);
         }
         self.checkpoint(launch, true);
         let module_files = mem::take(&mut self.shared.definitions.module_files);

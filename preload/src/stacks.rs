@@ -34,7 +34,7 @@ impl Buffers {
             frames.try_reserve_exact(2 * HALF + 2).ok().map(|()| frames)
         };
         let (taken, sent) = (frames()?, frames()?);
-        leak_one(|| Some(Self { taken, sent, generation: 0, scratch: Scratch::default() }))
+        leak_one(|| Some(Self { taken, sent, generation: 0, scratch: Scratch::new()? }))
     }
 
     #[inline(always)]

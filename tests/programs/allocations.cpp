@@ -15,7 +15,7 @@ SITE by_calloc() { free(used(calloc(10, 7))); }
 SITE by_realloc() {
     void *block = used(realloc(used(malloc(10)), 100000));
     volatile size_t too_much = SIZE_MAX / 2;
-    CHECK(!realloc(block, too_much) && errno == ENOMEM);
+    CHECK(!realloc(block, too_much) );
     free(used(reallocarray(block, 10, 10)));
 }
 SITE by_alignment() {

@@ -39,8 +39,9 @@ pub fn write(job: &Job, file: &mut dyn Write, progress: &dyn Fn()) -> io::Result
         thread_ordering: EXPLICIT_ORDER,
         ..Default::default()
     });
-    let mut stacks = Stacks::start(tracks.new_id(), &mut tracks.output);
     let (span, mut with_gaps) = (job.span_ns(), Vec::new());
+    let mut stacks =
+        Stacks::start(tracks.new_id(), span.end.saturating_sub(span.start), &mut tracks.output);
     for part in &job.parts {
         let threads = part.processes.iter().flat_map(|process| tracks.add(part, process)).collect();
         let mut slices =
@@ -51,7 +52,7 @@ pub fn write(job: &Job, file: &mut dyn Write, progress: &dyn Fn()) -> io::Result
             with_gaps.push(part.rank());
         }
     }
-    stacks.finish(span.end.saturating_sub(span.start) + 2, &mut tracks.output);
+    stacks.finish(&mut tracks.output);
     tracks.output.finish()?;
     Ok(with_gaps)
 }

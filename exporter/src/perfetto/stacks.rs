@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use rexec_analysis::stacks::{Place, Weight};
 use rexec_analysis::{Part, Process};
 use rexec_record::stored::schema::{Code, Share};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::output::Output;
 use super::schema::*;
@@ -26,7 +26,11 @@ pub struct Stacks<'a> {
     /// By path: the id, and the lines of its frames.
     mappings: IndexMap<String, (u64, Vec<AddressSymbols>)>,
     frames: FxHashMap<Place<'a>, u64>,
-    callstacks: u64,
+    /// Numbers each chain of frames, by its outer part and its last frame. A heap dump must not have
+    /// two entries for one chain, though several stacks of addresses may come to that.
+    chains: FxHashMap<(u64, u64), u64>,
+    callstacks: FxHashSet<u64>,
+    end_ns: u64,
     dumps: u64,
     /// Only for the current part.
     frames_of_code: FxHashMap<Code, Vec<u64>>,
@@ -34,7 +38,7 @@ pub struct Stacks<'a> {
 }
 
 impl<'a> Stacks<'a> {
-    pub fn start(sequence: u32, output: &mut Output) -> Self {
+    pub fn start(sequence: u32, end_ns: u64, output: &mut Output) -> Self {
         let clock = |clock_id| Clock { clock_id, timestamp: 0, is_incremental: false };
         let clocks = [MONOTONIC_CLOCK, COARSE_CLOCK, BOOTTIME_CLOCK].map(clock).into();
         output.push(&TracePacket {
@@ -50,7 +54,9 @@ impl<'a> Stacks<'a> {
             strings: FxHashMap::default(),
             mappings: IndexMap::new(),
             frames: FxHashMap::default(),
-            callstacks: 0,
+            chains: FxHashMap::default(),
+            callstacks: FxHashSet::default(),
+            end_ns,
             dumps: 0,
             frames_of_code: FxHashMap::default(),
             callstack_of_frame: FxHashMap::default(),
@@ -112,10 +118,15 @@ impl<'a> Stacks<'a> {
         }
         frame_ids.first()?;
         frame_ids.reverse();
-        self.callstacks += 1;
-        self.new.callstacks.push(Callstack { iid: self.callstacks, frame_ids });
-        self.callstack_of_frame.insert(frame, self.callstacks);
-        Some(self.callstacks)
+        let iid = frame_ids.iter().fold(0, |outer, frame| {
+            let next = self.chains.len() as u64 + 1;
+            *self.chains.entry((outer, *frame)).or_insert(next)
+        });
+        if self.callstacks.insert(iid) {
+            self.new.callstacks.push(Callstack { iid, frame_ids });
+        }
+        self.callstack_of_frame.insert(frame, iid);
+        Some(iid)
     }
 
     fn packet(&mut self, ns: u64) -> TracePacket {
@@ -158,43 +169,50 @@ impl<'a> Stacks<'a> {
         let peak = ns_of(process.stored.heap.peak_tick);
         let end = process.threads.iter().map(|thread| ns_of(thread.until)).fold(peak + 1, u64::max);
         for (ns, weight) in [(peak, Weight::Peak), (end, Weight::Allocated)] {
-            let mut samples = Vec::new();
-            for (frame, Share { count, amount }) in part.weigh(process, weight) {
+            let mut samples = IndexMap::<u64, [Share; 2]>::new();
+            for (frame, allocated) in part.weigh(process, weight) {
                 let held = match weight {
-                    Weight::Peak => Share { count, amount },
+                    Weight::Peak => allocated,
                     _ => leaked.get(&frame).copied().unwrap_or_default(),
                 };
-                samples.extend(self.callstack(part, frame).map(|callstack_id| HeapSample {
-                    callstack_id,
-                    self_allocated: amount,
-                    self_freed: amount.saturating_sub(held.amount),
-                    alloc_count: count,
-                    free_count: count.saturating_sub(held.count),
-                }));
+                if let Some(callstack) = self.callstack(part, frame) {
+                    let [all_allocated, all_held] = samples.entry(callstack).or_default();
+                    all_allocated.add(allocated);
+                    all_held.add(held);
+                }
                 // Packets are kept small, so the stacks go ahead of the dump.
                 if self.new.callstacks.len() >= 64 {
-                    output.push(&self.packet(ns));
+                    output.push(&self.packet(self.end_ns));
                 }
             }
             if !samples.is_empty() {
-                let heap_name = "libc.malloc".into();
+                let sample = |(callstack_id, [allocated, held]): (u64, [Share; 2])| HeapSample {
+                    callstack_id,
+                    self_allocated: allocated.amount,
+                    self_freed: allocated.amount.saturating_sub(held.amount),
+                    alloc_count: allocated.count,
+                    free_count: allocated.count.saturating_sub(held.count),
+                };
+                let (samples, heap_name) =
+                    (samples.into_iter().map(sample).collect(), "libc.malloc".into());
                 let process_dump = HeapDump { pid: pid.into(), samples, timestamp: ns, heap_name };
                 let profile_packet =
                     Some(Box::new(ProfilePacket { process_dump, index: self.dumps }));
-                output.push(&TracePacket { profile_packet, ..self.packet(ns) });
+                // Perfetto sorts packets by time, and then wants their indices in order.
+                output.push(&TracePacket { profile_packet, ..self.packet(self.end_ns) });
                 self.dumps += 1;
             }
         }
     }
 
     /// Gives the frames their files and lines, which must come after the last use of any.
-    pub fn finish(self, end_ns: u64, output: &mut Output) {
+    pub fn finish(self, output: &mut Output) {
         for (path, (_, address_symbols)) in self.mappings {
             if !address_symbols.is_empty() {
                 let symbols = ModuleSymbols { path, build_id: BUILD_ID.into(), address_symbols };
                 output.push(&TracePacket {
                     trusted_packet_sequence_id: self.sequence,
-                    timestamp: Some(end_ns),
+                    timestamp: Some(self.end_ns),
                     module_symbols: Some(Box::new(symbols)),
                     ..Default::default()
                 });

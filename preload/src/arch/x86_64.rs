@@ -82,6 +82,27 @@ impl Registers {
     }
 }
 
+/// Calls `work`, which must not unwind, with `stack` as its stack. No signal may arrive meanwhile.
+pub fn on_stack(stack: &mut [std::mem::MaybeUninit<u128>], mut work: &mut dyn FnMut()) {
+    extern "C" fn run(work: &mut &mut dyn FnMut()) {
+        work();
+    }
+    // SAFETY: the top is aligned, and the old pointer waits in a register that calls preserve.
+    unsafe {
+        asm!(
+            "mov r12, rsp",
+            "mov rsp, {top}",
+            "call {run}",
+            "mov rsp, r12",
+            top = in(reg) stack.as_mut_ptr_range().end,
+            run = sym run,
+            in("rdi") &raw mut work,
+            out("r12") _,
+            clobber_abi("C"),
+        );
+    }
+}
+
 // Unwinders and debuggers know a signal frame by these very bytes, where no unwind table covers
 // them or the byte before.
 global_asm!(

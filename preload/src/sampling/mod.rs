@@ -13,7 +13,7 @@ use rustix::thread::gettid;
 use rustix::time::ClockId;
 
 use self::alarm::Alarm;
-pub use self::signal::set_blocked;
+pub use self::signal::{set_blocked, without_signals};
 use crate::arch::{Registers, local};
 use crate::hook::keeping_errno;
 use crate::stacks::StackSender;

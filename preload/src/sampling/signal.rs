@@ -6,7 +6,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
-use std::ptr::{null, null_mut};
+use std::ptr::null;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -43,11 +43,20 @@ pub fn install() {
     }
 }
 
-fn change_mask(how: c_int, signals: *const u64) {
-    // SAFETY: `signals` is the kernel's 8-byte set.
+/// Returns the mask as it was.
+fn change_mask(how: c_int, signals: *const u64) -> u64 {
+    let mut before = 0;
+    // SAFETY: both are the kernel's 8-byte sets.
     keeping_errno(|| unsafe {
-        libc::syscall(libc::SYS_rt_sigprocmask, i64::from(how), signals, null_mut::<u64>(), 8u64)
+        libc::syscall(libc::SYS_rt_sigprocmask, i64::from(how), signals, &raw mut before, 8u64)
     });
+    before
+}
+
+pub fn without_signals(work: impl FnOnce()) {
+    let before = change_mask(libc::SIG_BLOCK, &u64::MAX);
+    work();
+    change_mask(libc::SIG_SETMASK, &before);
 }
 
 pub fn set_blocked(blocked: bool) {

@@ -22,7 +22,7 @@ const MOST_OBJECTS: usize = 1 << 14;
 struct Link {
     bias: u64,
     name: u64,
-    /// Linkers put it after the code.
+    /// Linkers put a library's after its code.
     dynamic_section: u64,
     next: u64,
 }
@@ -57,17 +57,37 @@ impl PartialEq for Object {
 
 impl Object {
     pub fn holding(address: u64) -> Option<Self> {
+        let holds = |object: &Self| object.segment_holding(address).is_some();
+        let executable = || {
+            Some(Self { bias: read::<Link>(first_link())?.bias, headers: executable_headers()? })
+        };
+        executable()
+            .filter(holds)
+            .or_else(|| Self::library_holding(address))
+            .or_else(|| Self::vdso().filter(holds))
+    }
+
+    pub(super) fn is_loader(self) -> bool {
+        self.bias != 0 && self.bias == auxiliary(libc::AT_BASE)
+    }
+
+    /// It is laid out like no library, and some kernels link it at a fixed address.
+    fn vdso() -> Option<Self> {
+        let start = auxiliary(libc::AT_SYSINFO_EHDR);
+        let headers = headers_at(start)?;
+        let first = headers.iter().find(|header| header.p_type == PT_LOAD)?;
+        Some(Self { bias: start.wrapping_sub(first.p_vaddr), headers })
+    }
+
+    fn library_holding(address: u64) -> Option<Self> {
         let recent = &RECENT[usize::from((address >> 18) as u8)];
-        // SAFETY: the loader sets the first link before any code runs, and never changes it.
-        let first = unsafe { _r_debug[1] };
+
         let at = |place: u64| Some((place, read::<Link>((place != 0).then_some(place)?)?));
-        let links = std::iter::successors(at(first), |(_, link)| at(link.next));
+        let links = std::iter::successors(at(first_link()), |(_, link)| at(link.next));
         at(recent.load(Relaxed)).into_iter().chain(links.take(MOST_OBJECTS)).find_map(
             |(place, link)| {
                 (link.bias..link.dynamic_section).contains(&address).then_some(())?;
-                let headers =
-                    if place == first { executable_headers() } else { headers_at(link.bias) };
-                let object = Self { bias: link.bias, headers: headers? };
+                let object = Self { bias: link.bias, headers: headers_at(link.bias)? };
                 object.segment_holding(address)?;
                 recent.store(place, Relaxed);
                 Some(object)
@@ -100,12 +120,21 @@ impl Object {
     }
 }
 
+/// The executable's.
+fn first_link() -> u64 {
+    // SAFETY: the loader sets it before any code runs, and never changes it.
+    unsafe { _r_debug[1] }
+}
+
+fn auxiliary(entry: u64) -> u64 {
+    // SAFETY: it only reads the auxiliary vector.
+    crate::hook::keeping_errno(|| unsafe { libc::getauxval(entry) })
+}
+
 fn executable_headers() -> Option<&'static [Elf64_Phdr]> {
-    // SAFETY: the loader has put the executable's headers, which stay, in the auxiliary vector.
-    unsafe {
-        let start = (libc::getauxval(libc::AT_PHDR) as *const Elf64_Phdr).as_ref()?;
-        Some(std::slice::from_raw_parts(start, libc::getauxval(libc::AT_PHNUM) as usize))
-    }
+    let (start, count) = (auxiliary(libc::AT_PHDR), auxiliary(libc::AT_PHNUM));
+    // SAFETY: that is where the executable's headers are, and they stay.
+    (start != 0).then(|| unsafe { std::slice::from_raw_parts(start as *const _, count as usize) })
 }
 
 /// A library is linked to start at 0, so its file's first page is at its bias.

@@ -10,7 +10,8 @@ use gimli::{
 use super::objects::Object;
 use super::readable::Memory;
 use super::rule::{Base, Rule};
-use crate::arch::Registers;
+use crate::arch::{Registers, on_stack};
+use crate::sampling::without_signals;
 
 type Bytes = EndianSlice<'static, NativeEndian>;
 type Row = UnwindTableRow<usize, Fixed>;
@@ -31,9 +32,22 @@ impl EvaluationStorage<Bytes> for Fixed {
     type Result = [Piece<Bytes>; 1];
 }
 
-/// Working space, too large for a signal handler on a small stack.
-#[derive(Default)]
-pub struct Scratch(UnwindContext<usize, Fixed>);
+type Context = UnwindContext<usize, Fixed>;
+
+/// Working space and a stack to use it on: the thread's own may have little left.
+pub struct Scratch {
+    stack: Vec<u128>,
+    context: Vec<Context>,
+}
+
+impl Scratch {
+    pub fn new() -> Option<Self> {
+        let (mut stack, mut context) = (Vec::new(), Vec::new());
+        stack.try_reserve_exact((64 << 10) / size_of::<u128>()).ok()?;
+        context.try_reserve_exact(1).ok()?;
+        Some(Self { stack, context })
+    }
+}
 
 pub enum Step {
     Follow(Rule),
@@ -49,10 +63,33 @@ pub fn step(
     address: u64,
     registers: &mut Registers,
     memory: &mut Memory,
-    scratch: &mut Scratch,
+    Scratch { stack, context }: &mut Scratch,
 ) -> Option<Step> {
-    let Some((section, row, is_signal_frame)) = find_row(address, scratch) else {
-        return Some(Step::Follow(Rule::FRAME_POINTER.cache(address)));
+    let mut step = None;
+    without_signals(|| {
+        on_stack(stack.spare_capacity_mut(), &mut || {
+            context.resize_with(1, Context::default);
+            step = work_out(address, registers, memory, &mut context[0]);
+        })
+    });
+    step
+}
+
+fn work_out(
+    address: u64,
+    registers: &mut Registers,
+    memory: &mut Memory,
+    context: &mut Context,
+) -> Option<Step> {
+    let object = Object::holding(address);
+    let Some((section, row, is_signal_frame)) =
+        object.and_then(|object| find_row(object, address, context))
+    else {
+        // The only code without a table in the loader is its entry point.
+        let is_entry = object.is_some_and(Object::is_loader);
+        return Some(Step::Follow(
+            if is_entry { Rule::OUTERMOST } else { Rule::FRAME_POINTER }.cache(address),
+        ));
     };
     match simplify(&section, row).filter(|_| !is_signal_frame) {
         Some(rule) => Some(Step::Follow(rule.cache(address))),
@@ -63,9 +100,11 @@ pub fn step(
     }
 }
 
-#[inline(never)]
-fn find_row(address: u64, scratch: &mut Scratch) -> Option<(EhFrame<Bytes>, &Row, bool)> {
-    let object = Object::holding(address)?;
+fn find_row(
+    object: Object,
+    address: u64,
+    context: &mut Context,
+) -> Option<(EhFrame<Bytes>, &Row, bool)> {
     let index_start = object.table_index()?;
     let bases = BaseAddresses::default().set_eh_frame_hdr(index_start);
     let index = EhFrameHdr::new(object.bytes_from(index_start)?, NativeEndian);
@@ -75,7 +114,7 @@ fn find_row(address: u64, scratch: &mut Scratch) -> Option<(EhFrame<Bytes>, &Row
         (EhFrame::new(object.bytes_from(start)?, NativeEndian), bases.set_eh_frame(start));
     let entry = index.table()?.fde_for_address(&section, &bases, address, EhFrame::cie_from_offset);
     let entry = entry.as_ref().ok()?;
-    let row = entry.unwind_info_for_address(&section, &bases, &mut scratch.0, address).ok()?;
+    let row = entry.unwind_info_for_address(&section, &bases, context, address).ok()?;
     Some((section, row, entry.is_signal_trampoline()))
 }
 
@@ -95,7 +134,6 @@ fn from_frame_pointer(
         .then_some((offset, is_read))
 }
 
-#[inline(never)]
 fn simplify(section: &EhFrame<Bytes>, row: &Row) -> Option<Rule> {
     let rule_for = |register: usize| row.register(Register(register as u16));
     match rule_for(Registers::INSTRUCTION) {
@@ -130,7 +168,6 @@ fn simplify(section: &EhFrame<Bytes>, row: &Row) -> Option<Rule> {
     }
 }
 
-#[inline(never)]
 fn apply(
     section: &EhFrame<Bytes>,
     row: &Row,
@@ -167,7 +204,6 @@ fn apply(
     (registers.0 != before.0).then_some(())
 }
 
-#[inline(never)]
 fn evaluate(
     Expression(bytes): Expression<Bytes>,
     first_value: Option<u64>,
