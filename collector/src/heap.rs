@@ -1,6 +1,6 @@
 //! One process's heap: its level over time, and which stacks hold it.
 
-use rexec_record::stored::schema::{self, Context, Holder, Leak, Share, Sizes};
+use rexec_record::stored::schema::{self, Context, Holder, Leak, Share, Sizes, StackTotal};
 use rustc_hash::FxHashMap;
 
 /// The timeline gets a level's highest and last value in each span of at least this many ticks,
@@ -10,23 +10,28 @@ const SPANS_PER_RUN: u64 = 2048;
 
 #[derive(Clone, Copy)]
 pub struct Block {
-    pub context: Context,
+    /// Its place among the holdings.
+    holding: u32,
     pub size: u64,
     /// The bytes that it stands for.
-    pub weight: u64,
+    weight: u64,
 }
 
 impl Block {
     #[inline(always)]
-    pub fn share(&self) -> Share {
+    fn share(&self) -> Share {
         let is_exact = self.weight == self.size;
         let count = if is_exact { 1 } else { (self.weight + self.size / 2) / self.size.max(1) };
         Share { count, amount: self.weight }
     }
 }
 
+/// The blocks from one context.
 #[derive(Default)]
 struct Holding {
+    context: Context,
+    /// Since the totals were last taken.
+    allocated: Share,
     now: Share,
     /// Valid while `peaks` is the heap's. Otherwise nothing has changed since the peak.
     at_peak: Share,
@@ -36,7 +41,9 @@ struct Holding {
 #[derive(Default)]
 pub struct Holdings {
     blocks: FxHashMap<u64, Block>,
-    by_frame: FxHashMap<u32, Holding>,
+    holdings: Vec<Holding>,
+    by_context: FxHashMap<Context, u32>,
+    latest: u32,
     pub bytes: u64,
     peak_bytes: u64,
     peak_tick: u64,
@@ -46,12 +53,33 @@ pub struct Holdings {
 
 impl Holdings {
     #[inline(always)]
-    fn held_by(&mut self, frame: u32) -> &mut Share {
-        let holding = self.by_frame.entry(frame).or_default();
+    fn held_by(&mut self, holding: u32) -> &mut Share {
+        let holding = &mut self.holdings[holding as usize];
         if holding.peaks != self.peaks {
             (holding.at_peak, holding.peaks) = (holding.now, self.peaks);
         }
         &mut holding.now
+    }
+
+    #[inline(always)]
+    pub fn allocate(&mut self, address: u64, context: Context, size: u64, weight: u64, time: u64) {
+        if self.holdings.get(self.latest as usize).is_none_or(|latest| latest.context != context) {
+            self.latest = *self.by_context.entry(context).or_insert_with(|| {
+                self.holdings.push(Holding { context, ..Holding::default() });
+                self.holdings.len() as u32 - 1
+            });
+        }
+        let block = Block { holding: self.latest, size, weight };
+        self.holdings[self.latest as usize].allocated.add(block.share());
+        self.insert(address, block, time);
+    }
+
+    pub fn take_totals(&mut self) -> impl Iterator<Item = StackTotal> {
+        let take = |holding: &mut Holding| StackTotal {
+            context: holding.context,
+            share: std::mem::take(&mut holding.allocated),
+        };
+        self.holdings.iter_mut().map(take).filter(|total| total.share.count > 0)
     }
 
     #[inline(always)]
@@ -60,7 +88,7 @@ impl Holdings {
         if let Some(earlier) = self.blocks.insert(address, block) {
             self.let_go(earlier);
         }
-        self.held_by(block.context.frame).add(block.share());
+        self.held_by(block.holding).add(block.share());
         self.bytes = self.bytes.wrapping_add(block.weight);
         if self.bytes > self.peak_bytes {
             (self.peak_bytes, self.peak_tick, self.peaks) = (self.bytes, time, self.peaks + 1);
@@ -74,17 +102,17 @@ impl Holdings {
 
     #[inline(always)]
     fn let_go(&mut self, block: Block) {
-        self.held_by(block.context.frame).remove(block.share());
+        self.held_by(block.holding).remove(block.share());
         self.bytes = self.bytes.wrapping_sub(block.weight);
     }
 
     pub fn describe(&self, heap: &mut schema::Heap) {
-        let holder = |(&frame, &Holding { now, at_peak, peaks })| Holder {
-            frame,
+        let holder = |&Holding { context, now, at_peak, peaks, .. }| Holder {
+            frame: context.frame,
             at_peak: if peaks == self.peaks { at_peak } else { now },
             now,
         };
-        let holders = self.by_frame.iter().map(holder);
+        let holders = self.holdings.iter().map(holder);
         heap.holders = holders.filter(|it| it.at_peak.count > 0 || it.now.count > 0).collect();
         heap.peak_tick = self.peak_tick;
     }
@@ -92,7 +120,10 @@ impl Holdings {
     pub fn leaks(&self) -> Vec<Leak> {
         let mut leaks = FxHashMap::<Context, Sizes>::default();
         for block in self.blocks.values() {
-            leaks.entry(block.context).or_default().add(block.size, 1);
+            leaks
+                .entry(self.holdings[block.holding as usize].context)
+                .or_default()
+                .add(block.size, 1);
         }
         leaks.into_iter().map(|(context, sizes)| Leak { context, sizes }).collect()
     }
@@ -157,7 +188,7 @@ mod tests {
                     holdings.remove(address as u64);
                 } else {
                     let context = Context { frame, ..Context::default() };
-                    holdings.insert(address as u64, Block { context, size, weight: size }, time);
+                    holdings.allocate(address as u64, context, size, size, time);
                 }
                 let mut now = [0; 4];
                 live.iter().for_each(|&(frame, size)| now[frame] += size);

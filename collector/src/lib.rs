@@ -247,7 +247,7 @@ impl Collector {
 
     fn checkpoint(&mut self, launch: &Launch, last: bool) {
         for (process, _) in &mut self.processes {
-            process.release_polls(&mut self.shared.timeline);
+            process.prepare_checkpoint(&mut self.shared);
         }
         self.shared.timeline.cut();
         let now = self.clock.anchor();

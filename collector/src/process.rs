@@ -235,6 +235,7 @@ impl Process {
         for thread in std::mem::take(&mut self.threads).into_iter().flatten() {
             self.retire(*thread, self.left.unwrap_or(now), shared);
         }
+        self.resources.hand_in_totals(&mut shared.stacks);
         shared.ended.processes.push(self.snapshot());
     }
 
@@ -245,8 +246,13 @@ impl Process {
         stored
     }
 
-    pub fn release_polls(&mut self, timeline: &mut Timeline) {
-        self.threads.iter_mut().flatten().for_each(|thread| thread.release_polls(timeline));
+    /// Hands in what has been held back.
+    pub fn prepare_checkpoint(&mut self, shared: &mut Shared) {
+        self.threads
+            .iter_mut()
+            .flatten()
+            .for_each(|thread| thread.release_polls(&mut shared.timeline));
+        self.resources.hand_in_totals(&mut shared.stacks);
     }
 
     pub fn thread_snapshots(&self, now: u64) -> impl Iterator<Item = schema::Thread> {

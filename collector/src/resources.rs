@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use crate::Shared;
 use crate::addresses::Addresses;
 use crate::heap::{Block, Holdings, Level};
+use crate::stacks::Stacks;
 use crate::thread::Thread;
 use crate::timeline::Timeline;
 
@@ -48,6 +49,7 @@ pub fn may_interrupt(record: Record) -> bool {
     matches!(record, Record::Frames { .. } | Record::Sample { .. } | Record::Reading { .. })
 }
 
+#[inline(always)]
 fn context(thread: &Thread, for_heap: bool, depth: u32, shared: &mut Shared) -> Context {
     let stack = &thread.resources.stacks[usize::from(for_heap)];
     let frame = stack.get((depth as usize).wrapping_sub(1)).copied();
@@ -55,6 +57,7 @@ fn context(thread: &Thread, for_heap: bool, depth: u32, shared: &mut Shared) -> 
     Context { thread: thread.id(), path: thread.path(), frame }
 }
 
+#[inline(always)]
 fn heap_usage(thread: &mut Thread) -> &mut HeapUsage {
     thread.usage().heap.get_or_insert_default()
 }
@@ -112,9 +115,8 @@ impl Resources {
         shared: &mut Shared,
     ) {
         self.settle_free(thread);
-        let block = Block { context: context(thread, true, depth, shared), size, weight };
-        shared.stacks.allocations.entry(block.context).or_default().add(block.share());
-        self.holdings.insert(address, block, thread.time());
+        let context = context(thread, true, depth, shared);
+        self.holdings.allocate(address, context, size, weight, thread.time());
         if self.every_allocation {
             let usage = heap_usage(thread);
             usage.allocated.add(size, 1);
@@ -181,6 +183,10 @@ impl Resources {
         if let Some(owner) = self.first_thread {
             self.level.flush(level_writer(owner, timeline));
         }
+    }
+
+    pub fn hand_in_totals(&mut self, stacks: &mut Stacks) {
+        stacks.allocations.extend(self.holdings.take_totals());
     }
 
     pub fn describe(&self, heap: &mut schema::Heap, has_ended: bool) {

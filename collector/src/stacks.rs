@@ -11,7 +11,7 @@ pub struct Stacks {
     ids: FxHashMap<Frame, u32>,
     new_frames: Vec<Frame>,
     pub samples: FxHashMap<Context, Share>,
-    pub allocations: FxHashMap<Context, Share>,
+    pub allocations: Vec<StackTotal>,
 }
 
 impl Stacks {
@@ -39,7 +39,7 @@ impl Stacks {
         schema::Stacks {
             frames: std::mem::take(&mut self.new_frames),
             samples: self.samples.drain().map(total).collect(),
-            allocations: self.allocations.drain().map(total).collect(),
+            allocations: std::mem::take(&mut self.allocations),
         }
     }
 }

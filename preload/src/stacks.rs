@@ -8,7 +8,7 @@ use rexec_record::stored::schema::Code;
 
 use crate::arch::Registers;
 use crate::memory::leak_one;
-use crate::unwind::{self, Scratch};
+use crate::unwind::{self, Walker};
 
 /// A deeper stack keeps this many innermost frames, and up to as many outermost ones.
 const HALF: usize = 2048;
@@ -18,11 +18,12 @@ const HALF: usize = 2048;
 pub struct StackSender(Cell<Option<&'static mut Buffers>>);
 
 struct Buffers {
-    /// Both are innermost first.
+    /// Innermost first.
     taken: Vec<u64>,
+    /// Outermost first.
     sent: Vec<u64>,
     generation: u32,
-    scratch: Scratch,
+    walker: Walker,
 }
 
 impl Buffers {
@@ -31,47 +32,71 @@ impl Buffers {
     fn new() -> Option<&'static mut Self> {
         let frames = || {
             let mut frames = Vec::new();
-            frames.try_reserve_exact(2 * HALF + 2).ok().map(|()| frames)
+            frames.try_reserve_exact(3 * HALF).ok().map(|()| frames)
         };
         let (taken, sent) = (frames()?, frames()?);
-        leak_one(|| Some(Self { taken, sent, generation: 0, scratch: Scratch::new()? }))
+        leak_one(|| Some(Self { taken, sent, generation: 0, walker: Walker::new()? }))
     }
 
+    fn forget(&mut self) {
+        self.sent.clear();
+        self.walker.forget();
+    }
+
+    /// Returns how many outermost frames of `sent` complete the stack.
     #[inline(always)]
-    fn take(&mut self, registers: &mut Registers, own_stack: Range<u64>, keeps_own_leaf: bool) {
-        let (taken, own_code) = (&mut self.taken, unwind::own_code());
+    fn take(&mut self, registers: &mut Registers, own_stack: Range<u64>, for_heap: bool) -> usize {
+        if std::mem::replace(&mut self.generation, unwind::generation()) != self.generation {
+            self.forget();
+        }
+        let taken = &mut self.taken;
         taken.clear();
-        let mut is_wanted = keeps_own_leaf;
-        let is_whole = unwind::walk(registers, own_stack, &mut self.scratch, |address| {
-            if std::mem::take(&mut is_wanted) || !own_code.contains(&address) {
+        let kept = self.walker.walk(
+            registers,
+            own_stack,
+            !for_heap,
+            #[inline(always)]
+            |address| {
                 if taken.len() > 2 * HALF {
-                    taken.splice(HALF..HALF + HALF / 2, [Code::FRAMES_LEFT_OUT.offset]);
+                    leave_out_frames(taken);
                 }
                 taken.push(address);
-            }
-        });
-        if !is_whole {
+            },
+        );
+        if kept.is_none() {
             taken.push(Code::UNKNOWN_CALLERS.offset);
         }
+        kept.unwrap_or(0) as usize
     }
 
     #[inline(always)]
-    fn send(&mut self, for_heap: bool, mut write: impl FnMut(Record) -> bool) -> Option<u32> {
-        if std::mem::replace(&mut self.generation, unwind::generation()) != self.generation {
-            self.sent.clear();
+    fn send(
+        &mut self,
+        mut keep: usize,
+        for_heap: bool,
+        mut write: impl FnMut(Record) -> bool,
+    ) -> Option<u32> {
+        while self.taken.pop_if(|frame| self.sent.get(keep) == Some(frame)).is_some() {
+            keep += 1;
         }
-        let pairs = self.taken.iter().rev().zip(self.sent.iter().rev());
-        let mut keep = pairs.take_while(|(new, old)| new == old).count();
-        self.sent.clear();
-        for frames in self.taken[..self.taken.len() - keep].rchunks(4) {
-            let mut inwards = frames.iter().rev();
-            let [a, b, c, d] = std::array::from_fn(|_| inwards.next().copied().unwrap_or(0));
-            write(Record::Frames { for_heap, keep: keep as u32, a, b, c, d }).then_some(())?;
-            keep += frames.len();
+        self.sent.truncate(keep);
+        for frames in self.taken.rchunks(4) {
+            let (keep, mut inwards) = (self.sent.len() as u32, frames.iter().rev().copied());
+            self.sent.extend(inwards.clone());
+            let [a, b, c, d] = std::array::from_fn(|_| inwards.next().unwrap_or(0));
+            if !write(Record::Frames { for_heap, keep, a, b, c, d }) {
+                self.forget();
+                return None;
+            }
         }
-        std::mem::swap(&mut self.taken, &mut self.sent);
-        Some(keep as u32)
+        Some(self.sent.len() as u32)
     }
+}
+
+#[cold]
+fn leave_out_frames(taken: &mut Vec<u64>) {
+    taken.drain(HALF + 1..HALF + HALF / 2);
+    taken[HALF] = Code::FRAMES_LEFT_OUT.offset;
 }
 
 impl StackSender {
@@ -80,14 +105,14 @@ impl StackSender {
     #[inline(always)]
     pub fn send(
         &self,
-        mut registers: Registers,
+        registers: &mut Registers,
         own_stack: Range<u64>,
         for_heap: bool,
         write: impl FnMut(Record) -> bool,
     ) -> Option<u32> {
         let buffers = self.0.take().or_else(Buffers::new)?;
-        buffers.take(&mut registers, own_stack, !for_heap);
-        let depth = buffers.send(for_heap, write);
+        let keep = buffers.take(registers, own_stack, for_heap);
+        let depth = buffers.send(keep, for_heap, write);
         self.0.set(Some(buffers));
         depth
     }
@@ -95,7 +120,7 @@ impl StackSender {
     /// The collector knows nothing of a new thread's last stack.
     pub fn reset(&self) {
         if let Some(buffers) = self.0.take() {
-            buffers.sent.clear();
+            buffers.forget();
             self.0.set(Some(buffers));
         }
     }

@@ -29,6 +29,8 @@ pub struct Local {
     /// descriptors that are closed meanwhile are not the program's.
     pub in_own_work: Cell<bool>,
     pub in_allocator: Cell<bool>,
+    /// The lane, while heap calls can take the short way: see [`crate::heap`].
+    pub glibc_heap: Cell<Option<&'static Lane>>,
     pub finding_allocator: Cell<bool>,
     pub heap_calls_to_skip: Cell<u32>,
     pub alarm: ThreadAlarm,
@@ -94,6 +96,7 @@ pub fn adopt(lane: &'static Lane, origin: Origin, created: u64) {
     // A signal handler that ran first has given the thread a lane of its own.
     end_lane();
     local().lane.set(Some(lane));
+    local().glibc_heap.take();
     local().is_helper.set(origin == Origin::Library);
     if let Some(key) = exit_key() {
         // SAFETY: the key exists. Any value but null makes its destructor run.

@@ -46,13 +46,10 @@ impl Entry {
         Self { real: Real::new(name_with_nul), address, is_counted }
     }
 
-    /// The real function, or 0.
+    /// 0 until [`Self::look_up`] has found the real function.
     #[inline(always)]
-    pub fn address(&self) -> usize {
-        match self.address.load(Acquire) {
-            0 => self.look_up(),
-            address => address,
-        }
+    pub fn known_address(&self) -> usize {
+        self.address.load(Acquire)
     }
 
     /// Whether it is the allocator's. Any other, as libstdc++'s `new`, is built on those that are.
@@ -61,16 +58,14 @@ impl Entry {
         self.is_counted.load(Relaxed)
     }
 
-    #[cold]
-    #[inline(never)]
-    fn look_up(&self) -> usize {
+    pub fn look_up(&self) -> bool {
         let address = self.real.resolve(find);
-        if address != 0 && !local().finding_allocator.get() {
+        if address != 0 {
             choose_sizer();
             self.is_counted.store(is_allocators(address), Relaxed);
             self.address.store(address, Release);
         }
-        address
+        address != 0
     }
 }
 
@@ -92,16 +87,24 @@ pub fn hides_sizes() -> bool {
     SIZER.load(Relaxed) == HIDDEN
 }
 
+pub fn is_glibcs() -> bool {
+    SIZER.load(Relaxed) == GLIBC
+}
+
+/// `block` is a live one of glibc's. If it has a mapping to itself, this is 8 too many.
+#[inline(always)]
+pub fn glibc_usable_size(block: Block) -> i64 {
+    // SAFETY: glibc keeps a chunk's size and flags in the word before its block. Its own
+    // function would also read the next chunk, which is seldom in the cache.
+    (unsafe { block.cast::<i64>().sub(1).read() } & !7) - 8
+}
+
 /// `block` is live. 0 if the allocator does not tell.
 #[inline(always)]
 pub fn usable_size(block: Block) -> i64 {
     let sizer = SIZER.load(Relaxed);
     if sizer == GLIBC {
-        const IS_MAPPED: i64 = 2;
-        // SAFETY: glibc keeps a chunk's size and flags in the word before its block. Its own
-        // function would also read the next chunk, which is seldom in the cache.
-        let word = unsafe { block.cast::<i64>().sub(1).read() };
-        (word & !7) - 8 - (word & IS_MAPPED) * 4
+        glibc_usable_size(block)
     } else if sizer > HIDDEN {
         // SAFETY: it is the `malloc_usable_size` of the allocator that made the block.
         unsafe { std::mem::transmute::<usize, extern "C" fn(Block) -> i64>(sizer)(block) }

@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use std::ptr::null_mut;
 
 use super::allocator::Entry;
-use super::{Block, allocate, reallocate, release};
+use super::{Block, allocate, allocate_quickly, reallocate, release, release_quickly};
 
 /// `$counted` runs in place of the real function where that is the allocator's, or `always`.
 macro_rules! hooks {
@@ -20,18 +20,31 @@ macro_rules! hooks {
             #[unsafe(link_section = ".init_array")]
             static LOOK_UP: extern "C" fn() = {
                 extern "C" fn look_up() {
-                    ENTRY.address();
+                    ENTRY.look_up();
                 }
                 look_up
             };
 
             #[unsafe(no_mangle)]
             #[allow(clippy::unused_unit)]
-            unsafe extern "C-unwind" fn $name($($parameter: $type),*) -> $result {
+            extern "C-unwind" fn $name($($parameter: $type),*) -> $result {
+                hook($($parameter),*)
+            }
+
+            #[cold]
+            #[inline(never)]
+            #[allow(clippy::unused_unit)]
+            fn first_call($($parameter: $type),*) -> $result {
+                if ENTRY.look_up() { hook($($parameter),*) } else { $missing }
+            }
+
+            #[inline(always)]
+            #[allow(clippy::unused_unit)]
+            fn hook($($parameter: $type),*) -> $result {
                 type Function = unsafe extern "C-unwind" fn($($type),*) -> $result;
                 // SAFETY: the address is null or that of the function of this name and signature.
-                let real = unsafe { std::mem::transmute::<usize, Option<Function>>(ENTRY.address()) };
-                let Some(real) = real else { return $missing };
+                let real = unsafe { std::mem::transmute::<usize, Option<Function>>(ENTRY.known_address()) };
+                let Some(real) = real else { return first_call($($parameter),*) };
                 // SAFETY: these are the program's arguments.
                 let $real = move || unsafe { real($($parameter),*) };
                 if stringify!($when) == "always" || ENTRY.is_counted() { $counted } else { $real() }
@@ -41,12 +54,12 @@ macro_rules! hooks {
 }
 
 hooks! {
-    [malloc] (size: usize) -> Block, else null_mut(), always |real| allocate(size, real);
+    [malloc] (size: usize) -> Block, else null_mut(), always |real| allocate_quickly(size, real);
     [calloc] (count: usize, size: usize) -> Block, else null_mut(),
-        always |real| allocate(count.wrapping_mul(size), real);
+        always |real| allocate_quickly(count.wrapping_mul(size), real);
     [realloc] (block: Block, size: usize) -> Block, else null_mut(),
         always |real| reallocate(block, size, real);
-    [free] (block: Block) -> (), else (), always |real| release(block, real);
+    [free] (block: Block) -> (), else (), always |real| release_quickly(block, real);
 
     [reallocarray] (block: Block, count: usize, size: usize) -> Block, else null_mut(),
         own |real| reallocate(block, count.saturating_mul(size), real);

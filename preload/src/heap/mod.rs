@@ -34,6 +34,8 @@ pub struct Heap {
     is_on: bool,
     records_all: bool,
     tally: HeapTally<'static>,
+    /// The smallest size that needs no more than counting, and how many sizes from there do.
+    usual_sizes: Cell<(u64, u64)>,
     untold: Cell<i64>,
     /// Bytes until the picked one, and from there to the end of its stretch.
     to_pick: Cell<i64>,
@@ -53,6 +55,7 @@ impl Drop for Inside {
 }
 
 pub fn uncounted<R>(work: impl FnOnce() -> R) -> R {
+    local().glibc_heap.take();
     let _inside = (!local().in_allocator.replace(true)).then(|| Inside);
     work()
 }
@@ -66,6 +69,7 @@ fn enter() -> Option<(&'static Lane, Inside)> {
     }
     let lane = thread::existing_lane().or_else(first_lane).filter(|lane| lane.heap.is_on)?;
     local.in_allocator.set(true);
+    local.glibc_heap.take();
     Some((lane, Inside))
 }
 
@@ -86,22 +90,62 @@ fn first_lane() -> Option<&'static Lane> {
     })
 }
 
+/// glibc's `malloc`, `calloc` and `free` call no hook, so the thread need not be marked as inside.
 #[inline(always)]
-fn allocate(size: usize, real: impl FnOnce() -> Block) -> Block {
-    let Some((lane, _inside)) = enter() else { return real() };
-    let block = real();
-    if !block.is_null() {
-        lane.note_allocation(block, size);
-    }
-    block
+fn glibc_lane() -> Option<&'static Lane> {
+    local().glibc_heap.get().filter(
+        #[inline(always)]
+        |lane| lane.mark.is_set(),
+    )
 }
 
 #[inline(always)]
+fn allocate_quickly(size: usize, real: impl FnOnce() -> Block) -> Block {
+    let Some(lane) = glibc_lane() else { return allocate(size, real) };
+    let block = real();
+    if block.is_null() {
+        block
+    } else {
+        lane.note_allocation(block, size, allocator::glibc_usable_size(block))
+    }
+}
+
+#[inline(always)]
+fn release_quickly(block: Block, real: impl FnOnce()) {
+    let Some(lane) = glibc_lane().filter(|_| !block.is_null()) else { return release(block, real) };
+    lane.heap.tally.count_free();
+    if lane.heap.shrink(block, allocator::glibc_usable_size(block)) {
+        return record_and_release(lane, block, real);
+    }
+    real();
+}
+
+/// Out of line, so that the usual way needs no frame.
+#[inline(never)]
+fn record_and_release(lane: &Lane, block: Block, real: impl FnOnce()) {
+    lane.record_free(block as u64);
+    real();
+}
+
+#[inline(never)]
+fn allocate(size: usize, real: impl FnOnce() -> Block) -> Block {
+    let Some((lane, _inside)) = enter() else { return real() };
+    let block = real();
+    local().glibc_heap.set(allocator::is_glibcs().then_some(lane));
+    if block.is_null() {
+        block
+    } else {
+        lane.note_allocation(block, size, allocator::usable_size(block))
+    }
+}
+
+#[inline(never)]
 fn release(block: Block, real: impl FnOnce()) {
     let Some((lane, _inside)) = (!block.is_null()).then(enter).flatten() else { return real() };
     lane.heap.tally.count_free();
     lane.note_free(block, allocator::usable_size(block));
     real();
+    local().glibc_heap.set(allocator::is_glibcs().then_some(lane));
 }
 
 /// It counts as a free and an allocation, whether or not the block moves.
@@ -120,7 +164,7 @@ fn reallocate(old: Block, size: usize, real: impl FnOnce() -> Block) -> Block {
     }
     lane.heap.tally.count_free();
     if !block.is_null() {
-        lane.note_allocation(block, size);
+        lane.note_allocation(block, size, allocator::usable_size(block));
     }
     block
 }
@@ -131,6 +175,7 @@ impl Heap {
             is_on: plan.sources.contains(Source::Memory),
             records_all: plan.every_allocation,
             tally,
+            usual_sizes: Cell::default(),
             untold: Cell::new(0),
             to_pick: Cell::new(0),
             after_pick: Cell::new(0),
@@ -149,12 +194,19 @@ impl Heap {
         self.after_pick.replace(STRETCH - pick) + pick
     }
 
-    /// How many bytes the block stands for, once its size has been taken from `to_pick`.
+    /// Tells whether the free needs more than counting.
+    #[inline(always)]
+    fn shrink(&self, block: Block, usable: i64) -> bool {
+        self.untold.update(|bytes| bytes - usable);
+        self.records_all || self.untold.get() < -MOST_UNTOLD || sampled::may_hold(block as u64)
+    }
+
+    /// How many bytes the block stands for, if it is to be recorded.
     fn weigh(&self, size: i64) -> Option<u64> {
         if self.records_all || size >= STRETCH {
-            self.to_pick.update(|bytes| bytes + size);
             return Some(size as u64);
         }
+        self.to_pick.update(|bytes| bytes - size);
         let mut weight = 0;
         while self.to_pick.get() < 0 {
             self.to_pick.update(|bytes| bytes + self.next_pick());
@@ -166,26 +218,33 @@ impl Heap {
 
 impl Lane {
     #[inline(always)]
-    fn note_allocation(&self, block: Block, size: usize) {
-        let heap = &self.heap;
-        heap.tally.count_allocation(size as u64);
-        heap.untold.update(|bytes| bytes + allocator::usable_size(block));
-        heap.to_pick.update(|bytes| bytes - size as i64);
-        if heap.to_pick.get() < 0 || heap.untold.get() > MOST_UNTOLD || size as i64 >= STRETCH {
-            self.record_allocation(block as u64, size as u64);
+    fn note_allocation(&self, block: Block, size: usize, usable: i64) -> Block {
+        let (heap, size) = (&self.heap, size as u64);
+        let ((smallest, count), to_pick) =
+            (heap.usual_sizes.get(), heap.to_pick.get().wrapping_sub(size as i64));
+        heap.untold.update(|bytes| bytes + usable);
+        if size.wrapping_sub(smallest) >= count || to_pick < 0 || heap.untold.get() > MOST_UNTOLD {
+            return self.record_allocation(block, size);
         }
+        heap.to_pick.set(to_pick);
+        heap.tally.count_usual_allocation(size);
+        block
     }
 
     #[inline(never)]
-    fn record_allocation(&self, address: u64, size: u64) {
-        let (heap, registers) = (&self.heap, Registers::here());
+    fn record_allocation(&self, block: Block, size: u64) -> Block {
+        let (heap, mut registers, address) = (&self.heap, Registers::here(), block as u64);
+        heap.tally.count_allocation(size);
+        let (smallest, largest) = heap.tally.range();
+        heap.usual_sizes
+            .set((smallest, (largest + 1).min(STRETCH as u64).saturating_sub(smallest)));
         let (time, frame) = (self.clock.now_in_order(), registers.0[Registers::STACK]);
         if let Some(weight) = heap.weigh(size as i64) {
             let write = |record| {
                 self.write(time, frame, record);
                 true
             };
-            let depth = heap.stack.send(registers, self.own_stack(), true, write).unwrap_or(0);
+            let depth = heap.stack.send(&mut registers, self.own_stack(), true, write).unwrap_or(0);
             self.write(time, frame, Record::Allocate { address, size, weight, depth });
             if !heap.records_all && !sampled::insert(address) {
                 self.write(time, frame, Record::Free { address });
@@ -194,16 +253,13 @@ impl Lane {
         if heap.untold.get() > MOST_UNTOLD {
             self.write(time, frame, Record::HeapChange { bytes: heap.untold.take() });
         }
+        block
     }
 
     /// Tells whether the block's end was recorded.
     #[inline(always)]
     fn note_free(&self, block: Block, usable: i64) -> bool {
-        let heap = &self.heap;
-        heap.untold.update(|bytes| bytes - usable);
-        let is_unusual =
-            heap.records_all || heap.untold.get() < -MOST_UNTOLD || sampled::may_hold(block as u64);
-        is_unusual && self.record_free(block as u64)
+        self.heap.shrink(block, usable) && self.record_free(block as u64)
     }
 
     #[inline(never)]
@@ -242,6 +298,7 @@ impl Lane {
         if !matches!(counts, Record::HeapCounts { allocations: 0, frees: 0, .. }) {
             self.write_now(counts);
             self.heap.tally.clear();
+            self.heap.usual_sizes.take();
         }
         self.heap.stack.reset();
     }

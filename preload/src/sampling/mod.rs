@@ -85,7 +85,7 @@ pub fn stop() {
 }
 
 /// Runs in the signal handler.
-fn take_sample(registers: Registers, periods: u64, by_timer: bool) {
+fn take_sample(mut registers: Registers, periods: u64, by_timer: bool) {
     let (Some(plan), Some(lane)) = (process::plan(), thread::lane()) else { return };
     let ns = if by_timer || counts_time(plan) {
         periods * timer_period(plan)
@@ -104,7 +104,7 @@ fn take_sample(registers: Registers, periods: u64, by_timer: bool) {
     {
         sampler.unsent.take();
     }
-    let depth = sampler.stack.send(registers, lane.own_stack(), false, write);
+    let depth = sampler.stack.send(&mut registers, lane.own_stack(), false, write);
     if !depth.is_some_and(|depth| write(Record::Sample { depth, periods, ns })) {
         sampler.unsent.update(|(earlier, earlier_ns)| (earlier + periods, earlier_ns + ns));
     }

@@ -7,16 +7,18 @@ mod objects;
 mod readable;
 mod rule;
 mod tables;
+mod trail;
 
 use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-pub use self::objects::{Object, own_code};
+pub use self::objects::Object;
+use self::objects::own_code;
 use self::readable::Memory;
 use self::rule::Rule;
-pub use self::tables::Scratch;
-use self::tables::Step;
+use self::tables::{Scratch, Step};
+use self::trail::{Trail, Visit};
 use crate::arch::Registers;
 
 /// It bounds a sample's time well below the shortest tick of any kernel.
@@ -35,35 +37,90 @@ pub fn forget() {
     rule::forget();
 }
 
-/// Calls `visit` with an address inside each frame's current instruction, innermost first, and
-/// tells whether it got to the outermost. `own_stack` is the thread's, as far as it is known.
-#[inline(always)]
-pub fn walk(
-    registers: &mut Registers,
-    own_stack: Range<u64>,
-    scratch: &mut Scratch,
-    mut visit: impl FnMut(u64),
-) -> bool {
-    let mut memory = Memory::new(registers.0[Registers::STACK], own_stack);
-    let mut address = registers.0[Registers::INSTRUCTION];
-    for _ in 0..MOST_FRAMES {
-        visit(address);
-        let step = match Rule::cached(address) {
-            Some(rule) => Some(Step::Follow(rule)),
-            None => tables::step(address, registers, &mut memory, scratch),
-        };
-        let was_interrupted = match step {
-            Some(Step::Follow(Rule::OUTERMOST)) => return true,
-            Some(Step::Follow(rule)) if rule.apply(registers, &mut memory).is_some() => false,
-            Some(Step::Taken { out_of_signal }) => out_of_signal,
-            _ => return false,
-        };
-        address = match registers.0[Registers::INSTRUCTION] {
-            0 => return true,
-            // Neither is code, and small numbers have other meanings in a stack.
-            ..4096 | 0x0100_0000_0000_0000.. => return false,
-            next => next - u64::from(!was_interrupted),
-        };
+pub struct Walker {
+    scratch: Scratch,
+    trail: Trail,
+}
+
+impl Walker {
+    pub fn new() -> Option<Self> {
+        Some(Self { scratch: Scratch::new()?, trail: Trail::new()? })
     }
-    false
+
+    /// Makes the next walk report every frame.
+    pub fn forget(&mut self) {
+        self.trail.forget();
+    }
+
+    /// Calls `report` with an address inside each frame's current instruction, innermost first,
+    /// leaving out rexec's own frames unless `keeps_first`. `own_stack` is the thread's, as far
+    /// as it is known.
+    ///
+    /// Returns how many outermost frames it did not report, because they are those of the last
+    /// walk; or `None` if it could not get to the outermost.
+    #[inline(always)]
+    pub fn walk(
+        &mut self,
+        registers: &mut Registers,
+        own_stack: Range<u64>,
+        keeps_first: bool,
+        mut report: impl FnMut(u64),
+    ) -> Option<u32> {
+        let (trail, own_code) = (&mut self.trail, own_code());
+        let mut memory = Memory::new(registers.0[Registers::STACK], own_stack);
+        let (mut address, mut reported) = (registers.0[Registers::INSTRUCTION], 0);
+        trail.begin();
+        for index in 0..MOST_FRAMES {
+            let (stack_pointer, frame_pointer) =
+                (registers.0[Registers::STACK], registers.0[Registers::FRAME]);
+            let mut visit =
+                Visit { address, stack_pointer, frame_pointer, reported, ..Visit::default() };
+            // An interrupted frame is reported where a caller at the same address might not be.
+            let is_leaf = keeps_first && index == 0;
+            if let Some(joined) = (!is_leaf).then(|| trail.join(&visit, &mut memory)).flatten() {
+                return Some(trail.end(Some(joined), reported));
+            }
+            if is_leaf || !own_code.contains(&address) {
+                report(address);
+                reported += 1;
+            }
+            let step = match Rule::cached(address) {
+                Some(rule) => Some(Step::Follow(rule)),
+                None => tables::step(address, registers, &mut memory, &mut self.scratch),
+            };
+            let was_interrupted = match step {
+                Some(Step::Follow(Rule::OUTERMOST)) => {
+                    trail.push(visit);
+                    return Some(trail.end(None, reported));
+                }
+                Some(Step::Follow(rule)) => {
+                    let Some(slot) = rule.apply(registers, &mut memory) else { break };
+                    (visit.frame_pointer_slot, visit.needs_frame_pointer) =
+                        (slot, rule.needs_frame_pointer());
+                    if rule.reads_its_top() {
+                        trail.spoil()
+                    } else if !is_leaf {
+                        trail.push(visit)
+                    }
+                    false
+                }
+                Some(Step::Taken { out_of_signal }) => {
+                    trail.spoil();
+                    out_of_signal
+                }
+                None => break,
+            };
+            address = match registers.0[Registers::INSTRUCTION] {
+                0 => {
+                    trail.spoil();
+                    return Some(trail.end(None, reported));
+                }
+                // Neither is code, and small numbers have other meanings in a stack.
+                ..4096 | 0x0100_0000_0000_0000.. => break,
+                next => next - u64::from(!was_interrupted),
+            };
+        }
+        trail.forget();
+        None
+    }
 }

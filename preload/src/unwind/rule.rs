@@ -67,7 +67,18 @@ impl Rule {
     }
 
     #[inline(always)]
-    pub fn apply(self, Registers(registers): &mut Registers, memory: &mut Memory) -> Option<()> {
+    pub fn needs_frame_pointer(self) -> bool {
+        self.0 & 3 != Base::AboveStackPointer as u32
+    }
+
+    #[inline(always)]
+    pub fn reads_its_top(self) -> bool {
+        self.0 & 3 == Base::SavedBelowFramePointer as u32
+    }
+
+    /// Returns the address below the top at which the frame pointer was saved, or 0.
+    #[inline(always)]
+    pub fn apply(self, Registers(registers): &mut Registers, memory: &mut Memory) -> Option<u64> {
         let field = |shift: u32, bits: u32| u64::from(self.0 >> shift & ((1 << bits) - 1)) * 8;
         let (stack, frame) = (registers[Registers::STACK], registers[Registers::FRAME]);
         let top = match self.0 & 3 {
@@ -88,7 +99,7 @@ impl Rule {
                 registers[register] = memory.word(top.wrapping_sub(below))?;
             }
         }
-        Some(())
+        Some(if field(2, 5) == 0 { 0 } else { top - field(2, 5) })
     }
 }
 

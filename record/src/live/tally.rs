@@ -16,6 +16,8 @@ const LARGEST: usize = 3;
 /// Inverted, so that it too can start from 0.
 const SMALLEST: usize = 4;
 const FREES: usize = 5;
+/// Not yet added to `SQUARES`, which is an `f64`.
+const SMALL_SQUARES: usize = 6;
 
 impl HeapTally<'_> {
     pub(super) const WORDS: usize = 8;
@@ -25,14 +27,33 @@ impl HeapTally<'_> {
         self.0[word].store(change(self.0[word].load(Relaxed)), Relaxed);
     }
 
+    /// For a size below 2^16 that is within [`Self::range`]. Another kind comes at least once in
+    /// 2^31 of these.
     #[inline(always)]
-    pub fn count_allocation(self, size: u64) {
-        let square = (size as i64 as f64).powi(2);
+    pub fn count_usual_allocation(self, size: u64) {
         self.update(ALLOCATIONS, |count| count.wrapping_add(1));
         self.update(BYTES, |bytes| bytes.wrapping_add(size));
-        self.update(SQUARES, |bits| (f64::from_bits(bits) + square).to_bits());
+        self.update(SMALL_SQUARES, |squares| squares.wrapping_add(size.wrapping_mul(size)));
+    }
+
+    pub fn count_allocation(self, size: u64) {
+        self.update(ALLOCATIONS, |count| count.wrapping_add(1));
+        self.update(BYTES, |bytes| bytes.wrapping_add(size));
+        let squares = self.squares() + (size as i64 as f64).powi(2);
+        self.update(SMALL_SQUARES, |_| 0);
+        self.update(SQUARES, |_| squares.to_bits());
         self.update(LARGEST, |largest| largest.max(size));
         self.update(SMALLEST, |inverted| inverted.max(!size));
+    }
+
+    /// The smallest and the largest size so far.
+    pub fn range(self) -> (u64, u64) {
+        (!self.0[SMALLEST].load(Relaxed), self.0[LARGEST].load(Relaxed))
+    }
+
+    fn squares(self) -> f64 {
+        f64::from_bits(self.0[SQUARES].load(Relaxed))
+            + self.0[SMALL_SQUARES].load(Relaxed) as i64 as f64
     }
 
     #[inline(always)]
@@ -46,7 +67,7 @@ impl HeapTally<'_> {
         Record::HeapCounts {
             allocations: word(ALLOCATIONS),
             bytes: word(BYTES),
-            squares: word(SQUARES),
+            squares: self.squares().to_bits(),
             largest: word(LARGEST),
             smallest: !word(SMALLEST),
             frees: word(FREES),

@@ -274,7 +274,7 @@ impl Sizes {
     #[inline(always)]
     pub fn add(&mut self, size: u64, count: u64) {
         let (sum, sum_of_squares) =
-            (size.wrapping_mul(count), (size as f64).powi(2) * count as f64);
+            (size.wrapping_mul(count), (size as i64 as f64).powi(2) * count as f64);
         self.merge(&Self { count, min: size, max: size, sum, sum_of_squares });
     }
 

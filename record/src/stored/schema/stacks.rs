@@ -94,6 +94,7 @@ pub struct Heap {
 }
 
 /// The blocks from one stack that were not freed, in the units of [`Stacks::allocations`].
+/// Several holders may have the same stack, and then add up.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct Holder {
     #[prost(uint32, tag = 1)]

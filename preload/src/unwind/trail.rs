@@ -1,0 +1,114 @@
+//! The frames of the last walk, so that the next can stop where it joins them.
+//!
+//! From a frame with the same address and stack pointer, a walk would go the same way if it read
+//! the same words. Checking those is several times quicker than following rules.
+
+use super::readable::Memory;
+
+/// A deeper stack is walked whole each time.
+const LONGEST: usize = 256;
+
+#[derive(Clone, Copy, Default)]
+pub struct Visit {
+    pub address: u64,
+    pub stack_pointer: u64,
+    pub frame_pointer: u64,
+    /// The way on from here depends on `frame_pointer`.
+    pub needs_frame_pointer: bool,
+    /// Where the caller's frame pointer was read, or 0 if it is this frame's.
+    pub frame_pointer_slot: u64,
+    /// How many frames the walk had reported before this one.
+    pub reported: u32,
+}
+
+pub struct Trail {
+    /// Outermost first. Here `reported` counts from the outermost, and includes the frame itself.
+    old: Vec<Visit>,
+    /// Innermost first. It stops growing when it is full.
+    new: Vec<Visit>,
+    /// No frame of `old` from this one inwards can be joined any more.
+    limit: usize,
+    /// The walk so far has only followed plain rules.
+    is_plain: bool,
+}
+
+impl Trail {
+    pub fn new() -> Option<Self> {
+        let (mut old, mut new) = (Vec::new(), Vec::new());
+        old.try_reserve_exact(LONGEST).and(new.try_reserve_exact(LONGEST)).ok()?;
+        Some(Self { old, new, limit: 0, is_plain: true })
+    }
+
+    pub fn forget(&mut self) {
+        self.old.clear();
+    }
+
+    #[inline(always)]
+    pub fn begin(&mut self) {
+        self.new.clear();
+        (self.limit, self.is_plain) = (self.old.len(), true);
+    }
+
+    /// The old frame that `here` is, if all from there outwards is unchanged.
+    #[inline(always)]
+    pub fn join(&mut self, here: &Visit, memory: &mut Memory) -> Option<usize> {
+        let old = &self.old[..self.limit];
+        self.limit = old
+            .iter()
+            .rposition(|old| old.stack_pointer >= here.stack_pointer)
+            .map_or(0, |index| index + 1);
+        let old = &old[..self.limit];
+        let same = old.last()?;
+        if (same.address, same.stack_pointer) != (here.address, here.stack_pointer)
+            || (same.needs_frame_pointer && same.frame_pointer != here.frame_pointer)
+        {
+            return None;
+        }
+        let has_changed = |pair: &[Visit]| {
+            let (caller, slot) = (&pair[0], pair[1].frame_pointer_slot);
+            memory.word(caller.stack_pointer - 8) != Some(caller.address + 1)
+                || (caller.needs_frame_pointer
+                    && slot != 0
+                    && memory.word(slot) != Some(caller.frame_pointer))
+        };
+        match old.windows(2).position(has_changed) {
+            None => Some(self.limit - 1),
+            Some(caller) => {
+                self.limit = caller + 1;
+                None
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, visit: Visit) {
+        if self.new.len() < LONGEST { self.new.push(visit) } else { self.spoil() }
+    }
+
+    pub fn spoil(&mut self) {
+        self.is_plain = false;
+    }
+
+    /// Ends a whole walk that reported so many frames itself, and returns how many more the trail
+    /// that it `joined` has.
+    #[inline(always)]
+    pub fn end(&mut self, joined: Option<usize>, reported: u32) -> u32 {
+        self.old.truncate(joined.map_or(0, |index| index + 1));
+        let kept = self.old.last().map_or(0, |outer| outer.reported);
+        if !self.is_plain || self.old.len() + self.new.len() > LONGEST {
+            // What is outside the join still holds.
+            return kept;
+        }
+        for visit in self.new.iter().rev() {
+            let is_inherited = visit.frame_pointer_slot == 0
+                && self.old.last().is_some_and(|caller| caller.needs_frame_pointer);
+            let needs_frame_pointer = visit.needs_frame_pointer || is_inherited;
+            self.old.push(Visit {
+                needs_frame_pointer,
+                reported: kept + reported - visit.reported,
+                ..*visit
+            });
+        }
+        kept
+    }
+}
