@@ -14,7 +14,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
-use crate::procfs::{self, Environment, Identity, Region};
+use crate::procfs::{self, Environment, Identity, Region, Usage};
 use crate::{Config, Handle};
 
 /// Untouched lanes cost only address space.
@@ -38,6 +38,7 @@ pub struct Newcomer {
     pub rank: Option<u32>,
     pub facts: Vec<Fact>,
     pub regions: Vec<Region>,
+    pub usage: Option<Usage>,
 }
 
 pub struct Door {
@@ -107,6 +108,7 @@ impl Door {
             rank: (self.rank_in)(&Environment::of(pid)),
             facts: procfs::process_facts(pid),
             regions: procfs::code_regions(pid),
+            usage: procfs::usage(pid),
         });
         self.arrivals.send(Arrival { identity, newcomer, chunk, mapping }).ok()?;
         let grant =

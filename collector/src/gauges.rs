@@ -3,7 +3,7 @@
 use rexec_record::stored::schema::{self, Gauge};
 use rustc_hash::FxHashMap;
 
-use crate::procfs;
+use crate::procfs::{self, Usage};
 
 /// The kernel counts context switches by thread. Reading thousands at once would stall the rank,
 /// so they take turns.
@@ -29,6 +29,10 @@ impl Gauges {
             }
         }
         self.turn += THREADS_PER_READING;
+        self.values(process, usage)
+    }
+
+    pub fn values(&self, process: &mut schema::Process, usage: Usage) -> Vec<(Gauge, u64)> {
         process.resident_bytes.add(usage.resident_bytes, 1);
         vec![
             (Gauge::ResidentBytes, usage.resident_bytes),

@@ -11,7 +11,7 @@ use crate::door::Newcomer;
 use crate::drain::Window;
 use crate::gauges::Gauges;
 use crate::mpi::Mpi;
-use crate::procfs::Identity;
+use crate::procfs::{Identity, Usage};
 use crate::resources::{self, Resources};
 use crate::thread::Thread;
 use crate::timeline::Timeline;
@@ -31,6 +31,8 @@ pub struct Process {
     mpi: Mpi,
     resources: Resources,
     gauges: Gauges,
+    /// As it attached. It waits for a thread to be filed under.
+    first_usage: Option<Usage>,
 }
 
 impl Process {
@@ -54,6 +56,7 @@ impl Process {
             mpi: Mpi::default(),
             resources: Resources::new(launch.every_allocation),
             gauges: Gauges::default(),
+            first_usage: newcomer.usage,
         }
     }
 
@@ -185,6 +188,11 @@ impl Process {
         shared: &mut Shared,
     ) {
         let id = shared.timeline.new_thread();
+        if let Some(usage) = self.first_usage.take() {
+            for (gauge, value) in self.gauges.values(&mut self.stored, usage) {
+                shared.timeline.push(id, time, Event::Gauge { gauge, value });
+            }
+        }
         let (process, origin) = (self.stored.id, origin.into());
         let stored = schema::Thread {
             id,

@@ -24,6 +24,18 @@ impl Gauges {
         let uuid = process | (gauge as u64 + 1) << 32;
         let packet =
             || TracePacket { trusted_packet_sequence_id: DESCRIPTIONS, ..Default::default() };
+        // In a group, which starts folded, they do not push the next rank off the screen.
+        let group = process | 1 << 63;
+        self.last.entry(group).or_insert_with(|| {
+            let track = TrackDescriptor {
+                uuid: group,
+                name: "Counters".into(),
+                parent_uuid: process,
+                ..Default::default()
+            };
+            output.push(&TracePacket { track_descriptor: Some(Box::new(track)), ..packet() });
+            None
+        });
         let last = self.last.entry(uuid).or_insert_with(|| {
             let (name, unit) = match gauge {
                 Gauge::Heap => ("Heap in use", BYTES),
@@ -34,7 +46,7 @@ impl Gauges {
             };
             let (name, counter) = (name.into(), Some(CounterDescriptor { unit }));
             let track =
-                TrackDescriptor { uuid, name, parent_uuid: process, counter, ..Default::default() };
+                TrackDescriptor { uuid, name, parent_uuid: group, counter, ..Default::default() };
             output.push(&TracePacket { track_descriptor: Some(Box::new(track)), ..packet() });
             None
         });
