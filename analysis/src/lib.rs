@@ -8,7 +8,7 @@ mod segments;
 pub mod symbols;
 mod timebase;
 
-pub use job::Job;
+pub use job::*;
 pub use messages::MessageId;
 pub use part::{Part, Process};
 pub use replay::{Arrival, Observer, replay};

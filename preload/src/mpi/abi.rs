@@ -1,19 +1,21 @@
 //! The three MPI ABIs, told apart at run time, and the questions that rexec asks the library.
 
-use std::ffi::{CStr, c_int};
+use std::ffi::c_int;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-use once_cell::race::OnceBox;
+use once_cell::race::OnceRef;
 use rexec_record::live::Envelope;
 use rexec_record::stored::timeline::ANY;
 
 use super::library;
+use super::queries::{Queries, Query};
 use super::word::Word;
 use crate::hook::keeping_errno;
+use crate::memory::leak;
 
 /// Enough for a status in any ABI.
 pub const STATUS_WORDS: usize = 4;
-/// `MPI_UNDEFINED`, the same in all three.
-pub const UNDEFINED: i32 = -32766;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Family {
@@ -36,15 +38,29 @@ pub struct Abi {
     pub in_place: Word,
     pub status_ignore: Word,
     pub status_bytes: usize,
+    pub no_op: u64,
+    /// `MPI_CART`, `MPI_GRAPH` and `MPI_DIST_GRAPH`.
+    pub topologies: [i32; 3],
     err_truncate: i32,
-    queries: Queries,
+    pub queries: Queries,
 }
 
+static KNOWN: OnceRef<Abi> = OnceRef::new();
+
 /// `None` for an unknown library, whose calls are timed but not decoded.
-#[inline(always)]
 pub fn get() -> Option<&'static Abi> {
-    static ABI: OnceBox<Option<Abi>> = OnceBox::new();
-    ABI.get_or_init(|| Box::new(keeping_errno(detect))).as_ref()
+    static IS_UNKNOWN: AtomicBool = AtomicBool::new(false);
+    if IS_UNKNOWN.load(Relaxed) {
+        return None;
+    }
+    let find = || keeping_errno(|| leak(1, Some(detect()?))?.first()).ok_or(());
+    KNOWN.get_or_try_init(find).inspect_err(|()| IS_UNKNOWN.store(true, Relaxed)).ok()
+}
+
+/// What [`get`] has already found.
+#[inline(always)]
+pub fn known() -> Option<&'static Abi> {
+    KNOWN.get()
 }
 
 #[cold]
@@ -70,6 +86,8 @@ fn detect() -> Option<Abi> {
             in_place: Word(1),
             status_ignore: Word(0),
             status_bytes: 32,
+no_op: 0x3d,
+topologies: [211, 212, 213],
             err_truncate: 15,
             queries,
         })
@@ -87,6 +105,8 @@ fn detect() -> Option<Abi> {
             in_place: Word(1),
             status_ignore: Word(0),
             status_bytes: 24,
+no_op: data(c"ompi_mpi_op_no_op")?,
+topologies: [1, 2, 3],
             err_truncate: 15,
             queries,
         })
@@ -104,6 +124,8 @@ fn detect() -> Option<Abi> {
             in_place: Word(u64::MAX),
             status_ignore: Word(1),
             status_bytes: 20,
+no_op: 0x5800_000e,
+topologies: [2, 1, 3],
             err_truncate: 14,
             queries,
         })
@@ -164,12 +186,12 @@ impl Abi {
 
     /// With a count of 0 the type need not be valid, and asking about it could abort the job.
     #[inline(always)]
-    pub fn bytes(&self, count: usize, datatype: u64) -> u64 {
+    pub fn bytes(&self, count: u64, datatype: u64) -> u64 {
         if count == 0 || datatype == self.datatype_null || datatype == 0 {
             return 0;
         }
         let size = self.queries.type_size_x.ask::<i64>([Word(datatype)]);
-        (size.max(0) as u64).saturating_mul(count as u64)
+        (size.max(0) as u64).saturating_mul(count)
     }
 
     /// The call failed, but did move its message.
@@ -193,89 +215,64 @@ impl Abi {
         is_inter.then(|| self.queries.comm_remote_size.ask::<c_int>([Word(comm)]).max(0) as usize)
     }
 
-    /// Calls `visit` with the world rank, or `UNDEFINED`, of each of a communicator's first
-    /// `size` members.
-    pub fn for_each_member(
-        &self,
-        comm: u64,
-        remote: bool,
-        size: usize,
-        mut visit: impl FnMut(i32),
-    ) {
+    /// `MPI_COMM_WORLD` may be used, which in a program of sessions it may not.
+    pub fn has_world(&self) -> bool {
+        self.queries.initialized.ask::<c_int>([]) != 0
+            && self.queries.finalized.ask::<c_int>([]) == 0
+    }
+}
+
+/// A group that rexec has asked the library for, and frees again.
+pub struct Group<'a> {
+    queries: &'a Queries,
+    handle: u64,
+}
+
+impl<'a> Group<'a> {
+    fn ask(abi: &'a Abi, query: Query, arguments: &[Word]) -> Option<Self> {
+        let handle: u64 = query.ask(arguments);
+        (handle != 0).then(|| Self { queries: &abi.queries, handle })
+    }
+
+    pub fn local(abi: &'a Abi, comm: u64) -> Option<Self> {
+        Self::ask(abi, abi.queries.comm_group, &[Word(comm)])
+    }
+
+    pub fn remote(abi: &'a Abi, comm: u64) -> Option<Self> {
+        Self::ask(abi, abi.queries.comm_remote_group, &[Word(comm)])
+    }
+
+    pub fn world_of(abi: &'a Abi, session: u64) -> Option<Self> {
+        let name = Word::to(c"mpi://WORLD".as_ptr().cast_mut());
+        Self::ask(abi, abi.queries.group_from_session_pset?, &[Word(session), name])
+    }
+
+    pub fn rank(&self) -> u32 {
+        self.queries.group_rank.ask([Word(self.handle)])
+    }
+
+    pub fn size(&self) -> u32 {
+        self.queries.group_size.ask([Word(self.handle)])
+    }
+
+    /// Calls `visit` with each member's rank in `other`, which is negative if it has none.
+    pub fn for_each_rank_in(&self, other: &Self, mut visit: impl FnMut(i32)) {
         const BATCH: usize = 64;
-        let Queries { comm_group, comm_remote_group, group_translate_ranks, group_free, .. } =
-            &self.queries;
-        let mut group: u64 = if remote { comm_remote_group } else { comm_group }.ask([Word(comm)]);
-        let mut world: u64 = comm_group.ask([Word(self.world)]);
+        let size = self.size() as usize;
         for first in (0..size).step_by(BATCH) {
             let count = BATCH.min(size - first);
             let mut ranks: [i32; BATCH] = std::array::from_fn(|index| (first + index) as i32);
-            let mut in_world = [UNDEFINED; BATCH];
-            let (from, to) = (Word::to(&raw mut ranks), Word::to(&raw mut in_world));
-            group_translate_ranks.call([Word(group), Word(count as u64), from, Word(world), to]);
-            in_world[..count].iter().copied().for_each(&mut visit);
+            let mut in_other = [-1; BATCH];
+            let (from, to) = (Word::to(&raw mut ranks), Word::to(&raw mut in_other));
+            let arguments = [Word(self.handle), Word(count as u64), from, Word(other.handle), to];
+            self.queries.group_translate_ranks.call(arguments);
+            in_other[..count].iter().copied().for_each(&mut visit);
         }
-        group_free.call([Word::to(&raw mut group)]);
-        group_free.call([Word::to(&raw mut world)]);
     }
 }
 
-/// A local function of the library: none of these communicates.
-#[derive(Clone, Copy)]
-struct Query(unsafe extern "C-unwind" fn(Word, Word, Word, Word, Word) -> c_int);
-
-impl Query {
-    fn find(name: &CStr) -> Option<Self> {
-        // SAFETY: the address is null or that of a function of at most five integers or pointers.
-        // They travel in registers, so it ignores any that it is passed beyond its own.
-        unsafe { std::mem::transmute::<*mut std::ffi::c_void, Option<_>>(library::find(name)) }
-            .map(Self)
+impl Drop for Group<'_> {
+    fn drop(&mut self) {
+        self.queries.group_free.call([Word::to(&raw mut self.handle)]);
     }
-
-    #[inline(always)]
-    fn call<const N: usize>(self, arguments: [Word; N]) -> bool {
-        let argument = |index| arguments.get(index).copied().unwrap_or(Word(0));
-        // SAFETY: this file passes each function the arguments that the standard gives it.
-        unsafe { (self.0)(argument(0), argument(1), argument(2), argument(3), argument(4)) == 0 }
-    }
-
-    /// Calls it with a place for its answer after `arguments`.
-    #[inline(always)]
-    fn ask<T: Default>(self, arguments: impl AsRef<[Word]>) -> T {
-        let mut answer = T::default();
-        let place = Word::to(&raw mut answer);
-        self.call::<3>(std::array::from_fn(|index| {
-            arguments.as_ref().get(index).copied().unwrap_or(place)
-        }));
-        answer
-    }
-}
-
-macro_rules! queries {
-    ($($field:ident: $name:literal,)*) => {
-        struct Queries {
-            $($field: Query,)*
-        }
-
-        impl Queries {
-            fn find() -> Option<Self> {
-                Some(Self { $($field: Query::find($name)?,)* })
-            }
-        }
-    };
-}
-
-queries! {
-    comm_group: c"PMPI_Comm_group",
-    comm_rank: c"PMPI_Comm_rank",
-    comm_remote_group: c"PMPI_Comm_remote_group",
-    comm_remote_size: c"PMPI_Comm_remote_size",
-    comm_size: c"PMPI_Comm_size",
-    comm_test_inter: c"PMPI_Comm_test_inter",
-    error_class: c"PMPI_Error_class",
-    get_elements_x: c"PMPI_Get_elements_x",
-    group_free: c"PMPI_Group_free",
-    group_translate_ranks: c"PMPI_Group_translate_ranks",
-    test_cancelled: c"PMPI_Test_cancelled",
-    type_size_x: c"PMPI_Type_size_x",
 }

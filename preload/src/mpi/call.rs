@@ -8,49 +8,69 @@ use rexec_record::stored::schema::Outcome;
 
 use super::abi::{Abi, STATUS_WORDS};
 use super::word::Word;
-use crate::arch::local;
-use crate::hook::Caller;
 use crate::span::Span;
+use crate::thread;
 
-/// Marks the thread as inside MPI, whose calls to itself are not the program's.
-pub struct Outermost;
+/// A call made during a pause. It is not counted or timed, but what it does to communicators,
+/// requests and the order of messages still has to be known afterwards.
+pub struct Unseen {
+    /// When it began, until that has been written. A poll that finds nothing writes nothing.
+    since: Cell<Option<u64>>,
+    outcome: Cell<Outcome>,
+}
 
-impl Outermost {
-    /// Goes by the stack and not by a count, which a `longjmp` out of an error handler would
-    /// leave raised for good.
-    #[inline(always)]
-    pub fn enter(caller: Caller) -> Option<Self> {
-        let outer = &local().mpi_frame;
-        if caller.frame() < outer.get() {
-            return None;
+impl Unseen {
+    pub fn enter() -> Option<Self> {
+        let since = Cell::new(Some(thread::lane()?.clock.now()));
+        Some(Self { since, outcome: Cell::new(Outcome::Unwound) })
+    }
+
+    #[inline(never)]
+    fn note(&self, record: Record) {
+        let Some(lane) = thread::existing_lane() else { return };
+        if let Some(since) = self.since.take() {
+            lane.write_now(Record::UnseenEnter { since });
         }
-        outer.set(caller.frame());
-        Some(Self)
+        lane.write_now(record);
     }
 }
 
-impl Drop for Outermost {
-    #[inline(always)]
+impl Drop for Unseen {
     fn drop(&mut self) {
-        local().mpi_frame.set(0);
+        if self.since.get().is_none() {
+            self.note(Record::UnseenExit { outcome: self.outcome.get() });
+        }
     }
+}
+
+#[derive(Clone, Copy)]
+pub enum Recorder<'a> {
+    Seen(&'a Span),
+    Unseen(&'a Unseen),
 }
 
 pub struct Call<'a> {
     pub abi: &'static Abi,
-    pub span: &'a Span,
-    status: Cell<[u64; STATUS_WORDS]>,
+    recorder: Recorder<'a>,
+    status: &'a Cell<[u64; STATUS_WORDS]>,
 }
 
 impl<'a> Call<'a> {
     #[inline(always)]
-    pub fn new(abi: &'static Abi, span: &'a Span) -> Self {
-        Self { abi, span, status: Cell::default() }
+    pub fn new(
+        abi: &'static Abi,
+        recorder: Recorder<'a>,
+        status: &'a Cell<[u64; STATUS_WORDS]>,
+    ) -> Self {
+        Self { abi, recorder, status }
     }
 
     #[inline(always)]
     pub fn note(&self, record: Record) {
-        self.span.note(record);
+        match self.recorder {
+            Recorder::Seen(span) => span.note(record),
+            Recorder::Unseen(unseen) => unseen.note(record),
+        }
     }
 
     /// Puts a status of rexec's own in place of `MPI_STATUS_IGNORE`.
@@ -65,22 +85,56 @@ impl<'a> Call<'a> {
     #[inline(always)]
     pub fn returned(&self, code: c_int) {
         let worked = code == 0 || self.abi.is_truncation(code);
-        self.span.end(if worked { Outcome::Returned } else { Outcome::Failed });
+        let outcome = if worked { Outcome::Returned } else { Outcome::Failed };
+        match self.recorder {
+            Recorder::Seen(span) => span.end(outcome),
+            Recorder::Unseen(unseen) => unseen.outcome.set(outcome),
+        }
+    }
+
+    #[inline(always)]
+    pub fn outcome(&self) -> &Cell<Outcome> {
+        match self.recorder {
+            Recorder::Seen(span) => &span.outcome,
+            Recorder::Unseen(unseen) => &unseen.outcome,
+        }
     }
 
     /// The results are valid.
     #[inline(always)]
     pub fn worked(&self) -> bool {
-        self.span.outcome.get() == Outcome::Returned
+        self.outcome().get() == Outcome::Returned
     }
 
     /// The call worked and, if it is a poll, set its flag.
     #[inline(always)]
     pub fn found(&self, flag: Word) -> bool {
         if self.worked() && !flag.flag_is_set() {
-            self.span.outcome.set(Outcome::Empty);
+            self.outcome().set(Outcome::Empty);
         }
         self.worked()
+    }
+}
+
+/// Room that the thread keeps between calls, so that they need not allocate.
+pub struct Scratch(pub Vec<u64>);
+
+impl Scratch {
+    /// Empty, and able to hold `words`.
+    pub fn with_room(words: usize) -> Option<Self> {
+        let mut kept = thread::existing_lane().map(|lane| lane.scratch.take()).unwrap_or_default();
+        kept.clear();
+        // Memory comes in whole pages anyway.
+        kept.try_reserve(words.max(512)).ok()?;
+        Some(Self(kept))
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if let Some(lane) = thread::existing_lane() {
+            lane.scratch.set(std::mem::take(&mut self.0));
+        }
     }
 }
 

@@ -1,17 +1,44 @@
 //! Finding the MPI library's symbols, wherever it was loaded.
 
-use std::ffi::{CStr, CString, c_int, c_void};
+use std::ffi::{CStr, c_void};
+use std::num::NonZeroUsize;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
-use libc::{RTLD_DEFAULT, RTLD_LAZY, RTLD_NOLOAD, dl_phdr_info};
+use libc::{RTLD_DEFAULT, RTLD_LAZY, RTLD_NOLOAD};
 use once_cell::race::OnceNonZeroUsize;
 
-use crate::hook::{forget_failure, next};
+use super::{elf, exports, fortran};
+use crate::hook::{forget_failure, keeping_errno, next};
 
 /// The real function of a name that this library exports too.
 pub fn find(name: &CStr) -> *mut c_void {
+    survey();
     let found = next(name);
     if found.is_null() { find_in_local_scope(name) } else { found }
 }
+
+/// Takes note of the libraries that have been loaded since the last time.
+fn survey() {
+    static SURVEYED: AtomicU64 = AtomicU64::new(0);
+    let loads = elf::loads();
+    if SURVEYED.load(Acquire) != loads {
+        elf::with_objects(|objects| {
+            exports::withdraw_missing(objects);
+            fortran::find_bindings(objects);
+        });
+        SURVEYED.store(loads, Release);
+    }
+}
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = {
+    extern "C" fn construct() {
+        keeping_errno(survey);
+    }
+    construct
+};
 
 /// A data symbol. The executable's copy, if it has one, is the one in use.
 pub fn find_data(name: &CStr) -> *mut c_void {
@@ -27,47 +54,23 @@ fn look_up(scope: *mut c_void, name: &CStr) -> *mut c_void {
 /// A plug-in such as mpi4py loads MPI where `RTLD_NEXT` does not look.
 fn find_in_local_scope(name: &CStr) -> *mut c_void {
     static SCOPE: OnceNonZeroUsize = OnceNonZeroUsize::new();
-    let search = || loaded_objects().iter().find_map(|path| open_if_it_has_mpi(path)).ok_or(());
-    match SCOPE.get_or_try_init(search) {
-        Ok(scope) => look_up(scope.get() as *mut c_void, name),
-        Err(()) => std::ptr::null_mut(),
-    }
+    let scope = SCOPE.get_or_try_init(|| open_definer_of(c"PMPI_Init").ok_or(())).ok();
+    let found_in = |scope: Option<NonZeroUsize>| {
+        Some(look_up(scope?.get() as *mut c_void, name)).filter(|found| !found.is_null())
+    };
+    // A serial stand-in for MPI has no PMPI names.
+    found_in(scope).or_else(|| found_in(open_definer_of(name))).unwrap_or_default()
 }
 
 /// The handle stays open, so the addresses found through it stay valid.
-fn open_if_it_has_mpi(path: &CStr) -> Option<std::num::NonZeroUsize> {
-    // SAFETY: with `RTLD_NOLOAD` nothing is loaded and no constructor runs.
+fn open_definer_of(name: &CStr) -> Option<NonZeroUsize> {
+    // Copied, because opening an object while the loader lists them can deadlock.
+    let path = elf::with_objects(|objects| {
+        // A definition before this library's is another tool's, which has already had the call.
+        let mut later = objects.iter().skip_while(|object| !object.is_this_library()).skip(1);
+        later.find(|object| object.defines(name.to_bytes())).map(|object| object.path.to_owned())
+    })??;
+    // SAFETY: with `RTLD_NOLOAD` nothing new is loaded.
     let handle = forget_failure(unsafe { libc::dlopen(path.as_ptr(), RTLD_LAZY | RTLD_NOLOAD) });
-    if handle.is_null() {
-        return None;
-    }
-    let init = look_up(handle, c"PMPI_Init");
-    if !init.is_null() && base_of(init) != base_of(find as *mut c_void) {
-        return std::num::NonZeroUsize::new(handle as usize);
-    }
-    // SAFETY: this only undoes the `dlopen` above.
-    unsafe { libc::dlclose(handle) };
-    None
-}
-
-fn base_of(address: *mut c_void) -> *mut c_void {
-    // SAFETY: `Dl_info` is all pointers, for which null is valid, and `dladdr` only fills it in.
-    unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        libc::dladdr(address, &mut info);
-        info.dli_fbase
-    }
-}
-
-/// Copied, because opening an object while the loader lists them can deadlock.
-fn loaded_objects() -> Vec<CString> {
-    unsafe extern "C" fn collect(info: *mut dl_phdr_info, _: usize, paths: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid entry, and `paths` is the vector below.
-        unsafe { (*paths.cast::<Vec<CString>>()).push(CStr::from_ptr((*info).dlpi_name).into()) };
-        0
-    }
-    let mut paths = Vec::<CString>::new();
-    // SAFETY: `collect` matches the data pointer.
-    unsafe { libc::dl_iterate_phdr(Some(collect), (&raw mut paths).cast()) };
-    paths
+    NonZeroUsize::new(handle as usize)
 }

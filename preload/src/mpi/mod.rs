@@ -5,37 +5,38 @@
 //! only the outermost call on a thread is recorded.
 //!
 //! A wrapper records the entry, runs its row's roles, calls the real function, and runs what the
-//! roles returned. Only [`word`], [`abi`] and [`library`] touch the program's memory or call MPI.
+//! roles returned. Only the second group of modules below touches the program's memory or calls MPI.
 #![allow(unsafe_code)]
 
 #[deny(unsafe_code)]
+mod abi;
+#[deny(unsafe_code)]
 mod call;
 #[deny(unsafe_code)]
-mod collective;
+mod intercept;
 #[deny(unsafe_code)]
-mod communicator;
-#[deny(unsafe_code)]
-mod completion;
-#[deny(unsafe_code)]
-mod message;
+mod roles;
 
-mod abi;
+mod elf;
+mod exports;
+mod fortran;
 mod library;
+mod queries;
 mod word;
 
 use std::ffi::c_int;
 
-use rexec_record::functions::{FunctionId, Source};
+use rexec_record::functions::FunctionId;
+use rexec_record::live::Direction::{In, Out};
 
-use self::call::{Afterwards, Call, Outermost};
-use self::collective::{Blocks::*, *};
+use self::call::{Afterwards, Call};
+use self::roles::*;
+use self::word::Count::{Int, Large};
 use self::word::{ALWAYS, Word};
-use self::{communicator::*, completion::*, message::*};
 use crate::hook::{Caller, Real, Target};
-use crate::span::Span;
 
-/// What a wrapper returns in a program that has no MPI: an error in every ABI.
-const NO_MPI: c_int = 16;
+/// What a wrapper returns where the real function does not exist: an error in every ABI.
+const MISSING: c_int = 16;
 
 macro_rules! word_for {
     ($parameter:ident) => {
@@ -55,29 +56,31 @@ macro_rules! wrappers {
                 entry_stub!(concat!("P", stringify!($name)), REAL, $name);
             };
 
-            #[allow(unused_mut)]
-            unsafe extern "C-unwind" fn $name(caller: Caller, target: Target, $(mut $parameter: Word),*) -> c_int {
+            unsafe extern "C-unwind" fn $name(caller: Caller, target: Target, $($parameter: Word),*) -> c_int {
                 type Function = unsafe extern "C-unwind" fn($(word_for!($parameter)),*) -> c_int;
                 // SAFETY: the address is null or that of this function, all of whose parameters
                 // are integers or pointers.
                 let real = unsafe { std::mem::transmute::<usize, Option<Function>>(target.resolve(library::find)) };
-                let Some(real) = real else { return NO_MPI };
-                // SAFETY: these are the program's arguments, but for a status in place of none.
-                let real = |$($parameter),*| unsafe { real($($parameter),*) };
-
-                let Some(_outermost) = Outermost::enter(caller) else { return real($($parameter),*) };
-                let abi = abi::get();
-                let Some(span) = Span::enter(Source::Mpi, FunctionId::$name, caller) else {
-                    return real($($parameter),*);
-                };
-                let Some(abi) = abi else { return Span::around(Some(span), || real($($parameter),*)) };
-                let call = Call::new(abi, &span);
-                $(let $role = $role(&call, $($argument),*);)*
-                let code = real($($parameter),*);
-                call.returned(code);
-                $($role.run(&call);)*
-                span.exit();
-                code
+                let Some(real) = real else { return MISSING };
+                if const { FunctionId::$name.0 == FunctionId::MPI_Pcontrol.0 } {
+                    intercept::control(&[$($parameter),*]);
+                }
+                intercept::run::<{ intercept::is_frequent(FunctionId::$name) }>(
+                    caller,
+                    FunctionId::$name,
+                    #[inline(always)]
+                    move |call: Option<&Call>| {
+                        // SAFETY: these are the program's arguments, but for a status in place of none.
+                        let real = |$($parameter),*| unsafe { real($($parameter),*) };
+                        let Some(call) = call else { return real($($parameter),*) };
+                        $(#[allow(unused_mut)] let mut $parameter = $parameter;)*
+                        $(let $role = $role(call, $($argument),*);)*
+                        let code = real($($parameter),*);
+                        call.returned(code);
+                        $($role.run(call);)*
+                        code
+                    },
+                )
             }
         };
     )*};

@@ -47,3 +47,27 @@ impl Word {
         self == ALWAYS || self.read::<i32>(0) != 0
     }
 }
+
+/// A number of elements, or an array of such, in the width that the function's form gives it.
+#[derive(Clone, Copy)]
+pub enum Count {
+    Int(Word),
+    Large(Word),
+}
+
+impl Count {
+    #[inline(always)]
+    pub fn get(self) -> u64 {
+        match self {
+            Self::Int(count) => count.length() as u64,
+            Self::Large(count) => (count.0 as i64).max(0) as u64,
+        }
+    }
+
+    pub fn at(self, index: usize) -> u64 {
+        match self {
+            Self::Int(counts) => counts.read::<i32>(index).max(0) as u64,
+            Self::Large(counts) => counts.read::<i64>(index).max(0) as u64,
+        }
+    }
+}

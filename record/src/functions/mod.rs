@@ -42,14 +42,6 @@ impl FromIterator<Source> for Sources {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FunctionId(pub u16);
 
-impl FunctionId {
-    /// Programs call these in loops until one finds something.
-    pub fn polls(self) -> bool {
-        let tests = [Self::MPI_Test, Self::MPI_Testany, Self::MPI_Testall, Self::MPI_Testsome];
-        tests.contains(&self) || [Self::MPI_Iprobe, Self::MPI_Improbe].contains(&self)
-    }
-}
-
 macro_rules! functions {
     ($($category:ident: $($name:ident)*;)*) => {
         pub const FUNCTIONS: &[(&str, Category)] = &[$($((stringify!($name), Category::$category),)*)*];

@@ -5,6 +5,26 @@
 
 use super::Word;
 
+/// In place of a root's rank: `MPI_ROOT`, the caller itself on an inter-communicator.
+pub const ROOT_HERE: i32 = -3;
+
+/// Which way data goes, seen from the caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    In,
+    Out,
+}
+
+impl Word for Direction {
+    fn pack(self) -> u64 {
+        self as u64
+    }
+
+    fn unpack(word: u64) -> Self {
+        if word == Self::In as u64 { Self::In } else { Self::Out }
+    }
+}
+
 /// A message's peer and tag. Either may be [`crate::stored::timeline::ANY`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Envelope {
@@ -30,18 +50,29 @@ macro_rules! and_mpi_records { ($consumer:ident { $($others:tt)* }) => { $consum
     // The operations that an MPI call starts.
     Send { comm: u64, to: Envelope, bytes: u64 }
     Receive { comm: u64, from: Envelope }
-    /// `root` is negative if there is none. For `size`, see [`crate::stored::schema::Traffic`].
+    /// `root` may be `ANY`, `UNKNOWN` or [`ROOT_HERE`]. For `size`, see [`crate::stored::schema::Traffic`].
     Collective { comm: u64, root: i32, sent: u64, received: u64, size: Option<u64> }
     /// The call looks for a message without taking it; `bytes` is known once it has found one.
     Probe { comm: u64, from: Envelope, bytes: Option<u64> }
     /// The call's own receive got a message.
     Arrived { from: Envelope, bytes: u64 }
+    /// What a neighbourhood collective sends to one peer: now, or at each start of `request`.
+    Neighbour { comm: u64, peer: i32, bytes: u64, request: Option<u64> }
+    /// A one-sided call. One that only synchronises has neither size.
+    Access { window: u64, target: i32, put: Option<u64>, got: Option<u64> }
+    /// `whole` if this call did all of the transfer, so that its length gives the bandwidth.
+    FileData { direction: Direction, bytes: u64, whole: bool }
 
     // Operations that outlive their call.
     /// The call's operation goes on under this handle.
     Request { request: u64 }
     PersistentSend { request: u64, comm: u64, to: Envelope, bytes: u64 }
     PersistentReceive { request: u64, comm: u64, from: Envelope }
+    PersistentCollective {
+        request: u64, comm: u64, root: i32, sent: u64, received: u64, size: Option<u64>
+    }
+    Partitioned { request: u64, direction: Direction, comm: u64, with: Envelope, bytes: u64 }
+    FileRequest { request: u64, direction: Direction }
     Start { request: u64 }
     /// The call blocks on this request, and perhaps on others.
     Await { request: u64 }
@@ -52,7 +83,15 @@ macro_rules! and_mpi_records { ($consumer:ident { $($others:tt)* }) => { $consum
     Cancel { request: u64 }
     FreeRequest { request: u64 }
 
-    // Communicators.
+    // A call made during a pause has these around its records, and no `Enter` or `Exit`.
+    UnseenEnter { since: u64 }
+    UnseenExit { outcome: Outcome }
+
+    /// The library has none of the known ABIs, so calls come without their arguments.
+    UnknownLibrary {}
+
+    // Communicators. Windows and files count as duplicates of theirs.
+    Session { rank: u32, size: u32 }
     World { world: u64, comm_self: u64, rank: u32, size: u32 }
     /// The next `count` members of the coming `Communicator`, as world ranks.
     Members { first: i32, stride: i32, count: u32, remote: bool }

@@ -55,6 +55,20 @@ pub enum Transfer {
     Send = 0,
     Receive = 1,
     Collective = 2,
+    /// What a neighbourhood collective sends to one peer.
+    Neighbour = 3,
+    /// One-sided, counted at the origin.
+    Put = 4,
+    Get = 5,
+    FileRead = 6,
+    FileWrite = 7,
+    /// Not sizes but bandwidths, in bytes per [`Transfer::RATE_TICKS`].
+    FileReadRate = 8,
+    FileWriteRate = 9,
+}
+
+impl Transfer {
+    pub const RATE_TICKS: u64 = 1 << 30;
 }
 
 /// Message sizes. A receive counts in the call that completed it, with the bytes that arrived.
@@ -66,7 +80,7 @@ pub enum Transfer {
 pub struct Traffic {
     #[prost(enumeration = "Transfer", tag = 1)]
     pub transfer: i32,
-    /// Negative for a collective, and for a peer whose world rank is unknown.
+    /// Negative for a collective, a file, and a peer whose world rank is unknown.
     #[prost(sint32, tag = 2)]
     pub peer: i32,
     #[prost(message, required, tag = 3)]
@@ -76,7 +90,8 @@ pub struct Traffic {
 /// The messages that MPI keeps in order. For a collective, `peer` is the root.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
 pub struct Channel {
-    /// A hash of parent, members and creation order, which is the same on every member.
+    /// A hash of parent, members and creation order, which is the same on every member. A window,
+    /// a file, a partitioned request and a persistent collective each have one of their own.
     #[prost(fixed64, tag = 1)]
     pub communicator: u64,
     /// May be [`crate::stored::timeline::ANY`] or [`crate::stored::timeline::UNKNOWN`].
@@ -118,7 +133,7 @@ pub struct ProcessOpening {
     /// There were too many channels to keep: one that is not listed has an unknown count, not 0.
     #[prost(bool, tag = 3)]
     pub counts_overflowed: bool,
-    /// Receives that are posted and not yet complete.
+    /// Receives that are posted and not yet complete, or whose end will never be known.
     #[prost(message, repeated, tag = 4)]
     pub posted: Vec<Operation>,
     /// Records have been lost, so no count can be trusted.
@@ -138,4 +153,8 @@ pub struct ChannelCount {
 
 /// What is known about the MPI that a process used.
 #[derive(Clone, PartialEq, Message)]
-pub struct MpiLibrary {}
+pub struct MpiLibrary {
+    /// It has none of the known ABIs: there are times and counts, but no messages.
+    #[prost(bool, tag = 1)]
+    pub is_unknown: bool,
+}

@@ -47,5 +47,16 @@ macro_rules! and_mpi_events { ($consumer:ident { $($others:tt)* }) => { $consume
     11 Unsend { age: u64, channel: Channel }
     /// A receive failed or was cancelled.
     12 Unpost { age: u64 }
+    /// The next event is from a call made during a pause. It only keeps the numbering right, and
+    /// its time is rough.
+    64 Unseen {}
+    /// What the call's neighbourhood collective sends to one peer.
+    65 Neighbour { peer: i32, bytes: u64 }
+    /// A one-sided call. The channel's communicator is the window.
+    66 Access { channel: Channel, put: u64, got: u64 }
+    67 File { read: u64, written: u64 }
+    /// Never stored. A replay puts it after a `Collective` that is known to be the `ordinal`-th
+    /// on its communicator, counting from 1.
+    68 Ordinal { ordinal: u64, operation: u64 }
 } } }
 pub(super) use and_mpi_events;

@@ -1,15 +1,15 @@
 //! Roles that start point-to-point operations.
 
-use rexec_record::live::Record;
+use rexec_record::live::{Direction, Record};
 
-use super::call::{Afterwards, Call};
-use super::word::Word;
+use crate::mpi::call::{Afterwards, Call};
+use crate::mpi::word::{Count, Word};
 
 #[inline(always)]
-pub fn send(call: &Call, count: Word, datatype: Word, peer: Word, tag: Word, comm: Word) {
+pub fn send(call: &Call, count: Count, datatype: Word, peer: Word, tag: Word, comm: Word) {
     let abi = call.abi;
     if let Some(to) = abi.envelope(peer, tag) {
-        let bytes = abi.bytes(count.length(), abi.handle(datatype));
+        let bytes = abi.bytes(count.get(), abi.handle(datatype));
         call.note(Record::Send { comm: abi.handle(comm), to, bytes });
     }
 }
@@ -90,7 +90,7 @@ pub fn resume(call: &Call, message: Word) {
 
 pub fn persistent_send(
     _: &Call,
-    count: Word,
+    count: Count,
     datatype: Word,
     peer: Word,
     tag: Word,
@@ -103,7 +103,7 @@ pub fn persistent_send(
             && let Some(to) = abi.envelope(peer, tag)
         {
             let (request, comm) = (abi.handle_at(request, 0), abi.handle(comm));
-            let bytes = abi.bytes(count.length(), abi.handle(datatype));
+            let bytes = abi.bytes(count.get(), abi.handle(datatype));
             call.note(Record::PersistentSend { request, comm, to, bytes });
         }
     }
@@ -122,6 +122,31 @@ pub fn persistent_receive(
         {
             let (request, comm) = (call.abi.handle_at(request, 0), call.abi.handle(comm));
             call.note(Record::PersistentReceive { request, comm, from });
+        }
+    }
+}
+
+/// Each start moves all partitions, as one message.
+pub fn partitioned(
+    _: &Call,
+    direction: Direction,
+    partitions: Word,
+    count: Count,
+    datatype: Word,
+    peer: Word,
+    tag: Word,
+    comm: Word,
+    request: Word,
+) -> impl Afterwards + use<> {
+    move |call: &Call| {
+        let abi = call.abi;
+        if call.worked()
+            && let Some(with) = abi.envelope(peer, tag)
+        {
+            let (request, comm) = (abi.handle_at(request, 0), abi.handle(comm));
+            let count = count.get().saturating_mul(partitions.length() as u64);
+            let bytes = abi.bytes(count, abi.handle(datatype));
+            call.note(Record::Partitioned { request, direction, comm, with, bytes });
         }
     }
 }

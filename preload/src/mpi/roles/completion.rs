@@ -6,9 +6,9 @@ use rexec_record::live::{Envelope, Record};
 use rexec_record::stored::schema::Outcome;
 use rexec_record::stored::timeline::UNKNOWN;
 
-use super::abi::STATUS_WORDS;
-use super::call::{Afterwards, Call};
-use super::word::Word;
+use crate::mpi::abi::STATUS_WORDS;
+use crate::mpi::call::{Afterwards, Call, Scratch};
+use crate::mpi::word::Word;
 
 /// Enough to say what a stuck call waits for, without taxing a loop over a long array.
 const MOST_AWAITED: usize = 32;
@@ -62,7 +62,6 @@ pub fn complete_any(
         {
             completed(call, request, status);
         }
-        before.recycle(call);
     }
 }
 
@@ -76,7 +75,7 @@ pub fn complete_all(
     let (before, statuses) = (Before::copy(call, count, requests, Some(statuses)), *statuses);
     move |call: &Call| {
         let all = call.found(flag);
-        if call.span.outcome.get() != Outcome::Empty {
+        if call.outcome().get() != Outcome::Empty {
             for (index, &request) in before.handles().iter().enumerate() {
                 // After an error, the handles that changed are the ones that completed.
                 if all || call.abi.handle_at(requests, index) != request {
@@ -84,7 +83,6 @@ pub fn complete_all(
                 }
             }
         }
-        before.recycle(call);
     }
 }
 
@@ -108,8 +106,12 @@ pub fn complete_some(
                 completed(call, request, statuses.add(position * call.abi.status_bytes));
             }
         }
-        before.recycle(call);
     }
+}
+
+/// A poll that completes nothing.
+pub fn poll(_: &Call, flag: Word) -> impl Afterwards + use<> {
+    move |call: &Call| _ = call.found(flag)
 }
 
 pub fn cancel(call: &Call, request: Word) {
@@ -122,41 +124,33 @@ pub fn free_request(call: &Call, request: Word) {
 
 /// A copy of an array of handles, followed by room for statuses where the program ignores them.
 struct Before {
-    words: Vec<u64>,
+    room: Option<Scratch>,
     count: usize,
 }
 
 impl Before {
     /// Without memory for the copy, it is empty and the call goes on undecoded.
     fn copy(call: &Call, count: Word, requests: Word, statuses: Option<&mut Word>) -> Self {
-        let mut words = call.span.lane().map(|lane| lane.scratch.take()).unwrap_or_default();
         let ignored = statuses.filter(|statuses| **statuses == call.abi.status_ignore);
         let count = count.length();
         let length = if ignored.is_some() { count * (1 + STATUS_WORDS) } else { count };
-        words.clear();
-        if count == 0 || words.try_reserve(length.max(512)).is_err() {
-            return Self { words, count: 0 };
-        }
-        words.extend((0..count).map(|index| call.abi.handle_at(requests, index)));
+        let Some(mut room) = Scratch::with_room(length) else {
+            return Self { room: None, count: 0 };
+        };
+        room.0.extend((0..count).map(|index| call.abi.handle_at(requests, index)));
         if let Some(statuses) = ignored {
-            words.resize(length, 0);
-            *statuses = Word::to(words.as_mut_ptr().wrapping_add(count));
+            room.0.resize(length, 0);
+            *statuses = Word::to(room.0.as_mut_ptr().wrapping_add(count));
         }
-        Self { words, count }
+        Self { room: Some(room), count }
     }
 
     fn handles(&self) -> &[u64] {
-        &self.words[..self.count]
+        self.room.as_ref().map_or(&[], |room| &room.0[..self.count])
     }
 
     /// `None` for `MPI_UNDEFINED`.
     fn handle(&self, index: i32) -> Option<u64> {
         self.handles().get(usize::try_from(index).ok()?).copied()
-    }
-
-    fn recycle(self, call: &Call) {
-        if let Some(lane) = call.span.lane() {
-            lane.scratch.set(self.words);
-        }
     }
 }

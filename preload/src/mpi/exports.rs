@@ -1,0 +1,49 @@
+//! Taking back the exports for which there is no real function.
+//!
+//! Programs test for newer MPI functions by weak references, as mpi4py does, or with `dlsym`.
+//! This library has every name, so it would make an old MPI, or none, look like the newest.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rexec_record::functions::FUNCTIONS;
+use rexec_record::stored::schema::Category;
+
+use super::elf::Object;
+
+/// Longer than any MPI function's name.
+const LONGEST_NAME: usize = 64;
+
+pub fn withdraw_missing(objects: &[Object]) {
+    let Some(ours) = objects.iter().find(|object| object.is_this_library()) else { return };
+    let others = || objects.iter().filter(|object| !std::ptr::eq(*object, ours));
+    let is_missing = |name: &[u8]| !others().any(|object| object.defines(name));
+
+    // References that are already bound become what they would have been without this library.
+    for object in others() {
+        let misled = object.weak_references().filter(|&(name, _, address)| {
+            (name.starts_with(b"MPI_") || name.starts_with(b"PMPI_"))
+                && ours.has_code_at(address)
+                && is_missing(name)
+        });
+        // SAFETY: code that takes a weak symbol's address expects null.
+        unsafe { object.clear(misled.map(|(_, slot, _)| slot).collect()) };
+    }
+
+    // Later look-ups must not find the names either. But until an MPI is loaded, any may be needed.
+    static WITHDRAWN: AtomicBool = AtomicBool::new(false);
+    let Some(mpi) = others().find(|object| object.defines(b"PMPI_Init")) else { return };
+    if WITHDRAWN.swap(true, Relaxed) {
+        return;
+    }
+    let mut values = Vec::with_capacity(2 * FUNCTIONS.len());
+    for (name, _) in FUNCTIONS.iter().filter(|(_, category)| *category == Category::Mpi) {
+        let mut prefixed = [b'P'; LONGEST_NAME];
+        prefixed[1..=name.len()].copy_from_slice(name.as_bytes());
+        let names = [name.as_bytes(), &prefixed[..=name.len()]].into_iter();
+        let missing = names.filter(|name| !mpi.defines(name) && is_missing(name));
+        values.extend(missing.filter_map(|name| ours.definition(name)));
+    }
+    // SAFETY: the loader passes over a symbol whose value is 0.
+    unsafe { ours.clear(values) };
+}

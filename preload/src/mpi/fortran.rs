@@ -1,0 +1,194 @@
+//! Finding the program's own call site behind a Fortran binding.
+//!
+//! A binding is a library that converts arguments and calls the C function, so the return address
+//! lies in the binding. Unwinding takes a microsecond. It is done once for each return address,
+//! to learn how far up the stack the next one is; after that, a call takes a few loads.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rexec_record::functions::{FUNCTIONS, FunctionId};
+
+use super::elf::{self, Object};
+use crate::hook::{Caller, keeping_errno};
+
+/// One range of addresses around the code of all bindings. Other code may lie between them.
+static START: AtomicU64 = AtomicU64::new(0);
+static LENGTH: AtomicU64 = AtomicU64::new(0);
+
+/// More frames than any binding puts between the program and the C function.
+const DEEPEST: usize = 8;
+/// If a frame's size varies, a step may overshoot by up to this many words. Every stack has more
+/// than that above its outermost frame.
+const LONGEST_STEP: u64 = 160;
+
+fn is_binding(object: &Object) -> bool {
+    // Tools that wrap the Fortran names do not define the profiling ones.
+    let names = ["pmpi_init_", "pmpi_init", "pmpi_init__", "pmpi_init_f08_", "pmpir_init_f08_"];
+    !object.path.is_empty() && names.iter().any(|name| object.defines(name.as_bytes()))
+}
+
+pub fn find_bindings(objects: &[Object]) {
+    let code = objects.iter().filter(|object| is_binding(object)).flat_map(Object::code);
+    let around = code.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default();
+    START.store(around.start as u64, Relaxed);
+    LENGTH.store(around.len() as u64, Relaxed);
+}
+
+#[inline(always)]
+pub fn may_be_binding(code: u64) -> bool {
+    code.wrapping_sub(START.load(Relaxed)) < LENGTH.load(Relaxed)
+}
+
+/// What is known of a return address.
+#[derive(Clone, Copy, PartialEq)]
+enum Site {
+    Program,
+    /// The binding makes this call for itself, on the way to another.
+    Incidental,
+    /// In a binding. The next return address is this many words up the stack.
+    Binding(u64),
+    /// In a binding's frame that is too large to step over, or changes its size.
+    Irregular,
+}
+
+/// A cache. An entry is a return address, shifted up, and its [`Site`].
+static SITES: [AtomicU64; 1 << 13] = [const { AtomicU64::new(0) }; _];
+
+fn entries_for(code: u64) -> &'static [AtomicU64] {
+    let index = (code.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SITES.len().ilog2())) as usize;
+    &SITES[index & !3..][..4]
+}
+
+impl Site {
+    #[inline]
+    fn of(code: u64) -> Option<Self> {
+        let mut entries = entries_for(code).iter().map(|entry| entry.load(Relaxed));
+        Some(match entries.find(|entry| entry >> 8 == code && *entry != 0)? & 0xff {
+            0 => Self::Program,
+            0xfe => Self::Incidental,
+            0xff => Self::Irregular,
+            words => Self::Binding(words),
+        })
+    }
+
+    fn remember(self, code: u64) {
+        let bits = match self {
+            _ if Self::of(code).is_some_and(|known| known != self) => 0xff,
+            Self::Program => 0,
+            Self::Incidental => 0xfe,
+            Self::Binding(words @ 1..=LONGEST_STEP) => words,
+            Self::Binding(_) | Self::Irregular => 0xff,
+        };
+        let entries = entries_for(code);
+        let holds = |wanted| entries.iter().find(|entry| entry.load(Relaxed) >> 8 == wanted);
+        let entry = holds(code).or_else(|| holds(0)).unwrap_or(&entries[code as usize % 4]);
+        entry.store(code << 8 | bits, Relaxed);
+    }
+}
+
+/// `caller`, with the program's return address. `None` if the program did not ask for this call.
+#[inline]
+pub fn program_behind(caller: Caller, function: FunctionId) -> Option<Caller> {
+    if !may_be_binding(caller.code()) {
+        return Some(caller);
+    }
+    let (mut code, mut slot) = (caller.code(), caller.frame() as *const u64);
+    let code = loop {
+        match Site::of(code) {
+            Some(Site::Program) => break code,
+            Some(Site::Incidental) if code == caller.code() => return None,
+            Some(Site::Binding(words)) => {
+                slot = slot.wrapping_add(words as usize);
+                // SAFETY: the slot is on this thread's stack: see `LONGEST_STEP`. What it holds
+                // counts only if the unwinder has seen it as a return address.
+                code = unsafe { slot.read_volatile() };
+            }
+            _ => break keeping_errno(|| learn(caller, function))?,
+        }
+    };
+    // SAFETY: the frame is where the entry stub found its return address.
+    Some(Caller::of_routine(code as usize, unsafe { &*(caller.frame() as *const u64) }))
+}
+
+/// The program's return address, or the binding's if the stack cannot be unwound.
+#[cold]
+fn learn(caller: Caller, function: FunctionId) -> Option<u64> {
+    let frames = frames_from(caller);
+    let in_program = |objects: &[Object]| {
+        frames.iter().position(|&(code, _)| {
+            !objects.iter().any(|object| object.has_code_at(code as usize) && is_binding(object))
+        })
+    };
+    let depth = elf::with_objects(in_program).flatten().filter(|depth| frames[*depth].0 != 0);
+    let Some(depth) = depth else {
+        Site::Program.remember(caller.code());
+        return Some(caller.code());
+    };
+    if depth > 0 && is_incidental(function, frames[depth - 1].0) {
+        Site::Incidental.remember(caller.code());
+        return None;
+    }
+    for (&(code, slot), &(_, next_slot)) in frames.iter().zip(&frames[1..=depth]) {
+        Site::Binding(next_slot.saturating_sub(slot) / 8).remember(code);
+    }
+    Site::Program.remember(frames[depth].0);
+    Some(frames[depth].0)
+}
+
+/// Bindings ask about communicators to size arrays, and make datatypes for array sections. Such a
+/// call is the program's only if the routine that the program called, at `entry`, has its name.
+fn is_incidental(function: FunctionId, entry: u64) -> bool {
+    const HELPERS: &str = "Type_ Comm_size Comm_rank Comm_remote_size Comm_test_inter Topo_test \
+        Cartdim_get Graph_neighbors_count Dist_graph_neighbors_count Info_ Get_count";
+    let name = FUNCTIONS[usize::from(function.0)].0.trim_start_matches("MPI_");
+    let name = name.strip_suffix("_c").or(name.strip_suffix("_x")).unwrap_or(name);
+    if !HELPERS.split(' ').any(|helper| name.starts_with(helper)) {
+        return false;
+    }
+    // SAFETY: `Dl_info` is all pointers, for which null is valid. `dladdr` fills in a C string or
+    // leaves null.
+    let routine = unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        libc::dladdr(entry as *const c_void, &mut info);
+        info.dli_sname.as_ref().map(|routine| CStr::from_ptr(routine).to_bytes())
+    };
+    routine.is_some_and(|routine| {
+        !routine.windows(name.len()).any(|part| part.eq_ignore_ascii_case(name.as_bytes()))
+    })
+}
+
+unsafe extern "C" {
+    fn _Unwind_Backtrace(
+        step: unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int,
+        data: *mut c_void,
+    ) -> c_int;
+    fn _Unwind_GetIP(context: *mut c_void) -> u64;
+    fn _Unwind_GetCFA(context: *mut c_void) -> u64;
+}
+
+/// Return addresses and where they are kept, from `caller`'s outwards. Zeroes fill the rest.
+fn frames_from(caller: Caller) -> [(u64, u64); DEEPEST] {
+    struct Walk {
+        first_slot: u64,
+        frames: [(u64, u64); DEEPEST],
+        depth: usize,
+    }
+    unsafe extern "C" fn step(context: *mut c_void, walk: *mut c_void) -> c_int {
+        // SAFETY: the unwinder passes its context, and the `Walk` below.
+        let (code, stack, walk) =
+            unsafe { (_Unwind_GetIP(context), _Unwind_GetCFA(context), &mut *walk.cast::<Walk>()) };
+        // This is the frame's stack pointer, just above the return address that its call pushed.
+        let slot = stack.wrapping_sub(8);
+        if slot == walk.first_slot || walk.depth > 0 {
+            walk.frames[walk.depth] = (code, slot);
+            walk.depth += 1;
+        }
+        c_int::from(walk.depth == DEEPEST)
+    }
+    let mut walk = Walk { first_slot: caller.frame(), frames: [(0, 0); _], depth: 0 };
+    // SAFETY: `step` matches the data pointer.
+    unsafe { _Unwind_Backtrace(step, (&raw mut walk).cast()) };
+    walk.frames
+}

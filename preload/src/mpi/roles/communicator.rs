@@ -1,0 +1,127 @@
+//! Roles that tell the collector who is in each communicator, without sending any message.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rexec_record::live::Record;
+use rexec_record::stored::schema::RankRange;
+use rexec_record::stored::timeline::UNKNOWN;
+
+use crate::mpi::abi::Group;
+use crate::mpi::call::{Afterwards, Call};
+use crate::mpi::word::Word;
+
+/// A program without `MPI_COMM_WORLD` learns its world ranks from any session that is open.
+fn sessions() -> MutexGuard<'static, Vec<u64>> {
+    static SESSIONS: Mutex<Vec<u64>> = Mutex::new(Vec::new());
+    SESSIONS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn world(_: &Call) -> impl Afterwards + use<> {
+    |call: &Call| {
+        if call.worked() {
+            let (world, comm_self) = (call.abi.world, call.abi.comm_self);
+            let (rank, size) = (call.abi.rank(world) as u32, call.abi.size(world) as u32);
+            call.note(Record::World { world, comm_self, rank, size });
+        }
+    }
+}
+
+pub fn open_session(_: &Call, session: Word) -> impl Afterwards + use<> {
+    move |call: &Call| {
+        let session = call.abi.handle_at(session, 0);
+        if call.worked()
+            && let Some(world) = Group::world_of(call.abi, session)
+        {
+            call.note(Record::Session { rank: world.rank(), size: world.size() });
+            let mut sessions = sessions();
+            if sessions.try_reserve(1).is_ok() {
+                sessions.push(session);
+            }
+        }
+    }
+}
+
+pub fn close_session(call: &Call, session: Word) {
+    sessions().retain(|open| *open != call.abi.handle_at(session, 0));
+}
+
+/// Asks nothing about the copy, which after `MPI_Comm_idup` may not be used yet.
+pub fn duplicate(_: &Call, parent: Word, created: Word) -> impl Afterwards + use<> {
+    move |call: &Call| {
+        if call.worked() {
+            let (comm, parent) = (call.abi.handle_at(created, 0), call.abi.handle(parent));
+            call.note(Record::Duplicate { comm, parent });
+        }
+    }
+}
+
+pub fn derive(call: &Call, parent: Word, tag: Word, created: Word) -> impl Afterwards + use<> {
+    let parent = call.abi.handle(parent);
+    move |call: &Call| describe(call, Some(parent), tag.int(), created)
+}
+
+/// The two sides of an inter-communicator come from different parents.
+pub fn connect(_: &Call, tag: Word, created: Word) -> impl Afterwards + use<> {
+    move |call: &Call| describe(call, None, tag.int(), created)
+}
+
+pub fn from_groups(_: &Call, text: Word, created: Word) -> impl Afterwards + use<> {
+    move |call: &Call| {
+        if call.worked() {
+            let bytes = (0..).map(|index| text.read::<u8>(index)).take_while(|byte| *byte != 0);
+            let tag = bytes.fold(0i32, |tag, byte| tag.wrapping_mul(257).wrapping_add(byte.into()));
+            describe(call, None, tag, created);
+        }
+    }
+}
+
+/// Each call returns the same communicator, and ranks need not ask equally often.
+pub fn meet_parents(_: &Call, parents: Word) -> impl Afterwards + use<> {
+    static MET: AtomicBool = AtomicBool::new(false);
+    move |call: &Call| {
+        if call.worked() && !MET.swap(true, Relaxed) {
+            describe(call, None, 0, parents);
+        }
+    }
+}
+
+pub fn free_communicator(call: &Call, comm: Word) {
+    call.note(Record::FreeCommunicator { comm: call.abi.handle_at(comm, 0) });
+}
+
+#[inline(never)]
+fn describe(call: &Call, parent: Option<u64>, tag: i32, created: Word) {
+    let (abi, comm) = (call.abi, call.abi.handle_at(created, 0));
+    if !call.worked() || comm == abi.comm_null {
+        return;
+    }
+    // Held to the end, lest another thread finalise the session that `world` is from.
+    let sessions = sessions();
+    let world = match sessions.last() {
+        Some(session) if !abi.has_world() => Group::world_of(abi, *session),
+        _ => Group::local(abi, abi.world),
+    };
+    let Some(world) = world else { return };
+    list_members(call, Group::local(abi, comm), &world, false);
+    if abi.remote_size(comm).is_some() {
+        list_members(call, Group::remote(abi, comm), &world, true);
+    }
+    call.note(Record::Communicator { comm, parent, tag });
+}
+
+fn list_members(call: &Call, group: Option<Group>, world: &Group, remote: bool) {
+    let Some(group) = group else { return };
+    let note = |RankRange { first, stride, count }| {
+        call.note(Record::Members { first, stride, count, remote });
+    };
+    let mut range: Option<RankRange> = None;
+    group.for_each_rank_in(world, |rank| {
+        let rank = if rank < 0 { UNKNOWN } else { rank };
+        if !range.as_mut().is_some_and(|range| range.extend(rank)) {
+            range.replace(RankRange { first: rank, stride: 1, count: 1 }).map(note);
+        }
+    });
+    range.map(note);
+}

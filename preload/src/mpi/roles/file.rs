@@ -1,0 +1,59 @@
+//! Roles for MPI-IO. Sizes come from the status, since a read may fall short.
+
+use rexec_record::live::{Direction, Record};
+
+use super::collective::meet;
+use crate::mpi::call::{Afterwards, Call};
+use crate::mpi::word::Word;
+
+/// Keeps files apart from communicators. A file's handle is a whole word in every ABI.
+const FILE: u64 = 1 << 62;
+
+pub fn open_file(_: &Call, comm: Word, file: Word) -> impl Afterwards + use<> {
+    move |call: &Call| {
+        if call.worked() {
+            let (comm, parent) = (file.read::<u64>(0) ^ FILE, call.abi.handle(comm));
+            call.note(Record::Duplicate { comm, parent });
+        }
+    }
+}
+
+pub fn meet_at_file(call: &Call, file: Word) {
+    meet(call, file.0 ^ FILE);
+}
+
+pub fn close_file(call: &Call, file: Word) {
+    let comm = file.read::<u64>(0) ^ FILE;
+    meet(call, comm);
+    call.note(Record::FreeCommunicator { comm });
+}
+
+pub fn file_data(call: &Call, direction: Direction, status: &mut Word) -> impl Afterwards + use<> {
+    let status = call.need_status(status);
+    move |call: &Call| note_data(call, direction, status, true)
+}
+
+/// The end of a split collective.
+pub fn split_file_data(
+    call: &Call,
+    direction: Direction,
+    status: &mut Word,
+) -> impl Afterwards + use<> {
+    let status = call.need_status(status);
+    move |call: &Call| note_data(call, direction, status, false)
+}
+
+#[inline(never)]
+fn note_data(call: &Call, direction: Direction, status: Word, whole: bool) {
+    if call.worked() {
+        call.note(Record::FileData { direction, bytes: call.abi.status(status).bytes, whole });
+    }
+}
+
+pub fn file_request(_: &Call, direction: Direction, request: Word) -> impl Afterwards + use<> {
+    move |call: &Call| {
+        if call.worked() {
+            call.note(Record::FileRequest { request: call.abi.handle_at(request, 0), direction });
+        }
+    }
+}

@@ -1,0 +1,231 @@
+#!/usr/bin/env python3
+"""Prints record/src/functions/mpi/table.rs, from the MPI standard's own list of procedures.
+
+The list is apis.json in PyPI's pympistandard. This script adds what it does not say: which
+functions to leave alone, and the roles that give parameters their meaning.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.metadata import distribution
+from string import Template
+
+HEADER = """\
+//! Written by `scripts/generate_mpi_table.py`. Change that, not this.
+//!
+//! A row is `NAME(C parameters) [roles];`. A role says what some parameters mean, and is a
+//! function in the preload's `mpi` module.
+
+/// Passes the table's rows to another macro.
+#[macro_export]
+macro_rules! mpi_table { ($consumer:ident) => { $consumer! {"""
+
+# Conversions and accessors cost less than recording them would. Programs look for the version and
+# state queries by symbol, to learn whether MPI is loaded at all. MPI_T is for other tools.
+LEFT_ALONE = re.compile(
+    r"MPI_(T_.*|Abi_.*|Status_.*|Get_(library_)?version|Get_address|Initialized|Finalized)"
+)
+RUST_KEYWORDS = {"type", "fn", "ref", "in", "match"}
+
+# In a role, $name is a count or an array of counts, whose width depends on the function's form.
+ONE = "Even($count, datatype)"
+SENT, RECEIVED = "Even($sendcount, sendtype)", "Even($recvcount, recvtype)"
+SENT_V, RECEIVED_V = "Counted($sendcounts, sendtype)", "Counted($recvcounts, recvtype)"
+SENT_W, RECEIVED_W = "Typed($sendcounts, sendtypes)", "Typed($recvcounts, recvtypes)"
+
+# Each has a blocking, a non-blocking and a persistent form.
+COLLECTIVES = {
+    "Barrier": "Meeting",
+    "Bcast": f"Broadcast({ONE}, root)",
+    "Reduce": f"Reduce({ONE}, root)",
+    "Allreduce": f"AllReduce({ONE})",
+    "Scan": f"AllReduce({ONE})",
+    "Exscan": f"ExclusiveScan({ONE})",
+    "Reduce_scatter": "ReduceScatter(Counted($recvcounts, datatype))",
+    "Reduce_scatter_block": "ReduceScatter(Even($recvcount, datatype))",
+    "Gather": f"Gather({SENT}, {RECEIVED}, root)",
+    "Gatherv": f"Gather({SENT}, {RECEIVED_V}, root)",
+    "Scatter": f"Scatter({SENT}, {RECEIVED}, root)",
+    "Scatterv": f"Scatter({SENT_V}, {RECEIVED}, root)",
+    "Allgather": f"AllGather(sendbuf, {SENT}, {RECEIVED})",
+    "Allgatherv": f"AllGather(sendbuf, {SENT}, {RECEIVED_V})",
+    "Alltoall": f"AllToAll(sendbuf, {SENT}, {RECEIVED})",
+    "Alltoallv": f"AllToAll(sendbuf, {SENT_V}, {RECEIVED_V})",
+    "Alltoallw": f"AllToAll(sendbuf, {SENT_W}, {RECEIVED_W})",
+    "Neighbor_allgather": f"Neighbours({SENT}, {RECEIVED})",
+    "Neighbor_allgatherv": f"Neighbours({SENT}, {RECEIVED_V})",
+    "Neighbor_alltoall": f"Neighbours({SENT}, {RECEIVED})",
+    "Neighbor_alltoallv": f"Neighbours({SENT_V}, {RECEIVED_V})",
+    "Neighbor_alltoallw": f"Neighbours({SENT_W}, {RECEIVED_W})",
+}
+
+MESSAGE = "$count, datatype, dest, tag, comm"
+POST, ARRIVAL, PENDING = "post(source, tag, comm)", "arrival(&mut status)", "pending(request)"
+EXCHANGE = "send($sendcount, sendtype, dest, sendtag, comm), post(source, recvtag, comm)"
+REPLACE = "send($count, datatype, dest, sendtag, comm), post(source, recvtag, comm)"
+PARTITIONS = "partitions, Large(count), datatype"
+ORIGIN, TARGET = "($origin_count, origin_datatype)", "($target_count, target_datatype)"
+ELEMENT = "(Int(Word(1)), datatype)"
+MEET = "collective(Meeting, comm)"
+
+
+def derive(parent: str, child: str) -> str:
+    return f"collective(Meeting, {parent}), derive({parent}, Word(0), {child})"
+
+
+def file_roles(verb: str, direction: str) -> dict[str, str]:
+    moved, meet = f"file_data({direction}, &mut status)", "meet_at_file(fh)"
+    started = f"file_request({direction}, request)"
+    return {
+        f"File_{verb}(_at|_shared)?": moved,
+        f"File_{verb}(_all|_at_all|_ordered)": f"{meet}, {moved}",
+        f"File_{verb}(_all|_at_all|_ordered)_end": f"split_file_data({direction}, &mut status)",
+        f"File_i{verb}(_at|_shared|_all|_at_all)?": started,
+    }
+
+
+# By a pattern for the function's name, without MPI_ and _c.
+ROLES = {
+    "Init(_thread)?": "world()",
+    "Session_init": "open_session(session)",
+    "Session_finalize": "close_session(session)",
+    # Point to point.
+    "(S|[BSR]s)end": f"send({MESSAGE})",
+    "I[bsr]?send": f"send({MESSAGE}), {PENDING}",
+    "Recv": f"{POST}, {ARRIVAL}",
+    "Irecv": f"{POST}, {PENDING}",
+    "Sendrecv": f"{EXCHANGE}, {ARRIVAL}",
+    "Isendrecv": f"{EXCHANGE}, {PENDING}",
+    "Sendrecv_replace": f"{REPLACE}, {ARRIVAL}",
+    "Isendrecv_replace": f"{REPLACE}, {PENDING}",
+    "Probe": "seek(source, tag, comm), found(ALWAYS, comm, &mut status)",
+    "Iprobe": "found(flag, comm, &mut status)",
+    "Mprobe": "seek(source, tag, comm), matched(ALWAYS, comm, message, &mut status)",
+    "Improbe": "matched(flag, comm, message, &mut status)",
+    "Mrecv": f"resume(message), {ARRIVAL}",
+    "Imrecv": f"resume(message), {PENDING}",
+    "(S|[BSR]s)end_init": f"persistent_send({MESSAGE}, request)",
+    "Recv_init": "persistent_receive(source, tag, comm, request)",
+    "Psend_init": f"partitioned(Out, {PARTITIONS}, dest, tag, comm, request)",
+    "Precv_init": f"partitioned(In, {PARTITIONS}, source, tag, comm, request)",
+    "Start": "start(Word(1), request)",
+    "Startall": "start(count, requests)",
+    # Completion.
+    "Wait": "block_on(Word(1), request), complete_one(request, ALWAYS, &mut status)",
+    "Test": "complete_one(request, flag, &mut status)",
+    "Waitany": "block_on(count, requests), "
+    "complete_any(count, requests, index, ALWAYS, &mut status)",
+    "Testany": "complete_any(count, requests, index, flag, &mut status)",
+    "Waitall": "block_on(count, requests), complete_all(count, requests, ALWAYS, &mut statuses)",
+    "Testall": "complete_all(count, requests, flag, &mut statuses)",
+    "Waitsome": "block_on(incount, requests), "
+    "complete_some(incount, requests, outcount, indices, &mut statuses)",
+    "Testsome": "complete_some(incount, requests, outcount, indices, &mut statuses)",
+    "Parrived|Win_test|Request_get_status(_any|_all)?": "poll(flag)",
+    "Request_get_status_some": "poll(outcount)",
+    "Cancel": "cancel(request)",
+    "Request_free": "free_request(request)",
+    # Communicators.
+    "Comm_dup(_with_info)?": f"{MEET}, duplicate(comm, newcomm)",
+    "Comm_idup(_with_info)?": f"{MEET}, {PENDING}, duplicate(comm, newcomm)",
+    "Comm_create|Comm_split(_type)?|Cart_sub": derive("comm", "newcomm"),
+    "Cart_create": derive("comm_old", "comm_cart"),
+    "Graph_create": derive("comm_old", "comm_graph"),
+    "Dist_graph_create(_adjacent)?": derive("comm_old", "comm_dist_graph"),
+    "Intercomm_merge": derive("intercomm", "newintracomm"),
+    "Comm_create_group": "derive(comm, tag, newcomm)",
+    "Intercomm_create": "connect(tag, newintercomm)",
+    "Comm_create_from_group": "from_groups(stringtag, newcomm)",
+    "Intercomm_create_from_groups": "from_groups(stringtag, newintercomm)",
+    "Comm_accept|Comm_connect": f"{MEET}, connect(Word(0), newcomm)",
+    "Comm_spawn(_multiple)?": f"{MEET}, connect(Word(0), intercomm)",
+    "Comm_join": "connect(Word(0), intercomm)",
+    "Comm_get_parent": "meet_parents(parent)",
+    "Comm_free|Comm_disconnect": "free_communicator(comm)",
+    # One-sided.
+    "Win_create(_dynamic)?|Win_allocate(_shared)?": f"{MEET}, create_window(comm, win)",
+    "Win_fence": "fence(win)",
+    "Win_free": "free_window(win)",
+    "Win_(lock|unlock|flush|flush_local)": "access(None, None, rank, win)",
+    "Put|Rput|Accumulate|Raccumulate": f"access(Some({ORIGIN}), None, target_rank, win)",
+    "Get|Rget": f"access(None, Some({TARGET}), target_rank, win)",
+    "(G|Rg)et_accumulate": f"update({ORIGIN}, {TARGET}, op, target_rank, win)",
+    "Fetch_and_op": f"update({ELEMENT}, {ELEMENT}, op, target_rank, win)",
+    "Compare_and_swap": f"access(Some({ELEMENT}), Some({ELEMENT}), target_rank, win)",
+    # Files.
+    "File_open": f"{MEET}, open_file(comm, fh)",
+    "File_close": "close_file(fh)",
+    "File_(sync|preallocate|seek_shared|set_(view|size|info|atomicity))": "meet_at_file(fh)",
+    **file_roles("read", "In"),
+    **file_roles("write", "Out"),
+}
+for blocking, pattern in COLLECTIVES.items():
+    ROLES[blocking] = f"collective({pattern}, comm)"
+    ROLES[f"I{blocking.lower()}"] = f"collective({pattern}, comm), {PENDING}"
+    ROLES[f"{blocking}_init"] = f"persistent_collective({pattern}, comm, request)"
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    # Wider in the large-count form.
+    grows: bool
+    large_only: bool
+
+
+def rust_name(name: str) -> str:
+    name = name.removeprefix("array_of_").lower()
+    return f"{name}_" if name in RUST_KEYWORDS else name
+
+
+def functions() -> Iterator[tuple[str, list[Parameter]]]:
+    path = distribution("pympistandard").locate_file("pympistandard/data/apis.json")
+    for function in json.loads(path.read_text()).values():
+        name, attributes = function["name"], function["attributes"]
+        is_callable = attributes["c_expressible"] and not attributes["callback"]
+        # Only conversions, clocks and address arithmetic return anything but an error code.
+        can_fail = function["return_kind"] == "ERROR_CODE" or name == "MPI_Pcontrol"
+        if attributes["predefined_function"] or LEFT_ALONE.fullmatch(name):
+            continue
+        parameters: list[Parameter] = []
+        for parameter in function["parameters"]:
+            if parameter["kind"] == "VARARGS":
+                # As many as travel in registers, for the next tool.
+                parameters += [Parameter(f"extra_{n}", False, False) for n in range(5)]
+            elif "c_parameter" not in parameter["suppress"]:
+                grows = parameter["kind"].startswith("POLY")
+                parameters.append(
+                    Parameter(rust_name(parameter["name"]), grows, parameter["large_only"])
+                )
+        if is_callable and can_fail:
+            yield name, parameters
+
+
+def row(name: str, parameters: list[Parameter], roles: str, large: bool) -> str:
+    width = "Large" if large else "Int"
+    counts = {each.name: f"{width}({each.name})" for each in parameters if each.grows}
+    names = ", ".join(each.name for each in parameters if large or not each.large_only)
+    return f"    {name}{'_c' * large}({names}) [{Template(roles).substitute(counts)}];"
+
+
+def table() -> Iterator[str]:
+    unused = set(ROLES)
+    yield HEADER
+    for name, parameters in sorted(functions(), key=lambda function: function[0]):
+        patterns = [pattern for pattern in ROLES if re.fullmatch(f"MPI_({pattern})", name)]
+        if len(patterns) > 1:
+            raise SystemExit(f"{name} has several roles: {patterns}")
+        unused.difference_update(patterns)
+        roles = ROLES[patterns[0]] if patterns else ""
+        yield row(name, parameters, roles, large=False)
+        if any(parameter.grows for parameter in parameters):
+            yield row(name, parameters, roles, large=True)
+    yield "} } }"
+    if unused:
+        raise SystemExit(f"no function matches {sorted(unused)}")
+
+
+if __name__ == "__main__":
+    print("\n".join(table()))
