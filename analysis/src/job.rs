@@ -8,7 +8,7 @@ use rexec_record::stored::RANK_PREFIX;
 use rexec_record::stored::schema::{ClockInfo, Ending};
 use rustc_hash::FxHashMap;
 
-use crate::{Part, Process, Timebase};
+use crate::{Alignment, Part, Process, Timebase, clocks};
 
 pub struct Job {
     /// The name of the run's folder.
@@ -17,6 +17,8 @@ pub struct Job {
     pub parts: Vec<Part>,
     /// Why some ranks are left out.
     pub problems: Vec<String>,
+    /// `None` if all ranks read one clock.
+    pub alignment: Option<Alignment>,
 }
 
 impl Job {
@@ -45,14 +47,16 @@ impl Job {
             let reason = problems.first().map_or("no rank has written anything", String::as_str);
             bail!("cannot read {}: {reason}", run.display());
         }
-        Ok(Self { problems, ..Self::of(run, parts) })
+        let mut job = Self { problems, ..Self::of(run, parts) };
+        job.alignment = clocks::align(&mut job.parts, progress);
+        Ok(job)
     }
 
     pub fn of(run: &Path, mut parts: Vec<Part>) -> Self {
         number_processes(&mut parts);
         share_timebases(&mut parts);
         let name = run.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Self { name, parts, problems: Vec::new() }
+        Self { name, parts, problems: Vec::new(), alignment: None }
     }
 
     pub fn processes(&self) -> impl Iterator<Item = (&Part, &Process)> {
@@ -64,20 +68,21 @@ impl Job {
         self.processes().all(|(part, process)| process.rank == part.rank())
     }
 
-    /// The ranks that the launcher started and that have no part here, as ranges.
+    /// How many ranks were started, by the launcher's word or by MPI's.
+    pub fn size(&self) -> u32 {
+        let launched = self.parts.iter().filter_map(|part| part.checkpoint.launch.size);
+        let worlds = self.processes().filter_map(|(_, process)| process.stored.world);
+        launched.chain(worlds.map(|world| world.size)).max().unwrap_or(0)
+    }
+
+    /// The ranks that were started and have left nothing here, as ranges.
     pub fn missing_ranks(&self) -> Vec<std::ops::Range<u32>> {
-        let size =
-            self.parts.iter().filter_map(|part| part.checkpoint.launch.size).max().unwrap_or(0);
-        let mut next = 0;
+        let (size, mut next) = (self.size(), 0);
         let gap_before =
             |rank: u32| std::mem::replace(&mut next, rank.saturating_add(1))..rank.min(size);
-        self.parts
-            .iter()
-            .map(Part::rank)
-            .chain([size])
-            .map(gap_before)
-            .filter(|gap| !gap.is_empty())
-            .collect()
+        let ranks = self.processes().map(|(_, process)| process.rank);
+        let ranks: BTreeSet<_> = ranks.chain(self.parts.iter().map(Part::rank)).collect();
+        ranks.into_iter().chain([size]).map(gap_before).filter(|gap| !gap.is_empty()).collect()
     }
 
     /// From the first thread's start to the last one's end, in nanoseconds since the epoch.

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rexec_record::stored::schema::{Channel, ProcessOpening, Transfer};
-use rexec_record::stored::timeline::ANY;
+use rexec_record::stored::timeline::{ANY, Event};
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -25,8 +25,8 @@ pub struct Numbering<T> {
     new_channels_start_at: Option<u64>,
     posted: FxHashMap<u64, Channel>,
     posted_by_pattern: FxHashMap<Channel, BTreeSet<u64>>,
-    /// Complete, by channel and operation.
-    waiting: FxHashMap<Channel, BTreeMap<u64, T>>,
+    /// Complete, by channel and operation. `None` only takes up a number.
+    waiting: FxHashMap<Channel, BTreeMap<u64, Option<T>>>,
     /// A receive from before a gap may have been overtaken during it, so its own place is unknown.
     first_trusted: u64,
 }
@@ -69,23 +69,54 @@ impl<T> Numbering<T> {
         self.new_channels_start_at = None;
     }
 
-    fn next_id(&mut self, transfer: Transfer, channel: Channel) -> Option<MessageId> {
+    fn next_count(&mut self, transfer: Transfer, channel: Channel) -> Option<u64> {
         let count = self
             .counts
             .entry((transfer, channel))
             .or_insert(self.new_channels_start_at)
             .as_mut()?;
         *count = count.wrapping_add(1);
+        Some(*count).filter(|_| channel.communicator != Channel::UNKNOWN)
+    }
+
+    fn next_id(&mut self, transfer: Transfer, channel: Channel) -> Option<MessageId> {
+        let count = self.next_count(transfer, channel)?;
         let (me, peer) = (self.world_rank as u64, channel.peer as u64);
         let (from, to) = if transfer == Transfer::Send { (me, peer) } else { (peer, me) };
         let scope = if from == to { self.private } else { 0 };
-        let words = [scope, channel.communicator, from, to, channel.tag as u64, *count]
+        let words = [scope, channel.communicator, from, to, channel.tag as u64, count]
             .map(u64::to_le_bytes);
         (channel.peer >= 0).then(|| MessageId(xxh3_64(words.as_flattened())))
     }
 
     pub fn send(&mut self, channel: Channel) -> Option<MessageId> {
         self.next_id(Transfer::Send, channel)
+    }
+
+    /// Its place on its communicator, which is the same on every member.
+    pub fn collective(&mut self, channel: Channel) -> Option<u64> {
+        self.next_count(Transfer::Collective, Channel { peer: 0, ..channel })
+    }
+
+    /// Counts an event that is not shown. `operation` is the number that the next one gets.
+    pub fn pass_over(
+        &mut self,
+        event: Event,
+        operation: u64,
+        numbered: impl FnMut(T, Option<MessageId>),
+    ) {
+        let aged = |age: u64| operation.wrapping_sub(age).wrapping_sub(1);
+        match event {
+            Event::Send { channel, .. } => _ = self.send(channel),
+            Event::Unsend { channel, .. } => self.unsend(channel),
+            Event::Collective { channel, .. } => _ = self.collective(channel),
+            Event::Post { pattern } => self.post(operation, pattern),
+            Event::Unpost { age } => self.end(aged(age), None, numbered),
+            Event::Receive { age, channel, .. } => {
+                self.end(aged(age), Some((channel, None)), numbered)
+            }
+            _ => {}
+        }
     }
 
     pub fn unsend(&mut self, channel: Channel) {
@@ -105,6 +136,15 @@ impl<T> Numbering<T> {
         &mut self,
         operation: u64,
         message: Option<(Channel, T)>,
+        numbered: impl FnMut(T, Option<MessageId>),
+    ) {
+        self.end(operation, message.map(|(channel, receive)| (channel, Some(receive))), numbered);
+    }
+
+    fn end(
+        &mut self,
+        operation: u64,
+        message: Option<(Channel, Option<T>)>,
         mut numbered: impl FnMut(T, Option<MessageId>),
     ) {
         let pattern = self.posted.remove(&operation);
@@ -117,7 +157,8 @@ impl<T> Numbering<T> {
         }
         if let Some((channel, receive)) = message {
             if self.waiting.is_empty() && self.earliest_rival(channel) > operation {
-                return numbered(receive, self.receive_id(operation, channel));
+                let id = self.receive_id(operation, channel);
+                return receive.into_iter().for_each(|receive| numbered(receive, id));
             }
             self.waiting.entry(channel).or_default().insert(operation, receive);
             self.release(channel, false, &mut numbered);
@@ -171,7 +212,8 @@ impl<T> Numbering<T> {
             waiting.first_entry().filter(|first| giving_up || *first.key() < rival)
         {
             let (operation, receive) = first.remove_entry();
-            numbered(receive, self.receive_id(operation, channel).filter(|_| operation < rival));
+            let id = self.receive_id(operation, channel).filter(|_| operation < rival);
+            receive.into_iter().for_each(|receive| numbered(receive, id));
         }
         if !waiting.is_empty() {
             self.waiting.insert(channel, waiting);

@@ -18,6 +18,13 @@ impl Timebase {
         Self { tick: first.tick, wall_ns: first.wall_ns, ns_per_tick: ns as f64 / ticks as f64 }
     }
 
+    /// The same with `offset_ns` added at `at_ns`, and `drift` more for each nanosecond after.
+    pub fn corrected(self, at_ns: u64, offset_ns: f64, drift: f64) -> Self {
+        let shift = offset_ns + drift * self.wall_ns.wrapping_sub(at_ns) as i64 as f64;
+        let wall_ns = self.wall_ns.saturating_add_signed(shift.round() as i64);
+        Self { wall_ns, ns_per_tick: self.ns_per_tick * (1.0 + drift), ..self }
+    }
+
     pub fn duration_ns(self, ticks: u64) -> u64 {
         (ticks as f64 * self.ns_per_tick) as u64
     }

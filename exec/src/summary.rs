@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::Path;
 
-use rexec_analysis::{Job, Part};
+use rexec_analysis::{Alignment, Job, Part};
 use rexec_record::stored::schema::{Category, Ending};
 
 /// Relative to the current folder, if it is inside.
@@ -22,9 +22,9 @@ fn counted(count: u64, thing: &str) -> String {
 pub fn headline(job: &Job) -> String {
     let calls_in = |part: &Part| -> u64 {
         let is_call = |site: u32| {
-            matches!(
+            !matches!(
                 part.checkpoint.sites[site as usize].category(),
-                Category::Mpi | Category::Pthread
+                Category::Main | Category::Routine
             )
         };
         part.threads()
@@ -37,9 +37,11 @@ pub fn headline(job: &Job) -> String {
         job.processes().map(|(_, process)| process.rank).collect();
     let (calls, span) = (job.parts.iter().map(calls_in).sum(), job.span_ns());
     let seconds = span.end.saturating_sub(span.start) as f64 / 1e9;
+    let hosts = job.alignment.map(|it| format!(" on {} hosts ({})", it.hosts, it.verdict()));
     format!(
-        "{}, {} and {seconds:.2} s",
+        "{}{}, {} and {seconds:.2} s",
         counted(ranks.len() as u64, "rank"),
+        hosts.unwrap_or_default(),
         counted(calls, "call")
     )
 }
@@ -91,6 +93,14 @@ pub fn warnings(job: &Job, gaps: &[u32]) -> Vec<String> {
         part.processes.iter().any(|process| process.stored.ending() == Ending::Outlived)
     };
     let all_lost = job.parts.iter().map(lost).fold(0, u64::saturating_add);
+    let unbalanced = |part: &Part| {
+        let stops = part.processes.iter().map(|it| it.stored.mpi_library.unbalanced_stops);
+        stops.fold(0, u64::saturating_add)
+    };
+    let all_unbalanced = job.parts.iter().map(unbalanced).fold(0, u64::saturating_add);
+    let has_unknown_mpi =
+        |part: &Part| part.processes.iter().any(|process| process.stored.mpi_library.is_unknown);
+    let with_static_mpi = job.ranks_with_static_mpi();
 
     let mut lines = job.problems.clone();
     lines.extend(job.parts.iter().flat_map(|part| {
@@ -100,6 +110,14 @@ pub fn warnings(job: &Job, gaps: &[u32]) -> Vec<String> {
         name_ranks(job.missing_ranks()).map(|ranks| format!("there is nothing from {ranks}; a rank that starts later will be added")),
         those(&|part| !part.checkpoint.last).map(|ranks| format!("the recording of {ranks} stops before the program's end")),
         those(&|part| lost(part) > 0).map(|ranks| format!("the counts of {ranks} fall short: {all_lost} records could not be kept")),
+        those(&has_unknown_mpi).map(|ranks| format!("the MPI library of {ranks} has no ABI that rexec knows: its calls are timed and counted, but have no peers or sizes")),
+        those(&|part| with_static_mpi.contains(&part.rank())).map(|ranks| format!("MPI is linked statically into the program of {ranks}, so its calls cannot be seen; link the shared library")),
+        those(&|part| unbalanced(part) > 0).map(|ranks| {
+            format!("{} of Tau_stop_class_allocation on {ranks} did not match the latest start", counted(all_unbalanced, "call"))
+        }),
+        job.alignment.and_then(|it| it.conflict_ns).map(|ns| {
+            format!("the hosts' clocks did not run steadily: some messages seem to arrive up to {} before they were sent", Alignment::duration(ns))
+        }),
         those(&outlived).map(|ranks| format!("child processes of {ranks} ran on, and are recorded only up to the program's end")),
         those(&|part| gaps.binary_search(&part.rank()).is_ok()).map(|ranks| {
             format!("the trace has gaps on {ranks} (from --trace-limit, the disk or damaged files); the profiles do not")

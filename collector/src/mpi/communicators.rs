@@ -3,6 +3,7 @@
 //! A name hashes the parent's name, the members, and how many such communicators came before.
 //! Every member takes part in all of those creations, in the same order.
 
+use rexec_record::live::{Direction, Envelope, Record};
 use rexec_record::stored::schema::{Channel, RankRange};
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64;
@@ -11,6 +12,11 @@ use crate::definitions::Definitions;
 
 /// More members than this can only come from a spoiled record.
 const MOST_MEMBERS: u64 = 1 << 24;
+
+// In place of a hash of members, for children that have their parent's.
+const DUPLICATE: u64 = 0;
+const PERSISTENT: u64 = 1;
+const PARTITIONED: u64 = 2;
 
 #[derive(Clone, Copy)]
 pub struct Communicator {
@@ -67,12 +73,30 @@ impl Communicators {
         self.by_handle.insert(handle, (Communicator { name, group }, Births::default()));
     }
 
-    pub fn free(&mut self, handle: u64) {
+    pub fn apply(&mut self, thread: u32, record: Record, definitions: &mut Definitions) {
+        match record {
+            Record::World { world, comm_self, rank, size } => {
+                self.start_world(world, comm_self, rank, size, definitions)
+            }
+            Record::Members { first, stride, count, remote } => {
+                let sides = self.coming.entry(thread).or_default();
+                sides[usize::from(remote)].push(RankRange { first, stride, count });
+            }
+            Record::Communicator { comm, parent, tag } => {
+                self.define(thread, comm, parent, tag, definitions)
+            }
+            Record::Duplicate { comm, parent } => self.duplicate(comm, parent, definitions),
+            Record::FreeCommunicator { comm } => self.free(comm),
+            _ => {}
+        }
+    }
+
+    fn free(&mut self, handle: u64) {
         (self.latest, self.changes) = (None, self.changes + 1);
         self.by_handle.remove(&handle);
     }
 
-    pub fn start_world(
+    fn start_world(
         &mut self,
         world: u64,
         comm_self: u64,
@@ -90,11 +114,7 @@ impl Communicators {
         }
     }
 
-    pub fn add_members(&mut self, thread: u32, range: RankRange, remote: bool) {
-        self.coming.entry(thread).or_default()[usize::from(remote)].push(range);
-    }
-
-    pub fn define(
+    fn define(
         &mut self,
         thread: u32,
         handle: u64,
@@ -116,18 +136,36 @@ impl Communicators {
         self.insert(handle, name, definitions.group(local, remote));
     }
 
-    pub fn duplicate(&mut self, handle: u64, parent: u64, definitions: &mut Definitions) {
-        let (name, group) = (self.name_child(Some(parent), 0), self.get(parent, definitions).group);
+    fn duplicate(&mut self, handle: u64, parent: u64, definitions: &mut Definitions) {
+        let (name, group) =
+            (self.name_child(Some(parent), DUPLICATE), self.get(parent, definitions).group);
         self.insert(handle, name, group);
     }
 
+    pub fn name_persistent(&mut self, parent: u64) -> u64 {
+        self.name_child(Some(parent), PERSISTENT)
+    }
+
+    /// The n-th partitioned send with an envelope meets the n-th such receive.
+    pub fn name_partitioned(&mut self, parent: u64, direction: Direction, with: Envelope) -> u64 {
+        let likeness = hash([PARTITIONED, direction as u64, with.peer as u64, with.tag as u64]);
+        let (parent, order) = self.count_birth(Some(parent), likeness);
+        hash([parent, PARTITIONED, order])
+    }
+
     fn name_child(&mut self, parent: Option<u64>, likeness: u64) -> u64 {
+        let (parent, order) = self.count_birth(parent, likeness);
+        hash([parent, likeness, order])
+    }
+
+    /// Returns the parent's name, and the child's place among those like it.
+    fn count_birth(&mut self, parent: Option<u64>, likeness: u64) -> (u64, u64) {
         let (parent, births) = match parent.and_then(|parent| self.by_handle.get_mut(&parent)) {
             Some((parent, births)) => (parent.name, births),
             None => (Channel::UNKNOWN, &mut self.parentless),
         };
         let order = births.entry(likeness).or_default();
         *order += 1;
-        hash([parent, likeness, *order])
+        (parent, *order)
     }
 }

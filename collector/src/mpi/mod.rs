@@ -1,20 +1,29 @@
 //! Making one process's MPI records into messages with true peers.
 
+mod call;
+mod classes;
 mod communicators;
 mod counts;
+mod persistent;
 mod repeats;
 mod requests;
+mod transfers;
 
-use rexec_record::live::{Envelope, Record};
+use rexec_record::live::{Envelope, ROOT_HERE, Record};
 use rexec_record::stored::schema::{
-    self, Channel, OpenCall, Outcome, ProcessOpening, RankRange, Transfer,
+    self, Channel, OpenCall, Outcome, ProcessOpening, ShortText, Transfer,
 };
 use rexec_record::stored::timeline::{ANY, Event};
+use rustc_hash::FxHashMap;
 
+use self::call::{Call, Unseen, write_unseen};
+use self::classes::Classes;
 use self::communicators::Communicators;
 use self::counts::ChannelCounts;
+use self::persistent::Persistent;
 pub use self::repeats::{Handover, Tally, is_repeatable};
 use self::requests::Requests;
+use self::transfers::{file_transfer, use_file};
 use crate::Shared;
 use crate::thread::{Effect, Thread};
 
@@ -24,7 +33,7 @@ pub struct Operation {
     /// Where a wildcard's source is looked up, even if the communicator has been freed by then.
     group: u32,
     channel: Channel,
-    /// A send's bytes, or a collective's size if it has one.
+    /// A send's bytes, a collective's size if it has one, or a partitioned receive's.
     bytes: Option<u64>,
     number: u64,
 }
@@ -53,141 +62,178 @@ impl Detail {
     }
 }
 
+/// All that a collective's buffers give and get on this rank.
+#[derive(Clone, Copy, Default)]
+struct Volume {
+    sent: u64,
+    received: u64,
+}
+
 #[derive(Default)]
 pub struct Mpi {
     communicators: Communicators,
     requests: Requests,
+    /// What `MPI_Start` starts.
+    persistent: FxHashMap<u64, Persistent>,
     counts: ChannelCounts,
+    /// By thread.
+    unseen: FxHashMap<u32, Unseen>,
+    classes: Classes,
+    providers: Vec<ShortText>,
     world: Option<schema::World>,
+    library_is_unknown: bool,
     pub lossy: bool,
+}
+
+fn send_to_neighbour(call: &mut Call, peer: i32, bytes: u64, shared: &mut Shared) {
+    call.count_message(Transfer::Neighbour, peer, bytes);
+    call.write(&mut shared.timeline, Event::Neighbour { peer, bytes });
 }
 
 impl Mpi {
     #[inline(always)]
     pub fn apply(&mut self, thread: &mut Thread, record: Record, shared: &mut Shared) {
+        if self.unseen.is_empty() {
+            self.apply_in(&mut Call { thread, unseen: None }, record, shared);
+        } else {
+            self.apply_during_pause(thread, record, shared);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn apply_during_pause(&mut self, thread: &mut Thread, record: Record, shared: &mut Shared) {
+        let (id, mut unseen) = (thread.id(), self.unseen.remove(&thread.id()));
+        let innermost = unseen.as_mut().filter(|unseen| unseen.is_innermost(thread));
+        let call = &mut Call { thread, unseen: innermost };
+        match record {
+            Record::UnseenExit { outcome } if call.unseen.is_some() => {
+                return self.settle_details(call, outcome, shared);
+            }
+            _ => self.apply_in(call, record, shared),
+        }
+        if let Some(unseen) = unseen {
+            self.unseen.entry(id).or_insert(unseen);
+        }
+    }
+
+    #[inline(always)]
+    fn apply_in(&mut self, call: &mut Call, record: Record, shared: &mut Shared) {
         match record {
             Record::Send { comm, to, bytes } => {
                 let send = self.describe(Transfer::Send, comm, to, Some(bytes), shared);
-                let send = self.start(thread, send, shared);
-                thread.add_detail(Detail::Started(send));
+                let send = self.start(call, send, shared);
+                call.add_detail(Detail::Started(send));
             }
             Record::Receive { comm, from } => {
                 let receive = self.describe(Transfer::Receive, comm, from, None, shared);
-                let receive = self.start(thread, receive, shared);
-                thread.add_detail(Detail::Started(receive));
+                let receive = self.start(call, receive, shared);
+                call.add_detail(Detail::Started(receive));
             }
             Record::Collective { comm, root, sent, received, size } => {
-                let mut collective = self.describe(
-                    Transfer::Collective,
-                    comm,
-                    Envelope { peer: root, tag: 0 },
-                    size,
-                    shared,
-                );
-                let Operation { channel, group, .. } = collective;
-                collective.number = shared.timeline.new_operation();
-                self.count(thread, Transfer::Collective, Channel { peer: 0, ..channel });
-                thread.write(
-                    &mut shared.timeline,
-                    Event::Collective { channel, group, sent, received },
-                );
-                thread.add_detail(Detail::Started(collective));
+                let collective = self.describe_collective(comm, root, size, shared);
+                let volume = Volume { sent, received };
+                let collective = self.start_collective(call, collective, volume, shared);
+                call.add_detail(Detail::Started(collective));
             }
             Record::Arrived { from, bytes } => {
                 if let Some(Detail::Started(receive)) =
-                    thread.take_detail(|detail| detail.posted_receive().is_some())
+                    call.take_detail(|detail| detail.posted_receive().is_some())
                 {
-                    self.receive(thread, receive, from, bytes, shared);
+                    self.receive(call, receive, from, bytes, shared);
                 }
             }
             Record::Request { request } => {
-                if let Some(Detail::Started(operation)) = thread.take_detail(|_| true) {
-                    self.leave_pending(thread, request, operation);
+                if let Some(Detail::Started(operation)) = call.take_detail(|_| true) {
+                    self.leave_pending(call, request, operation);
                 }
             }
-            Record::Await { request } => thread.add_detail(Detail::Awaiting { request }),
+            Record::Await { request } => call.add_detail(Detail::Awaiting { request }),
             Record::Completed { request, from, bytes, cancelled } => {
                 let handle = request;
-                let Some(request) = self.requests.take(handle, thread.call_start()) else {
-                    return thread.note_effect(Effect::Unrepeatable);
+                let Some(request) = self.requests.take(handle, call.start()) else {
+                    return call.thread.note_effect(Effect::Unrepeatable);
                 };
                 let operation = request.operation;
-                thread.note_effect(Effect::Handover(Handover::Take { handle, operation }));
-                if cancelled && request.cancelling {
-                    self.withdraw(thread, operation, shared);
-                } else if operation.transfer == Transfer::Receive {
-                    self.receive(thread, operation, from, bytes, shared);
-                } else {
-                    let age = shared.timeline.age_of(operation.number);
-                    thread.write(&mut shared.timeline, Event::Complete { age });
+                call.thread.note_effect(Effect::Handover(Handover::Take { handle, operation }));
+                match operation.transfer {
+                    _ if cancelled && request.cancelling => {
+                        self.withdraw(call.again(), operation, shared)
+                    }
+                    Transfer::Receive => self.receive(call, operation, from, bytes, shared),
+                    Transfer::Send | Transfer::Collective => {
+                        let age = shared.timeline.age_of(operation.number);
+                        call.write(&mut shared.timeline, Event::Complete { age });
+                    }
+                    file => {
+                        call.thread.note_effect(Effect::Unrepeatable);
+                        use_file(&mut call.again(), file, bytes, false, shared);
+                    }
                 }
             }
-            _ => self.apply_rare(thread, record, shared),
+            _ => self.apply_rare(&mut call.again(), record, shared),
         }
     }
 
     #[inline(never)]
-    fn apply_rare(&mut self, thread: &mut Thread, record: Record, shared: &mut Shared) {
-        let definitions = &mut shared.definitions;
+    fn apply_rare(&mut self, call: &mut Call, record: Record, shared: &mut Shared) {
         match record {
             Record::Probe { comm, from, bytes } => {
                 let sought = self.describe(Transfer::Receive, comm, from, None, shared);
+                let channel = sought.channel;
                 match bytes {
-                    Some(bytes) => thread.write(
-                        &mut shared.timeline,
-                        Event::Probe { channel: sought.channel, bytes },
-                    ),
-                    None => thread.add_detail(Detail::Seeking(sought)),
+                    Some(bytes) => {
+                        call.write(&mut shared.timeline, Event::Probe { channel, bytes })
+                    }
+                    None => call.add_detail(Detail::Seeking(sought)),
                 }
             }
-            Record::PersistentSend { request, comm, to, bytes } => {
-                let send = self.describe(Transfer::Send, comm, to, Some(bytes), shared);
-                self.requests.persistent.insert(request, send);
-            }
-            Record::PersistentReceive { request, comm, from } => {
-                let receive = self.describe(Transfer::Receive, comm, from, None, shared);
-                self.requests.persistent.insert(request, receive);
-            }
-            Record::Start { request } => {
-                if let Some(&operation) = self.requests.persistent.get(&request) {
-                    let operation = self.start(thread, operation, shared);
-                    self.leave_pending(thread, request, operation);
+            Record::Neighbour { comm, peer, bytes, request } => {
+                let group = self.communicators.get(comm, &mut shared.definitions).group;
+                let peer = shared.definitions.world_rank(group, peer);
+                match request {
+                    Some(request) => self.add_persistent_neighbour(request, peer, bytes),
+                    None => send_to_neighbour(call, peer, bytes, shared),
                 }
             }
+            Record::Access { window, target, put, got } => {
+                self.access(call, window, target, [put, got], shared)
+            }
+            Record::FileData { direction, bytes, whole } => {
+                use_file(call, file_transfer(direction), bytes, whole, shared)
+            }
+            Record::FileRequest { request, direction } => {
+                self.start_file_request(call, request, direction)
+            }
+            Record::Fabric { provider_0, provider_1, provider_2, direction, bytes } => {
+                let provider = ShortText([provider_0, provider_1, provider_2]);
+                self.use_fabric(call, provider, direction, bytes, shared)
+            }
+            Record::PersistentSend { .. }
+            | Record::PersistentReceive { .. }
+            | Record::PersistentCollective { .. }
+            | Record::Partitioned { .. } => self.define_persistent(record, shared),
+            Record::Start { request } => self.start_persistent(call, request, shared),
             Record::Resume { request } => {
-                if let Some(matched) = self.requests.take(request, thread.time()) {
-                    thread.add_detail(Detail::Started(matched.operation));
+                if let Some(matched) = self.requests.take(request, call.thread.time()) {
+                    call.add_detail(Detail::Started(matched.operation));
                 }
             }
             Record::Cancel { request } => self.requests.cancel(request),
-            Record::FreeRequest { request } => {
-                self.requests.persistent.remove(&request);
-                if let Some(freed) = self.requests.take(request, thread.time())
-                    && freed.cancelling
-                    && freed.operation.transfer == Transfer::Receive
-                {
-                    self.withdraw(thread, freed.operation, shared);
-                }
+            Record::FreeRequest { request } => self.free_request(call, request, shared),
+            Record::UnseenEnter { since } => {
+                self.unseen.insert(call.thread.id(), Unseen::new(call.thread, since));
             }
-            Record::World { world, comm_self, rank, size } => {
+            Record::UnknownLibrary {} => self.library_is_unknown = true,
+            Record::ClassName { .. }
+            | Record::ClassStart { .. }
+            | Record::ClassStop { .. }
+            | Record::ClassTrack { .. } => self.classes.apply(call.thread, record),
+            Record::Session { rank, size } | Record::World { rank, size, .. } => {
                 self.world = Some(schema::World { rank, size });
-                self.communicators.start_world(world, comm_self, rank, size, definitions);
+                self.communicators.apply(call.thread.id(), record, &mut shared.definitions);
             }
-            Record::Members { first, stride, count, remote } => {
-                self.communicators.add_members(
-                    thread.id(),
-                    RankRange { first, stride, count },
-                    remote,
-                );
-            }
-            Record::Communicator { comm, parent, tag } => {
-                self.communicators.define(thread.id(), comm, parent, tag, definitions)
-            }
-            Record::Duplicate { comm, parent } => {
-                self.communicators.duplicate(comm, parent, definitions)
-            }
-            Record::FreeCommunicator { comm } => self.communicators.free(comm),
-            _ => {}
+            _ => self.communicators.apply(call.thread.id(), record, &mut shared.definitions),
         }
     }
 
@@ -207,6 +253,22 @@ impl Mpi {
     }
 
     #[inline(always)]
+    fn describe_collective(
+        &mut self,
+        comm: u64,
+        root: i32,
+        size: Option<u64>,
+        shared: &mut Shared,
+    ) -> Operation {
+        let envelope = Envelope { peer: root, tag: 0 };
+        let mut collective = self.describe(Transfer::Collective, comm, envelope, size, shared);
+        if let (ROOT_HERE, Some(world)) = (root, self.world) {
+            collective.channel.peer = world.rank as i32;
+        }
+        collective
+    }
+
+    #[inline(always)]
     fn count(&mut self, thread: &mut Thread, transfer: Transfer, channel: Channel) {
         self.counts.add(transfer, channel, 1);
         thread.note_effect(Effect::Tally(Tally { transfer, channel }));
@@ -214,39 +276,46 @@ impl Mpi {
 
     /// Puts a send or a receive on the timeline, which numbers it.
     #[inline(always)]
-    fn start(
-        &mut self,
-        thread: &mut Thread,
-        operation: Operation,
-        shared: &mut Shared,
-    ) -> Operation {
+    fn start(&mut self, call: &mut Call, operation: Operation, shared: &mut Shared) -> Operation {
         let channel = operation.channel;
         if operation.transfer == Transfer::Send {
-            self.count(thread, Transfer::Send, channel);
-            thread.write(
-                &mut shared.timeline,
-                Event::Send { channel, bytes: operation.bytes.unwrap_or(0) },
-            );
+            self.count(call.thread, Transfer::Send, channel);
+            let bytes = operation.bytes.unwrap_or(0);
+            call.write(&mut shared.timeline, Event::Send { channel, bytes });
         } else {
-            thread.write(&mut shared.timeline, Event::Post { pattern: channel });
+            call.write(&mut shared.timeline, Event::Post { pattern: channel });
         }
         Operation { number: shared.timeline.new_operation(), ..operation }
     }
 
+    #[inline(always)]
+    fn start_collective(
+        &mut self,
+        call: &mut Call,
+        collective: Operation,
+        Volume { sent, received }: Volume,
+        shared: &mut Shared,
+    ) -> Operation {
+        let Operation { channel, group, .. } = collective;
+        self.count(call.thread, Transfer::Collective, Channel { peer: 0, ..channel });
+        call.write(&mut shared.timeline, Event::Collective { channel, group, sent, received });
+        Operation { number: shared.timeline.new_operation(), ..collective }
+    }
+
     /// A receive counts in the call that completes it, and anything else in the one that starts it.
     #[inline(always)]
-    fn leave_pending(&mut self, thread: &mut Thread, request: u64, operation: Operation) {
-        self.requests.activate(request, operation, thread.time());
-        thread.note_effect(Effect::Handover(Handover::Activate { handle: request, operation }));
+    fn leave_pending(&mut self, call: &mut Call, handle: u64, operation: Operation) {
+        self.requests.activate(handle, operation, call.thread.time());
+        call.thread.note_effect(Effect::Handover(Handover::Activate { handle, operation }));
         if operation.transfer != Transfer::Receive {
-            thread.add_detail(Detail::Started(operation));
+            call.add_detail(Detail::Started(operation));
         }
     }
 
     #[inline(always)]
     fn receive(
         &mut self,
-        thread: &mut Thread,
+        call: &mut Call,
         receive: Operation,
         from: Envelope,
         bytes: u64,
@@ -260,47 +329,74 @@ impl Mpi {
         if channel.tag == ANY {
             channel.tag = from.tag;
         }
-        self.count(thread, Transfer::Receive, channel);
-        thread.count_message(Transfer::Receive, channel.peer, bytes);
+        let bytes = receive.bytes.unwrap_or(bytes);
+        self.count(call.thread, Transfer::Receive, channel);
+        call.count_message(Transfer::Receive, channel.peer, bytes);
         let age = shared.timeline.age_of(receive.number);
-        thread.write(&mut shared.timeline, Event::Receive { age, channel, bytes });
+        call.write(&mut shared.timeline, Event::Receive { age, channel, bytes });
+    }
+
+    fn free_request(&mut self, call: &mut Call, request: u64, shared: &mut Shared) {
+        self.persistent.remove(&request);
+        let Some(freed) = self.requests.take(request, call.thread.time()) else { return };
+        let Operation { transfer: Transfer::Receive, channel, number, .. } = freed.operation else {
+            return;
+        };
+        if freed.cancelling {
+            self.withdraw(call.again(), freed.operation, shared);
+        } else if channel.peer != ANY && channel.tag != ANY {
+            // Nobody will see its message arrive, but later ones come after that.
+            self.count(call.thread, Transfer::Receive, channel);
+            let event = Event::Receive { age: shared.timeline.age_of(number), channel, bytes: 0 };
+            write_unseen(call.thread, &mut shared.timeline, event);
+        }
     }
 
     #[cold]
-    fn withdraw(&mut self, thread: &mut Thread, operation: Operation, shared: &mut Shared) {
-        thread.note_effect(Effect::Unrepeatable);
-        let (age, channel) = (shared.timeline.age_of(operation.number), operation.channel);
-        match operation.transfer {
+    fn withdraw(&mut self, mut call: Call, operation: Operation, shared: &mut Shared) {
+        call.thread.note_effect(Effect::Unrepeatable);
+        let (age, channel) = (|| shared.timeline.age_of(operation.number), operation.channel);
+        let event = match operation.transfer {
             Transfer::Send => {
                 self.counts.add(Transfer::Send, channel, -1);
-                thread.write(&mut shared.timeline, Event::Unsend { age, channel });
+                Event::Unsend { age: age(), channel }
             }
-            Transfer::Receive => thread.write(&mut shared.timeline, Event::Unpost { age }),
-            Transfer::Collective => {}
+            Transfer::Receive => Event::Unpost { age: age() },
+            _ => return,
+        };
+        call.write(&mut shared.timeline, event);
+    }
+
+    #[inline(always)]
+    fn settle_details(&mut self, call: &mut Call, outcome: Outcome, shared: &mut Shared) {
+        while let Some(detail) = call.take_detail(|_| true) {
+            match (detail, outcome) {
+                // An error handler that throws or jumps is the one way to unwind out of MPI.
+                (Detail::Started(operation), Outcome::Failed | Outcome::Unwound) => {
+                    self.withdraw(call.again(), operation, shared)
+                }
+                (Detail::Started(Operation { transfer, channel, bytes: Some(bytes), .. }), _) => {
+                    let peer = if transfer == Transfer::Send { channel.peer } else { ANY };
+                    call.count_message(transfer, peer, bytes);
+                }
+                _ => {}
+            }
         }
     }
 
     /// Settles the innermost call's operations, and ends it.
     #[inline(always)]
     pub fn close_call(&mut self, thread: &mut Thread, outcome: Outcome, shared: &mut Shared) {
-        while let Some(detail) = thread.take_detail(|_| true) {
-            match (detail, outcome) {
-                // An error handler that throws or jumps is the one way to unwind out of MPI.
-                (Detail::Started(operation), Outcome::Failed | Outcome::Unwound) => {
-                    self.withdraw(thread, operation, shared)
-                }
-                (Detail::Started(Operation { transfer, channel, bytes: Some(bytes), .. }), _) => {
-                    let peer = if transfer == Transfer::Send { channel.peer } else { ANY };
-                    thread.count_message(transfer, peer, bytes);
-                }
-                _ => {}
-            }
-        }
+        self.settle_details(&mut Call { thread, unseen: None }, outcome, shared);
         thread.exit(outcome, &mut shared.timeline);
     }
 
     pub fn describe_process(&self, process: &mut schema::Process) {
         process.world = self.world;
+        let library = &mut process.mpi_library;
+        library.is_unknown = self.library_is_unknown;
+        library.providers = self.providers.iter().map(ShortText::to_string).collect();
+        self.classes.describe(library);
     }
 
     pub fn open_calls(&self, thread: &Thread) -> Vec<OpenCall> {
@@ -321,6 +417,7 @@ impl Mpi {
         threads: impl Iterator<Item = &'a Thread>,
     ) -> ProcessOpening {
         let details = threads.flat_map(Thread::open_calls).flat_map(|(_, details)| details);
+        let details = details.chain(self.unseen.values().flat_map(|unseen| &unseen.details));
         let pending =
             self.requests.operations().filter(|operation| operation.transfer == Transfer::Receive);
         ProcessOpening {

@@ -18,6 +18,8 @@ pub fn is_repeatable(record: Record) -> bool {
             | Arrived { .. }
             | Request { .. }
             | Await { .. }
+            | Neighbour { request: None, .. }
+            | Access { .. }
             | Completed { cancelled: false, .. }
     )
 }

@@ -25,8 +25,6 @@ pub struct Requests {
     /// MPI frees a handle inside a wait. Another thread can be given it, and say so, before the
     /// waiter has reported the completion.
     displaced: VecDeque<(u64, Request)>,
-    /// What `MPI_Start` starts.
-    pub persistent: FxHashMap<u64, Operation>,
 }
 
 impl Requests {
@@ -35,7 +33,7 @@ impl Requests {
         // Sends that are complete at once all share one handle, and need no keeping.
         if let Some(earlier) =
             self.active.insert(handle, Request { operation, since, cancelling: false })
-            && earlier.operation.transfer == Transfer::Receive
+            && !matches!(earlier.operation.transfer, Transfer::Send | Transfer::Collective)
         {
             if self.displaced.len() == MOST_DISPLACED {
                 self.displaced.pop_front();

@@ -1,11 +1,13 @@
-//! TAU's names for MPI calls, and a thread's message sizes as its user events.
+//! TAU's names for MPI calls, and a thread's message sizes, file traffic and objects as its user events.
 
 use indexmap::IndexMap;
-use rexec_analysis::Part;
-use rexec_record::stored::schema::{Sizes, Thread, Transfer};
+use rexec_analysis::{Part, Process};
+use rexec_record::stored::schema::{
+    ClassEvent, ClassTotal, MpiLibrary, Path, Sizes, Thread, Traffic, Transfer,
+};
 
 use super::View;
-use super::names::Timer;
+use super::names::{Timer, plain};
 
 /// The MPI-1 functions, which TAU names with two trailing spaces.
 const PADDED: &str = "Init Init_thread Finalize Abort Get_processor_name Get_count \
@@ -40,10 +42,18 @@ const COLLECTIVES: &[(&str, &str, &str)] = &[
     ("alltoall", "all-to-all", "iall-to-all"),
     ("alltoallv", "all-to-all", "iall-to-allv"),
     ("alltoallw", "all-to-all", "iall-to-allw"),
+    ("neighbor_allgather", "neighbor-all-gather", "ineighbor-all-gather"),
+    ("neighbor_allgatherv", "neighbor-all-gatherv", "ineighbor-all-gatherv"),
+    ("neighbor_alltoall", "neighbor-all-to-all", "ineighbor-all-to-all"),
+    ("neighbor_alltoallv", "neighbor-all-to-allv", "ineighbor-all-to-allv"),
+    ("neighbor_alltoallw", "neighbor-all-to-allw", "ineighbor-all-to-allw"),
 ];
 
 fn collective_name(function: &str) -> Option<&'static str> {
-    let function = function.strip_prefix("MPI_")?.to_lowercase();
+    let function = function.strip_prefix("MPI_")?.trim_end_matches("_c").to_lowercase();
+    if function.starts_with("start") {
+        return Some("persistent collectives");
+    }
     COLLECTIVES.iter().find_map(|&(name, blocking, non_blocking)| {
         match function.strip_suffix(name)? {
             "" => Some(blocking),
@@ -53,38 +63,113 @@ fn collective_name(function: &str) -> Option<&'static str> {
     })
 }
 
-pub fn events(part: &Part, thread: &Thread, view: View) -> IndexMap<String, Sizes> {
-    let mut rows = IndexMap::<String, Sizes>::new();
-    for path in thread.paths.iter().filter(|path| !path.traffic.is_empty()) {
-        let function = &part.checkpoint.sites[path.site as usize].function;
+/// A user event's row: the count, then the maximum, minimum, mean and sum of squares.
+pub type Row = (u64, [f64; 4]);
+
+/// By name: the values, and what one of them is in the unit that the name gives.
+#[derive(Default)]
+struct Events(IndexMap<String, (Sizes, f64)>);
+
+impl Events {
+    fn add_scaled(&mut self, name: String, timer: Option<&str>, sizes: &Sizes, unit: f64) {
         // TAU names two timers, joined by an arrow that Hatchet cannot read.
+        let in_context = timer.map(|timer| format!("{name} : {timer}"));
+        for name in [name].into_iter().chain(in_context) {
+            self.0.entry(name).or_insert((Sizes::default(), unit)).0.merge(sizes);
+        }
+    }
+
+    fn add(&mut self, name: impl Into<String>, timer: Option<&str>, sizes: &Sizes) {
+        self.add_scaled(name.into(), timer, sizes, 1.0);
+    }
+
+    fn add_traffic(&mut self, part: &Part, library: &MpiLibrary, path: &Path, view: View) {
+        let function = &part.checkpoint.sites[path.site as usize].function;
         let timer = Timer::of(part, path.site, view).name;
-        let with_context = |name: String| [format!("{name} : {timer}"), name].into_iter().rev();
-        for traffic in &path.traffic {
-            let mut names = Vec::new();
+        let timer = Some(timer.as_str());
+        // A byte a microsecond is a megabyte a second.
+        let rate_unit = 1e3 / part.own_timebase().duration_ns(Transfer::RATE_TICKS).max(1) as f64;
+        for traffic @ Traffic { peer, bytes, .. } in &path.traffic {
+            let has_matrix = view.message_matrix && *peer >= 0;
+            let provider = || {
+                library.providers.get(*peer as usize).map_or("unknown".into(), |name| plain(name))
+            };
             match traffic.transfer() {
-                Transfer::Collective => names.extend(
-                    collective_name(function).map(|name| format!("Message size for {name}")),
-                ),
+                Transfer::Collective => {
+                    if let Some(name) = collective_name(function) {
+                        self.add(format!("Message size for {name}"), None, bytes);
+                    }
+                }
+                Transfer::FileRead => self.add("MPI-IO Bytes Read", timer, bytes),
+                Transfer::FileWrite => self.add("MPI-IO Bytes Written", timer, bytes),
+                Transfer::FileReadRate => {
+                    self.add_scaled("MPI-IO Read Bandwidth (MB/s)".into(), timer, bytes, rate_unit)
+                }
+                Transfer::FileWriteRate => {
+                    self.add_scaled("MPI-IO Write Bandwidth (MB/s)".into(), timer, bytes, rate_unit)
+                }
+                Transfer::FabricOut => {
+                    self.add(format!("Fabric Bytes Sent <provider={}>", provider()), timer, bytes)
+                }
+                Transfer::FabricIn => {
+                    self.add(format!("Fabric Bytes Posted <provider={}>", provider()), timer, bytes)
+                }
                 _ if !view.track_messages && !view.message_matrix => {}
-                Transfer::Send => {
-                    names.push("Message size sent to all nodes".into());
-                    if view.message_matrix && traffic.peer >= 0 {
-                        names.extend(with_context(format!(
-                            "Message size sent to node {}",
-                            traffic.peer
-                        )));
+                Transfer::Send | Transfer::Neighbour | Transfer::Put => {
+                    self.add("Message size sent to all nodes", None, bytes);
+                    if has_matrix {
+                        self.add(format!("Message size sent to node {peer}"), timer, bytes);
                     }
                 }
                 Transfer::Receive => {
-                    names.push("Message size received from all nodes".into());
+                    self.add("Message size received from all nodes", None, bytes);
                     if function.starts_with("MPI_Wait") || function.starts_with("MPI_Test") {
-                        names.extend(with_context("Message size received in wait".into()));
+                        self.add("Message size received in wait", timer, bytes);
+                    }
+                }
+                // The target knows nothing of these bytes, so the matrix has them by receiver.
+                Transfer::Get => {
+                    self.add("Message size received from all nodes", None, bytes);
+                    if has_matrix {
+                        self.add(format!("Message size received from node {peer}"), timer, bytes);
                     }
                 }
             }
-            names.into_iter().for_each(|name| rows.entry(name).or_default().merge(&traffic.bytes));
         }
     }
-    rows
+
+    fn add_class(&mut self, part: &Part, total: &ClassTotal, view: View) {
+        let Some(class) = total.classes.first() else { return };
+        let is_listed = (view.memory_classes.split([',', ':']).map(str::trim))
+            .any(|listed| listed == "all" || listed == class);
+        let verb = match total.event() {
+            ClassEvent::Built => "alloc",
+            _ if !is_listed => return,
+            ClassEvent::Tracked => "alloc",
+            ClassEvent::Freed => "free",
+        };
+        let site = total.site.filter(|site| (*site as usize) < part.checkpoint.sites.len());
+        let timer = site.map_or_else(Timer::root, |site| Timer::of(part, site, view)).name;
+        let timer = view.memory_context.then_some(timer.as_str());
+        self.add(format!("{verb} {}", plain(class)), timer, &total.bytes);
+        if total.classes.len() > 1 {
+            self.add(format!("{verb} {}", plain(&total.classes.join(" <= "))), timer, &total.bytes);
+        }
+    }
+}
+
+pub fn events(part: &Part, process: &Process, thread: &Thread, view: View) -> Vec<(String, Row)> {
+    let (mut events, library) = (Events::default(), &process.stored.mpi_library);
+    for path in thread.paths.iter().filter(|path| !path.traffic.is_empty()) {
+        events.add_traffic(part, library, path, view);
+    }
+    for total in library.classes.iter().filter(|total| total.thread == thread.id) {
+        events.add_class(part, total, view);
+    }
+    let row = |(name, (sizes, unit)): (String, (Sizes, f64))| {
+        let mean = sizes.sum as f64 / sizes.count.max(1) as f64;
+        let values = [sizes.max as f64, sizes.min as f64, mean, sizes.sum_of_squares * unit];
+        (name, (sizes.count, values.map(|value| value * unit)))
+    };
+    events.0.into_iter().map(row).collect()
 }

@@ -148,6 +148,13 @@ impl Afterwards for () {
     fn run(self, _: &Call) {}
 }
 
+/// Makes the closure one that can only run once. Any other is called through a shim, to which
+/// its `#[inline(always)]` does not apply.
+#[inline(always)]
+pub fn afterwards<F: FnOnce(&Call)>(work: F) -> F {
+    work
+}
+
 impl<F: FnOnce(&Call)> Afterwards for F {
     #[inline(always)]
     fn run(self, call: &Call) {

@@ -152,7 +152,8 @@ impl<'a> Object<'a> {
     /// Where the symbol's value is kept, if the object defines it.
     pub fn definition(&self, name: &[u8]) -> Option<usize> {
         // SAFETY: both kinds of table are walked as the loader walks them.
-        let word = |table: usize, index| unsafe { (table as *const u32).add(index).read() } as usize;
+        let word =
+            |table: usize, index| unsafe { (table as *const u32).add(index).read() } as usize;
         let check = |index| {
             let (address, symbol, found) = self.symbol(index);
             (found == name && symbol.st_shndx != SHN_UNDEF && symbol.st_value != 0)
@@ -197,7 +198,8 @@ impl<'a> Object<'a> {
             let slot = self.base.wrapping_add(offset as usize);
             let is_weak = symbol.st_shndx == SHN_UNDEF && symbol.st_info >> 4 == STB_WEAK;
             // SAFETY: the loader has written a word there.
-            (is_weak && slot.is_multiple_of(8)).then(|| (name, slot, unsafe { *(slot as *const _) }))
+            (is_weak && slot.is_multiple_of(8))
+                .then(|| (name, slot, unsafe { *(slot as *const _) }))
         })
     }
 

@@ -17,12 +17,13 @@ mod intercept;
 #[deny(unsafe_code)]
 mod roles;
 
+mod classes;
 mod elf;
 mod exports;
 mod fortran;
-mod library;
+pub mod library;
 mod queries;
-mod word;
+pub mod word;
 
 use std::ffi::c_int;
 

@@ -9,7 +9,8 @@ use super::{Arguments, Key, Value};
 macro_rules! and_mpi_keys { ($consumer:ident { $($others:tt)* }) => { $consumer! {
     $($others)*
     peer tag communicator recv_peer recv_tag recv_bytes messages
-    root ranks sent_bytes received_bytes
+    root ranks ordinal sent_bytes received_bytes collectives neighbours
+    window read_bytes written_bytes provider
 } } }
 pub(super) use and_mpi_keys;
 
@@ -51,6 +52,10 @@ impl Arguments<'_> {
     pub(super) fn of_mpi_call(&mut self, part: &Part, details: &[Event]) {
         let (mut sent, mut posted, mut received) =
             (Messages::default(), Messages::default(), Messages::default());
+        let (mut collectives, mut neighbours, mut read, mut written) = (0, Vec::new(), None, None);
+        let add = |total: &mut Option<u64>, bytes| {
+            *total = Some(total.unwrap_or(0).saturating_add(bytes))
+        };
         for detail in details {
             match *detail {
                 Event::Send { channel, bytes } => sent.add(channel, Some(bytes)),
@@ -58,12 +63,31 @@ impl Arguments<'_> {
                 Event::Receive { channel, bytes, .. } | Event::Probe { channel, bytes } => {
                     received.add(channel, Some(bytes))
                 }
-                Event::Collective { channel, group, sent, received } => {
-                    self.collective(part, channel, group, sent, received)
+                Event::Collective { .. } => collectives += 1,
+                Event::Neighbour { peer, bytes } => neighbours.push(format!("{peer}:{bytes}")),
+                Event::Access { channel, put, got } => {
+                    self.rank_or_tag(Key::peer, channel.peer);
+                    self.volume(put, got);
+                    self.add(Key::window, Value::Pointer(channel.communicator));
                 }
-
+                Event::File { read: bytes @ 1.., .. } => add(&mut read, bytes),
+                Event::File { written: bytes @ 1.., .. } => add(&mut written, bytes),
+                Event::Fabric { provider, bytes } => {
+                    self.add(Key::provider, Value::Text(provider.to_string()));
+                    self.number(Key::bytes, bytes);
+                }
                 _ => {}
             }
+        }
+        read.inspect(|bytes| self.number(Key::read_bytes, *bytes));
+        written.inspect(|bytes| self.number(Key::written_bytes, *bytes));
+        if !neighbours.is_empty() {
+            self.add(Key::neighbours, Value::Text(neighbours.join(" ")));
+        }
+        match (collectives, sent.count + posted.count) {
+            (0, _) => {}
+            (1, 0) => self.collective(part, details),
+            _ => self.number(Key::collectives, collectives),
         }
         // What arrived says more than what was asked for.
         let incoming = if received.count > 0 { received } else { posted };
@@ -86,22 +110,30 @@ impl Arguments<'_> {
         }
     }
 
-    fn collective(&mut self, part: &Part, channel: Channel, group: u32, sent: u64, received: u64) {
-        if channel.peer != ANY {
-            self.rank_or_tag(Key::root, channel.peer);
-        }
-        let members = part
-            .checkpoint
-            .groups
-            .get(group as usize)
-            .into_iter()
-            .flat_map(|group| group.local.iter().chain(&group.remote));
-        self.number(Key::ranks, members.map(|range| u64::from(range.count)).sum());
+    fn volume(&mut self, sent: u64, received: u64) {
         if sent > 0 || received > 0 {
             self.number(Key::sent_bytes, sent);
             self.number(Key::received_bytes, received);
         }
-        self.communicator(channel);
+    }
+
+    fn collective(&mut self, part: &Part, details: &[Event]) {
+        for detail in details {
+            match *detail {
+                Event::Ordinal { ordinal } => self.number(Key::ordinal, ordinal),
+                Event::Collective { channel, group, sent, received } => {
+                    if channel.peer != ANY {
+                        self.rank_or_tag(Key::root, channel.peer);
+                    }
+                    let group = part.checkpoint.groups.get(group as usize).into_iter();
+                    let members = group.flat_map(|group| group.local.iter().chain(&group.remote));
+                    self.number(Key::ranks, members.map(|range| u64::from(range.count)).sum());
+                    self.volume(sent, received);
+                    self.communicator(channel);
+                }
+                _ => {}
+            }
+        }
     }
 }
 

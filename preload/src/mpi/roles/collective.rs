@@ -8,7 +8,7 @@ use rexec_record::stored::timeline::{ANY, UNKNOWN};
 
 use super::neighbours;
 use crate::mpi::abi::Abi;
-use crate::mpi::call::{Afterwards, Call};
+use crate::mpi::call::{Afterwards, Call, afterwards};
 use crate::mpi::word::{Count, Word};
 
 /// A buffer with a block for each peer.
@@ -209,14 +209,16 @@ pub fn collective(call: &Call, pattern: Pattern, comm: Word) -> impl Afterwards 
         (Some(me), Pattern::Meeting) => meet(call, me.comm),
         (Some(me), _) => note_collective(call, me, pattern),
     }
-    #[inline(always)]
-    move |call: &Call| {
-        if let (Some(me), Pattern::Neighbours(send, _)) = (me, pattern)
-            && call.worked()
-        {
-            me.note_neighbours(call, send, None);
-        }
-    }
+    afterwards(
+        #[inline(always)]
+        move |call: &Call| {
+            if let (Some(me), Pattern::Neighbours(send, _)) = (me, pattern)
+                && call.worked()
+            {
+                me.note_neighbours(call, send, None);
+            }
+        },
+    )
 }
 
 #[inline(never)]

@@ -7,7 +7,7 @@ use rexec_record::stored::schema::Outcome;
 use rexec_record::stored::timeline::UNKNOWN;
 
 use crate::mpi::abi::STATUS_WORDS;
-use crate::mpi::call::{Afterwards, Call, Scratch};
+use crate::mpi::call::{Afterwards, Call, Scratch, afterwards};
 use crate::mpi::word::Word;
 
 /// Enough to say what a stuck call waits for, without taxing a loop over a long array.
@@ -40,11 +40,14 @@ pub fn complete_one(
     status: &mut Word,
 ) -> impl Afterwards + use<> {
     let (before, status) = (call.abi.handle_at(request, 0), call.need_status(status));
-    move |call: &Call| {
-        if call.found(flag) || call.abi.handle_at(request, 0) != before {
-            completed(call, before, status);
-        }
-    }
+    afterwards(
+        #[inline(always)]
+        move |call: &Call| {
+            if call.found(flag) || call.abi.handle_at(request, 0) != before {
+                completed(call, before, status);
+            }
+        },
+    )
 }
 
 pub fn complete_any(
@@ -65,6 +68,7 @@ pub fn complete_any(
     }
 }
 
+#[inline(always)]
 pub fn complete_all(
     call: &Call,
     count: Word,
@@ -73,17 +77,20 @@ pub fn complete_all(
     statuses: &mut Word,
 ) -> impl Afterwards + use<> {
     let (before, statuses) = (Before::copy(call, count, requests, Some(statuses)), *statuses);
-    move |call: &Call| {
-        let all = call.found(flag);
-        if call.outcome().get() != Outcome::Empty {
-            for (index, &request) in before.handles().iter().enumerate() {
-                // After an error, the handles that changed are the ones that completed.
-                if all || call.abi.handle_at(requests, index) != request {
-                    completed(call, request, statuses.add(index * call.abi.status_bytes));
+    afterwards(
+        #[inline(always)]
+        move |call: &Call| {
+            let all = call.found(flag);
+            if call.outcome().get() != Outcome::Empty {
+                for (index, &request) in before.handles().iter().enumerate() {
+                    // After an error, the handles that changed are the ones that completed.
+                    if all || call.abi.handle_at(requests, index) != request {
+                        completed(call, request, statuses.add(index * call.abi.status_bytes));
+                    }
                 }
             }
-        }
-    }
+        },
+    )
 }
 
 pub fn complete_some(

@@ -2,7 +2,7 @@
 
 use rexec_record::live::{Direction, Record};
 
-use crate::mpi::call::{Afterwards, Call};
+use crate::mpi::call::{Afterwards, Call, afterwards};
 use crate::mpi::word::{Count, Word};
 
 #[inline(always)]
@@ -24,23 +24,29 @@ pub fn post(call: &Call, peer: Word, tag: Word, comm: Word) {
 #[inline(always)]
 pub fn arrival(call: &Call, status: &mut Word) -> impl Afterwards + use<> {
     let status = call.need_status(status);
-    move |call: &Call| {
-        if call.worked()
-            && let status = call.abi.status(status)
-            && let Some(from) = status.from
-        {
-            call.note(Record::Arrived { from, bytes: status.bytes });
-        }
-    }
+    afterwards(
+        #[inline(always)]
+        move |call: &Call| {
+            if call.worked()
+                && let status = call.abi.status(status)
+                && let Some(from) = status.from
+            {
+                call.note(Record::Arrived { from, bytes: status.bytes });
+            }
+        },
+    )
 }
 
 #[inline(always)]
 pub fn pending(_: &Call, request: Word) -> impl Afterwards + use<> {
-    move |call: &Call| {
-        if call.worked() {
-            call.note(Record::Request { request: call.abi.handle_at(request, 0) });
-        }
-    }
+    afterwards(
+        #[inline(always)]
+        move |call: &Call| {
+            if call.worked() {
+                call.note(Record::Request { request: call.abi.handle_at(request, 0) });
+            }
+        },
+    )
 }
 
 pub fn seek(call: &Call, peer: Word, tag: Word, comm: Word) {
@@ -49,20 +55,24 @@ pub fn seek(call: &Call, peer: Word, tag: Word, comm: Word) {
     }
 }
 
+#[inline(always)]
 pub fn found(call: &Call, flag: Word, comm: Word, status: &mut Word) -> impl Afterwards + use<> {
     let status = call.need_status(status);
-    move |call: &Call| {
-        if call.found(flag)
-            && let status = call.abi.status(status)
-            && let Some(from) = status.from
-        {
-            call.note(Record::Probe {
-                comm: call.abi.handle(comm),
-                from,
-                bytes: Some(status.bytes),
-            });
-        }
-    }
+    afterwards(
+        #[inline(always)]
+        move |call: &Call| {
+            if call.found(flag)
+                && let status = call.abi.status(status)
+                && let Some(from) = status.from
+            {
+                call.note(Record::Probe {
+                    comm: call.abi.handle(comm),
+                    from,
+                    bytes: Some(status.bytes),
+                });
+            }
+        },
+    )
 }
 
 /// A matched probe takes its message out of the queue, so it is where the receive is posted.

@@ -90,6 +90,16 @@ macro_rules! and_mpi_records { ($consumer:ident { $($others:tt)* }) => { $consum
     /// The library has none of the known ABIs, so calls come without their arguments.
     UnknownLibrary {}
 
+    /// The provider is a [`crate::stored::schema::ShortText`].
+    Fabric { provider_0: u64, provider_1: u64, provider_2: u64, direction: Direction, bytes: u64 }
+
+    // TAU's class-allocation hooks.
+    /// The next piece of the name that goes with the coming record, as a `ShortText`.
+    ClassName { text_0: u64, text_1: u64, text_2: u64 }
+    ClassStart { size: u64, in_parent: bool }
+    ClassStop { counts: bool }
+    ClassTrack { size: u64, freed: bool }
+
     // Communicators. Windows and files count as duplicates of theirs.
     Session { rank: u32, size: u32 }
     World { world: u64, comm_self: u64, rank: u32, size: u32 }

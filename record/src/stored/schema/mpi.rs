@@ -65,6 +65,9 @@ pub enum Transfer {
     /// Not sizes but bandwidths, in bytes per [`Transfer::RATE_TICKS`].
     FileReadRate = 8,
     FileWriteRate = 9,
+    /// Through libfabric. In place of a peer, these have an index into [`MpiLibrary::providers`].
+    FabricOut = 10,
+    FabricIn = 11,
 }
 
 impl Transfer {
@@ -157,4 +160,62 @@ pub struct MpiLibrary {
     /// It has none of the known ABIs: there are times and counts, but no messages.
     #[prost(bool, tag = 1)]
     pub is_unknown: bool,
+    #[prost(message, repeated, tag = 2)]
+    pub classes: Vec<ClassTotal>,
+    /// Calls of `Tau_stop_class_allocation` that did not name the innermost open class.
+    #[prost(uint64, tag = 3)]
+    pub unbalanced_stops: u64,
+    /// libfabric's, such as `tcp;ofi_rxm`.
+    #[prost(string, repeated, tag = 4)]
+    pub providers: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Enumeration)]
+pub enum ClassEvent {
+    /// A start and its stop.
+    Built = 0,
+    Tracked = 1,
+    Freed = 2,
+}
+
+/// The objects of one class that a thread told of through TAU's class-allocation hooks.
+#[derive(Clone, PartialEq, Message)]
+pub struct ClassTotal {
+    #[prost(uint32, tag = 1)]
+    pub thread: u32,
+    /// Of the innermost open call.
+    #[prost(uint32, optional, tag = 2)]
+    pub site: Option<u32>,
+    #[prost(enumeration = "ClassEvent", tag = 3)]
+    pub event: i32,
+    /// The class, and then those being built around it, outermost first.
+    #[prost(string, repeated, tag = 4)]
+    pub classes: Vec<String>,
+    #[prost(message, required, tag = 5)]
+    pub bytes: Sizes,
+}
+
+/// Text that fits in a record or an event: little-endian words, padded with zeroes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ShortText(pub [u64; 3]);
+
+impl ShortText {
+    pub const LONGEST: usize = size_of::<Self>();
+
+    /// Cuts off what does not fit.
+    pub fn new(text: &[u8]) -> Self {
+        let byte = |index| text.get(index).copied().unwrap_or(0);
+        let word = |word| u64::from_le_bytes(std::array::from_fn(|index| byte(8 * word + index)));
+        Self(std::array::from_fn(word))
+    }
+
+    pub fn bytes(self) -> impl Iterator<Item = u8> {
+        self.0.into_iter().flat_map(u64::to_le_bytes).take_while(|byte| *byte != 0)
+    }
+}
+
+impl std::fmt::Display for ShortText {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        String::from_utf8_lossy(&self.bytes().collect::<Vec<_>>()).fmt(out)
+    }
 }

@@ -6,7 +6,7 @@
 use std::io;
 
 use super::Field;
-use crate::stored::schema::Channel;
+use crate::stored::schema::{Channel, ShortText};
 
 /// A wildcard for a peer or a tag; also "no root".
 pub const ANY: i32 = -1;
@@ -28,6 +28,16 @@ impl Field for Channel {
             peer: i32::get(column)?,
             tag: i32::get(column)?,
         })
+    }
+}
+
+impl Field for ShortText {
+    fn put(self, column: &mut Vec<u8>) {
+        self.0.into_iter().for_each(|word| word.put(column));
+    }
+
+    fn get(column: &mut &[u8]) -> io::Result<Self> {
+        Ok(Self([u64::get(column)?, u64::get(column)?, u64::get(column)?]))
     }
 }
 
@@ -55,8 +65,10 @@ macro_rules! and_mpi_events { ($consumer:ident { $($others:tt)* }) => { $consume
     /// A one-sided call. The channel's communicator is the window.
     66 Access { channel: Channel, put: u64, got: u64 }
     67 File { read: u64, written: u64 }
-    /// Never stored. A replay puts it after a `Collective` that is known to be the `ordinal`-th
+    /// Never stored. A replay puts it before a `Collective` that is known to be the `ordinal`-th
     /// on its communicator, counting from 1.
-    68 Ordinal { ordinal: u64, operation: u64 }
+    68 Ordinal { ordinal: u64 }
+    /// A libfabric call has started a transfer. A receive's bytes are its buffer's.
+    69 Fabric { provider: ShortText, bytes: u64 }
 } } }
 pub(super) use and_mpi_events;

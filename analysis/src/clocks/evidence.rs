@@ -1,0 +1,139 @@
+//! Finding the flights between clocks: messages, and collectives that nobody leaves before all
+//! have come.
+
+use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
+
+use rexec_record::stored::schema::{Channel, Outcome};
+use rexec_record::stored::timeline::Event;
+use rustc_hash::FxHashMap;
+
+use super::links::{Flight, Link};
+use crate::{Arrival, MessageId, Observer, Part, replay};
+
+#[derive(Clone, Copy)]
+struct Reading {
+    clock: usize,
+    ns: u64,
+}
+
+pub struct Evidence<'a> {
+    starts_ns: &'a [u64],
+    half_ns: f64,
+    links: BTreeMap<(usize, usize), Link>,
+    /// The end that was read first, until the other is.
+    messages: FxHashMap<MessageId, Reading>,
+    /// By communicator and ordinal: when the member that was read first came and left. Comparing
+    /// the rest with that one alone keeps the work in proportion to the recording.
+    collectives: FxHashMap<(u64, u64), [Reading; 2]>,
+}
+
+impl<'a> Evidence<'a> {
+    pub fn new(starts_ns: &'a [u64], half_ns: f64) -> Self {
+        let (links, messages, collectives) = Default::default();
+        Self { starts_ns, half_ns, links, messages, collectives }
+    }
+
+    pub fn read(&mut self, part: &Part, clock: usize, progress: &dyn Fn()) {
+        let entered = vec![Vec::new(); part.threads().count()];
+        // A timeline that cannot be read is no evidence, and writing the trace reports it.
+        let _ = replay(part, &mut Reader { evidence: self, part, clock, entered, progress });
+    }
+
+    pub fn into_links(mut self) -> Vec<Link> {
+        self.links.values_mut().for_each(Link::prune);
+        self.links.into_values().collect()
+    }
+
+    fn add_flight(&mut self, from: Reading, to: Reading) {
+        if from.clock == to.clock {
+            return;
+        }
+        let between = |earlier: u64, later: u64| later.wrapping_sub(earlier) as i64 as f64;
+        let moment = |at: Reading| between(self.starts_ns[at.clock], at.ns) / self.half_ns - 1.0;
+        let flight = Flight {
+            sent: moment(from),
+            arrived: moment(to),
+            delay: between(from.ns, to.ns) / 1e3,
+        };
+        let link = self.links.entry((from.clock, to.clock));
+        link.or_insert_with(|| Link::new(from.clock, to.clock)).add(flight);
+    }
+
+    fn other_end(&mut self, id: MessageId, this: Reading) -> Option<Reading> {
+        match self.messages.entry(id) {
+            Entry::Occupied(other) => return Some(other.remove()),
+            Entry::Vacant(place) => place.insert(this),
+        };
+        None
+    }
+}
+
+struct Reader<'a, 'e> {
+    evidence: &'a mut Evidence<'e>,
+    part: &'a Part,
+    clock: usize,
+    /// When each thread's open calls began.
+    entered: Vec<Vec<u64>>,
+    progress: &'a dyn Fn(),
+}
+
+impl Reader<'_, '_> {
+    fn at(&self, tick: u64) -> Reading {
+        Reading { clock: self.clock, ns: self.part.timebase.wall_ns(tick) }
+    }
+
+    fn waits_for_all(&self, site: u32, group: u32, received: u64) -> bool {
+        let checkpoint = &self.part.checkpoint;
+        let needs_all = match checkpoint.sites[site as usize].function.trim_end_matches("_c") {
+            "MPI_Barrier" => true,
+            "MPI_Allreduce" | "MPI_Allgather" | "MPI_Alltoall" => received > 0,
+            _ => false,
+        };
+        // On an inter-communicator, a rank waits only for the other side.
+        needs_all && checkpoint.groups.get(group as usize).is_some_and(|it| it.remote.is_empty())
+    }
+}
+
+impl Observer for Reader<'_, '_> {
+    fn begin(&mut self, thread: usize, time: u64, _: u32, sends: &[MessageId]) {
+        self.entered[thread].push(time);
+        let sent = self.at(time);
+        for id in sends {
+            if let Some(arrived) = self.evidence.other_end(*id, sent) {
+                self.evidence.add_flight(sent, arrived);
+            }
+        }
+    }
+
+    fn end(&mut self, thread: usize, time: u64, site: u32, outcome: Outcome, details: &[Event]) {
+        if let Some(entered) = self.entered[thread].pop()
+            && let [Event::Ordinal { ordinal }, Event::Collective { channel, group, received, .. }] =
+                *details
+            && outcome == Outcome::Returned
+            && channel.communicator != Channel::SELF
+            && self.waits_for_all(site, group, received)
+        {
+            let (came, left) = (self.at(entered), self.at(time));
+            let first = self.evidence.collectives.entry((channel.communicator, ordinal));
+            let [first_came, first_left] = *first.or_insert([came, left]);
+            self.evidence.add_flight(came, first_left);
+            self.evidence.add_flight(first_came, left);
+        }
+    }
+
+    fn arrival(&mut self, arrival: Arrival, id: Option<MessageId>) {
+        let arrived = self.at(arrival.time);
+        if let Some(sent) = id.and_then(|id| self.evidence.other_end(id, arrived)) {
+            self.evidence.add_flight(sent, arrived);
+        }
+    }
+
+    fn lost(&mut self, _: usize, _: u64, _: u64) {}
+
+    fn gap(&mut self, _: u64, _: u64) {}
+
+    fn block_done(&mut self) {
+        (self.progress)();
+    }
+}

@@ -1,0 +1,202 @@
+//! Choosing the corrections, by two linear programs.
+//!
+//! The first finds how long the shortest flight can be made, which is about the network's latency.
+//! The second makes every flight nearly that long with the least change to the clocks.
+
+use microlp::{ComparisonOp, OptimizationDirection, Problem, Variable};
+use rustc_hash::FxHashSet;
+
+use super::links::{Correction, Link};
+
+/// Quartz is within 100 ppm, and NTP slews a clock by at most 500.
+const MOST_DRIFT: f64 = 2e-3;
+/// No network is this slow, so a margin that reaches it was limited by no round trip.
+const WIDEST_MARGIN: f64 = 1000.0;
+const MARGIN_WITHOUT_ROUND_TRIPS: f64 = 1.0;
+/// Insisting on all of the margin would read a drift into the noise of the latency.
+const SHARE_OF_MARGIN: f64 = 0.75;
+/// Offsets are common and large. Drift is assumed only where no offset will do.
+const OFFSET_COST: f64 = 1e-3;
+const TOLERANCE: f64 = 1e-3;
+
+struct Fit<'a> {
+    clocks: usize,
+    links: &'a [Link],
+    most_tilt: f64,
+    /// Links and flights. Few of them decide the result, so only those found too short are used.
+    used: Vec<(usize, usize)>,
+    progress: &'a dyn Fn(),
+}
+
+/// `half` is half the run's length. If the solver fails, the clocks stay as they are.
+pub fn corrections(
+    clocks: usize,
+    links: &[Link],
+    half: f64,
+    progress: &dyn Fn(),
+) -> Vec<Correction> {
+    let mut fit = Fit { clocks, links, most_tilt: MOST_DRIFT * half, used: Vec::new(), progress };
+    let Some((roughly, widest)) = fit.solve(None) else {
+        return vec![Correction::default(); clocks];
+    };
+    let margin = match widest {
+        _ if widest >= WIDEST_MARGIN - TOLERANCE => MARGIN_WITHOUT_ROUND_TRIPS,
+        _ => (widest * SHARE_OF_MARGIN).min(widest - 2.0 * TOLERANCE),
+    };
+    fit.solve(Some(margin)).map_or(roughly, |(corrections, _)| corrections)
+}
+
+impl Fit<'_> {
+    /// With no `margin`, finds the widest.
+    fn solve(&mut self, margin: Option<f64>) -> Option<(Vec<Correction>, f64)> {
+        loop {
+            (self.progress)();
+            let (corrections, margin) = self.solve_for_used(margin)?;
+            let used: FxHashSet<_> = self.used.iter().copied().collect();
+            let mut short: Vec<_> = (self.links.iter().map(|link| link.tightest(&corrections)))
+                .enumerate()
+                .map(|(link, (flight, length))| (length, (link, flight)))
+                .filter(|(length, flight)| *length < margin - TOLERANCE && !used.contains(flight))
+                .collect();
+            if short.is_empty() {
+                return Some((corrections, margin));
+            }
+            // The worst to and from each clock.
+            short.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+            let (mut senders, mut receivers) = (FxHashSet::default(), FxHashSet::default());
+            self.used.extend(short.into_iter().map(|(_, flight)| flight).filter(|(link, _)| {
+                let Link { from, to, .. } = self.links[*link];
+                senders.insert(from) | receivers.insert(to)
+            }));
+        }
+    }
+
+    fn solve_for_used(&self, margin: Option<f64>) -> Option<(Vec<Correction>, f64)> {
+        let mut problem = Problem::new(OptimizationDirection::Minimize);
+        let (margin, cost) = match margin {
+            Some(margin) => (problem.add_var(0.0, (margin, margin)), 1.0),
+            None => (problem.add_var(-1.0, (f64::NEG_INFINITY, WIDEST_MARGIN)), 0.0),
+        };
+        // Each value is a part above zero less a part below, so that its size can be a cost.
+        let mut signed = |cost, most| [(); 2].map(|()| problem.add_var(cost, (0.0, most)));
+        let unknowns: Vec<[[Variable; 2]; 2]> = (0..self.clocks)
+            .map(|_| [signed(cost * OFFSET_COST, f64::INFINITY), signed(cost, self.most_tilt)])
+            .collect();
+        for &(link, flight) in &self.used {
+            let (link, flight) = (&self.links[link], self.links[link].flights[flight]);
+            let mut terms = vec![(margin, -1.0)];
+            for (clock, sign, moment) in
+                [(link.to, 1.0, flight.arrived), (link.from, -1.0, flight.sent)]
+            {
+                for ([above, below], factor) in
+                    unknowns[clock].into_iter().zip([sign, sign * moment])
+                {
+                    terms.extend([(above, factor), (below, -factor)]);
+                }
+            }
+            problem.add_constraint(terms.as_slice(), ComparisonOp::Ge, -flight.delay);
+        }
+        let solution = problem.solve().ok()?.into_solution().ok()?;
+        let value =
+            |[above, below]: [Variable; 2]| solution.var_value(above) - solution.var_value(below);
+        let correction =
+            |[offset, tilt]: [_; 2]| Correction { offset: value(offset), tilt: value(tilt) };
+        Some((unknowns.into_iter().map(correction).collect(), solution.var_value(margin)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::links::{Flight, leeway};
+    use super::*;
+
+    const HALF: f64 = 30e6;
+    const LATENCY: f64 = 2.0;
+
+    /// Clocks up to 50 ms and 100 ppm off, and the messages of a minute between the given pairs.
+    fn skewed(clocks: usize, pairs: &[(usize, usize)]) -> (Vec<Correction>, Vec<Link>) {
+        let mut random = fastrand::Rng::with_seed(clocks as u64);
+        let mut within = |most: f64| most * (2.0 * random.f64() - 1.0);
+        let errors: Vec<_> = (0..clocks)
+            .map(|_| Correction { offset: within(50e3), tilt: within(100e-6 * HALF) })
+            .collect();
+        let mut links = Vec::new();
+        for &(from, to) in pairs {
+            let mut link = Link::new(from, to);
+            for _ in 0..200 {
+                let (sent, took) = (within(1.0), LATENCY + 100.0 * within(1.0).powi(4));
+                let arrived = sent + took / HALF;
+                let error = |clock: usize, at: f64| errors[clock].offset + errors[clock].tilt * at;
+                link.add(Flight {
+                    sent,
+                    arrived,
+                    delay: took + error(to, arrived) - error(from, sent),
+                });
+            }
+            link.prune();
+            links.push(link);
+        }
+        (errors, links)
+    }
+
+    /// Asserts that no flight is negative. Returns the worst error against clock 0, and the leeway.
+    fn outcome(clocks: usize, pairs: &[(usize, usize)]) -> (f64, Option<f64>) {
+        let (errors, links) = skewed(clocks, pairs);
+        let found = corrections(clocks, &links, HALF, &|| {});
+        assert!(links.iter().all(|link| link.tightest(&found).1 > 0.0));
+        let left = |clock: usize, at: f64| {
+            errors[clock].offset
+                + found[clock].offset
+                + (errors[clock].tilt + found[clock].tilt) * at
+        };
+        let at_ends =
+            (0..clocks).flat_map(|clock| [-1.0, 1.0].map(|at| left(clock, at) - left(0, at)));
+        (at_ends.map(f64::abs).fold(0.0, f64::max), leeway(&links, &found))
+    }
+
+    #[test]
+    fn hosts_that_all_talk_are_aligned_to_within_the_latency() {
+        let pairs: Vec<_> =
+            (0..24).flat_map(|a| (0..24).map(move |b| (a, b))).filter(|(a, b)| a != b).collect();
+        let (error, leeway) = outcome(24, &pairs);
+        assert!(error < LATENCY && error <= leeway.unwrap() && leeway.unwrap() < 2.0 * LATENCY);
+    }
+
+    #[test]
+    fn a_ring_in_one_direction_is_enough() {
+        let (error, leeway) = outcome(5, &[(0, 1), (1, 2), (2, 3), (3, 4), (4, 0)]);
+        assert!(error < 2.0 * LATENCY && error <= leeway.unwrap());
+    }
+
+    #[test]
+    fn without_a_way_back_messages_are_in_order_but_nothing_is_certain() {
+        assert_eq!(outcome(3, &[(0, 1), (1, 2)]).1, None);
+    }
+
+    #[test]
+    fn a_clock_that_jumped_leaves_the_least_conflict() {
+        let link = |from, to, flights: [(f64, f64); 3]| {
+            let mut link = Link::new(from, to);
+            link.flights.extend(flights.map(|(sent, delay)| Flight { sent, arrived: sent, delay }));
+            link
+        };
+        let links = [
+            link(0, 1, [(-1.0, 2.0), (0.0, 102.0), (1.0, 2.0)]),
+            link(1, 0, [(-1.0, 2.0), (0.0, -98.0), (1.0, 2.0)]),
+        ];
+        let found = corrections(2, &links, HALF, &|| {});
+        assert!(links.iter().all(|link| (link.tightest(&found).1 + 48.0).abs() < 0.01));
+    }
+
+    #[test]
+    fn scale() {
+        for n in [64, 256, 1024] {
+            let pairs: Vec<_> = (0..n)
+                .flat_map(|a| [1, 8, n - 1, n - 8].map(|s| (a, (a + s) % n)))
+                .chain((1..n).flat_map(|a| [(0, a), (a, 0)]))
+                .collect();
+            let t = std::time::Instant::now();
+            println!("{n} {:?} {:?}", outcome(n, &pairs), t.elapsed());
+        }
+    }
+}

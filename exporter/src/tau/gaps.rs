@@ -1,0 +1,36 @@
+//! Empty profiles for ranks that have none. Without them, pprof stops at the first gap in silence.
+
+use std::io::{self, Read};
+
+use rexec_analysis::Job;
+
+use super::metadata::{RUN_KEY, escape};
+
+const MARK: &str = "<attribute><name>rexec Missing Rank</name><value>on</value></attribute>";
+
+/// The names of the files, below the highest rank that has a profile.
+pub fn stand_in_names(job: &Job) -> impl Iterator<Item = String> {
+    let ranks: std::collections::BTreeSet<_> = job.processes().map(|(_, it)| it.rank).collect();
+    // A rank that is not below the job's size comes from a stray variable, and may be huge.
+    let end = ranks.range(..job.size()).next_back().copied().unwrap_or(0);
+    (0..end).filter(move |rank| !ranks.contains(rank)).map(|rank| format!("profile.{rank}.0.0"))
+}
+
+pub fn stand_in(job: &Job) -> String {
+    let fact =
+        |key, value| format!("<attribute><name>{key}</name><value>{value}</value></attribute>");
+    let (metric, run) = (fact("Metric Name", "TIME".into()), fact(RUN_KEY, escape(&job.name)));
+    format!(
+        "1 templated_functions_MULTI_TIME\n\
+         # Name Calls Subrs Excl Incl ProfileCalls # <metadata>{metric}{MARK}{run}</metadata>\n\
+         \".TAU application\" 1 0 0 0 0 GROUP=\"TAU_UTILITY\" \n\
+         0 aggregates\n"
+    )
+}
+
+/// A rank that comes late replaces such a file.
+pub fn is_stand_in(profile: impl Read) -> io::Result<bool> {
+    let mut start = Vec::new();
+    profile.take(256).read_to_end(&mut start)?;
+    Ok(String::from_utf8_lossy(&start).contains(MARK))
+}
