@@ -1,14 +1,17 @@
 //! A recording as a job: its processes and threads, on one clock, with names and matched messages.
 
+mod clocks;
 mod job;
 mod messages;
 mod part;
 mod replay;
 mod segments;
+mod static_mpi;
 pub mod symbols;
 mod timebase;
 
-pub use job::*;
+pub use clocks::Alignment;
+pub use job::Job;
 pub use messages::MessageId;
 pub use part::{Part, Process};
 pub use replay::{Arrival, Observer, replay};

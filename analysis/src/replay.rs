@@ -53,6 +53,8 @@ struct ThreadState {
     details: Vec<Event>,
     /// The innermost call has not been announced, as more of its sends may follow.
     held: bool,
+    /// The next event follows an [`Event::Unseen`].
+    unseen: bool,
     sends: Vec<MessageId>,
 }
 
@@ -173,8 +175,15 @@ impl<'a, O: Observer> Replay<'a, O> {
         let (thread, observer) = (&mut self.threads[place], &mut *self.observer);
         let numbering = &mut self.numberings[thread.process];
         let aged = |age: u64| operation.wrapping_sub(age).wrapping_sub(1);
+        if std::mem::replace(&mut thread.unseen, event == Event::Unseen {}) || thread.unseen {
+            return numbering.pass_over(event, operation, |it, id| observer.arrival(it, id));
+        }
         thread.time = thread.time.max(time);
         match event {
+            Event::Collective { channel, .. } => {
+                let ordinal = numbering.collective(channel);
+                thread.details.extend(ordinal.map(|ordinal| Event::Ordinal { ordinal }));
+            }
             Event::Enter { site } if (site as usize) < self.part.checkpoint.sites.len() => {
                 thread.announce(place, observer);
                 thread.open.push(OpenCall {

@@ -156,7 +156,8 @@ impl Session<'_> {
             tau::profiles(&job)
                 .for_each(|profile| _ = std::fs::remove_file(folder.join(profile.file_name())));
         }
-        let profiles = outputs::write_profiles(&job, self.settings.view(), &folder, progress);
+        let profiles = outputs::write_profiles(&job, self.settings.view(), &folder, progress)
+            .and_then(|()| outputs::write_stand_ins(&job, &folder, progress));
         let trace = self.outputs.trace_file(run, progress);
         let is_traced = job.parts.iter().any(|part| part.checkpoint.launch.traced);
         let gaps = is_traced.then(|| outputs::write_trace(&job, &trace, progress)).transpose();

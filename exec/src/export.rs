@@ -85,7 +85,8 @@ fn write_profiles(job: &Job, settings: &Settings, shelf: &Shelf) -> Result<()> {
     }
     shelf.disown();
     shelf.clear_profiles(&lock, &|| {}).with_context(|| cannot_write(&shelf.0))?;
-    outputs::write_profiles(job, settings.view(), &shelf.0, &|| lock.refresh())
+    outputs::write_profiles(job, settings.view(), &shelf.0, &|| lock.refresh())?;
+    outputs::write_stand_ins(job, &shelf.0, &|| lock.refresh())
 }
 
 fn trace_file(output: Option<&Path>, base: Option<&Path>) -> Result<PathBuf> {

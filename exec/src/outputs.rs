@@ -186,13 +186,26 @@ impl Shelf {
     }
 }
 
-/// Writes each profile whose file is not there yet.
+/// Writes each profile whose file is not there yet, or is only a stand-in.
 pub fn write_profiles(job: &Job, view: View, folder: &Path, progress: &dyn Fn()) -> Result<()> {
     for profile in tau::profiles(job) {
         let path = folder.join(profile.file_name());
-        if !path.exists() {
+        if File::open(&path).and_then(tau::gaps::is_stand_in).unwrap_or(true) {
             files::publish(&path, |file| profile.write(view, file))
                 .with_context(|| cannot_write(&path))?;
+        }
+        progress();
+    }
+    Ok(())
+}
+
+/// For a whole job. A rank that writes its own profile meanwhile keeps it.
+pub fn write_stand_ins(job: &Job, folder: &Path, progress: &dyn Fn()) -> Result<()> {
+    let text = tau::gaps::stand_in(job);
+    for path in tau::gaps::stand_in_names(job).map(|name| folder.join(name)) {
+        match files::publish_new(&path, |file| file.write_all(text.as_bytes())) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            result => result.with_context(|| cannot_write(&path))?,
         }
         progress();
     }

@@ -82,6 +82,10 @@ settings! {
         "Add the sizes of point-to-point messages to the profiles";
     comm_matrix: bool = switch, "comm-matrix" tau "TAU_COMM_MATRIX" @export,
         "Add those sizes for each peer as well";
+    mem_classes: &'static str = text, "mem-classes" <LIST> tau "TAU_MEM_CLASSES" @export,
+        "Add the tracked objects of these classes of MPI's, or of `all`, to the profiles";
+    mem_context: bool = switch, "mem-context" tau "TAU_MEM_CONTEXT" @export,
+        "Add MPI's objects for each call as well";
 }
 
 impl Settings {
@@ -95,6 +99,8 @@ impl Settings {
             path_depth: self.callpath_depth,
             track_messages: self.track_message == Some(true),
             message_matrix: self.comm_matrix == Some(true),
+            memory_classes: self.mem_classes.unwrap_or_default(),
+            memory_context: self.mem_context == Some(true),
         }
     }
 }
@@ -184,6 +190,11 @@ fn name(value: &OsStr) -> Parsed<String> {
 
 fn list(value: &OsStr) -> Parsed<Vec<String>> {
     Ok(word(value).replace(',', " ").split_whitespace().map(Into::into).collect())
+}
+
+/// Leaked, so that a [`View`] can hold it and stay `Copy`.
+fn text(value: &OsStr) -> Parsed<&'static str> {
+    Ok(value.to_string_lossy().into_owned().leak())
 }
 
 fn count(value: &OsStr) -> Parsed<usize> {

@@ -40,7 +40,8 @@ pub fn choose(settings: &Settings) -> Result<Sources> {
     let disabled = named(settings.disable.as_deref().unwrap_or_default(), "--disable")?;
     let is_on = |source: &Source| {
         let is_serial = *source == Source::Mpi && has_tag("serial");
-        let is_wanted = only.is_none_or(|only| only.contains(*source));
+        let is_default = *source != Source::Fabric || has_tag(source.name());
+        let is_wanted = only.map_or(is_default, |only| only.contains(*source));
         is_wanted && !is_serial && !disabled.contains(*source)
     };
     Ok(Source::ALL.into_iter().filter(is_on).collect())

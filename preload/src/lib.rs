@@ -13,6 +13,7 @@ mod arch;
 #[macro_use]
 mod hook;
 
+mod fabric;
 mod lane;
 mod lifecycle;
 mod link;

@@ -24,6 +24,8 @@ pub struct Local {
     pub mpi_frame: Cell<u64>,
     /// The thread belongs to the MPI library.
     pub is_helper: Cell<bool>,
+    /// The thread is in a libfabric call.
+    pub in_fabric: Cell<bool>,
     /// The pool is in use, so a signal handler must not try to lock it.
     in_pool: Cell<bool>,
 }

@@ -38,7 +38,8 @@ pub fn write(job: &Job, file: &mut dyn Write, progress: &dyn Fn()) -> io::Result
     });
     let (start_ns, mut with_gaps) = (job.span_ns().start, Vec::new());
     for part in &job.parts {
-        let threads = part.processes.iter().flat_map(|process| tracks.add(part, process)).collect();
+        let threads =
+            part.processes.iter().flat_map(|process| tracks.add(job, part, process)).collect();
         let mut slices = Slices::new(part, threads, start_ns, &mut tracks.output, progress);
         rexec_analysis::replay(part, &mut slices)?;
         if slices.gaps > 0 {
@@ -77,7 +78,7 @@ impl Tracks<'_> {
         if is_free { real } else { FIRST_MADE_UP_ID + self.new_id() }
     }
 
-    fn add(&mut self, part: &Part, process: &Process) -> Vec<Track> {
+    fn add(&mut self, job: &Job, part: &Part, process: &Process) -> Vec<Track> {
         let (pid, uuid) = (self.unique(process.stored.pid), self.new_id().into());
         let program = file_name(process.fact("Executable").unwrap_or_default());
         let process_name = match process.number {
@@ -89,8 +90,9 @@ impl Tracks<'_> {
         } else {
             format!(", pid {}", process.stored.pid)
         };
-        let process_labels =
+        let mut process_labels =
             vec![format!("{program} on {}{real_pid}", part.checkpoint.launch.host)];
+        process_labels.extend(job.alignment.map(|alignment| alignment.verdict()));
         self.describe(TrackDescriptor {
             uuid,
             process: Some(ProcessDescriptor { pid, process_name, process_labels }),

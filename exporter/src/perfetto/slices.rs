@@ -11,7 +11,7 @@ use super::schema::*;
 use super::site_name;
 
 /// A category's interned id is its place here, plus one.
-const CATEGORIES: [&str; 5] = ["thread", "pthread", "mpi", "message", "rexec"];
+const CATEGORIES: [&str; 6] = ["thread", "pthread", "mpi", "message", "rexec", "fabric"];
 
 /// What a slice is called.
 #[derive(Clone, Copy)]
@@ -150,6 +150,7 @@ impl Label {
                 Category::Main | Category::Routine => 1,
                 Category::Pthread => 2,
                 Category::Mpi => 3,
+                Category::Fabric => 6,
             },
             Self::Message => 4,
             Self::Lost | Self::GapStart | Self::GapEnd => 5,

@@ -62,7 +62,7 @@ pub fn xml(profile: &Profile, view: View) -> String {
     xml + "</metadata>"
 }
 
-fn escape(text: &str) -> String {
+pub fn escape(text: &str) -> String {
     let mut escaped = String::new();
     for character in text.chars().take(LONGEST_VALUE) {
         match character {

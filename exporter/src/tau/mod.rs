@@ -1,5 +1,6 @@
 //! TAU's `profile.N.C.T` files: one for each thread, with times in microseconds.
 
+pub mod gaps;
 mod metadata;
 mod mpi;
 mod names;
@@ -17,6 +18,9 @@ pub struct View {
     pub path_depth: Option<usize>,
     pub track_messages: bool,
     pub message_matrix: bool,
+    /// The classes whose tracked objects get rows, as in `TAU_MEM_CLASSES`.
+    pub memory_classes: &'static str,
+    pub memory_context: bool,
 }
 
 pub struct Profile<'a> {
@@ -62,7 +66,7 @@ impl Profile<'_> {
         }
         writeln!(out, "0 aggregates")?;
 
-        let events = mpi::events(self.part, thread, view);
+        let events = mpi::events(self.part, self.process, thread, view);
         if !events.is_empty() {
             writeln!(
                 out,
@@ -70,13 +74,8 @@ impl Profile<'_> {
                 events.len()
             )?;
         }
-        for (name, sizes) in events {
-            let mean = sizes.sum as f64 / sizes.count.max(1) as f64;
-            writeln!(
-                out,
-                "\"{name}\" {} {} {} {mean} {}",
-                sizes.count, sizes.max, sizes.min, sizes.sum_of_squares
-            )?;
+        for (name, (count, [max, min, mean, sum_of_squares])) in events {
+            writeln!(out, "\"{name}\" {count} {max} {min} {mean} {sum_of_squares}")?;
         }
         Ok(())
     }

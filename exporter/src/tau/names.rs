@@ -27,6 +27,7 @@ impl Timer {
             Category::Routine => (routine(part, *code, view), "TAU_DEFAULT"),
             Category::Pthread => (function.clone(), "TAU_DEFAULT"),
             Category::Mpi => (super::mpi::timer_name(function), "MPI"),
+            Category::Fabric => (format!("{function}()"), "FABRIC"),
         };
         Self { name, group }
     }
@@ -54,7 +55,7 @@ fn routine(part: &Part, code: Code, view: View) -> String {
 }
 
 /// The format has no escapes, so what would end a name or make it a path is replaced.
-fn plain(text: &str) -> String {
+pub fn plain(text: &str) -> String {
     let text: String = text.chars().take(LONGEST_NAME).collect();
     text.replace('"', "'").replace(char::is_control, " ").replace("=>", "= >")
 }

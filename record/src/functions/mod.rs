@@ -9,15 +9,17 @@ use crate::stored::schema::Category;
 pub enum Source {
     Mpi,
     Pthread,
+    Fabric,
 }
 
 impl Source {
-    pub const ALL: [Self; 2] = [Self::Mpi, Self::Pthread];
+    pub const ALL: [Self; 3] = [Self::Mpi, Self::Pthread, Self::Fabric];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Mpi => "mpi",
             Self::Pthread => "pthread",
+            Self::Fabric => "fabric",
         }
     }
 }
@@ -72,6 +74,13 @@ macro_rules! functions_with_mpi {
                 pthread_rwlock_rdlock pthread_rwlock_timedrdlock pthread_rwlock_clockrdlock
                 pthread_rwlock_wrlock pthread_rwlock_timedwrlock pthread_rwlock_clockwrlock;
             Mpi: $($name)*;
+            Fabric:
+                fi_recv fi_recvv fi_recvmsg fi_send fi_sendv fi_sendmsg
+                fi_inject fi_senddata fi_injectdata
+                fi_trecv fi_trecvv fi_trecvmsg fi_tsend fi_tsendv fi_tsendmsg
+                fi_tinject fi_tsenddata fi_tinjectdata
+                fi_read fi_readv fi_readmsg fi_write fi_writev fi_writemsg
+                fi_inject_write fi_writedata fi_inject_writedata;
         }
     };
 }

@@ -29,6 +29,7 @@ pub enum Category {
     Routine = 1,
     Pthread = 2,
     Mpi = 3,
+    Fabric = 20,
 }
 
 /// A function together with the place that calls it.

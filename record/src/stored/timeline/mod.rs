@@ -20,7 +20,7 @@ use prost::encoding::decode_varint;
 
 pub use self::mpi::*;
 use super::block::{Block, Header, Kind, Packer, damaged};
-use super::schema::{Channel, Outcome};
+use super::schema::{Channel, Outcome, ShortText};
 
 const SWITCH: u8 = 0;
 const STEP: u8 = 0x80;
