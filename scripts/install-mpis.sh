@@ -1,6 +1,43 @@
 #!/usr/bin/env bash
-# Installs the MPI libraries and programs that the tests use.
+# Installs the MPI libraries and programs that the tests use: Debian's, and others in target/mpis.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-scripts/need-packages.sh openmpi-bin libopenmpi-dev mpich libmpich-dev gfortran
+scripts/need-packages.sh openmpi-bin libopenmpi-dev mpich libmpich-dev gfortran \
+    python3-venv python3-mpi4py lammps hpcc libfftw3-mpi-dev libfabric-bin libfabric-dev
+
+mpis=$PWD/target/mpis
+mkdir -p "$mpis"
+
+# Runs the command for the folder named first, unless the same one has already filled it.
+once() {
+    local folder=$mpis/$1
+    shift
+    [[ $(cat "$folder/.installed" 2>/dev/null) == "$*" ]] && return
+    rm -rf "$folder"
+    "$1" "$folder" "${@:2}"
+    echo "$*" >"$folder/.installed"
+}
+
+from_conda_forge() {
+    if ! command -v micromamba >/dev/null; then
+        echo "Open MPI 5 and MPICH 5 need micromamba: see https://mamba.readthedocs.io" >&2
+        exit 1
+    fi
+    micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$@"
+}
+
+from_pypi() {
+    python3 -m venv "$1"
+    "$1/bin/pip" install --quiet --disable-pip-version-check --only-binary :all: "${@:2}"
+}
+
+once openmpi5 from_conda_forge openmpi=5.0
+# Debian's gfortran cannot read this MPICH's modules.
+once mpich5 from_conda_forge mpich=5.0 gfortran=15
+once intel from_pypi impi-rt==2021.18.1 impi-devel==2021.18.1
+once mpi4py4 from_pypi mpi4py==4.1.2
+
+# mpi4py's wheel asks for MPICH by its usual name, which Debian gives to no library.
+mkdir -p "$mpis/mpich4"
+ln -sf "$(gcc -print-file-name=libmpich.so.12)" "$mpis/mpich4/libmpi.so.12"

@@ -1,0 +1,12 @@
+import subprocess
+
+import pytest
+from harness import ROOT
+
+
+@pytest.fixture(scope="session")
+def examples():
+    """The folder of the small programs that read and change recordings."""
+    command = ["cargo", "build", "--quiet", "--locked", "--release", "--examples"]
+    subprocess.run(command, check=True, cwd=ROOT)
+    return ROOT / "target/release/examples"
