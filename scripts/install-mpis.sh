@@ -38,6 +38,8 @@ once mpich5 from_conda_forge mpich=5.0 gfortran=15
 once intel from_pypi impi-rt==2021.18.1 impi-devel==2021.18.1
 once mpi4py4 from_pypi mpi4py==4.1.2
 
-# mpi4py's wheel asks for MPICH by its usual name, which Debian gives to no library.
+# mpi4py's wheel asks for MPICH by its usual names, which Debian gives to no library.
 mkdir -p "$mpis/mpich4"
-ln -sf "$(gcc -print-file-name=libmpich.so.12)" "$mpis/mpich4/libmpi.so.12"
+for name in libmpi.so libmpi.so.12; do
+    ln -sf "$(gcc -print-file-name=libmpich.so.12)" "$mpis/mpich4/$name"
+done

@@ -3,6 +3,8 @@ import subprocess
 import pytest
 from harness import ROOT
 
+pytest.register_assert_rewrite("harness.truth")
+
 
 @pytest.fixture(scope="session")
 def examples():

@@ -1,5 +1,6 @@
 """One program, on each MPI and through each of its bindings."""
 
+import re
 import subprocess
 
 import pytest
@@ -67,20 +68,22 @@ def test_c(here, mpi):
 
 @pytest.mark.parametrize(("mpi", "macro"), FORTRAN, ids=[f"{m.name}-{b}" for m, b in FORTRAN])
 def test_fortran(here, examples, mpi, macro):
-    # Optimising would blur which line a call is on.
-    program = build("mpi/bindings.F90", f"-D{macro}", "-O0", "-fallow-argument-mismatch", mpi=mpi)
+    # Intel's wrapper has no modules for gfortran 12.2, but older ones will do.
+    modules = [f"-I{INSTALLED}/intel/include/mpi/gfortran/11.1.0"] if mpi is INTEL else []
+    program = build("mpi/bindings.F90", f"-D{macro}", "-fallow-argument-mismatch", *modules, mpi=mpi)
     assert run(here, mpi, program) == [CALLS | SET_UP] * 3
 
     listed = here.run(examples / "call_sites", "rexec.data/latest").stdout.splitlines()
     sites = {tuple(line.split("\t")) for line in listed if line.startswith("MPI_")}
     assert {module for _, module, _ in sites} == {str(program)}
-    addresses = [hex(int(offset) - 1) for _, _, offset in sites]
-    places = subprocess.check_output(["addr2line", "-e", program, *addresses], text=True)
-    source = (SOURCES / "bindings.F90").read_text().splitlines()
-    for (function, _, _), place in zip(sites, places.splitlines(), strict=True):
-        line = int(place.split()[0].rpartition("bindings.F90:")[2])
-        # A statement may take two lines.
-        assert f"call {function}(" in source[line - 2] + source[line - 1]
+    # Each is the address after a call of that routine. gfortran's line numbers are too rough.
+    code = subprocess.check_output(["objdump", "-d", "--no-show-raw-insn", program], text=True)
+    callees = {
+        int(after, 16): callee
+        for callee, after in re.findall(r"call .*<(\w+)@plt>\n(?= *(\w+):)", code)
+    }
+    for function, _, offset in sites:
+        assert callees[int(offset)].startswith(f"{function.lower()}_")
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import pytest
 from harness.build import build
 from harness.mpis import ALL, INTEL, MPICH, MPICH_5, OPEN_MPI, OPEN_MPI_5, STANDARD_ABI
+from harness.trace import argument
 from harness.truth import assert_true
 
 MPI_4 = [MPICH, MPICH_5, INTEL, STANDARD_ABI]
@@ -55,3 +56,17 @@ def test_files_have_taus_events_and_none_of_the_librarys_own_calls(here, mpi):
     assert 16 / rate == pytest.approx(took + 0.5, rel=0.01, abs=0.6)
     others = {name for name in profile.calls("MPI_") if not name.startswith("MPI_File_")}
     assert others == {f"MPI_{n}" for n in "Init Comm_rank Comm_size Wait Barrier Finalize".split()}
+
+
+def test_failed_polls_are_folded_and_still_counted(here):
+    here.mpirun(OPEN_MPI, 1, "--comm-matrix", build("mpi/polls.c", mpi=OPEN_MPI))
+    assert_true(here)
+    calls = here.profile().calls()
+    assert calls["MPI_Iprobe"] == calls["MPI_Testall"] == 5000
+    [runs] = here.query(
+        f"""select sum({argument("polls")}), count(*) from slice
+            where name in ('MPI_Iprobe', 'MPI_Testall') group by name"""
+    )
+    # A run ends wherever the thread is held up, so there may be a few.
+    assert [polls for polls, _ in runs] == [5000, 5000]
+    assert all(slices < 500 for _, slices in runs)

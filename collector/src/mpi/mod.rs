@@ -33,7 +33,7 @@ pub struct Operation {
     /// Where a wildcard's source is looked up, even if the communicator has been freed by then.
     group: u32,
     channel: Channel,
-    /// A send's bytes, a collective's size if it has one, or a partitioned receive's.
+    /// A send's bytes, a collective's size if it has one, or a receive's if its status is not read.
     bytes: Option<u64>,
     number: u64,
 }
@@ -188,6 +188,13 @@ impl Mpi {
                     None => call.add_detail(Detail::Seeking(sought)),
                 }
             }
+            Record::Room { bytes } => {
+                if let Some(Detail::Started(receive)) =
+                    call.take_detail(|detail| detail.posted_receive().is_some())
+                {
+                    call.add_detail(Detail::Started(Operation { bytes: Some(bytes), ..receive }));
+                }
+            }
             Record::Neighbour { comm, peer, bytes, request } => {
                 let group = self.communicators.get(comm, &mut shared.definitions).group;
                 let peer = shared.definitions.world_rank(group, peer);
@@ -323,6 +330,12 @@ impl Mpi {
     ) {
         // The status adds something only where the receive had a wildcard.
         let mut channel = receive.channel;
+        if let Some(bytes) = receive.bytes
+            && (channel.peer == ANY || channel.tag == ANY)
+        {
+            // It stays posted on the timeline, so no message that it may have taken gets an arrow.
+            return call.count_message(Transfer::Receive, ANY, bytes);
+        }
         if channel.peer == ANY {
             channel.peer = shared.definitions.world_rank(receive.group, from.peer);
         }

@@ -141,6 +141,10 @@ pub struct Status {
 }
 
 impl Abi {
+    pub fn is_open_mpi(&self) -> bool {
+        self.family == Family::OpenMpi
+    }
+
     #[inline(always)]
     pub fn handle(&self, word: Word) -> u64 {
         if self.family == Family::Mpich { u64::from(word.0 as u32) } else { word.0 }

@@ -21,6 +21,14 @@ pub fn post(call: &Call, peer: Word, tag: Word, comm: Word) {
     }
 }
 
+/// For `MPI_Isendrecv`, whose status MPICH 4 and 5 leave as some earlier request had it.
+pub fn room(call: &Call, count: Count, datatype: Word, peer: Word, tag: Word) {
+    let abi = call.abi;
+    if !abi.is_open_mpi() && abi.envelope(peer, tag).is_some() {
+        call.note(Record::Room { bytes: abi.bytes(count.get(), abi.handle(datatype)) });
+    }
+}
+
 #[inline(always)]
 pub fn arrival(call: &Call, status: &mut Word) -> impl Afterwards + use<> {
     let status = call.need_status(status);

@@ -325,10 +325,10 @@ macro_rules! mpi_table { ($consumer:ident) => { $consumer! {
     MPI_Iscatterv_c(sendbuf, sendcounts, displs, sendtype, recvbuf, recvcount, recvtype, root, comm, request) [collective(Scatter(Counted(Large(sendcounts), sendtype), Even(Large(recvcount), recvtype), root), comm), pending(request)];
     MPI_Isend(buf, count, datatype, dest, tag, comm, request) [send(Int(count), datatype, dest, tag, comm), pending(request)];
     MPI_Isend_c(buf, count, datatype, dest, tag, comm, request) [send(Large(count), datatype, dest, tag, comm), pending(request)];
-    MPI_Isendrecv(sendbuf, sendcount, sendtype, dest, sendtag, recvbuf, recvcount, recvtype, source, recvtag, comm, request) [send(Int(sendcount), sendtype, dest, sendtag, comm), post(source, recvtag, comm), pending(request)];
-    MPI_Isendrecv_c(sendbuf, sendcount, sendtype, dest, sendtag, recvbuf, recvcount, recvtype, source, recvtag, comm, request) [send(Large(sendcount), sendtype, dest, sendtag, comm), post(source, recvtag, comm), pending(request)];
-    MPI_Isendrecv_replace(buf, count, datatype, dest, sendtag, source, recvtag, comm, request) [send(Int(count), datatype, dest, sendtag, comm), post(source, recvtag, comm), pending(request)];
-    MPI_Isendrecv_replace_c(buf, count, datatype, dest, sendtag, source, recvtag, comm, request) [send(Large(count), datatype, dest, sendtag, comm), post(source, recvtag, comm), pending(request)];
+    MPI_Isendrecv(sendbuf, sendcount, sendtype, dest, sendtag, recvbuf, recvcount, recvtype, source, recvtag, comm, request) [send(Int(sendcount), sendtype, dest, sendtag, comm), post(source, recvtag, comm), room(Int(recvcount), recvtype, source, recvtag), pending(request)];
+    MPI_Isendrecv_c(sendbuf, sendcount, sendtype, dest, sendtag, recvbuf, recvcount, recvtype, source, recvtag, comm, request) [send(Large(sendcount), sendtype, dest, sendtag, comm), post(source, recvtag, comm), room(Large(recvcount), recvtype, source, recvtag), pending(request)];
+    MPI_Isendrecv_replace(buf, count, datatype, dest, sendtag, source, recvtag, comm, request) [send(Int(count), datatype, dest, sendtag, comm), post(source, recvtag, comm), room(Int(count), datatype, source, recvtag), pending(request)];
+    MPI_Isendrecv_replace_c(buf, count, datatype, dest, sendtag, source, recvtag, comm, request) [send(Large(count), datatype, dest, sendtag, comm), post(source, recvtag, comm), room(Large(count), datatype, source, recvtag), pending(request)];
     MPI_Issend(buf, count, datatype, dest, tag, comm, request) [send(Int(count), datatype, dest, tag, comm), pending(request)];
     MPI_Issend_c(buf, count, datatype, dest, tag, comm, request) [send(Large(count), datatype, dest, tag, comm), pending(request)];
     MPI_Keyval_create(copy_fn, delete_fn, keyval, extra_state) [];

@@ -50,6 +50,8 @@ macro_rules! and_mpi_records { ($consumer:ident { $($others:tt)* }) => { $consum
     // The operations that an MPI call starts.
     Send { comm: u64, to: Envelope, bytes: u64 }
     Receive { comm: u64, from: Envelope }
+    /// The size of that receive's buffer, since its status will say nothing true.
+    Room { bytes: u64 }
     /// `root` may be `ANY`, `UNKNOWN` or [`ROOT_HERE`]. For `size`, see [`crate::stored::schema::Traffic`].
     Collective { comm: u64, root: i32, sent: u64, received: u64, size: Option<u64> }
     /// The call looks for a message without taking it; `bytes` is known once it has found one.
