@@ -15,7 +15,7 @@ cargo fmt --check
 cargo clippy --quiet --locked --all-targets -- -D warnings
 ruff check --quiet --no-cache
 ruff format --quiet --no-cache --check
-mypy --cache-dir target/mypy bench
+mypy --cache-dir target/mypy bench scripts/*.py
 shellcheck scripts/*.sh .ci/run
 
 cargo test --quiet --locked
