@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 scripts/need-packages.sh openmpi-bin libopenmpi-dev mpich libmpich-dev gfortran \
-    python3-venv python3-mpi4py lammps hpcc libfftw3-mpi-dev libfabric-bin libfabric-dev
+    python3-venv python3-mpi4py lammps hpcc libfftw3-dev libfftw3-mpi-dev libfabric-bin
 
 mpis=$PWD/target/mpis
 mkdir -p "$mpis"

@@ -49,13 +49,21 @@ MPICH_5 = Mpi(
     "mpich5",
     {".c": INSTALLED / "mpich5/bin/mpicc", ".F90": INSTALLED / "mpich5/bin/mpifort"},
     (INSTALLED / "mpich5/bin/mpiexec",),
-    own_environment("mpich5", MPICH_CC="/usr/bin/gcc", FI_PROVIDER="tcp", FI_TCP_IFACE="lo"),
+    own_environment(
+        "mpich5",
+        MPICH_CC="/usr/bin/gcc",
+        MPIR_CVAR_CH4_NETMOD="ofi",
+        FI_PROVIDER="tcp",
+        FI_TCP_IFACE="lo",
+    ),
 )
 INTEL = Mpi(
     "intel",
     {".c": INSTALLED / "intel/bin/mpigcc", ".F90": INSTALLED / "intel/bin/mpif90"},
     (INSTALLED / "intel/bin/mpiexec", "-launcher", "fork"),
-    own_environment("intel", I_MPI_ROOT=str(INSTALLED / "intel"), I_MPI_FABRICS="shm", I_MPI_PIN="0"),
+    own_environment(
+        "intel", I_MPI_ROOT=str(INSTALLED / "intel"), I_MPI_FABRICS="shm", I_MPI_PIN="0"
+    ),
 )
 # MPICH 5's other library, with the ABI that MPI 5 defines.
 STANDARD_ABI = replace(MPICH_5, name="abi", compilers={".c": INSTALLED / "mpich5/bin/mpicc_abi"})

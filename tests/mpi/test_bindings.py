@@ -70,7 +70,9 @@ def test_c(here, mpi):
 def test_fortran(here, examples, mpi, macro):
     # Intel's wrapper has no modules for gfortran 12.2, but older ones will do.
     modules = [f"-I{INSTALLED}/intel/include/mpi/gfortran/11.1.0"] if mpi is INTEL else []
-    program = build("mpi/bindings.F90", f"-D{macro}", "-fallow-argument-mismatch", *modules, mpi=mpi)
+    program = build(
+        "mpi/bindings.F90", f"-D{macro}", "-fallow-argument-mismatch", *modules, mpi=mpi
+    )
     assert run(here, mpi, program) == [CALLS | SET_UP] * 3
 
     listed = here.run(examples / "call_sites", "rexec.data/latest").stdout.splitlines()

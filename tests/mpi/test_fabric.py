@@ -54,7 +54,9 @@ def test_pingpong(here, endpoint, mode, provider, send):
 
 
 def test_transfers_nest_under_their_mpi_calls(here):
-    here.mpirun(MPICH_5, 2, "-T", "fabric", "--comm-matrix", build(RING, mpi=MPICH_5), env=NO_SHORT_CUT)
+    here.mpirun(
+        MPICH_5, 2, "-T", "fabric", "--comm-matrix", build(RING, mpi=MPICH_5), env=NO_SHORT_CUT
+    )
     assert assert_all_matched(here) == 20
     under_sends, outside = here.query(
         """select count(distinct mpi.id) from slice fabric join slice mpi on fabric.parent_id = mpi.id

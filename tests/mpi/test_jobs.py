@@ -52,7 +52,9 @@ def test_a_late_rank_replaces_its_stand_in(here):
 @pytest.mark.parametrize("evidence", ["messages", "barriers"])
 def test_skewed_clocks_are_aligned_to_within_the_latency(here, examples, evidence):
     program = build("mpi/exchanges.c", mpi=OPEN_MPI)
-    here.mpirun(OPEN_MPI, 3, "--comm-matrix", program, *["only barriers"] * (evidence == "barriers"))
+    here.mpirun(
+        OPEN_MPI, 3, "--comm-matrix", program, *["only barriers"] * (evidence == "barriers")
+    )
     barriers = "select process, ts, ts + dur from calls where name = 'MPI_Barrier' order by 1, 2"
     # The quickest flight of the slowest pair of ranks, in each half of the run.
     flights = {
@@ -90,8 +92,8 @@ def test_equal_pids_on_different_hosts_stay_apart(here):
     host = ["unshare", *as_root, "--uts", "--pid", "--fork", "--mount-proc"]
     script = 'hostname "host$OMPI_COMM_WORLD_RANK" && "$@"; exit'
     command = [REXEC, "--comm-matrix", build("mpi/exchanges.c", mpi=OPEN_MPI)]
-    # Reading another process's memory needs its pid.
-    env = OPEN_MPI.environment | {"OMPI_MCA_btl_vader_single_copy_mechanism": "none"}
+    # Open MPI's shared memory does not work between hosts.
+    env = OPEN_MPI.environment | {"OMPI_MCA_btl": "self,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"}
     result = here.run(*OPEN_MPI.launch(3), *host, "sh", "-c", script, "sh", *command, env=env)
     assert "3 ranks on 3 hosts" in result.stderr and "warning" not in result.stderr
 

@@ -40,7 +40,9 @@ def test_every_function_of_an_mpi_5_library_is_wrapped():
     theirs = exported(INSTALLED / "mpich5/lib/libmpi_abi.so")
     assert len(theirs) > 1200
     left = {name.removeprefix("P") for name in theirs - exported(REXEC.parent / "librexec.so")}
-    assert {n for n in left if not NO_WORK.fullmatch(n) and not REMOVED_IN_MPI_3.fullmatch(n)} == set()
+    assert {
+        n for n in left if not NO_WORK.fullmatch(n) and not REMOVED_IN_MPI_3.fullmatch(n)
+    } == set()
 
 
 def test_a_vendors_build_is_known_by_its_symbols(here):

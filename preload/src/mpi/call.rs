@@ -49,8 +49,31 @@ pub enum Recorder<'a> {
     Unseen(&'a Unseen),
 }
 
+impl Recorder<'_> {
+    #[inline(always)]
+    fn note(self, record: Record) {
+        match self {
+            Self::Seen(span) => span.note(record),
+            Self::Unseen(unseen) => unseen.note(record),
+        }
+    }
+
+    #[inline(always)]
+    fn end(self, abi: &Abi, code: c_int) {
+        let worked = code == 0 || abi.is_truncation(code);
+        let outcome = if worked { Outcome::Returned } else { Outcome::Failed };
+        match self {
+            Self::Seen(span) => span.end(outcome),
+            Self::Unseen(unseen) => unseen.outcome.set(outcome),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
 pub struct Call<'a> {
     pub abi: &'static Abi,
+    /// Writing a record takes much code, so most wrappers share one copy of it.
+    shares_code: bool,
     recorder: Recorder<'a>,
     status: &'a Cell<[u64; STATUS_WORDS]>,
 }
@@ -62,15 +85,21 @@ impl<'a> Call<'a> {
         recorder: Recorder<'a>,
         status: &'a Cell<[u64; STATUS_WORDS]>,
     ) -> Self {
-        Self { abi, recorder, status }
+        Self { abi, shares_code: false, recorder, status }
+    }
+
+    #[inline(always)]
+    pub fn sharing_code(&self) -> Self {
+        Self { shares_code: true, ..*self }
     }
 
     #[inline(always)]
     pub fn note(&self, record: Record) {
-        match self.recorder {
-            Recorder::Seen(span) => span.note(record),
-            Recorder::Unseen(unseen) => unseen.note(record),
+        #[inline(never)]
+        fn shared(recorder: Recorder, record: Record) {
+            recorder.note(record);
         }
+        if self.shares_code { shared(self.recorder, record) } else { self.recorder.note(record) }
     }
 
     /// Puts a status of rexec's own in place of `MPI_STATUS_IGNORE`.
@@ -84,12 +113,12 @@ impl<'a> Call<'a> {
 
     #[inline(always)]
     pub fn returned(&self, code: c_int) {
-        let worked = code == 0 || self.abi.is_truncation(code);
-        let outcome = if worked { Outcome::Returned } else { Outcome::Failed };
-        match self.recorder {
-            Recorder::Seen(span) => span.end(outcome),
-            Recorder::Unseen(unseen) => unseen.outcome.set(outcome),
+        #[inline(never)]
+        fn shared(recorder: Recorder, abi: &Abi, code: c_int) {
+            recorder.end(abi, code);
         }
+        let Self { recorder, abi, .. } = *self;
+        if self.shares_code { shared(recorder, abi, code) } else { recorder.end(abi, code) }
     }
 
     #[inline(always)]

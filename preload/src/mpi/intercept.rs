@@ -85,6 +85,17 @@ pub fn run<const FREQUENT: bool>(
     run_any(caller, function, &{ forward })
 }
 
+/// `forward` once more. A `dyn Fn` would hold three copies of it, one for each way to call it.
+trait Forward {
+    fn forward(&self, call: Option<&Call>) -> c_int;
+}
+
+impl<F: Fn(Option<&Call>) -> c_int> Forward for F {
+    fn forward(&self, call: Option<&Call>) -> c_int {
+        self(call.map(Call::sharing_code).as_ref())
+    }
+}
+
 #[inline(always)]
 fn decode(abi: &'static Abi, span: Span, forward: impl Fn(Option<&Call>) -> c_int) -> c_int {
     let status = Cell::default();
@@ -94,11 +105,8 @@ fn decode(abi: &'static Abi, span: Span, forward: impl Fn(Option<&Call>) -> c_in
 }
 
 #[inline(never)]
-fn run_any(
-    caller: Caller,
-    function: FunctionId,
-    forward: &dyn Fn(Option<&Call>) -> c_int,
-) -> c_int {
+fn run_any(caller: Caller, function: FunctionId, wrapper: &dyn Forward) -> c_int {
+    let forward = |call: Option<&Call>| wrapper.forward(call);
     if !Outermost::is_at(caller) {
         return forward(None);
     }
