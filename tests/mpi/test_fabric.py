@@ -59,10 +59,12 @@ def test_transfers_nest_under_their_mpi_calls(here):
     )
     assert assert_all_matched(here) == 20
     under_sends, outside = here.query(
-        """select count(distinct mpi.id) from slice fabric join slice mpi on fabric.parent_id = mpi.id
+        """select count(distinct mpi.id) from slice fabric
+           join slice mpi on fabric.parent_id = mpi.id
            where mpi.name = 'MPI_Send' and extract_arg(fabric.arg_set_id, 'debug.bytes') = 4
              and extract_arg(fabric.arg_set_id, 'debug.provider') like 'tcp%'""",
-        """select count(*) from slice fabric join slice outer_call on fabric.parent_id = outer_call.id
+        """select count(*) from slice fabric
+           join slice outer_call on fabric.parent_id = outer_call.id
            where fabric.category = 'fabric' and outer_call.category != 'mpi'""",
     )
     assert (under_sends, outside) == ([(20,)], [(0,)])

@@ -55,7 +55,9 @@ def test_files_have_taus_events_and_none_of_the_librarys_own_calls(here, mpi):
     took = profile.timers["MPI_File_write_at_all()"].inclusive
     assert 16 / rate == pytest.approx(took + 0.5, rel=0.01, abs=0.6)
     others = {name for name in profile.calls("MPI_") if not name.startswith("MPI_File_")}
-    assert others == {f"MPI_{n}" for n in "Init Comm_rank Comm_size Wait Barrier Finalize".split()}
+    assert others == {
+        f"MPI_{n}" for n in ["Init", "Comm_rank", "Comm_size", "Wait", "Barrier", "Finalize"]
+    }
 
 
 def test_failed_polls_are_folded_and_still_counted(here):

@@ -9,11 +9,20 @@ import pytest
 from harness import REXEC, ROOT
 from harness.build import build
 from harness.mpis import OPEN_MPI
+from harness.trace import argument
 from harness.truth import assert_true
 
 RING = ROOT / "examples/ring_c.c"
 # Offsets in nanoseconds and drifts in ppm, for ranks 0 to 2.
 SKEWS = [(0, 0), (50_000_000, 100), (-50_000_000, -100)]
+BARRIERS = f"select *, {argument('ordinal')} as ordinal from calls where name = 'MPI_Barrier'"
+FLIGHTS = {
+    "messages": "select sender, receiver, tag / 100 as half, arrived - sent as took from arrows",
+    "barriers": f"""with barriers as materialized ({BARRIERS})
+        select a.process as sender, b.process as receiver, ordinal / 101 as half,
+          b.ts + b.dur - a.ts as took
+        from barriers a join barriers b using (ordinal) where a.process != b.process""",
+}
 
 
 def test_only_one_of_two_programs_is_recorded(here, mpi):
@@ -55,18 +64,10 @@ def test_skewed_clocks_are_aligned_to_within_the_latency(here, examples, evidenc
     here.mpirun(
         OPEN_MPI, 3, "--comm-matrix", program, *["only barriers"] * (evidence == "barriers")
     )
-    barriers = "select process, ts, ts + dur from calls where name = 'MPI_Barrier' order by 1, 2"
-    # The quickest flight of the slowest pair of ranks, in each half of the run.
-    flights = {
-        "messages": "select sender, receiver, tag / 100 as half, arrived - sent as took from arrows",
-        "barriers": """select a.process as sender, b.process as receiver, a.n / 101 as half,
-                         b.ts + b.dur - a.ts as took
-                       from numbered a join numbered b using (n) where a.process != b.process""",
-    }[evidence]
-    latency = f"""with numbered as materialized (select *, extract_arg(arg_set_id, 'debug.ordinal') as n
-                    from calls where name = 'MPI_Barrier')
-                  select max(took), min(took)
-                  from (select min(took) as took from ({flights}) group by sender, receiver, half)"""
+    barriers = "select process, ts from calls where name = 'MPI_Barrier' order by 1, 2"
+    # The quickest flights between two ranks in either half of the run: their slowest and quickest.
+    latency = f"""select max(took), min(took) from
+        (select min(took) as took from ({FLIGHTS[evidence]}) group by sender, receiver, half)"""
     true_times, [(true_latency, _)] = here.query(barriers, latency)
 
     for rank, (offset, drift) in enumerate(SKEWS):

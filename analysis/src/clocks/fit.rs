@@ -3,6 +3,8 @@
 //! The first finds how long the shortest flight can be made, which is about the network's latency.
 //! The second makes every flight nearly that long with the least change to the clocks.
 
+use std::time::Duration;
+
 use microlp::{ComparisonOp, OptimizationDirection, Problem, Variable};
 use rustc_hash::FxHashSet;
 
@@ -17,6 +19,9 @@ const MARGIN_WITHOUT_ROUND_TRIPS: f64 = 1.0;
 const SHARE_OF_MARGIN: f64 = 0.75;
 /// Offsets are common and large. Drift is assumed only where no offset will do.
 const OFFSET_COST: f64 = 1e-3;
+/// The last rounds are the slowest, and gain only nanoseconds.
+const NEAR_ENOUGH: f64 = 0.8;
+const MOST_SECONDS_A_ROUND: u32 = 300;
 const TOLERANCE: f64 = 1e-3;
 
 struct Fit<'a> {
@@ -58,11 +63,17 @@ impl Fit<'_> {
                 .map(|(link, (flight, length))| (length, (link, flight)))
                 .filter(|(length, flight)| *length < margin - TOLERANCE && !used.contains(flight))
                 .collect();
-            if short.is_empty() {
-                return Some((corrections, margin));
+            short.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+            match short.first() {
+                None => return Some((corrections, margin)),
+                Some(&(shortest, _))
+                    if shortest > margin * NEAR_ENOUGH && margin < WIDEST_MARGIN =>
+                {
+                    return Some((corrections, shortest));
+                }
+                Some(_) => {}
             }
             // The worst to and from each clock.
-            short.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
             let (mut senders, mut receivers) = (FxHashSet::default(), FxHashSet::default());
             self.used.extend(short.into_iter().map(|(_, flight)| flight).filter(|(link, _)| {
                 let Link { from, to, .. } = self.links[*link];
@@ -96,7 +107,15 @@ impl Fit<'_> {
             }
             problem.add_constraint(terms.as_slice(), ComparisonOp::Ge, -flight.delay);
         }
-        let solution = problem.solve().ok()?.into_solution().ok()?;
+        problem.set_time_limit(Duration::from_secs(1));
+        let mut outcome = problem.solve().ok()?;
+        for _ in 1..MOST_SECONDS_A_ROUND {
+            if !outcome.is_optimal() {
+                (self.progress)();
+                outcome = outcome.resume().ok()?;
+            }
+        }
+        let solution = outcome.into_solution().ok()?;
         let value =
             |[above, below]: [Variable; 2]| solution.var_value(above) - solution.var_value(below);
         let correction =
@@ -186,17 +205,5 @@ mod tests {
         ];
         let found = corrections(2, &links, HALF, &|| {});
         assert!(links.iter().all(|link| (link.tightest(&found).1 + 48.0).abs() < 0.01));
-    }
-
-    #[test]
-    fn scale() {
-        for n in [64, 256, 1024] {
-            let pairs: Vec<_> = (0..n)
-                .flat_map(|a| [1, 8, n - 1, n - 8].map(|s| (a, (a + s) % n)))
-                .chain((1..n).flat_map(|a| [(0, a), (a, 0)]))
-                .collect();
-            let t = std::time::Instant::now();
-            println!("{n} {:?} {:?}", outcome(n, &pairs), t.elapsed());
-        }
     }
 }

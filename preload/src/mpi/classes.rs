@@ -1,6 +1,7 @@
 //! TAU's class-allocation hooks, which an Open MPI patched for `--enable-mem-profile` calls.
 //!
 //! Each only writes its arguments to the thread's ring. The collector keeps the stack of classes.
+#![allow(clippy::unused_unit)]
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 
