@@ -2,19 +2,26 @@
 
 use std::fs::File;
 
-use object::{Object, ObjectSymbol, ReadCache};
+use object::{Object, ObjectSection, ObjectSymbol, ReadCache};
 use rexec_record::stored::schema::Category;
 use rustc_hash::FxHashMap;
 
 use crate::Job;
 
+/// Serial stand-ins for MPI and profiling tools define only the name without the P.
+const MARK: &str = "PMPI_Init";
+
 fn contains_mpi(executable: &str) -> Option<bool> {
     let content = ReadCache::new(File::open(executable).ok()?);
     let file = object::File::parse(&content).ok()?;
-    // Serial stand-ins for MPI and profiling tools define only the name without the P.
+    // Reading the names one by one takes a system call each.
+    let mut tables = [".strtab", ".dynstr"]
+        .into_iter()
+        .filter_map(|name| file.section_by_name(name)?.data().ok());
+    tables.find(|names| names.windows(MARK.len()).any(|text| text == MARK.as_bytes()))?;
     let mut functions =
         file.symbols().chain(file.dynamic_symbols()).filter(|it| it.is_definition());
-    Some(functions.any(|symbol| symbol.name() == Ok("PMPI_Init")))
+    Some(functions.any(|symbol| symbol.name() == Ok(MARK)))
 }
 
 impl Job {

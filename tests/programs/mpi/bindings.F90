@@ -4,6 +4,7 @@ program bindings
   use mpi_f08
   implicit none
   type(MPI_Comm) :: reversed
+  type(MPI_Datatype) :: pair
   type(MPI_Request) :: requests(2)
 #else
 #if defined(USE_MPI)
@@ -13,7 +14,7 @@ program bindings
   implicit none
   include 'mpif.h'
 #endif
-  integer :: reversed, requests(2)
+  integer :: reversed, pair, requests(2)
 #endif
   integer :: rank, ranks, left, right, step, error, outgoing(30), total(1)
   integer, volatile :: incoming(30)
@@ -40,7 +41,10 @@ program bindings
 
   call MPI_Comm_split(MPI_COMM_WORLD, 0, -rank, reversed, error)
   call MPI_Irecv(incoming, 30, MPI_INTEGER, MPI_ANY_SOURCE, 8, reversed, requests(1), error)
-  call MPI_Isend(outgoing, 2, MPI_INTEGER, 2 - left, 8, reversed, requests(2), error)
+  call MPI_Type_contiguous(2, MPI_INTEGER, pair, error)
+  call MPI_Type_commit(pair, error)
+  call MPI_Isend(outgoing, 1, pair, 2 - left, 8, reversed, requests(2), error)
+  call MPI_Type_free(pair, error)
   call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE, error)
   call MPI_Comm_free(reversed, error)
 

@@ -5,6 +5,7 @@ int main(void) {
     const int counts[3] = {1, 2, 3}, starts[3] = {0, 1, 3};
     int out[30], in[30], total;
     MPI_Comm reversed;
+    MPI_Datatype pair;
     MPI_Request requests[2];
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(WORLD, &rank);
@@ -23,7 +24,10 @@ int main(void) {
 
     MPI_Comm_split(WORLD, 0, -rank, &reversed);
     MPI_Irecv(in, 30, MPI_INT, MPI_ANY_SOURCE, 8, reversed, &requests[0]);
-    MPI_Isend(out, 2, MPI_INT, 2 - left, 8, reversed, &requests[1]);
+    MPI_Type_contiguous(2, MPI_INT, &pair);
+    MPI_Type_commit(&pair);
+    MPI_Isend(out, 1, pair, 2 - left, 8, reversed, &requests[1]);
+    MPI_Type_free(&pair);
     MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
     MPI_Comm_free(&reversed);
 

@@ -21,9 +21,11 @@ request.Wait()
 assert incoming[4] == right
 
 reverse = world.Split(0, -rank)
-MPI.Request.Waitall(
-    [reverse.Irecv(incoming, MPI.ANY_SOURCE, 8), reverse.Isend(outgoing[:2], 2 - left, 8)]
-)
+requests = [reverse.Irecv(incoming, MPI.ANY_SOURCE, 8)]
+pair = MPI.INT.Create_contiguous(2).Commit()
+requests.append(reverse.Isend([outgoing, 1, pair], 2 - left, 8))
+pair.Free()
+MPI.Request.Waitall(requests)
 reverse.Free()
 
 total = array("i", [rank])

@@ -1,4 +1,6 @@
 /* Wildcards, ignored statuses, MPI_PROC_NULL, derived types and errors, on 3 ranks. */
+#include <string.h>
+
 #include "truth.h"
 
 /* Rank 0 completes its receives in the opposite order to that in which they were matched. */
@@ -41,6 +43,7 @@ static void derived_types(void) {
     double matrix[4][4], column[8];
     MPI_Datatype strided;
     MPI_Request request;
+    MPI_Status status;
     for (int i = 0; i < 16; i++) matrix[i / 4][i % 4] = 100 * rank + i;
     MPI_Type_vector(4, 1, 4, MPI_DOUBLE, &strided);
     MPI_Type_commit(&strided);
@@ -49,7 +52,9 @@ static void derived_types(void) {
     MPI_Type_free(&strided);
     MPI_Recv(column, 8, MPI_DOUBLE, left, MPI_ANY_TAG, WORLD, MPI_STATUS_IGNORE);
     says("Recv", "peer=%d, tag=30, bytes=32", left);
-    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    /* A send leaves most of its status as it was. */
+    memset(&status, 0xff, sizeof status);
+    MPI_Wait(&request, &status);
     CHECK(column[3] == 100 * left + 13);
 }
 
