@@ -66,9 +66,9 @@ def test_failed_polls_are_folded_and_still_counted(here):
     calls = here.profile().calls()
     assert calls["MPI_Iprobe"] == calls["MPI_Testall"] == 5000
     [runs] = here.query(
-        f"""select sum({argument("polls")}), count(*) from slice
+        f"""select sum(coalesce({argument("polls")}, 1)), count(*) from slice
             where name in ('MPI_Iprobe', 'MPI_Testall') group by name"""
     )
-    # A run ends wherever the thread is held up, so there may be a few.
+    # A run ends wherever the thread is held up or a checkpoint is taken, so there may be a few.
     assert [polls for polls, _ in runs] == [5000, 5000]
     assert all(slices < 500 for _, slices in runs)

@@ -11,6 +11,10 @@ use rustc_hash::FxHashMap;
 use super::links::{Flight, Link};
 use crate::{Arrival, MessageId, Observer, Part, replay};
 
+/// A collective's members are compared with those of this many clocks. Comparing all with all
+/// would take work out of proportion to the recording.
+const WITNESSES: usize = 4;
+
 #[derive(Clone, Copy)]
 struct Reading {
     clock: usize,
@@ -23,9 +27,8 @@ pub struct Evidence<'a> {
     links: BTreeMap<(usize, usize), Link>,
     /// The end that was read first, until the other is.
     messages: FxHashMap<MessageId, Reading>,
-    /// By communicator and ordinal: when the member that was read first came and left. Comparing
-    /// the rest with that one alone keeps the work in proportion to the recording.
-    collectives: FxHashMap<(u64, u64), [Reading; 2]>,
+    /// By communicator and ordinal, for each witness: when its last rank came and its first left.
+    collectives: FxHashMap<(u64, u64), Vec<[Reading; 2]>>,
 }
 
 impl<'a> Evidence<'a> {
@@ -58,6 +61,24 @@ impl<'a> Evidence<'a> {
         };
         let link = self.links.entry((from.clock, to.clock));
         link.or_insert_with(|| Link::new(from.clock, to.clock)).add(flight);
+    }
+
+    fn add_visit(&mut self, collective: (u64, u64), came: Reading, left: Reading) {
+        let mut witnesses = self.collectives.remove(&collective).unwrap_or_default();
+        for &[witness_came, witness_left] in &witnesses {
+            self.add_flight(came, witness_left);
+            self.add_flight(witness_came, left);
+        }
+        match witnesses.iter().position(|[witness, _]| witness.clock == came.clock) {
+            Some(own) => {
+                let [last_came, first_left] = &mut witnesses[own];
+                (last_came.ns, first_left.ns) =
+                    (last_came.ns.max(came.ns), first_left.ns.min(left.ns));
+            }
+            None if witnesses.len() < WITNESSES => witnesses.push([came, left]),
+            None => {}
+        }
+        self.collectives.insert(collective, witnesses);
     }
 
     fn other_end(&mut self, id: MessageId, this: Reading) -> Option<Reading> {
@@ -115,10 +136,7 @@ impl Observer for Reader<'_, '_> {
             && self.waits_for_all(site, group, received)
         {
             let (came, left) = (self.at(entered), self.at(time));
-            let first = self.evidence.collectives.entry((channel.communicator, ordinal));
-            let [first_came, first_left] = *first.or_insert([came, left]);
-            self.evidence.add_flight(came, first_left);
-            self.evidence.add_flight(first_came, left);
+            self.evidence.add_visit((channel.communicator, ordinal), came, left);
         }
     }
 
