@@ -71,5 +71,5 @@ pub fn use_file(call: &mut Call, transfer: Transfer, bytes: u64, whole: bool, sh
         let rate = bytes as f64 * Transfer::RATE_TICKS as f64 / ticks as f64;
         call.count_message(rate_of, ANY, rate as u64);
     }
-    call.write(&mut shared.timeline, Event::File { read, written });
+    call.write(&mut shared.timeline, Event::FileData { read, written });
 }

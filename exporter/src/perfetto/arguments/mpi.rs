@@ -70,8 +70,8 @@ impl Arguments<'_> {
                     self.volume(put, got);
                     self.add(Key::window, Value::Pointer(channel.communicator));
                 }
-                Event::File { read: bytes @ 1.., .. } => add(&mut read, bytes),
-                Event::File { written: bytes @ 1.., .. } => add(&mut written, bytes),
+                Event::FileData { read: bytes @ 1.., .. } => add(&mut read, bytes),
+                Event::FileData { written: bytes @ 1.., .. } => add(&mut written, bytes),
                 Event::Fabric { provider, bytes } => {
                     self.add(Key::provider, Value::Text(provider.to_string()));
                     self.number(Key::bytes, bytes);

@@ -64,7 +64,7 @@ macro_rules! and_mpi_events { ($consumer:ident { $($others:tt)* }) => { $consume
     65 Neighbour { peer: i32, bytes: u64 }
     /// A one-sided call. The channel's communicator is the window.
     66 Access { channel: Channel, put: u64, got: u64 }
-    67 File { read: u64, written: u64 }
+    67 FileData { read: u64, written: u64 }
     /// Never stored. A replay puts it before a `Collective` that is known to be the `ordinal`-th
     /// on its communicator, counting from 1.
     68 Ordinal { ordinal: u64 }
