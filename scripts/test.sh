@@ -3,7 +3,8 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-scripts/need-packages.sh build-essential python3-venv python3-pip shellcheck
+scripts/need-packages.sh build-essential python3-venv python3-pip shellcheck \
+    linux-perf lammps-examples libjemalloc2 libtcmalloc-minimal4
 command -v node >/dev/null || scripts/need-packages.sh nodejs
 scripts/install-mpis.sh
 [[ -d target/venv ]] || python3 -m venv target/venv
@@ -15,10 +16,10 @@ cargo fmt --check
 cargo clippy --quiet --locked --all-targets -- -D warnings
 ruff check --quiet --no-cache
 ruff format --quiet --no-cache --check
-mypy --cache-dir target/mypy bench
+mypy --cache-dir target/mypy bench scripts/*.py
 shellcheck scripts/*.sh .ci/run
 
 cargo test --quiet --locked
 RUSTFLAGS="--cfg loom" cargo test --quiet --locked --target-dir target/loom -p rexec-record --test loom
-cargo build --quiet --locked --release
+cargo build --quiet --locked --release --bins --lib --examples
 pytest --quiet --numprocesses 2 "$@"

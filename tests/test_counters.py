@@ -17,7 +17,7 @@ def test_the_trace_follows_memory_cpu_switches_and_faults(here):
     highest = {name: value for name, process, value in rows if process == "rank 0"}
     assert 5000 * 4096 < highest["RSS"] < 40e6
     assert 5000 < highest["Page faults"] < 8000
-    assert 20 <= highest["Context switches"]
+    assert highest["Context switches"] >= 20
     assert 5 < highest["CPU use (%)"] < 130
     events = here.profile().events
     assert events["Memory Footprint (VmRSS) (KB)"].max * 1024 == highest["RSS"]
@@ -35,11 +35,15 @@ def test_each_metric_gets_its_folder_and_a_missing_one_a_warning(here):
     def root(metric, thread):
         profile = Profile(here / f"MULTI__{metric}/profile.0.0.{thread}")
         assert profile.metric == profile.metadata["Metric Name"] == metric
-        assert list(profile.timers) == list(Profile(here / f"MULTI__TIME/profile.0.0.{thread}").timers)
+        assert list(profile.timers) == list(
+            Profile(here / f"MULTI__TIME/profile.0.0.{thread}").timers
+        )
         return profile.timers[".TAU application"].inclusive
 
     assert root("page-faults", 1) == pytest.approx(5000, abs=50) and root("page-faults", 0) < 200
-    assert root("CPU_TIME", 1) > 300_000 and root("CPU_TIME", 0) < 100_000 < 800_000 < root("TIME", 0)
+    assert root("CPU_TIME", 1) > 300_000 and root("CPU_TIME", 0) < 100_000 < 800_000 < root(
+        "TIME", 0
+    )
     assert root("context-switches", 0) >= 20
 
 

@@ -4,6 +4,7 @@ import signal
 from collections import Counter
 
 import pytest
+from harness import ROOT
 from harness.build import build
 
 ALLOCATORS = {
@@ -77,7 +78,9 @@ def test_the_default_counts_exactly_and_estimates_each_site_even_when_killed(her
     here.rexec(build("churn.c"), status=-signal.SIGKILL)
     sites = {"tiny": 150e6, "medium": 300e6, "large": 200e6, "held": 50e6}
     assert by_site(here.stacks("--weight", "allocated"), sites) == pytest.approx(sites, rel=0.1)
-    assert by_site(here.stacks("--weight", "peak"), sites) == pytest.approx({"held": 50e6}, rel=0.02)
+    assert by_site(here.stacks("--weight", "peak"), sites) == pytest.approx(
+        {"held": 50e6}, rel=0.02
+    )
 
     keys = ["Allocations", "Bytes Allocated", "Frees"]
     facts = [here.profile(thread=thread).metadata for thread in range(1, 5)]
@@ -100,3 +103,18 @@ def test_a_disabled_heap_records_nothing(here):
     here.rexec("--disable", "memory", build("allocations.cpp"))
     assert here.stacks("--weight", "allocated") == {}
     assert "rexec Heap Allocations" not in here.profile().metadata
+
+
+def test_a_plugin_of_a_c_program_keeps_its_own_new(here):
+    here.rexec(build("host.c"), build("own_new.cpp", "-shared", "-fPIC"))
+
+
+def test_what_mpi_allocates_belongs_to_its_call(here, mpi):
+    here.mpirun(mpi, 2, "-memory", build(ROOT / "examples/ring_c.c", mpi=mpi))
+    profile = here.profile(1)
+    in_init = profile.total("Heap Allocate : MPI_Init()  ")
+    assert profile.total("Heap Allocate") > in_init > 100_000
+    stacks = here.stacks("--weight", "allocated").items()
+    by_stack = sum(weight for stack, weight in stacks if {"MPI_Init", "PMPI_Init"} & set(stack))
+    by_call = sum(here.profile(rank).total("Heap Allocate : MPI_Init()  ") for rank in range(2))
+    assert by_stack == pytest.approx(by_call, rel=0.01)

@@ -35,7 +35,9 @@ def test_calls_bytes_and_time_are_exact_for_each_file(here, flags):
     assert 30 / rate == pytest.approx(profile.timers["writev()  "].inclusive, abs=1.1, rel=0.02)
 
     columns = ", ".join(map(argument, ["file", "bytes", "outcome"]))
-    [slices] = here.query(f"select name, {columns} from slice where name in ('open', 'read', 'fread')")
+    [slices] = here.query(
+        f"select name, {columns} from slice where name in ('open', 'read', 'fread')"
+    )
     assert slices == [
         ("open", "data.tmp", None, None),
         ("read", "data.tmp", 4000, None),
@@ -55,5 +57,7 @@ def test_io_is_off_unless_asked_for(here):
 
 def test_a_shells_redirections_keep_their_names(here):
     here.rexec("-T", "io", "sh", "-c", "echo one >a; /bin/true >c; echo three >b; echo")
-    written = {name for name in here.profile().events if name.startswith("Bytes W") and ":" not in name}
+    written = {
+        name for name in here.profile().events if name.startswith("Bytes W") and ":" not in name
+    }
     assert written == {"Bytes Written", *(f"Bytes Written <file={n}>" for n in ["a", "b", "pipe"])}

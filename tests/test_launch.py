@@ -39,7 +39,10 @@ def test_bad_input_gets_one_line_before_anything_runs(here, arguments, status, c
 
 def test_a_typo_in_a_tag_gets_a_warning_and_taus_own_tags_none(here):
     result = here.rexec("-q", "-T", "MPI, pthraed,pdt,papi,our-site", "true")
-    assert result.stderr == "rexec: warning: unknown tag 'pthraed' is ignored; did you mean 'pthread'?\n"
+    assert (
+        result.stderr
+        == "rexec: warning: unknown tag 'pthraed' is ignored; did you mean 'pthread'?\n"
+    )
 
 
 def test_the_program_keeps_its_pid_arguments_streams_and_status(here):
@@ -92,7 +95,10 @@ def test_outputs_go_where_they_are_sent_whatever_the_program_does(here):
     here.rexec("-o", "all", "--run-name", "first", *program, env={"PROFILEDIR": "unused"})
     here.rexec("-o", "totals", *program, env={"TAU_TRACE": "Off"})
     assert here.names("*") == ["all", "p", "rexec.data", "t", "totals"]
-    assert here.names("p/q/profile.*") + here.names("t/*.pftrace") == ["profile.0.0.0", "rexec.pftrace"]
+    assert here.names("p/q/profile.*") + here.names("t/*.pftrace") == [
+        "profile.0.0.0",
+        "rexec.pftrace",
+    ]
     assert here.names("all/[!.]*") == ["profile.0.0.0", "rexec.data", "rexec.pftrace"]
     assert os.readlink(here / "all/rexec.data/latest") == "first"
     assert here.names("totals/[!.]*") == ["profile.0.0.0", "rexec.data"]

@@ -26,7 +26,9 @@ def test_twenty_jobs_at_once(here):
         command = [*mpi.launch(2), REXEC, build("ticks.c"), count, "go"]
         # Open MPI's launchers race each other to make a shared temporary folder.
         (here / f"tmp{count}").mkdir()
-        jobs.append(here.start(*command, env=mpi.environment | {"TMPDIR": f"{here.path}/tmp{count}"}))
+        jobs.append(
+            here.start(*command, env=mpi.environment | {"TMPDIR": f"{here.path}/tmp{count}"})
+        )
     for job in jobs:
         assert [job.stdout.readline() for _ in range(2)] == ["ticked\n"] * 2
     (here / "go").touch()
@@ -58,7 +60,9 @@ def test_a_rerun_with_fewer_ranks_leaves_none_of_the_earlier_profiles(here, mpi)
 
 def test_ranks_that_start_seconds_apart_make_one_run(here, mpi):
     late = 'sleep $((2 * ${PMI_RANK:-$OMPI_COMM_WORLD_RANK})); exec "$@"'
-    here.run(*mpi.launch(3), "sh", "-c", late, "sh", REXEC, build("ticks.c"), 5, env=mpi.environment)
+    here.run(
+        *mpi.launch(3), "sh", "-c", late, "sh", REXEC, build("ticks.c"), 5, env=mpi.environment
+    )
     assert len(here.runs()) == 1
     assert ticks_in(here) == [5] * 3
     assert here.query(WAITS) == [[(f"rank {rank}", 5) for rank in range(3)]]

@@ -13,7 +13,9 @@ from harness.folder import wait_until
 from harness.mpis import OPEN_MPI
 from harness.trace import argument
 
-BACK_ENDS = pytest.mark.parametrize("options", [[], ["--sample-rate", "2000"]], ids=["timer", "perf"])
+BACK_ENDS = pytest.mark.parametrize(
+    "options", [[], ["--sample-rate", "2000"]], ids=["timer", "perf"]
+)
 MELT = "/usr/share/lammps/examples/melt/in.melt"
 
 
@@ -147,7 +149,9 @@ def test_a_lock_wait_has_its_site(here):
 def test_names_outlive_a_rebuild_even_during_the_run(here):
     shutil.copy(build("hotspots.c"), here / "program")
     job = here.start(REXEC, "./program", 1.5)
-    wait_until(lambda: here.names("rexec.data/latest/rank.0/checkpoint.*") or job.poll() is not None)
+    wait_until(
+        lambda: here.names("rexec.data/latest/rank.0/checkpoint.*") or job.poll() is not None
+    )
     (here / "program").unlink()
     shutil.copy(build("ticks.c"), here / "program")
     assert "warning" not in here.finish(job).stderr

@@ -66,4 +66,6 @@ def test_exit_cancellation_exceptions_and_longjmp_pass_through(here):
 
 def test_a_disabled_source_records_nothing(here):
     here.rexec("--disable", " PThread ", build("many_threads.c"), 2, 1)
-    assert all(profile.calls("sem_") == profile.calls("pthread_") == {} for profile in here.profiles())
+    assert all(
+        profile.calls("sem_") == profile.calls("pthread_") == {} for profile in here.profiles()
+    )

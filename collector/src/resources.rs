@@ -2,7 +2,7 @@
 
 use rexec_record::live::{MOST_METRICS, Record};
 use rexec_record::stored::schema::{
-    self, Context, Direction, FileUsage, Gauge, HeapUsage, Share, Sizes,
+    self, Context, FileUsage, Gauge, HeapUsage, Movement, Share, Sizes,
 };
 use rexec_record::stored::timeline::Event;
 use rustc_hash::FxHashMap;
@@ -28,8 +28,8 @@ pub struct ThreadResources {
     /// By the depth of the call.
     heap_at_entry: Vec<u64>,
     text: Vec<u8>,
-    /// The place in a path's usage of each file and direction.
-    file_usages: FxHashMap<(Option<u32>, u32, Direction), usize>,
+    /// The place in a path's usage of each file and movement.
+    file_usages: FxHashMap<(Option<u32>, u32, Movement), usize>,
 }
 
 /// A process's part.
@@ -98,7 +98,7 @@ impl Resources {
             Record::Named { descriptor } => self.name(thread, descriptor, shared),
             Record::Duplicated { descriptor, from } => self.duplicate(descriptor, from),
             Record::File { descriptor } => self.use_file(thread, descriptor, shared),
-            Record::Moved { direction, bytes } => _ = moved(thread, direction, bytes, shared),
+            Record::Moved { movement, bytes } => _ = moved(thread, movement, bytes, shared),
             _ => return false,
         }
         true
@@ -264,20 +264,20 @@ fn add_text(thread: &mut Thread, words: [u64; 6]) {
 }
 
 #[inline(never)]
-fn moved(thread: &mut Thread, direction: Direction, bytes: u64, shared: &mut Shared) -> Option<()> {
+fn moved(thread: &mut Thread, movement: Movement, bytes: u64, shared: &mut Shared) -> Option<()> {
     let (file, ticks) = (thread.object()? as u32, thread.time() - thread.call_start());
     let (path, next) = (thread.path(), thread.usage().files.len());
-    let place = *thread.resources.file_usages.entry((path, file, direction)).or_insert(next);
+    let place = *thread.resources.file_usages.entry((path, file, movement)).or_insert(next);
     let files = &mut thread.usage().files;
     if place == next {
-        files.push(FileUsage { file, direction: direction.into(), ..FileUsage::default() });
+        files.push(FileUsage { file, movement: movement.into(), ..FileUsage::default() });
     }
     let usage = &mut files[place];
     let rate = bytes as f64 * FileUsage::RATE_TICKS as f64 / ticks.max(1) as f64;
     let sizes: [(&mut Sizes, u64); 3] =
         [(&mut usage.ticks, ticks), (&mut usage.bytes, bytes), (&mut usage.rates, rate as u64)];
     sizes.into_iter().for_each(|(sizes, size)| sizes.add(size, 1));
-    if direction != Direction::Neither {
+    if movement != Movement::Neither {
         thread.write(&mut shared.timeline, Event::Moved { bytes });
     }
     Some(())

@@ -207,14 +207,29 @@ pub fn profiles_in(job: &Job, folder: &Path) -> PathBuf {
     if has_metrics { folder.join(format!("{}*", tau::METRIC_FOLDER_PREFIX)) } else { folder.into() }
 }
 
-/// Writes each profile whose file is not there yet, or was written before all code had its names.
+/// Writes each profile whose file is not there yet, is only a stand-in, or was written before all
+/// code had its names.
 pub fn write_profiles(job: &Job, view: View, folder: &Path, progress: &dyn Fn()) -> Result<()> {
     for profile in tau::profiles(job) {
         let path = folder.join(profile.path());
-        if !path.exists() || profile.uses_debug_information(view) {
+        let is_missing = File::open(&path).and_then(tau::gaps::is_stand_in).unwrap_or(true);
+        if is_missing || profile.uses_debug_information(view) {
             fs::create_dir_all(path.parent().unwrap_or(folder))
                 .and_then(|()| files::publish(&path, |file| profile.write(view, file)))
                 .with_context(|| cannot_write(&path))?;
+        }
+        progress();
+    }
+    Ok(())
+}
+
+/// For a whole job. A rank that writes its own profile meanwhile keeps it.
+pub fn write_stand_ins(job: &Job, folder: &Path, progress: &dyn Fn()) -> Result<()> {
+    for (name, text) in tau::gaps::stand_ins(job) {
+        let path = folder.join(name);
+        match files::publish_new(&path, |file| file.write_all(text.as_bytes())) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            result => result.with_context(|| cannot_write(&path))?,
         }
         progress();
     }

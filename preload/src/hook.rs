@@ -2,8 +2,13 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_void};
+use std::num::NonZeroUsize;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+
+use libc::{RTLD_LAZY, RTLD_NOLOAD};
+
+use crate::elf;
 
 /// Who called a hook. The fields hold addresses: see `entry_stub!` for why they are floats.
 #[derive(Clone, Copy)]
@@ -67,6 +72,16 @@ impl Real {
         }
     }
 
+    pub fn known_address(&self) -> usize {
+        self.address.load(Relaxed)
+    }
+
+    pub fn look_up_early(&'static self, find: fn(&CStr) -> *mut c_void) {
+        if self.resolve(find) == 0 {
+            crate::exports::note_missing(self.name);
+        }
+    }
+
     #[cold]
     fn look_up(&self, find: fn(&CStr) -> *mut c_void) -> usize {
         let address = keeping_errno(|| crate::heap::uncounted(|| find(self.name))) as usize;
@@ -86,12 +101,30 @@ pub fn keeping_errno<R>(work: impl FnOnce() -> R) -> R {
 
 /// The next definition of `name` after this library's.
 pub fn next(name: &CStr) -> *mut c_void {
+    look_up(libc::RTLD_NEXT, name)
+}
+
+/// `scope` is an open handle, or one of the loader's own.
+pub fn look_up(scope: *mut c_void, name: &CStr) -> *mut c_void {
     // SAFETY: `name` is a C string.
-    forget_failure(unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) })
+    forget_failure(unsafe { libc::dlsym(scope, name.as_ptr()) })
+}
+
+/// The handle stays open, so the addresses found through it stay valid.
+pub fn open_definer_of(name: &CStr) -> Option<NonZeroUsize> {
+    // Copied, because opening an object while the loader lists them can deadlock.
+    let path = elf::with_objects(|objects| {
+        // A definition before this library's is another tool's, which has already had the call.
+        let mut later = objects.iter().skip_while(|object| !object.is_this_library()).skip(1);
+        later.find(|object| object.defines(name.to_bytes())).map(|object| object.path.to_owned())
+    })??;
+    // SAFETY: with `RTLD_NOLOAD` nothing new is loaded.
+    let handle = forget_failure(unsafe { libc::dlopen(path.as_ptr(), RTLD_LAZY | RTLD_NOLOAD) });
+    NonZeroUsize::new(handle as usize)
 }
 
 /// Clears the loader's message about a failed look-up, lest the program take it for its own.
-pub fn forget_failure(found: *mut c_void) -> *mut c_void {
+fn forget_failure(found: *mut c_void) -> *mut c_void {
     if found.is_null() {
         // SAFETY: it only resets the calling thread's message.
         unsafe { libc::dlerror() };
@@ -99,15 +132,17 @@ pub fn forget_failure(found: *mut c_void) -> *mut c_void {
     found
 }
 
-/// Looks `$real` up as the library is loaded. Later, `dlsym` could deadlock in a signal handler,
+/// Looks a function up as the library is loaded. Later, `dlsym` could deadlock in a signal handler,
 /// and would wipe the message that the program is about to get from `dlerror`.
 macro_rules! look_up_early {
-    ($real:ident, $find:path) => {
+    ($look_up:expr, late) => {};
+    ($look_up:expr) => {
         #[used]
-        #[unsafe(link_section = ".init_array")]
+        // The number puts it before the library's other constructors.
+        #[unsafe(link_section = ".init_array.00200")]
         static LOOK_UP: extern "C" fn() = {
             extern "C" fn look_up() {
-                $real.resolve($find);
+                $look_up;
             }
             look_up
         };
@@ -117,19 +152,20 @@ macro_rules! look_up_early {
 /// Exports a function under `$name`, in front of the one that `$find` finds.
 ///
 /// `$body` gets the [`Caller`], the real function and the arguments, which must all be integers or
-/// pointers. Where the real function does not exist, the hook returns `$missing`.
+/// pointers. Where the real function does not exist, the hook returns `$missing`. With
+/// `=> late`, the function may be in a library that is yet to be loaded.
 macro_rules! hook {
     (
         $(#[$doc:meta])*
         fn $name:ident($($parameter:ident: $type:ty),*) -> $result:ty,
-        found by $find:path, else $missing:expr,
+        found by $find:path $(=> $late:ident)?, else $missing:expr,
         |$caller:pat_param, $real:ident| $body:expr
     ) => {
         $(#[$doc])*
         const _: () = {
             static REAL: $crate::hook::Real = $crate::hook::Real::new(concat!(stringify!($name), "\0"));
             entry_stub!(stringify!($name), REAL, body);
-            look_up_early!(REAL, $find);
+            look_up_early!(REAL.look_up_early($find) $(, $late)?);
 
             unsafe extern "C-unwind" fn body(
                 $caller: $crate::hook::Caller,

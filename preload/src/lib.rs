@@ -14,8 +14,12 @@ mod arch;
 #[macro_use]
 mod hook;
 
+mod elf;
+mod exports;
+mod fabric;
 mod heap;
 mod io;
+
 mod lane;
 mod lifecycle;
 mod link;

@@ -28,6 +28,7 @@ extern "C" fn construct() {
         // Registered before the loader's own handler, so it runs after every library's destructors.
         on_exit(at_exit, std::ptr::null_mut());
     });
+    keeping_errno(crate::exports::withdraw_missing);
     thread::lane();
 }
 

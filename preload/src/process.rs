@@ -152,12 +152,11 @@ impl Process {
     }
 
     /// Offers `lane` to other threads, as soon as `thread` is gone.
-    pub fn give_back(&self, lane: &'static Lane, thread: Option<Pid>) {
-        if let Ok(mut pool) = self.pool.lock()
-            && pool.left.try_reserve(1).is_ok()
-        {
-            pool.left.push_back((lane, thread));
-        }
+    pub fn give_back(&self, lane: &'static Lane, thread: Option<Pid>) -> Option<()> {
+        let mut pool = self.pool.lock().ok()?;
+        pool.left.try_reserve(1).ok()?;
+        pool.left.push_back((lane, thread));
+        Some(())
     }
 
     fn is_gone(&self, thread: Pid) -> bool {

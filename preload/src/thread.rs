@@ -34,6 +34,8 @@ pub struct Local {
     pub finding_allocator: Cell<bool>,
     pub heap_calls_to_skip: Cell<u32>,
     pub alarm: ThreadAlarm,
+    /// The thread is in a libfabric call.
+    pub in_fabric: Cell<bool>,
 }
 
 /// The thread's lane, if it has one in this process.
@@ -87,7 +89,7 @@ pub fn claim() -> Option<&'static Lane> {
 
 /// Returns a lane that was claimed and never adopted.
 pub fn unclaim(lane: &'static Lane) {
-    with_pool(|process| Some(process.give_back(lane, None)));
+    with_pool(|process| process.give_back(lane, None));
 }
 
 pub fn adopt(lane: &'static Lane, origin: Origin, created: u64) {
@@ -133,6 +135,6 @@ fn end_lane() {
         lane.metrics.stop(|record| lane.write_now(record));
         lane.tell_heap_level();
         lane.write_now(Record::ThreadEnd {});
-        with_pool(|process| Some(process.give_back(lane, Some(gettid()))));
+        with_pool(|process| process.give_back(lane, Some(gettid())));
     }
 }

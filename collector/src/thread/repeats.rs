@@ -307,7 +307,7 @@ impl Thread {
                         if !worked {
                             known.misses += 1;
                             repeats.latest = index;
-                            break if known.misses % MOST_MISSES == 0 {
+                            break if known.misses.is_multiple_of(MOST_MISSES) {
                                 Stop::Relearn
                             } else {
                                 Stop::NotNow

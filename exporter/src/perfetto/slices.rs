@@ -13,7 +13,7 @@ use super::site_name;
 use super::stacks::Stacks;
 
 /// A category's interned id is its place here, plus one.
-const CATEGORIES: [&str; 6] = ["thread", "pthread", "mpi", "message", "rexec", "io"];
+const CATEGORIES: [&str; 7] = ["thread", "pthread", "mpi", "message", "rexec", "io", "fabric"];
 
 /// What a slice is called.
 #[derive(Clone, Copy)]
@@ -201,6 +201,7 @@ impl Label {
                 Category::Pthread => 2,
                 Category::Mpi => 3,
                 Category::Io | Category::Read | Category::Write => 6,
+                Category::Fabric => 7,
             },
             Self::Message => 4,
             Self::Lost | Self::GapStart | Self::GapEnd => 5,

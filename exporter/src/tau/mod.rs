@@ -1,5 +1,6 @@
 //! TAU's `profile.N.C.T` files: one for each thread and metric, with times in microseconds.
 
+pub mod gaps;
 mod metadata;
 mod mpi;
 mod names;
@@ -40,6 +41,9 @@ pub struct View {
     pub unwind_depth: usize,
     pub heap: bool,
     pub footprint: bool,
+    /// The classes whose tracked objects get rows, as in `TAU_MEM_CLASSES`.
+    pub memory_classes: &'static str,
+    pub memory_context: bool,
 }
 
 pub struct Profile<'a> {
@@ -138,10 +142,7 @@ impl Profile<'_> {
         }
         writeln!(out, "0 aggregates")?;
 
-        let mut events = usage::Events::default();
-        for (name, sizes) in mpi::events(self.part, self.thread(), view) {
-            events.add(name, &sizes, 1.0);
-        }
+        let mut events = usage::Events(mpi::events(self.part, self.process, self.thread(), view));
         events.add_usage(self, view);
         let events = events.0;
         if !events.is_empty() {

@@ -31,6 +31,7 @@ impl Timer {
             Category::Read => (format!("{function}()  "), "TAU_READ|TAU_IO"),
             Category::Write => (format!("{function}()  "), "TAU_WRITE|TAU_IO"),
             Category::Mpi => (super::mpi::timer_name(function), "MPI"),
+            Category::Fabric => (format!("{function}()"), "FABRIC"),
         };
         Self { name, group }
     }

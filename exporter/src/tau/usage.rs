@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use rexec_analysis::stacks::of_thread;
-use rexec_record::stored::schema::{Direction, FileUsage, HeapUsage, Sizes};
+use rexec_record::stored::schema::{FileUsage, HeapUsage, Movement, Sizes};
 
 use super::names::{Timer, plain};
 use super::{Profile, View};
@@ -10,11 +10,10 @@ use super::{Profile, View};
 const KB: f64 = 1.0 / 1024.0;
 
 /// By name: the sizes, and what turns one into the event's unit.
-#[derive(Default)]
 pub struct Events(pub IndexMap<String, (Sizes, f64)>);
 
 impl Events {
-    pub fn add(&mut self, name: String, sizes: &Sizes, unit: f64) {
+    fn add(&mut self, name: String, sizes: &Sizes, unit: f64) {
         if sizes.count > 0 {
             self.0.entry(name).or_insert((Sizes::default(), unit)).0.merge(sizes);
         }
@@ -61,10 +60,10 @@ impl Events {
             profile.part.own_timebase().duration_ns(FileUsage::RATE_TICKS << 10) as f64 / 1024.0;
         let us_per_tick = rate_ns / 1000.0 / FileUsage::RATE_TICKS as f64;
         self.add(format!("Time in I/O (us){file}"), &usage.ticks, us_per_tick);
-        let (bytes, bandwidth) = match usage.direction() {
-            Direction::Neither => return,
-            Direction::Read => ("Bytes Read", "Read Bandwidth (MB/s)"),
-            Direction::Written => ("Bytes Written", "Write Bandwidth (MB/s)"),
+        let (bytes, bandwidth) = match usage.movement() {
+            Movement::Neither => return,
+            Movement::Read => ("Bytes Read", "Read Bandwidth (MB/s)"),
+            Movement::Written => ("Bytes Written", "Write Bandwidth (MB/s)"),
         };
         for file in ["", &file] {
             self.add_in(

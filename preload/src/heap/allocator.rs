@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::Block;
 use crate::arch::local;
-use crate::hook::{Real, next};
+use crate::hook::{Real, look_up, next, open_definer_of};
 use crate::unwind::Object;
 
 /// The address of the allocator's `malloc_usable_size`, or one of these.
@@ -58,8 +58,20 @@ impl Entry {
         self.is_counted.load(Relaxed)
     }
 
+    pub fn look_up_early(&'static self) {
+        self.real.look_up_early(find);
+        self.settle(self.real.known_address());
+    }
+
+    /// A plug-in that was loaded before this library could take an export back may be bound to it.
     pub fn look_up(&self) -> bool {
-        let address = self.real.resolve(find);
+        self.settle(self.real.resolve(|name| match find(name) {
+            found if !found.is_null() || local().finding_allocator.get() => found,
+            none => open_definer_of(name).map_or(none, |scope| look_up(scope.get() as _, name)),
+        }))
+    }
+
+    fn settle(&self, address: usize) -> bool {
         if address != 0 {
             choose_sizer();
             self.is_counted.store(is_allocators(address), Relaxed);

@@ -16,14 +16,7 @@ macro_rules! hooks {
         const _: () = {
             static ENTRY: Entry = Entry::new(concat!(stringify!($name), "\0"));
 
-            #[used]
-            #[unsafe(link_section = ".init_array")]
-            static LOOK_UP: extern "C" fn() = {
-                extern "C" fn look_up() {
-                    ENTRY.look_up();
-                }
-                look_up
-            };
+            look_up_early!(ENTRY.look_up_early());
 
             #[unsafe(no_mangle)]
             #[allow(clippy::unused_unit)]

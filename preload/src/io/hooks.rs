@@ -7,7 +7,7 @@ use std::ffi::{CStr, c_int};
 
 use libc::FILE;
 use rexec_record::functions::{FunctionId, Source};
-use rexec_record::stored::schema::Direction::{Neither, Read, Written};
+use rexec_record::stored::schema::Movement::{Neither, Read, Written};
 
 use super::{may_record, names, open, transfer};
 use crate::hook::{Caller, Real, keeping_errno, next};
@@ -105,9 +105,9 @@ fn out_of_line(work: impl FnOnce() -> Word) -> Word {
 }
 
 macro_rules! transfers {
-    ($($function:ident: [$($name:ident)+] $parameters:tt, $descriptor:expr, $direction:ident, |$call:ident| $bytes:expr;)*) => {$($(
+    ($($function:ident: [$($name:ident)+] $parameters:tt, $descriptor:expr, $movement:ident, |$call:ident| $bytes:expr;)*) => {$($(
         io_hook!($name $parameters |caller, $call| {
-            transfer(FunctionId::$function, caller, $descriptor as c_int, $direction, &mut || $bytes)
+            transfer(FunctionId::$function, caller, $descriptor as c_int, $movement, &mut || $bytes)
         });
     )+)*};
 }
@@ -204,18 +204,18 @@ io_hook!(
 
 /// Each is recorded by way of its `va_list` twin, which takes the same fixed arguments.
 macro_rules! variadics {
-    ($($function:ident: [$($name:ident $twin:ident),+] $parameters:tt, $descriptor:expr, $direction:ident, |$call:ident| $bytes:expr;)*) => {
-        $($(variadics!(@one $function $name $twin $parameters, $descriptor, $direction, $call, $bytes);)+)*
+    ($($function:ident: [$($name:ident $twin:ident),+] $parameters:tt, $descriptor:expr, $movement:ident, |$call:ident| $bytes:expr;)*) => {
+        $($(variadics!(@one $function $name $twin $parameters, $descriptor, $movement, $call, $bytes);)+)*
     };
-    (@one $function:ident $name:ident $twin:ident ($($fixed:ident),*), $descriptor:expr, $direction:ident, $call:ident, $bytes:expr) => {
+    (@one $function:ident $name:ident $twin:ident ($($fixed:ident),*), $descriptor:expr, $movement:ident, $call:ident, $bytes:expr) => {
         const _: () = {
             static REAL: Real = Real::new(concat!(stringify!($name), "\0"));
             static TWIN: Real = Real::new(concat!(stringify!($twin), "\0"));
             const FIXED: usize = [$(stringify!($fixed)),*].len();
             variadic_stub!(stringify!($name), FIXED, SILENCED, Source::Io as u32, REAL, body);
-            look_up_early!(REAL, next);
+            look_up_early!(REAL.look_up_early(next));
             const _: () = {
-                look_up_early!(TWIN, next);
+                look_up_early!(TWIN.resolve(next));
             };
 
             #[allow(unused_variables)]
@@ -232,7 +232,7 @@ macro_rules! variadics {
                     result = unsafe { twin(words[0], words[1], words[2], words[3]) };
                     result
                 };
-                transfer(FunctionId::$function, caller, $descriptor as c_int, $direction, &mut || $bytes);
+                transfer(FunctionId::$function, caller, $descriptor as c_int, $movement, &mut || $bytes);
                 result
             }
         };

@@ -7,7 +7,7 @@ use std::ffi::c_int;
 
 use rexec_record::functions::{FunctionId, Source};
 use rexec_record::live::Record;
-use rexec_record::stored::schema::{Direction, Outcome};
+use rexec_record::stored::schema::{Movement, Outcome};
 
 pub use self::names::Named;
 use crate::arch::local;
@@ -32,7 +32,7 @@ fn transfer(
     function: FunctionId,
     caller: Caller,
     descriptor: c_int,
-    direction: Direction,
+    movement: Movement,
     call: &mut dyn FnMut() -> Option<u64>,
 ) {
     let span = enter(function, caller);
@@ -46,8 +46,8 @@ fn transfer(
     let moved = call();
     if let Some(span) = &span {
         span.end(if moved.is_some() { Outcome::Returned } else { Outcome::Failed });
-        let direction = if moved.is_some() { direction } else { Direction::Neither };
-        span.note(Record::Moved { direction, bytes: moved.unwrap_or(0) });
+        let movement = if moved.is_some() { movement } else { Movement::Neither };
+        span.note(Record::Moved { movement, bytes: moved.unwrap_or(0) });
         span.exit();
     }
 }
@@ -68,6 +68,6 @@ fn open<'a>(
         None => names::introduce(span, descriptor),
     }
     span.note(Record::File { descriptor });
-    span.note(Record::Moved { direction: Direction::Neither, bytes: 0 });
+    span.note(Record::Moved { movement: Movement::Neither, bytes: 0 });
     span.exit();
 }

@@ -22,11 +22,11 @@ static CACHE: [AtomicU64; 1 << INDEX_BITS] = [const { AtomicU64::new(0) }; _];
 
 #[derive(Clone, Copy)]
 pub enum Base {
-    AboveStackPointer = 1,
-    AboveFramePointer = 2,
+    AboveStack = 1,
+    AboveFrame = 2,
     /// The top is saved below the frame pointer, which points to the caller's: gcc's way to
     /// realign a frame of varying size.
-    SavedBelowFramePointer = 3,
+    SavedBelowFrame = 3,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,7 +35,7 @@ pub struct Rule(u32);
 impl Rule {
     pub const OUTERMOST: Self = Self(0);
     /// For code that has no unwind table, as a JIT's.
-    pub const FRAME_POINTER: Self = Self(Base::AboveFramePointer as u32 | 2 << 2 | 2 << 12);
+    pub const FRAME_POINTER: Self = Self(Base::AboveFrame as u32 | 2 << 2 | 2 << 12);
 
     /// The offsets are in bytes. `None` if they do not fit.
     pub fn new(base: Base, offset: i64, saved: [i64; 2]) -> Option<Self> {
@@ -68,12 +68,12 @@ impl Rule {
 
     #[inline(always)]
     pub fn needs_frame_pointer(self) -> bool {
-        self.0 & 3 != Base::AboveStackPointer as u32
+        self.0 & 3 != Base::AboveStack as u32
     }
 
     #[inline(always)]
     pub fn reads_its_top(self) -> bool {
-        self.0 & 3 == Base::SavedBelowFramePointer as u32
+        self.0 & 3 == Base::SavedBelowFrame as u32
     }
 
     /// Returns the address below the top at which the frame pointer was saved, or 0.

@@ -149,8 +149,8 @@ fn simplify(section: &EhFrame<Bytes>, row: &Row) -> Option<Rule> {
     match *row.cfa() {
         CfaRule::RegisterAndOffset { register, offset } => {
             let base = match usize::from(register.0) {
-                Registers::STACK => Base::AboveStackPointer,
-                Registers::FRAME => Base::AboveFramePointer,
+                Registers::STACK => Base::AboveStack,
+                Registers::FRAME => Base::AboveFrame,
                 _ => return None,
             };
             Rule::new(base, offset, [below(Registers::FRAME)?, below(Registers::SECOND_FRAME)?])
@@ -160,7 +160,7 @@ fn simplify(section: &EhFrame<Bytes>, row: &Row) -> Option<Rule> {
             let RegisterRule::Expression(saved) = rule_for(Registers::FRAME)? else { return None };
             match (from_frame_pointer(section, top)?, from_frame_pointer(section, saved)?) {
                 ((offset, true), (0, false)) => {
-                    Rule::new(Base::SavedBelowFramePointer, offset.checked_neg()?, [0, 0])
+                    Rule::new(Base::SavedBelowFrame, offset.checked_neg()?, [0, 0])
                 }
                 _ => None,
             }

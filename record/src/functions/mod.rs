@@ -12,13 +12,15 @@ pub enum Source {
     Sampling,
     Memory,
     Io,
+    Fabric,
 }
 
 impl Source {
-    pub const ALL: [Self; 5] = [Self::Mpi, Self::Pthread, Self::Sampling, Self::Memory, Self::Io];
+    pub const ALL: [Self; 6] =
+        [Self::Mpi, Self::Pthread, Self::Sampling, Self::Memory, Self::Io, Self::Fabric];
 
     pub fn is_default(self) -> bool {
-        self != Self::Io
+        !matches!(self, Self::Io | Self::Fabric)
     }
 
     pub fn name(self) -> &'static str {
@@ -28,6 +30,7 @@ impl Source {
             Self::Sampling => "sampling",
             Self::Memory => "memory",
             Self::Io => "io",
+            Self::Fabric => "fabric",
         }
     }
 }
@@ -51,14 +54,6 @@ impl FromIterator<Source> for Sources {
 /// An index into [`FUNCTIONS`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FunctionId(pub u16);
-
-impl FunctionId {
-    /// Programs call these in loops until one finds something.
-    pub fn polls(self) -> bool {
-        let tests = [Self::MPI_Test, Self::MPI_Testany, Self::MPI_Testall, Self::MPI_Testsome];
-        tests.contains(&self) || [Self::MPI_Iprobe, Self::MPI_Improbe].contains(&self)
-    }
-}
 
 macro_rules! functions {
     ($($category:ident: $($name:ident)*;)*) => {
@@ -99,6 +94,13 @@ macro_rules! functions_with_mpi {
                 write pwrite writev pwritev send sendto sendmsg sendfile copy_file_range
                 fwrite fputs puts fputc putchar fprintf printf dprintf;
             Mpi: $($name)*;
+            Fabric:
+                fi_recv fi_recvv fi_recvmsg fi_send fi_sendv fi_sendmsg
+                fi_inject fi_senddata fi_injectdata
+                fi_trecv fi_trecvv fi_trecvmsg fi_tsend fi_tsendv fi_tsendmsg
+                fi_tinject fi_tsenddata fi_tinjectdata
+                fi_read fi_readv fi_readmsg fi_write fi_writev fi_writemsg
+                fi_inject_write fi_writedata fi_inject_writedata;
         }
     };
 }

@@ -12,7 +12,7 @@ mod mpi;
 pub use self::mpi::*;
 use super::ring::Consumer;
 use crate::functions::FunctionId;
-use crate::stored::schema::{Direction, Origin, Outcome, Shortfall};
+use crate::stored::schema::{Movement, Origin, Outcome, Shortfall};
 
 /// The bits of a tick that a header keeps: enough for 200 days at 4 GHz.
 pub const TIME_MASK: u64 = u64::MAX >> 8;
@@ -49,7 +49,7 @@ words! {
     FunctionId: |value| value.0.into(), |word| FunctionId(word as u16);
     Outcome: |value| value as u64, |word| Outcome::try_from(word as i32).unwrap_or_default();
     Origin: |value| value as u64, |word| Origin::try_from(word as i32).unwrap_or_default();
-    Direction: |value| value as u64, |word| Direction::try_from(word as i32).unwrap_or_default();
+    Movement: |value| value as u64, |word| Movement::try_from(word as i32).unwrap_or_default();
     Shortfall: |value| value as u64, |word| Shortfall::try_from(word as i32).unwrap_or_default();
 }
 
@@ -186,5 +186,5 @@ mpi::and_mpi_records!(records {
     /// What the call works on.
     File { descriptor: i32 }
     /// The call has returned.
-    Moved { direction: Direction, bytes: u64 }
+    Moved { movement: Movement, bytes: u64 }
 });

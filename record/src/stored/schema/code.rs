@@ -47,6 +47,7 @@ pub enum Category {
     Io = 4,
     Read = 5,
     Write = 6,
+    Fabric = 20,
 }
 
 /// A function together with the place that calls it.

@@ -27,7 +27,7 @@ pub struct Usage {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Enumeration)]
-pub enum Direction {
+pub enum Movement {
     /// The call moves no data, or failed.
     Neither = 0,
     Read = 1,
@@ -38,8 +38,8 @@ pub enum Direction {
 pub struct FileUsage {
     #[prost(uint32, tag = 1)]
     pub file: u32,
-    #[prost(enumeration = "Direction", tag = 2)]
-    pub direction: i32,
+    #[prost(enumeration = "Movement", tag = 2)]
+    pub movement: i32,
     #[prost(message, required, tag = 3)]
     pub ticks: Sizes,
     #[prost(message, required, tag = 4)]

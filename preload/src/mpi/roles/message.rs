@@ -1,15 +1,15 @@
 //! Roles that start point-to-point operations.
 
-use rexec_record::live::Record;
+use rexec_record::live::{Direction, Record};
 
-use super::call::{Afterwards, Call};
-use super::word::Word;
+use crate::mpi::call::{Afterwards, Call, afterwards};
+use crate::mpi::word::{Count, Word};
 
 #[inline(always)]
-pub fn send(call: &Call, count: Word, datatype: Word, peer: Word, tag: Word, comm: Word) {
+pub fn send(call: &Call, count: Count, datatype: Word, peer: Word, tag: Word, comm: Word) {
     let abi = call.abi;
     if let Some(to) = abi.envelope(peer, tag) {
-        let bytes = abi.bytes(count.length(), abi.handle(datatype));
+        let bytes = abi.bytes(count.get(), abi.handle(datatype));
         call.note(Record::Send { comm: abi.handle(comm), to, bytes });
     }
 }
@@ -21,26 +21,40 @@ pub fn post(call: &Call, peer: Word, tag: Word, comm: Word) {
     }
 }
 
-#[inline(always)]
-pub fn arrival(call: &Call, status: &mut Word) -> impl Afterwards + use<> {
-    let status = call.need_status(status);
-    move |call: &Call| {
-        if call.worked()
-            && let status = call.abi.status(status)
-            && let Some(from) = status.from
-        {
-            call.note(Record::Arrived { from, bytes: status.bytes });
-        }
+/// For `MPI_Isendrecv`, whose status MPICH 4 and 5 leave as some earlier request had it.
+pub fn room(call: &Call, count: Count, datatype: Word, peer: Word, tag: Word) {
+    let abi = call.abi;
+    if !abi.is_open_mpi() && abi.envelope(peer, tag).is_some() {
+        call.note(Record::Room { bytes: abi.bytes(count.get(), abi.handle(datatype)) });
     }
 }
 
 #[inline(always)]
+pub fn arrival(call: &Call, status: &mut Word) -> impl Afterwards + use<> {
+    let status = call.need_status(status);
+    afterwards(
+        #[inline(always)]
+        move |call: &Call| {
+            if call.worked()
+                && let status = call.abi.status(status)
+                && let Some(from) = status.from
+            {
+                call.note(Record::Arrived { from, bytes: status.bytes });
+            }
+        },
+    )
+}
+
+#[inline(always)]
 pub fn pending(_: &Call, request: Word) -> impl Afterwards + use<> {
-    move |call: &Call| {
-        if call.worked() {
-            call.note(Record::Request { request: call.abi.handle_at(request, 0) });
-        }
-    }
+    afterwards(
+        #[inline(always)]
+        move |call: &Call| {
+            if call.worked() {
+                call.note(Record::Request { request: call.abi.handle_at(request, 0) });
+            }
+        },
+    )
 }
 
 pub fn seek(call: &Call, peer: Word, tag: Word, comm: Word) {
@@ -49,20 +63,24 @@ pub fn seek(call: &Call, peer: Word, tag: Word, comm: Word) {
     }
 }
 
+#[inline(always)]
 pub fn found(call: &Call, flag: Word, comm: Word, status: &mut Word) -> impl Afterwards + use<> {
     let status = call.need_status(status);
-    move |call: &Call| {
-        if call.found(flag)
-            && let status = call.abi.status(status)
-            && let Some(from) = status.from
-        {
-            call.note(Record::Probe {
-                comm: call.abi.handle(comm),
-                from,
-                bytes: Some(status.bytes),
-            });
-        }
-    }
+    afterwards(
+        #[inline(always)]
+        move |call: &Call| {
+            if call.found(flag)
+                && let status = call.abi.status(status)
+                && let Some(from) = status.from
+            {
+                call.note(Record::Probe {
+                    comm: call.abi.handle(comm),
+                    from,
+                    bytes: Some(status.bytes),
+                });
+            }
+        },
+    )
 }
 
 /// A matched probe takes its message out of the queue, so it is where the receive is posted.
@@ -90,7 +108,7 @@ pub fn resume(call: &Call, message: Word) {
 
 pub fn persistent_send(
     _: &Call,
-    count: Word,
+    count: Count,
     datatype: Word,
     peer: Word,
     tag: Word,
@@ -103,7 +121,7 @@ pub fn persistent_send(
             && let Some(to) = abi.envelope(peer, tag)
         {
             let (request, comm) = (abi.handle_at(request, 0), abi.handle(comm));
-            let bytes = abi.bytes(count.length(), abi.handle(datatype));
+            let bytes = abi.bytes(count.get(), abi.handle(datatype));
             call.note(Record::PersistentSend { request, comm, to, bytes });
         }
     }
@@ -122,6 +140,31 @@ pub fn persistent_receive(
         {
             let (request, comm) = (call.abi.handle_at(request, 0), call.abi.handle(comm));
             call.note(Record::PersistentReceive { request, comm, from });
+        }
+    }
+}
+
+/// Each start moves all partitions, as one message.
+pub fn partitioned(
+    _: &Call,
+    direction: Direction,
+    partitions: Word,
+    count: Count,
+    datatype: Word,
+    peer: Word,
+    tag: Word,
+    comm: Word,
+    request: Word,
+) -> impl Afterwards + use<> {
+    move |call: &Call| {
+        let abi = call.abi;
+        if call.worked()
+            && let Some(with) = abi.envelope(peer, tag)
+        {
+            let (request, comm) = (abi.handle_at(request, 0), abi.handle(comm));
+            let count = count.get().saturating_mul(partitions.length() as u64);
+            let bytes = abi.bytes(count, abi.handle(datatype));
+            call.note(Record::Partitioned { request, direction, comm, with, bytes });
         }
     }
 }

@@ -1,0 +1,45 @@
+//! Empty profiles for ranks that have none. Without them, pprof stops at the first gap in silence.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Read};
+use std::path::PathBuf;
+
+use rexec_analysis::Job;
+
+use super::metadata::{RUN_KEY, escape};
+
+const MARK: &str = "<attribute><name>rexec Missing Rank</name><value>on</value></attribute>";
+
+/// The paths and texts of the files, below the highest rank that has a profile.
+pub fn stand_ins(job: &Job) -> Vec<(PathBuf, String)> {
+    let ranks: BTreeSet<_> = job.processes().map(|(_, it)| it.rank).collect();
+    // A rank that is not below the job's size comes from a stray variable, and may be huge.
+    let end = ranks.range(..job.size()).next_back().copied().unwrap_or(0);
+    let metrics: BTreeMap<_, _> =
+        super::profiles(job).map(|it| (it.path().with_file_name(""), it.metric_name())).collect();
+    let files_of = |rank| {
+        metrics.iter().map(move |(folder, metric)| {
+            (folder.join(format!("profile.{rank}.0.0")), stand_in(job, metric))
+        })
+    };
+    (0..end).filter(|rank| !ranks.contains(rank)).flat_map(files_of).collect()
+}
+
+fn stand_in(job: &Job, name: &str) -> String {
+    let fact =
+        |key, value| format!("<attribute><name>{key}</name><value>{value}</value></attribute>");
+    let (metric, run) = (fact("Metric Name", name.into()), fact(RUN_KEY, escape(&job.name)));
+    format!(
+        "1 templated_functions_MULTI_{name}\n\
+         # Name Calls Subrs Excl Incl ProfileCalls # <metadata>{metric}{MARK}{run}</metadata>\n\
+         \".TAU application\" 1 0 0 0 0 GROUP=\"TAU_UTILITY\" \n\
+         0 aggregates\n"
+    )
+}
+
+/// A rank that comes late replaces such a file.
+pub fn is_stand_in(profile: impl Read) -> io::Result<bool> {
+    let mut start = Vec::new();
+    profile.take(256).read_to_end(&mut start)?;
+    Ok(String::from_utf8_lossy(&start).contains(MARK))
+}

@@ -1,0 +1,51 @@
+"""A sample of each format version, which every later release must read whole.
+
+`ring` is examples/ring_c.c on two ranks. `resources` is a shell that runs files.c, allocations.cpp
+and hotspots.c, with -io, -memory and CPU_TIME.
+"""
+
+import shutil
+
+import pytest
+from harness import ROOT
+from harness.profiles import Profile
+from harness.trace import argument
+
+VERSIONS = sorted((ROOT / "tests/recordings").iterdir())
+
+
+@pytest.fixture(params=VERSIONS, ids=lambda folder: folder.name)
+def export(request, here):
+    def run(name, *options):
+        shutil.copytree(request.param / name, here / "rexec.data/latest")
+        for kind in ["tau", "perfetto"]:
+            assert here.rexec("export", "-q", "--format", kind, *options).stderr == ""
+
+    return run
+
+
+def test_an_mpi_job(here, export):
+    export("ring", "--comm-matrix")
+    for rank in range(2):
+        assert here.profile(rank).calls("MPI_Send") == {"MPI_Send": 10}
+        assert here.profile(rank).total(f"Message size sent to node {1 - rank}") == 40
+    arrows, sites = here.query(
+        "select count(*), sum(bytes), min(sent < arrived) from arrows",
+        f"select distinct {argument('site')} from slice where name = 'MPI_Send'",
+    )
+    assert (arrows, sites) == ([(20, 80, 1)], [("main (ring_c.c:25)",)])
+
+
+def test_samples_heap_files_and_metrics(here, export):
+    export("resources", "-memory", "-ebs")
+    files, allocations, hotspots = (
+        Profile(here / f"MULTI__CPU_TIME/profile.0.{process}.0") for process in [1, 2, 3]
+    )
+    assert files.total("Bytes Written <file=data.tmp>") == 8130
+    assert allocations.events["MEMORY LEAK! Heap Allocate : taupreload_main"].max == 12_345
+    assert hotspots.timers["taupreload_main"].inclusive >= 200_000
+    assert any(name.startswith("[SAMPLE] sixty [{") for name in hotspots.timers)
+    peak = here.stacks("--weight", "peak")
+    assert [size for stack, size in peak.items() if stack[-1] == "at_the_peak"] == [3_000_000]
+    [[(samples,)]] = here.query("select count(*) from perf_sample")
+    assert samples == sum(here.stacks().values()) > 40
