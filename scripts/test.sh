@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 scripts/need-packages.sh build-essential python3-venv python3-pip shellcheck \
-    linux-perf lammps-examples libjemalloc2 libtcmalloc-minimal4
+    linux-perf lammps-examples libjemalloc-dev libtcmalloc-minimal4
 command -v node >/dev/null || scripts/need-packages.sh nodejs
 scripts/install-mpis.sh
 [[ -d target/venv ]] || python3 -m venv target/venv

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 /// or of this fraction of the time so far.
 const SHORTEST_SPAN: u64 = 100_000;
 const SPANS_PER_RUN: u64 = 2048;
+const MOST_DEBT: i64 = 64 << 10;
 
 #[derive(Clone, Copy)]
 pub struct Block {
@@ -135,7 +136,6 @@ type Point = (u64, u64);
 /// The usable bytes in use.
 #[derive(Default)]
 pub struct Level {
-    /// Below 0 in a forked child that frees its parent's blocks.
     bytes: i64,
     pub peak: u64,
     first_time: Option<u64>,
@@ -145,7 +145,8 @@ pub struct Level {
 
 impl Level {
     pub fn change(&mut self, bytes: i64, time: u64, write: impl FnMut(Point)) {
-        self.bytes = self.bytes.wrapping_add(bytes);
+        // Threads tell late, but only a forked child that frees its parent's blocks gets far below 0.
+        self.bytes = self.bytes.saturating_add(bytes).max(-MOST_DEBT);
         let point = (time, self.bytes.max(0) as u64);
         self.peak = self.peak.max(point.1);
         let elapsed = time.saturating_sub(*self.first_time.get_or_insert(time));

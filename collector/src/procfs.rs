@@ -92,6 +92,10 @@ pub(crate) fn thread_status(pid: u32, tid: u32) -> Option<(u64, u64)> {
     Some((switches, number("VmHWM:")? << 10))
 }
 
+pub fn is_running(pid: u32) -> bool {
+    Identity::of(pid).is_some_and(Identity::is_alive)
+}
+
 pub fn parent(pid: u32) -> Option<u32> {
     stat(pid).map(|stat| stat.parent).filter(|parent| *parent != 0)
 }

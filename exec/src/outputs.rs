@@ -9,15 +9,17 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use flate2::write::GzEncoder;
 use rexec_analysis::Job;
 use rexec_exporter::tau::{self, View};
+use rexec_record::live::handshake::PATIENCE;
 use rustix::fs::{Access, access};
 
 use crate::files::{self, Lock};
-use crate::run::{DATA_FOLDER, Run};
+use crate::run::{DATA_FOLDER, Run, State};
 use crate::settings::variable;
 use crate::summary::shown;
 use crate::warn;
@@ -127,10 +129,17 @@ impl Shelf {
     }
 
     fn take_for(&self, run: &Run) -> io::Result<()> {
-        let _lock = Lock::take(self.lock(), || false)?;
-        if self.owner().is_some_and(|owner| owner.is_live()) {
-            return Ok(());
-        }
+        // A program that crashed has not waited for its outputs, so the next one does.
+        let start = Instant::now();
+        let _lock = loop {
+            let lock = Lock::take(self.lock(), || false)?;
+            match self.owner().map(|owner| owner.state()) {
+                Some(State::Ending) if start.elapsed() < PATIENCE => drop(lock),
+                Some(State::Ending | State::Running) => return Ok(()),
+                _ => break lock,
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        };
         files::publish(&self.owner_file(), |file| file.write_all(run.folder.as_os_str().as_bytes()))
     }
 

@@ -38,12 +38,19 @@ pub struct Run {
     pub folder: PathBuf,
 }
 
+pub enum State {
+    Running,
+    /// Its programs have ended, and only their collectors are still at work.
+    Ending,
+    Over,
+}
+
 /// A rank's place in a run.
 #[derive(Clone)]
 pub struct Seat {
     pub run: Run,
     pub rank: u32,
-    /// The collector's socket.
+    /// The collector's socket: `rexec-PID-…`, with the program's pid.
     pub address: String,
 }
 
@@ -101,6 +108,22 @@ impl Run {
         // A listing may be out of date, but the server removes only a folder that is empty.
         fs::remove_dir(self.running())
             .is_err_and(|error| error.kind() == ErrorKind::DirectoryNotEmpty)
+    }
+
+    pub fn state(&self) -> State {
+        // A rank that leaves raises this flag before it gives up its mark, and then takes a new mark.
+        let is_leaving = files::age(&self.folder.join(".unmerged"))
+            .is_some_and(|age| age < Duration::from_secs(1));
+        if !self.is_live() {
+            return if is_leaving { State::Ending } else { State::Over };
+        }
+        let may_be_running = |mark: fs::DirEntry| {
+            let text = fs::read_to_string(mark.path()).unwrap_or_default();
+            let pid = text.split('-').nth(1).and_then(|pid| pid.parse().ok());
+            pid.is_some_and(|pid| !text.ends_with(&neighbourhood()) || procfs::is_running(pid))
+        };
+        let mut marks = self.running().read_dir().into_iter().flatten().flatten();
+        if marks.any(may_be_running) { State::Running } else { State::Ending }
     }
 
     pub fn mark_latest(&self) -> io::Result<()> {
@@ -182,13 +205,14 @@ impl Seat {
         let mut owes_a_merge = fs::File::create(&unmerged).is_err();
         loop {
             let _ = fs::remove_file(self.mark());
-            if self.run.is_live()
-                || !(fs::remove_file(&unmerged).is_ok() | std::mem::take(&mut owes_a_merge))
-            {
+            if self.run.is_live() || !(unmerged.exists() || owes_a_merge) {
                 return;
             }
+            // The mark comes first, so that the run never seems to be over.
             let _ = self.start_work();
-            merge();
+            if fs::remove_file(&unmerged).is_ok() | std::mem::take(&mut owes_a_merge) {
+                merge();
+            }
         }
     }
 

@@ -123,11 +123,20 @@ pub fn open_definer_of(name: &CStr) -> Option<NonZeroUsize> {
     NonZeroUsize::new(handle as usize)
 }
 
+/// The next definition of `name` that has this symbol version.
+pub fn next_of_version(name: &CStr, version: &CStr) -> *mut c_void {
+    // SAFETY: both are C strings.
+    forget_failure(unsafe { libc::dlvsym(libc::RTLD_NEXT, name.as_ptr(), version.as_ptr()) })
+}
+
 /// Clears the loader's message about a failed look-up, lest the program take it for its own.
 fn forget_failure(found: *mut c_void) -> *mut c_void {
     if found.is_null() {
-        // SAFETY: it only resets the calling thread's message.
-        unsafe { libc::dlerror() };
+        // SAFETY: it only resets the calling thread's message. The second call frees that.
+        unsafe {
+            libc::dlerror();
+            libc::dlerror();
+        }
     }
     found
 }
@@ -136,10 +145,17 @@ fn forget_failure(found: *mut c_void) -> *mut c_void {
 /// and would wipe the message that the program is about to get from `dlerror`.
 macro_rules! look_up_early {
     ($look_up:expr, late) => {};
-    ($look_up:expr) => {
+    // A look-up that fails allocates and frees, so those functions must be known before.
+    ($look_up:expr, always) => {
+        look_up_early!($look_up, in ".init_array.00150");
+    };
+    ($look_up:expr $(, own)?) => {
+        look_up_early!($look_up, in ".init_array.00200");
+    };
+    ($look_up:expr, in $section:literal) => {
         #[used]
         // The number puts it before the library's other constructors.
-        #[unsafe(link_section = ".init_array.00200")]
+        #[unsafe(link_section = $section)]
         static LOOK_UP: extern "C" fn() = {
             extern "C" fn look_up() {
                 $look_up;

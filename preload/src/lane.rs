@@ -163,7 +163,7 @@ impl Lane {
     pub fn reset(&self) {
         self.writer.set(0);
         self.writing_signal.set(false);
-        self.sampler.stack.reset();
+        self.sampler.reset();
         self.close_heap_counts();
     }
 }

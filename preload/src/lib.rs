@@ -31,5 +31,6 @@ mod pthread;
 mod sampling;
 mod span;
 mod stacks;
+mod standstill;
 mod thread;
 mod unwind;

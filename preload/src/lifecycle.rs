@@ -10,7 +10,7 @@ use rexec_record::live::Record;
 use crate::hook::{Caller, keeping_errno, next};
 use crate::process::Process;
 use crate::span::Span;
-use crate::{sampling, thread, unwind};
+use crate::{sampling, standstill, thread, unwind};
 
 unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
@@ -67,11 +67,19 @@ fn leave(status: c_int, flush: impl FnOnce()) {
     }
     if attached.launched {
         flush();
-        // A shell does not wait for the collector, and a scheduler would kill it.
-        attached.link.finish();
-    } else {
-        attached.link.drain();
     }
+    // A shell does not wait for the collector, and a scheduler would kill it.
+    keeping_errno(|| {
+        standstill::during(|| {
+            if attached.launched { attached.link.finish() } else { _ = attached.link.drain() }
+        })
+    });
+}
+
+/// AddressSanitizer otherwise refuses to start behind a preloaded library.
+#[unsafe(no_mangle)]
+extern "C" fn __asan_default_options() -> *const c_char {
+    c"verify_asan_link_order=0".as_ptr()
 }
 
 // Shells end this way. A signal handler or a `vfork` child may too, so the loader is not asked

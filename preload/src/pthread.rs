@@ -11,7 +11,7 @@ use rexec_record::live::Record;
 use rexec_record::stored::schema::Origin;
 
 use crate::arch::{COND_VERSION, MUTEX_KIND_INDEX, local};
-use crate::hook::{Caller, next};
+use crate::hook::{Caller, next, next_of_version};
 use crate::lane::Lane;
 use crate::span::Span;
 use crate::thread;
@@ -32,24 +32,39 @@ pub struct Birth {
 hook! {
     fn pthread_create(handle: *mut pthread_t, attributes: Opaque, routine: Routine, argument: Opaque) -> c_int,
     found by next, else ENOSYS,
-    |caller, real| {
-        let span = Span::enter(Source::Pthread, FunctionId::pthread_create, caller);
-        Span::around(span, || {
-            // Whatever the sources, a thread needs its lane from the start if it is to be sampled.
-            let Some(lane) = thread::lane().and_then(|_| thread::claim()) else {
-                return real(handle, attributes, routine, argument);
-            };
-            let in_library = local().is_helper.get() || caller.frame() < local().mpi_frame.get();
-            let origin = if in_library { Origin::Library } else { Origin::Program };
-            let (created, stack_bytes) = (lane.clock.now(), stack_bytes(attributes));
-            lane.birth.set(Some(Birth { routine, argument, origin, created, stack_bytes }));
-            let error = real(handle, attributes, timed_routine, std::ptr::from_ref(lane).cast_mut().cast());
-            if error != 0 {
-                thread::unclaim(lane);
-            }
-            error
-        })
-    }
+    |caller, real| create(caller, attributes, routine, argument, |routine, argument| real(handle, attributes, routine, argument))
+}
+
+hook! {
+    /// glibc starts such a thread without passing through `pthread_create`. The routine returns an
+    /// `int`, in the register that a pointer would be in.
+    fn thrd_create(handle: Opaque, routine: Routine, argument: Opaque) -> c_int,
+    found by next, else ENOSYS,
+    |caller, real| create(caller, std::ptr::null_mut(), routine, argument, |routine, argument| real(handle, routine, argument))
+}
+
+fn create(
+    caller: Caller,
+    attributes: Opaque,
+    routine: Routine,
+    argument: Opaque,
+    real: impl FnOnce(Routine, Opaque) -> c_int,
+) -> c_int {
+    Span::around(Span::enter(Source::Pthread, FunctionId::pthread_create, caller), || {
+        // Whatever the sources, a thread needs its lane from the start if it is to be sampled.
+        let Some(lane) = thread::lane().and_then(|_| thread::claim()) else {
+            return real(routine, argument);
+        };
+        let in_library = local().is_helper.get() || caller.frame() < local().mpi_frame.get();
+        let origin = if in_library { Origin::Library } else { Origin::Program };
+        let (created, stack_bytes) = (lane.clock.now(), stack_bytes(attributes));
+        lane.birth.set(Some(Birth { routine, argument, origin, created, stack_bytes }));
+        let error = real(timed_routine, std::ptr::from_ref(lane).cast_mut().cast());
+        if error != 0 {
+            thread::unclaim(lane);
+        }
+        error
+    })
 }
 
 fn stack_bytes(attributes: Opaque) -> u64 {
@@ -119,8 +134,7 @@ waits! {
 
 /// Before glibc 2.36, `dlsym` finds the obsolete version of these.
 fn current_cond(name: &CStr) -> *mut c_void {
-    // SAFETY: both are C strings.
-    unsafe { libc::dlvsym(libc::RTLD_NEXT, name.as_ptr(), COND_VERSION.as_ptr()) }
+    next_of_version(name, COND_VERSION)
 }
 
 /// Hooks that record nothing. A library linked without symbol versions would get the obsolete

@@ -13,6 +13,20 @@ use crate::unwind::{self, Walker};
 /// A deeper stack keeps this many innermost frames, and up to as many outermost ones.
 const HALF: usize = 2048;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Sample,
+    EveryAllocation,
+    SampledAllocation,
+}
+
+impl Purpose {
+    fn most_frames(self) -> usize {
+        // These are taken by default, and no clock limits how often.
+        if self == Self::SampledAllocation { 256 } else { 100_000 }
+    }
+}
+
 /// It gets its memory at first use: most threads of a program with thousands never need any.
 #[derive(Default)]
 pub struct StackSender(Cell<Option<&'static mut Buffers>>);
@@ -45,7 +59,12 @@ impl Buffers {
 
     /// Returns how many outermost frames of `sent` complete the stack.
     #[inline(always)]
-    fn take(&mut self, registers: &mut Registers, own_stack: Range<u64>, for_heap: bool) -> usize {
+    fn take(
+        &mut self,
+        registers: &mut Registers,
+        own_stack: Range<u64>,
+        purpose: Purpose,
+    ) -> usize {
         if std::mem::replace(&mut self.generation, unwind::generation()) != self.generation {
             self.forget();
         }
@@ -54,7 +73,8 @@ impl Buffers {
         let kept = self.walker.walk(
             registers,
             own_stack,
-            !for_heap,
+            purpose == Purpose::Sample,
+            purpose.most_frames(),
             #[inline(always)]
             |address| {
                 if taken.len() > 2 * HALF {
@@ -107,12 +127,12 @@ impl StackSender {
         &self,
         registers: &mut Registers,
         own_stack: Range<u64>,
-        for_heap: bool,
+        purpose: Purpose,
         write: impl FnMut(Record) -> bool,
     ) -> Option<u32> {
         let buffers = self.0.take().or_else(Buffers::new)?;
-        let keep = buffers.take(registers, own_stack, for_heap);
-        let depth = buffers.send(keep, for_heap, write);
+        let keep = buffers.take(registers, own_stack, purpose);
+        let depth = buffers.send(keep, purpose != Purpose::Sample, write);
         self.0.set(Some(buffers));
         depth
     }

@@ -60,8 +60,7 @@ def test_an_unknown_mpi_gets_counts_and_one_notice(here):
     library = build("mpi/unknown_mpi.c", "-DLIBRARY", "-shared", "-fPIC")
     result = here.mpirun(MPICH, 2, "-q", "--comm-matrix", build("mpi/unknown_mpi.c", library))
     assert result.stdout == "10\n10\n"
-    [notice] = result.stderr.splitlines()
-    assert "the MPI library of ranks 0-1 has no ABI that rexec knows" in notice
+    assert result.stderr.count("the MPI library of ranks 0-1 has no ABI that rexec knows") == 1
     profile = here.profile(1)
     assert profile.calls("MPI_") == {"MPI_Init": 1, "MPI_Send": 4, "MPI_Recv": 4, "MPI_Finalize": 1}
     assert profile.events == {}

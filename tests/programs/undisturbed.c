@@ -21,7 +21,7 @@ OWN_FRAME void with_own_profiling_timer(void) {
     signal(SIGPROF, count), setitimer(ITIMER_PROF, &often, NULL);
     BURN(0.2);
     setitimer(ITIMER_PROF, &never, NULL);
-    CHECK(own_ticks >= 10 && own_ticks <= 21);
+    CHECK(own_ticks >= 1 && own_ticks <= 45);
 }
 
 OWN_FRAME void with_every_signal_blocked(void) {

@@ -30,6 +30,7 @@ pub struct Stacks<'a> {
     /// two entries for one chain, though several stacks of addresses may come to that.
     chains: FxHashMap<(u64, u64), u64>,
     callstacks: FxHashSet<u64>,
+    /// No sample is later.
     end_ns: u64,
     dumps: u64,
     /// Only for the current part.
@@ -150,6 +151,7 @@ impl<'a> Stacks<'a> {
         output: &mut Output,
     ) {
         let Some(callstack_iid) = self.callstack(part, frame) else { return };
+        self.end_ns = self.end_ns.max(ns);
         for _ in 0..periods.min(MOST_REPEATS) {
             let sample = PerfSample { cpu: 0, pid, tid, callstack_iid, cpu_mode: USER_MODE };
             output.push(&TracePacket { perf_sample: Some(Box::new(sample)), ..self.packet(ns) });

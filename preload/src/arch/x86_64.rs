@@ -7,6 +7,8 @@ use crate::thread::Local;
 
 /// The condition variable functions also exist in an older, incompatible version.
 pub const COND_VERSION: &std::ffi::CStr = c"GLIBC_2.3.2";
+/// The symbol versions of the malloc family.
+pub const MALLOC_VERSIONS: [&std::ffi::CStr; 2] = [c"GLIBC_2.2.5", c"GLIBC_2.16"];
 /// Where `__kind` is among the `int`s of a `pthread_mutex_t`. Static initialisers fix it for good.
 pub const MUTEX_KIND_INDEX: usize = 4;
 

@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::Block;
-use crate::arch::local;
-use crate::hook::{Real, look_up, next, open_definer_of};
+use crate::arch::{MALLOC_VERSIONS, local};
+use crate::hook::{Real, look_up, next, next_of_version, open_definer_of};
 use crate::unwind::Object;
 
 /// The address of the allocator's `malloc_usable_size`, or one of these.
@@ -23,7 +23,18 @@ fn find(name: &CStr) -> *mut c_void {
     if local().finding_allocator.replace(true) {
         return std::ptr::null_mut();
     }
-    let found = next(name);
+    let usual = next(name);
+    // glibc's debugging allocator can be found only by version.
+    let in_glibc = |function: *mut c_void| {
+        Object::holding(function as u64) == Object::holding(next(c"gnu_get_libc_version") as u64)
+    };
+    let versioned = || {
+        MALLOC_VERSIONS
+            .into_iter()
+            .map(|version| next_of_version(name, version))
+            .find(|found| !found.is_null())
+    };
+    let found = (!usual.is_null() && in_glibc(usual)).then(versioned).flatten().unwrap_or(usual);
     local().finding_allocator.set(false);
     found
 }

@@ -4,7 +4,7 @@
 use std::ffi::c_int;
 use std::ptr::null_mut;
 
-use super::allocator::Entry;
+use super::allocator::{Entry, is_glibcs};
 use super::{Block, allocate, allocate_quickly, reallocate, release, release_quickly};
 
 /// `$counted` runs in place of the real function where that is the allocator's, or `always`.
@@ -16,7 +16,7 @@ macro_rules! hooks {
         const _: () = {
             static ENTRY: Entry = Entry::new(concat!(stringify!($name), "\0"));
 
-            look_up_early!(ENTRY.look_up_early());
+            look_up_early!(ENTRY.look_up_early(), $when);
 
             #[unsafe(no_mangle)]
             #[allow(clippy::unused_unit)]
@@ -55,7 +55,8 @@ hooks! {
     [free] (block: Block) -> (), else (), always |real| release_quickly(block, real);
 
     [reallocarray] (block: Block, count: usize, size: usize) -> Block, else null_mut(),
-        own |real| reallocate(block, count.saturating_mul(size), real);
+        // glibc's calls `realloc`, which may be the executable's own.
+        own |real| if is_glibcs() { real() } else { reallocate(block, count.saturating_mul(size), real) };
     [valloc pvalloc] (size: usize) -> Block, else null_mut(), own |real| allocate(size, real);
     [memalign aligned_alloc] (alignment: usize, size: usize) -> Block, else null_mut(),
         own |real| allocate(size, real);

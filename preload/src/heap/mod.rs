@@ -16,7 +16,7 @@ use rexec_record::stored::schema::Shortfall;
 
 use crate::arch::{Registers, local};
 use crate::lane::Lane;
-use crate::stacks::StackSender;
+use crate::stacks::{Purpose, StackSender};
 use crate::{process, thread};
 
 type Block = *mut c_void;
@@ -244,7 +244,13 @@ impl Lane {
                 self.write(time, frame, record);
                 true
             };
-            let depth = heap.stack.send(&mut registers, self.own_stack(), true, write).unwrap_or(0);
+            let purpose = if heap.records_all {
+                Purpose::EveryAllocation
+            } else {
+                Purpose::SampledAllocation
+            };
+            let depth =
+                heap.stack.send(&mut registers, self.own_stack(), purpose, write).unwrap_or(0);
             self.write(time, frame, Record::Allocate { address, size, weight, depth });
             if !heap.records_all && !sampled::insert(address) {
                 self.write(time, frame, Record::Free { address });

@@ -59,7 +59,9 @@ fn line(string: Word) -> Option<u64> {
 /// Only the stream's position tells what `fscanf` took. For a pipe it is unknown, and counts as 0.
 fn scanned(stream: Word, scan: impl FnOnce() -> Word) -> Option<u64> {
     // SAFETY: the program passed a stream.
-    let position = || keeping_errno(|| unsafe { libc::ftello(stream as _) });
+    let tell = || keeping_errno(|| unsafe { libc::ftello(stream as _) });
+    // A stream without a descriptor may have a callback of the program's for that.
+    let position = || if under(stream) as c_int >= 0 { tell() } else { 0 };
     let before = position();
     scan();
     Some((position() - before).max(0) as u64)
@@ -201,6 +203,39 @@ io_hook!(
         call()
     }
 );
+
+io_hook!(
+    closedir(folder) | _,
+    call | {
+        // SAFETY: the program passed a directory stream.
+        let descriptor = if folder == 0 { -1 } else { unsafe { libc::dirfd(folder as _) } };
+        names::forget(descriptor..=descriptor);
+        call()
+    }
+);
+
+/// A new descriptor's number may last have been closed where no hook saw it.
+macro_rules! makers {
+    ($([$($name:ident)+] $parameters:tt, |$result:ident| $descriptors:expr;)*) => {$($(
+        io_hook!($name $parameters |_, call| {
+            let $result = call();
+            $descriptors.into_iter().for_each(|new| names::forget(new..=new))
+        });
+    )+)*};
+}
+
+fn pair(result: Word, ends: Word) -> [c_int; 2] {
+    // SAFETY: the call has just filled the array in.
+    if result as c_int == 0 { unsafe { *(ends as *const _) } } else { [-1; 2] }
+}
+
+makers! {
+    [socket accept accept4 eventfd memfd_create shm_open] (a, b, c, d), |result| [result as c_int];
+    [mkstemp mkstemp64 mkostemp mkostemp64 mkstemps mkostemps] (a, b, c), |result| [result as c_int];
+    [tmpfile tmpfile64 popen] (a, b), |result| [under(result) as c_int];
+    [pipe pipe2] (ends, a), |result| pair(result, ends);
+    [socketpair] (a, b, c, ends), |result| pair(result, ends);
+}
 
 /// Each is recorded by way of its `va_list` twin, which takes the same fixed arguments.
 macro_rules! variadics {

@@ -1,7 +1,7 @@
 //! Sampling: each thread has an alarm, and takes its own stack when that rings.
 
 mod alarm;
-mod signal;
+pub mod signal;
 
 use std::cell::Cell;
 
@@ -16,11 +16,16 @@ use self::alarm::Alarm;
 pub use self::signal::{set_blocked, without_signals};
 use crate::arch::{Registers, local};
 use crate::hook::keeping_errno;
-use crate::stacks::StackSender;
+use crate::stacks::{Purpose, StackSender};
 use crate::{process, thread};
 
 /// The kernel looks at CPU-time timers once a tick, which is usually this long.
 const TICK_NS: u64 = 4_000_000;
+
+/// After a stack this deep, the next waits for so many times as long as that took. Otherwise the
+/// handler could take all of the thread's time.
+const DEEP: u32 = 256;
+const REST_FACTOR: u64 = 50;
 
 /// A thread's alarm. It starts as zeroes.
 pub struct ThreadAlarm {
@@ -33,9 +38,18 @@ pub struct ThreadAlarm {
 /// A lane's part.
 #[derive(Default)]
 pub struct Sampler {
-    pub stack: StackSender,
+    stack: StackSender,
     /// The periods and nanoseconds of samples for which the ring had no room.
     unsent: Cell<(u64, u64)>,
+    /// Until this time, samples repeat the last stack, of this depth.
+    resting: Cell<(u64, u32)>,
+}
+
+impl Sampler {
+    pub fn reset(&self) {
+        self.stack.reset();
+        self.resting.take();
+    }
 }
 
 /// Whether a period is a time, and not a number of events.
@@ -104,7 +118,17 @@ fn take_sample(mut registers: Registers, periods: u64, by_timer: bool) {
     {
         sampler.unsent.take();
     }
-    let depth = sampler.stack.send(&mut registers, lane.own_stack(), false, write);
+    let start = monotonic_ns();
+    let depth = match sampler.resting.get() {
+        (until, depth) if start < until => Some(depth),
+        _ => sampler.stack.send(&mut registers, lane.own_stack(), Purpose::Sample, write).inspect(
+            |&depth| {
+                if depth > DEEP {
+                    sampler.resting.set((start + REST_FACTOR * (monotonic_ns() - start), depth));
+                }
+            },
+        ),
+    };
     if !depth.is_some_and(|depth| write(Record::Sample { depth, periods, ns })) {
         sampler.unsent.update(|(earlier, earlier_ns)| (earlier + periods, earlier_ns + ns));
     }

@@ -1,8 +1,8 @@
-//! The signal that samples arrive by.
+//! The signal that samples arrive by, and that halts threads at exit.
 //!
 //! It is glibc's own cancellation signal. glibc lets no program block, catch, ignore or wait for
 //! that one, so it is hidden without a single hook, and all of the program's signals stay free.
-//! glibc's handler gets whatever is not a sample.
+//! glibc's handler gets whatever is neither.
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
@@ -10,7 +10,7 @@ use std::ptr::null;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use libc::{SI_TIMER, SIG_DFL, SIG_IGN, pthread_t, siginfo_t, ucontext_t};
+use libc::{SI_QUEUE, SI_TIMER, SIG_DFL, SIG_IGN, pthread_t, siginfo_t, ucontext_t};
 
 use crate::arch::{Registers, SignalAction};
 use crate::hook::{keeping_errno, next};
@@ -44,13 +44,25 @@ pub fn install() {
 }
 
 /// Returns the mask as it was.
-fn change_mask(how: c_int, signals: *const u64) -> u64 {
+pub fn change_mask(how: c_int, signals: *const u64) -> u64 {
     let mut before = 0;
     // SAFETY: both are the kernel's 8-byte sets.
     keeping_errno(|| unsafe {
         libc::syscall(libc::SYS_rt_sigprocmask, i64::from(how), signals, &raw mut before, 8u64)
     });
     before
+}
+
+/// Makes `thread` call [`crate::standstill::halt`].
+pub fn send_halt(thread: rustix::thread::Pid) {
+    install();
+    let (process, thread) = (std::process::id() as i64, i64::from(thread.as_raw_pid()));
+    // SAFETY: zeroes are a valid `siginfo_t`, which the call only reads.
+    unsafe {
+        let mut info: siginfo_t = std::mem::zeroed();
+        (info.si_signo, info.si_code) = (SIGNAL, SI_QUEUE);
+        libc::syscall(libc::SYS_rt_tgsigqueueinfo, process, thread, i64::from(SIGNAL), &info);
+    }
 }
 
 pub fn without_signals(work: impl FnOnce()) {
@@ -77,6 +89,9 @@ unsafe extern "C-unwind" fn handle(signal: c_int, info: *mut siginfo_t, context:
         // SAFETY: a timer's `si_overrun` is where a sender's `si_uid` would be.
         let missed = if by_timer { unsafe { cause.si_uid() } } else { 0 };
         return keeping_errno(|| super::take_sample(registers, 1 + u64::from(missed), by_timer));
+    }
+    if cause.si_code == SI_QUEUE {
+        return crate::standstill::halt();
     }
     // Cancellation does not return here, and would leave every signal blocked.
     change_mask(libc::SIG_SETMASK, (&raw const interrupted.uc_sigmask).cast());

@@ -21,9 +21,6 @@ use self::tables::{Scratch, Step};
 use self::trail::{Trail, Visit};
 use crate::arch::Registers;
 
-/// It bounds a sample's time well below the shortest tick of any kernel.
-const MOST_FRAMES: usize = 100_000;
-
 static GENERATION: AtomicU32 = AtomicU32::new(0);
 
 /// While this stays the same, so does the meaning of a code address.
@@ -64,13 +61,14 @@ impl Walker {
         registers: &mut Registers,
         own_stack: Range<u64>,
         keeps_first: bool,
+        most_frames: usize,
         mut report: impl FnMut(u64),
     ) -> Option<u32> {
         let (trail, own_code) = (&mut self.trail, own_code());
         let mut memory = Memory::new(registers.0[Registers::STACK], own_stack);
         let (mut address, mut reported) = (registers.0[Registers::INSTRUCTION], 0);
         trail.begin();
-        for index in 0..MOST_FRAMES {
+        for index in 0..most_frames {
             let (stack_pointer, frame_pointer) =
                 (registers.0[Registers::STACK], registers.0[Registers::FRAME]);
             let mut visit =

@@ -283,8 +283,11 @@ mod tests {
     fn any_event(random: &mut fastrand::Rng) -> Event {
         let mut number = || random.u64(..) >> random.u32(..64);
         let (a, b) = (number(), number());
-        let channel =
-            Channel { communicator: number() % 3 * a, peer: number() as i32, tag: number() as i32 };
+        let channel = Channel {
+            communicator: (number() % 3).wrapping_mul(a),
+            peer: number() as i32,
+            tag: number() as i32,
+        };
         [
             Event::Enter { site: a as u32 },
             Event::Exit { outcome: Outcome::Unwound },
