@@ -12,7 +12,7 @@ from pathlib import Path
 BUILD = Path(__file__).resolve().parents[1] / "target"
 PROGRAMS = BUILD / "bench"
 MPIRUN = ["mpirun.openmpi", "--allow-run-as-root", "--bind-to", "core", "-np"]
-CALLS = 3_000_000
+CALLS = 1_500_000
 HEAP_CALLS = 10_000_000
 
 # Tells from the folder and the output whether the tool really recorded the run.
@@ -71,15 +71,15 @@ def cases() -> list[Case]:
     work = subprocess.check_output([*MPIRUN, "1", steps], text=True).strip()
     allocations = f"Heap Allocations</name><value>{HEAP_CALLS // 2 // 10**5}\\d{{5}}<"
     heap_tools = [HEAPTRACK, rexec(allocations), rexec(allocations, "-memory")]
-    sampled = r'^"\[SAMPLE\] work .*" \d{3}'
+    sampled = r'^"\[SAMPLE\] work .*" \d{2}'
     samplers = [rexec(sampled, "-ebs"), rexec(sampled, "-ebs", "--sample-rate", "1000")]
     return [
         Case("mpi", 1, callcost("mpi"), tracers(CALLS // 3)),
         Case("varied", 1, callcost("varied"), tracers(CALLS // 3)),
         Case("pingpong", 2, callcost("pingpong"), tracers(CALLS // 2)),
-        Case("steps", 2, [steps, work, "30000"], [rexec(r'^"MPI_Barrier\(\)  " 30001 ')]),
+        Case("steps", 2, [steps, work, "7000"], [rexec(r'^"MPI_Barrier\(\)  " 7001 ')]),
         Case("malloc", 1, callcost("malloc", HEAP_CALLS), heap_tools),
-        Case("compute", 1, [steps, str(int(work) * 10_000), "3"], samplers),
+        Case("compute", 1, [steps, str(int(work) * 7000), "1"], samplers),
     ]
 
 
@@ -99,7 +99,9 @@ def report(case: Case, rounds: int) -> None:
     bare = statistics.median(row[0] for row in rows)
     for tool, times in zip(tools, zip(*rows, strict=True), strict=True):
         median = statistics.median(times)
-        added = "" if tool is BARE else f"{median - bare:.1f} ({median / bare - 1:+.1%})"
+        # The machine's speed drifts, so each run is compared with the bare one of its round.
+        extra = statistics.median(time - row[0] for time, row in zip(times, rows, strict=True))
+        added = "" if tool is BARE else f"{extra:.1f} ({extra / bare:+.1%})"
         spread = f"{min(times):.1f} to {max(times):.1f}"
         print(f"| {case.name} | {tool.name} | {median:.1f} | {spread} | {added} |", flush=True)
 
@@ -107,7 +109,7 @@ def report(case: Case, rounds: int) -> None:
 def main() -> None:
     known = {case.name: case for case in cases()}
     parser = argparse.ArgumentParser(prog="bench.sh", description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("case", nargs="*", help=f"any of {', '.join(known)}; by default all")
     arguments = parser.parse_args()
     if arguments.rounds < 1 or not known.keys() >= set(arguments.case):

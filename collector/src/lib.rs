@@ -18,6 +18,7 @@ mod resources;
 mod stacks;
 mod thread;
 mod timeline;
+mod wide;
 mod writer;
 
 use std::fs::File;
@@ -249,7 +250,7 @@ impl Collector {
         for (process, _) in &mut self.processes {
             process.prepare_checkpoint(&mut self.shared);
         }
-        self.shared.timeline.cut();
+        self.shared.timeline.flush();
         let now = self.clock.anchor();
         let live = || self.processes.iter().map(|(process, _)| process);
         let definitions = &self.shared.definitions;

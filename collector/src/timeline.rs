@@ -10,6 +10,8 @@ use crate::writer::Queue;
 
 /// Small enough to stay in the CPU's cache while it is filled and compressed.
 const BLOCK_BYTES: usize = 128 << 10;
+/// Waking the writer costs as much as thousands of calls, so blocks go to it in batches.
+const BATCH_BYTES: usize = 256 << 10;
 /// The size cap deletes whole segments, so each is this fraction of it.
 const SEGMENTS_PER_CAP: u64 = 16;
 
@@ -18,6 +20,7 @@ pub struct Timeline {
     encoder: Encoder,
     packer: Packer,
     queue: Queue,
+    batch: Vec<u8>,
     blocks: u64,
     operations: u64,
     threads: u32,
@@ -34,6 +37,7 @@ impl Timeline {
             encoder: Encoder::default(),
             packer: Packer::new()?,
             queue,
+            batch: Vec::new(),
             blocks: 0,
             operations: 0,
             threads: 0,
@@ -105,7 +109,13 @@ impl Timeline {
         full
     }
 
-    pub fn cut(&mut self) {
+    /// Hands every event so far to the writer.
+    pub fn flush(&mut self) {
+        self.cut();
+        self.send(false);
+    }
+
+    fn cut(&mut self) {
         if self.encoder.is_empty() {
             return;
         }
@@ -114,7 +124,10 @@ impl Timeline {
             self.blocks += 1;
         } else {
             let block = self.encoder.take_block(self.blocks, &mut self.packer);
-            self.send(block, false);
+            self.add(block);
+            if self.batch.len() >= BATCH_BYTES {
+                self.send(false);
+            }
         }
     }
 
@@ -125,17 +138,32 @@ impl Timeline {
     }
 
     pub fn open_segment(&mut self, mut opening: Opening) {
-        self.cut();
+        self.flush();
         opening.next_operation = self.operations;
         let block = self.packer.pack_message(Header::untimed(Kind::Opening, self.blocks), &opening);
-        self.send(block, true);
+        self.broken = false;
+        self.add(block);
+        self.send(true);
         // An opening is as large as the program has channels; it must not fill its own segment.
         self.segment_bytes = 0;
     }
 
-    fn send(&mut self, block: io::Result<Vec<u8>>, opens_segment: bool) {
+    fn add(&mut self, block: io::Result<Vec<u8>>) {
         self.blocks += 1;
-        self.segment_bytes += block.as_ref().map_or(0, |block| block.len() as u64);
-        self.broken = !block.is_ok_and(|block| self.queue.offer(block, opens_segment));
+        match block {
+            Ok(block) => {
+                self.segment_bytes += block.len() as u64;
+                self.batch.extend(block);
+            }
+            Err(_) => self.broken = true,
+        }
+    }
+
+    fn send(&mut self, opens_segment: bool) {
+        if !self.batch.is_empty()
+            && !self.queue.offer(std::mem::take(&mut self.batch), opens_segment)
+        {
+            self.broken = true;
+        }
     }
 }

@@ -18,10 +18,11 @@ use crate::call_tree::{CallTree, Node, ROOT};
 use crate::drain::Window;
 use crate::mpi::{self, Handover, Mpi, Tally};
 use crate::timeline::Timeline;
+use crate::wide::with_wide_registers;
 
 const MOST_WORDS: usize = 20;
 /// Nearly all calls are shorter.
-const USUAL_WORDS: usize = 14;
+const USUAL_WORDS: usize = 16;
 const MOST_CALLS: usize = 256;
 /// A thread gets no short cuts before this many calls, so that short threads stay small.
 pub const FIRST_REST: u32 = 64;
@@ -55,7 +56,7 @@ pub enum Effect {
 
 /// A call that has none inside it, as it stands in the ring.
 #[derive(Clone, Copy)]
-#[repr(C, align(16))]
+#[repr(C, align(32))]
 struct Shape {
     words: [u64; MOST_WORDS],
     /// The bits of each word that are the call's, and are not time.
@@ -247,8 +248,10 @@ impl Thread {
             };
             let words = ring.straight();
             let words = &words[..words.len().min(most)];
-            let (taken, stop) =
-                self.follow(&mut repeats, first, words, window, until, mpi, timeline);
+            let (taken, stop) = with_wide_registers(
+                #[inline(always)]
+                || self.follow(&mut repeats, first, words, window, until, mpi, timeline),
+            );
             ring.advance(taken);
             repeats.credit = MOST_CREDIT.min(repeats.credit + taken / USUAL_WORDS.div_ceil(2));
             match stop {
@@ -268,7 +271,7 @@ impl Thread {
     }
 
     /// Takes calls while each is the one that followed last time. Returns how many words they had.
-    #[inline(never)]
+    #[inline(always)]
     #[allow(clippy::too_many_arguments)]
     fn follow(
         &mut self,
