@@ -96,7 +96,7 @@ impl Job {
     }
 }
 
-/// Process 0 of a rank is the one that called `MPI_Init`, else the first.
+/// Process 0 of a rank is the one that called `MPI_Init`, else the first that is not the launcher.
 fn number_processes(parts: &mut [Part]) {
     let mut processes = Vec::new();
     for (index, part) in parts.iter_mut().enumerate() {
@@ -105,7 +105,8 @@ fn number_processes(parts: &mut [Part]) {
             let stored = &process.stored;
             let is_launched =
                 stored.pid == part.checkpoint.launch.pid && stored.ending() != Ending::Replaced;
-            processes.push(((stored.world.is_none(), index, !is_launched, stored.id), process));
+            let kind = (stored.world.is_none(), !stored.has_own_rank);
+            processes.push(((kind, index, !is_launched, stored.id), process));
         }
     }
     processes.sort_by_key(|(order, _)| *order);

@@ -1,6 +1,7 @@
 //! A recording as a job: its processes and threads, on one clock, with names and matched messages.
 
 mod clocks;
+mod ending;
 mod job;
 mod messages;
 mod part;
@@ -12,6 +13,7 @@ pub mod symbols;
 mod timebase;
 
 pub use clocks::Alignment;
+pub use ending::signal_name;
 pub use job::Job;
 pub use messages::MessageId;
 pub use part::{Part, Process};

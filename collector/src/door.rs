@@ -15,7 +15,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use crate::procfs::{self, Environment, Identity, Region, Usage};
-use crate::{Config, Handle};
+use crate::{Config, Handle, RankIn, fate};
 
 /// Untouched lanes cost only address space.
 const FIRST_LANES: u32 = 2;
@@ -47,7 +47,7 @@ pub struct Door {
     plan: Plan,
     launched_pid: u32,
     main_words: u32,
-    rank_in: fn(&Environment) -> Option<u32>,
+    rank_in: RankIn,
     arrivals: Sender<Arrival>,
 }
 
@@ -74,6 +74,7 @@ impl Door {
         // Only a short cut. Without it, as before Linux 5.3, the next tick finds the death.
         let mut launched = Pid::from_raw(self.launched_pid as i32)
             .and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+        let identity = Identity::of(self.launched_pid);
         loop {
             let files = [listener].into_iter().chain(&launched);
             let mut watched: Vec<_> = files.map(|file| PollFd::new(file, PollFlags::IN)).collect();
@@ -82,6 +83,11 @@ impl Door {
                 |index| watched.get(index).is_some_and(|file: &PollFd| !file.revents().is_empty());
             let (knocked, died) = (is_ready(0), is_ready(1));
             if died {
+                if let Some(status) =
+                    identity.zip(launched).and_then(|(it, pidfd)| fate::of(it, &pidfd))
+                {
+                    let _ = handle.launched_status.set(status);
+                }
                 handle.hub().enter(Phase::Exiting);
                 handle.hub().ring_bell();
                 launched = None;
@@ -103,10 +109,10 @@ impl Door {
         let identity = Identity::of(pid)?;
         let (chunk, mapping, file) =
             self.make_chunk(if attaching { FIRST_LANES } else { LATER_LANES })?;
-        let newcomer = attaching.then(|| Newcomer {
+        let newcomer = attaching.then(|| Environment::of(pid)).map(|environment| Newcomer {
             time: self.clock.now(),
-            rank: (self.rank_in)(&Environment::of(pid)),
-            facts: procfs::process_facts(pid),
+            rank: (self.rank_in)(&environment),
+            facts: procfs::process_facts(pid).into_iter().chain(environment.facts()).collect(),
             regions: procfs::code_regions(pid),
             usage: procfs::usage(pid),
         });

@@ -9,6 +9,7 @@ mod call_tree;
 mod definitions;
 mod door;
 mod drain;
+mod fate;
 mod gauges;
 mod heap;
 mod mpi;
@@ -24,9 +25,10 @@ mod writer;
 use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
+use std::process::ExitStatus;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, SystemTime};
 use std::{io, mem};
 
@@ -61,9 +63,11 @@ pub struct Config {
     pub ring_bytes: u32,
     /// The most timeline to keep; `None` for totals only.
     pub timeline_bytes: Option<u64>,
-    /// The rank that a process's environment gives it.
-    pub rank_in: fn(&procfs::Environment) -> Option<u32>,
+    pub rank_in: RankIn,
 }
+
+/// The rank that a process's environment gives it, unless it has only inherited the collector's.
+pub type RankIn = fn(&procfs::Environment) -> Option<u32>;
 
 /// What the threads of all processes write to.
 struct Shared {
@@ -79,6 +83,7 @@ struct Shared {
 pub struct Handle {
     hub: Arc<Mapping>,
     checkpoint_wanted: Arc<AtomicBool>,
+    launched_status: Arc<OnceLock<ExitStatus>>,
 }
 
 impl Handle {
@@ -120,7 +125,11 @@ impl Collector {
         let clock = Clock::best();
         let first_anchor = clock.anchor();
         let (hub, hub_file) = Mapping::create(size_of::<Hub>())?;
-        let handle = Handle { hub: Arc::new(hub), checkpoint_wanted: Arc::default() };
+        let handle = Handle {
+            hub: Arc::new(hub),
+            checkpoint_wanted: Arc::default(),
+            launched_status: Arc::default(),
+        };
         let arrivals = Door::open(&config, clock, listener, hub_file, handle.clone())?;
         let writer = Writer::start(config.folder, config.timeline_bytes)?;
         let timeline = Timeline::new(config.timeline_bytes, writer.queue())?;
@@ -159,7 +168,12 @@ impl Collector {
             let tick = wall_ticks().0;
             let ticked = mem::replace(&mut last_tick, tick) != tick;
             let launched_is_gone = || !self.launched.is_some_and(Identity::is_alive);
-            if hub.phase() > Phase::Recording || (ticked && launched_is_gone()) {
+            if hub.phase() > Phase::Recording {
+                break;
+            }
+            if ticked && launched_is_gone() {
+                // The door is about to tell how it ended, if the kernel has a way to.
+                hub.await_bell(ticket, Duration::from_millis(50));
                 break;
             }
             self.pass(launch, ticked);
@@ -220,7 +234,11 @@ impl Collector {
                 &mut self.shared,
             );
         }
-        for (process, _) in self.processes.extract_if(.., |(process, _)| process.gone.is_some()) {
+        for (mut process, _) in self.processes.extract_if(.., |(process, _)| process.gone.is_some())
+        {
+            if Some(process.identity) == self.launched {
+                process.wait_status = self.handle.launched_status.get().copied();
+            }
             let ending = process.gone.unwrap_or(Ending::Vanished);
             process.end(ending, horizon, &mut self.shared);
         }
@@ -269,6 +287,7 @@ impl Collector {
             unrecorded_calls: self.handle.hub().unrecorded(),
             stacks: Default::default(),
             files: definitions.files.clone(),
+            disk_error: String::new(),
         };
         self.shared.ended.stacks = self.shared.stacks.take();
         self.writer.checkpoint(checkpoint, mem::take(&mut self.shared.ended));

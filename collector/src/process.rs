@@ -1,8 +1,13 @@
 //! One process of the rank: its threads, and what its records mean.
 
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
 use rexec_record::live::Record;
 use rexec_record::live::ring::Consumer;
-use rexec_record::stored::schema::{self, Ending, Launch, Opening, Origin, Outcome, ThreadOpening};
+use rexec_record::stored::schema::{
+    self, Crash, Ending, Launch, Opening, Origin, Outcome, ThreadOpening,
+};
 use rexec_record::stored::timeline::Event;
 
 use crate::Shared;
@@ -21,8 +26,12 @@ pub struct Process {
     stored: schema::Process,
     /// Set once it is known to write no more.
     pub gone: Option<Ending>,
-    /// When it exited or exec'd.
+    /// What the kernel says of its end, if anything.
+    pub wait_status: Option<ExitStatus>,
+    /// When it crashed, exited or exec'd.
     left: Option<u64>,
+    /// The lane and the time of the latest try at an exec.
+    exec: Option<(usize, u64)>,
     /// By lane.
     threads: Vec<Option<Box<Thread>>>,
     /// Lost in lanes whose first thread is yet to be seen.
@@ -42,6 +51,7 @@ impl Process {
             pid: identity.pid,
             rank: newcomer.rank.unwrap_or(launch.rank),
             metadata: newcomer.facts,
+            has_own_rank: newcomer.rank.is_some(),
             started: newcomer.time,
             ..Default::default()
         };
@@ -49,7 +59,9 @@ impl Process {
             identity,
             stored,
             gone: None,
+            wait_status: None,
             left: None,
+            exec: None,
             threads: Vec::new(),
             lost_early: 0,
             addresses: Addresses::new(identity.pid, newcomer.regions),
@@ -158,8 +170,14 @@ impl Process {
             Record::ThreadEnd {} => thread.has_ended = true,
             Record::ProcessExit { status } => {
                 (self.stored.ending, self.stored.exit_status) = (Ending::Exited.into(), status);
-                self.left = Some(time);
+                self.left.get_or_insert(time);
                 self.read_gauges(time, &mut shared.timeline);
+            }
+            Record::Exec {} => self.exec = Some((lane, thread.time())),
+            Record::Crash { signal, depth } => {
+                let context = resources::context(thread, false, depth, shared);
+                self.stored.crash.get_or_insert(Crash { signal, context });
+                self.left.get_or_insert(time);
             }
             Record::Unloaded {} => {
                 self.addresses.outdate();
@@ -238,13 +256,36 @@ impl Process {
     /// `ending` and `now` stand in for what the process has not said itself.
     pub fn end(mut self, ending: Ending, now: u64, shared: &mut Shared) {
         if self.stored.ending() == Ending::Running {
-            self.stored.set_ending(ending);
+            self.settle_ending(ending);
         }
+        self.stored.ended = self.left.unwrap_or(now);
         for thread in std::mem::take(&mut self.threads).into_iter().flatten() {
-            self.retire(*thread, self.left.unwrap_or(now), shared);
+            self.retire(*thread, self.stored.ended, shared);
         }
         self.resources.hand_in_totals(&mut shared.stacks);
         shared.ended.processes.push(self.snapshot());
+    }
+
+    /// For a process that has not told of an exit.
+    fn settle_ending(&mut self, seen: Ending) {
+        let is_last_word = |&(lane, time): &(usize, u64)| {
+            self.threads[lane].as_ref().is_some_and(|thread| thread.time() == time)
+        };
+        let (stored, status) = (&mut self.stored, self.wait_status);
+        if let Some(crash) = stored.crash {
+            stored.set_ending(Ending::Vanished);
+            stored.fatal_signal = crash.signal;
+        } else if let Some((_, time)) = self.exec.filter(is_last_word) {
+            stored.set_ending(Ending::Replaced);
+            self.left = Some(time);
+        } else if seen != Ending::Vanished {
+            stored.set_ending(seen);
+        } else if let Some(code) = status.and_then(|status| status.code()) {
+            (stored.ending, stored.exit_status) = (Ending::Exited.into(), code);
+        } else {
+            stored.set_ending(seen);
+            stored.fatal_signal = status.and_then(|status| status.signal()).unwrap_or(0) as u32;
+        }
     }
 
     pub fn snapshot(&self) -> schema::Process {

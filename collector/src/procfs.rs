@@ -29,7 +29,13 @@ pub fn boot_id() -> String {
     fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().into()
 }
 
-/// The variables that a process started with. They hold secrets, and are never stored.
+/// The only variables that are stored. Any other may hold a secret, whatever its prefix.
+const KEPT_VARIABLES: &str = "OMP_NUM_THREADS OMP_PLACES OMP_PROC_BIND OMP_SCHEDULE OMP_STACKSIZE \
+    OMP_WAIT_POLICY MKL_NUM_THREADS OPENBLAS_NUM_THREADS CUDA_VISIBLE_DEVICES \
+    HIP_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES FI_PROVIDER UCX_TLS LOADEDMODULES SLURM_JOB_ID \
+    SLURM_STEP_ID PBS_JOBID LSB_JOBID FLUX_JOB_ID TORCHELASTIC_RESTART_COUNT";
+
+/// The variables that a process started with.
 pub struct Environment(pub Vec<String>);
 
 impl Environment {
@@ -40,6 +46,10 @@ impl Environment {
     pub fn get(&self, name: &str) -> Option<&str> {
         self.0.iter().find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='))
     }
+
+    pub(crate) fn facts(&self) -> impl Iterator<Item = Fact> {
+        KEPT_VARIABLES.split(' ').filter_map(|name| Some(Fact::new(name, self.get(name)?)))
+    }
 }
 
 struct Stat {
@@ -47,6 +57,7 @@ struct Stat {
     parent: u32,
     threads: u32,
     start_time: u64,
+    wait_status: Option<i32>,
     usage: Usage,
 }
 
@@ -74,6 +85,7 @@ fn stat(pid: u32) -> Option<Stat> {
         parent: field(4)?.parse().ok()?,
         threads: field(20)?.parse().ok()?,
         start_time: field(22)?.parse().ok()?,
+        wait_status: field(52).and_then(|status| status.trim().parse().ok()),
     })
 }
 
@@ -110,6 +122,11 @@ pub(crate) struct Identity {
 impl Identity {
     pub fn of(pid: u32) -> Option<Self> {
         stat(pid).map(|stat| Self { pid, start_time: stat.start_time })
+    }
+
+    /// Known only while it is a zombie.
+    pub fn wait_status(self) -> Option<i32> {
+        stat(self.pid).filter(|it| it.start_time == self.start_time && it.is_zombie)?.wait_status
     }
 
     pub fn is_alive(self) -> bool {

@@ -50,7 +50,7 @@ pub fn may_interrupt(record: Record) -> bool {
 }
 
 #[inline(always)]
-fn context(thread: &Thread, for_heap: bool, depth: u32, shared: &mut Shared) -> Context {
+pub fn context(thread: &Thread, for_heap: bool, depth: u32, shared: &mut Shared) -> Context {
     let stack = &thread.resources.stacks[usize::from(for_heap)];
     let frame = stack.get((depth as usize).wrapping_sub(1)).copied();
     let frame = frame.unwrap_or_else(|| shared.stacks.unknown());

@@ -114,7 +114,7 @@ fn write_all(
     mut segments: Segments,
     mut checkpoints: Checkpoints,
 ) -> io::Result<()> {
-    let mut first_error = Ok(());
+    let mut first_error = io::Result::Ok(());
     for job in jobs {
         let result = match job {
             Job::Block { bytes, opens_segment } => {
@@ -123,7 +123,10 @@ fn write_all(
                 status.queued_bytes.fetch_sub(bytes.len(), Relaxed);
                 result
             }
-            Job::Checkpoint(checkpoint, ended) => {
+            Job::Checkpoint(mut checkpoint, ended) => {
+                if let Err(error) = &first_error {
+                    checkpoint.disk_error = error.to_string();
+                }
                 // Other machines see a file on NFS whole only once it is closed.
                 segments.file.take_if(|_| checkpoint.last);
                 let result = checkpoints.write(*checkpoint, ended);

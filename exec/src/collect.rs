@@ -16,7 +16,7 @@ use crate::rank::{self, Place};
 use crate::run::{HEARTBEAT, Seat};
 use crate::settings::Settings;
 use crate::summary::{self, shown};
-use crate::{detach, naming, resource_lines, say, warn};
+use crate::{detach, ending_lines, naming, resource_lines, say, warn};
 
 const RING_BYTES: u32 = 1 << 20;
 const RANK_TIMELINE_BYTES: u64 = 256 << 20;
@@ -118,6 +118,7 @@ impl Session<'_> {
             metrics: self.choice.metrics.clone(),
             every_allocation: self.choice.plan.every_allocation,
             pid: self.pid,
+            ..Launch::default()
         }
     }
 
@@ -181,6 +182,7 @@ impl Session<'_> {
             }
             if !self.settings.is_quiet() {
                 say(format_args!("recorded {} in {}", summary::headline(&job), shown(&run.folder)));
+                ending_lines::lines(&job).into_iter().for_each(say);
                 resource_lines::heap_lines(&job).into_iter().for_each(say);
                 say(summary::profiles_line(&outputs::profiles_in(&job, &folder)));
                 is_traced.then(|| say(summary::trace_line(&trace)));

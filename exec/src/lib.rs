@@ -3,6 +3,7 @@
 mod collect;
 mod command_line;
 mod detach;
+mod ending_lines;
 mod export;
 mod files;
 mod launch;

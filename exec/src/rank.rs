@@ -58,15 +58,22 @@ fn find(environment: &Environment) -> Option<(&'static Launcher, u32)> {
     marked.find_map(|launcher| Some((launcher, number(environment, launcher.rank)?)))
 }
 
+/// The rank that a launcher running under rexec has given to a process.
 pub fn rank_in(environment: &Environment) -> Option<u32> {
-    find(environment).map(|(_, rank)| rank)
+    let named = |(launcher, rank): (&Launcher, u32)| (launcher.name, rank);
+    let inherited = find(&own_environment()).map(named);
+    find(environment).map(named).filter(|found| Some(*found) != inherited).map(|(_, rank)| rank)
 }
 
-pub fn place() -> Place {
+fn own_environment() -> Environment {
     let entry = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
         format!("{}={}", name.display(), value.display())
     };
-    let environment = Environment(std::env::vars_os().map(entry).collect());
+    Environment(std::env::vars_os().map(entry).collect())
+}
+
+pub fn place() -> Place {
+    let environment = own_environment();
     let Some((launcher, rank)) = find(&environment) else {
         return Place { launcher: None, rank: 0, size: Some(1), job_id: None };
     };

@@ -55,7 +55,7 @@ pub fn trace_line(file: &Path) -> String {
 }
 
 /// Such as "ranks 0-3, 17".
-fn name_ranks(ranks: impl IntoIterator<Item = Range<u32>>) -> Option<String> {
+pub fn name_ranks(ranks: impl IntoIterator<Item = Range<u32>>) -> Option<String> {
     const MOST_SHOWN: usize = 8;
     let mut ranges = Vec::<Range<u32>>::new();
     for next in ranks {

@@ -10,8 +10,8 @@ use rexec_record::clock::Clock;
 use rexec_record::live::ring::{Producer, Room};
 use rexec_record::live::{self, Plan, Record};
 
+use crate::crash::{SpareStack, is_on_an_alternate_stack};
 use crate::heap::Heap;
-use crate::hook::keeping_errno;
 use crate::link::Link;
 use crate::memory::ForkMark;
 use crate::metrics::Metrics;
@@ -40,6 +40,7 @@ pub struct Lane {
     pub heap: Heap,
     pub sampler: Sampler,
     pub metrics: Metrics,
+    pub spare_stack: SpareStack,
 }
 
 // SAFETY: one thread at a time uses a lane. It changes hands through the pool's lock once its
@@ -69,6 +70,7 @@ impl Lane {
             heap: Heap::new(plan, rings.heap),
             sampler: Sampler::default(),
             metrics: Metrics::default(),
+            spare_stack: SpareStack::default(),
         }
     }
 
@@ -122,7 +124,7 @@ impl Lane {
         let writer = self.writer.get();
         // A handler runs below the write that it interrupted. Otherwise one has left that write
         // by `longjmp`, and `main` is free.
-        if writer != 0 && (frame < writer || on_alternate_stack()) {
+        if writer != 0 && (frame < writer || is_on_an_alternate_stack()) {
             if !self.try_write_in_signal(words) {
                 self.signal.count_lost();
             }
@@ -166,11 +168,4 @@ impl Lane {
         self.sampler.reset();
         self.close_heap_counts();
     }
-}
-
-fn on_alternate_stack() -> bool {
-    let mut stack = libc::stack_t { ss_sp: std::ptr::null_mut(), ss_flags: 0, ss_size: 0 };
-    // SAFETY: this only reads the thread's setting into `stack`.
-    keeping_errno(|| unsafe { libc::sigaltstack(std::ptr::null(), &mut stack) });
-    stack.ss_flags & libc::SS_ONSTACK != 0
 }

@@ -14,7 +14,9 @@ mod arch;
 #[macro_use]
 mod hook;
 
+mod crash;
 mod elf;
+mod exec;
 mod exports;
 mod fabric;
 mod heap;

@@ -3,19 +3,29 @@
 
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rexec_record::functions::FunctionId;
 use rexec_record::live::Record;
+use rustix::thread::gettid;
 
 use crate::hook::{Caller, keeping_errno, next};
+use crate::link::Failure;
 use crate::process::Process;
 use crate::span::Span;
-use crate::{sampling, standstill, thread, unwind};
+use crate::{crash, sampling, standstill, thread, unwind};
 
 unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    fn __cxa_at_quick_exit(handler: extern "C" fn(*mut c_void, c_int), module: usize) -> c_int;
     fn fcloseall() -> c_int;
 }
+
+/// Which file stderr was at the start. The program may since have put one of its own there.
+static FIRST_STDERR: OnceLock<Option<(u64, u64)>> = OnceLock::new();
+/// The thread that is in `daemon`, whose parent exits by a way that no hook sees.
+static IN_DAEMON: AtomicI32 = AtomicI32::new(0);
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -24,12 +34,19 @@ static CONSTRUCTOR: extern "C" fn() = construct;
 extern "C" fn construct() {
     // SAFETY: the handlers live as long as the process.
     keeping_errno(|| unsafe {
-        libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(in_forked_child));
+        libc::pthread_atfork(Some(before_fork), Some(in_forking_parent), Some(in_forked_child));
         // Registered before the loader's own handler, so it runs after every library's destructors.
         on_exit(at_exit, std::ptr::null_mut());
+        __cxa_at_quick_exit(at_quick_exit, 0);
     });
     keeping_errno(crate::exports::withdraw_missing);
     thread::lane();
+    FIRST_STDERR.get_or_init(stderr_file);
+    keeping_errno(crash::cover_all);
+}
+
+fn stderr_file() -> Option<(u64, u64)> {
+    rustix::fs::fstat(std::io::stderr()).ok().map(|file| (file.st_dev, file.st_ino))
 }
 
 /// Before Linux 4.19, each signal starts a fork over, so that a large one may never end.
@@ -37,8 +54,11 @@ extern "C" fn before_fork() {
     sampling::set_blocked(true);
 }
 
-extern "C" fn after_fork() {
+extern "C" fn in_forking_parent() {
     sampling::set_blocked(false);
+    if IN_DAEMON.load(Relaxed) == gettid().as_raw_pid() {
+        leave(0, || {});
+    }
 }
 
 extern "C" fn in_forked_child() {
@@ -47,7 +67,7 @@ extern "C" fn in_forked_child() {
     }
     // The child attaches at its first sample, if no call comes sooner.
     thread::own_work(sampling::start);
-    after_fork();
+    sampling::set_blocked(false);
 }
 
 extern "C" fn at_exit(status: c_int, _: *mut c_void) {
@@ -57,9 +77,13 @@ extern "C" fn at_exit(status: c_int, _: *mut c_void) {
     leave(status, || _ = unsafe { fcloseall() });
 }
 
-/// Lets the collector read the last records while it can still see what is loaded where.
+extern "C" fn at_quick_exit(_: *mut c_void, status: c_int) {
+    leave(status, || {});
+}
+
 fn leave(status: c_int, flush: impl FnOnce()) {
     let Some(attached) = Process::existing().and_then(Process::attached) else { return };
+    crash::record_if_in_handler();
     if let Some(lane) = thread::existing_lane() {
         lane.metrics.read(|record| lane.write_now(record));
         lane.tell_heap_level();
@@ -68,12 +92,44 @@ fn leave(status: c_int, flush: impl FnOnce()) {
     if attached.launched {
         flush();
     }
-    // A shell does not wait for the collector, and a scheduler would kill it.
-    keeping_errno(|| {
-        standstill::during(|| {
-            if attached.launched { attached.link.finish() } else { _ = attached.link.drain() }
-        })
+    keeping_errno(await_collector);
+}
+
+/// Lets the collector read the last records while it can still see what is loaded where.
+pub fn await_collector() {
+    let Some(attached) = Process::existing().and_then(Process::attached) else { return };
+    standstill::during(|| match attached.launched {
+        // A shell does not wait for the collector, and a scheduler would kill it.
+        true => attached.link.finish().unwrap_or_else(warn),
+        false => _ = attached.link.drain(),
     });
+}
+
+fn warn(failure: Failure) {
+    let line: &[u8] = match failure {
+        Failure::Gone => {
+            b"rexec: warning: the collector died, so nothing later is recorded; \
+              'rexec finish' writes the outputs from what it kept\n"
+        }
+        Failure::Stuck => {
+            b"rexec: warning: the collector is stuck, perhaps on a slow disk; \
+              the outputs are not complete until it ends\n"
+        }
+    };
+    if FIRST_STDERR.get() == Some(&stderr_file()) {
+        let _ = rustix::io::write(std::io::stderr(), line);
+    }
+}
+
+hook! {
+    fn daemon(keep_folder: c_int, keep_streams: c_int) -> c_int,
+    found by next, else -1,
+    |_, real| {
+        IN_DAEMON.store(gettid().as_raw_pid(), Relaxed);
+        let result = real(keep_folder, keep_streams);
+        IN_DAEMON.store(0, Relaxed);
+        result
+    }
 }
 
 /// AddressSanitizer otherwise refuses to start behind a preloaded library.

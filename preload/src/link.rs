@@ -10,6 +10,11 @@ use rexec_record::live::{Hub, Phase};
 
 const NAP: Duration = Duration::from_millis(200);
 
+pub enum Failure {
+    Stuck,
+    Gone,
+}
+
 pub struct Link {
     pub hub: &'static Hub,
     address: &'static [u8],
@@ -37,11 +42,16 @@ impl Link {
     }
 
     /// Ends the recording, and waits for the outputs.
-    pub fn finish(&self) {
+    pub fn finish(&self) -> Result<(), Failure> {
         self.hub.enter(Phase::Exiting);
         self.hub.ring_bell();
         if self.is_responsive() {
             self.wait(|| self.hub.await_finished(NAP));
+        }
+        match may_be_listening(self.address) {
+            _ if self.hub.phase() == Phase::Finished => Ok(()),
+            true => Err(Failure::Stuck),
+            false => Err(Failure::Gone),
         }
     }
 

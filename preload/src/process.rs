@@ -122,9 +122,13 @@ impl Process {
         })
     }
 
-    /// `None` also in a `vfork` child, which shares this memory.
+    /// False in a `vfork` child, which shares this memory.
+    pub fn is_the_caller(&self) -> bool {
+        self.pid == getpid()
+    }
+
     pub fn attached(&self) -> Option<&Attached> {
-        self.attached.get().filter(|_| self.pid == getpid())
+        self.attached.get().filter(|_| self.is_the_caller())
     }
 
     pub fn claim(&'static self) -> Option<&'static Lane> {

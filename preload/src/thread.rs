@@ -7,12 +7,14 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::compiler_fence;
 
 use once_cell::race::OnceNonZeroUsize;
+use rexec_record::functions::Source;
 use rexec_record::live::Record;
 use rexec_record::stored::schema::Origin;
 use rustix::process::getpid;
 use rustix::thread::gettid;
 
 use crate::arch::local;
+use crate::crash::Fault;
 use crate::hook::keeping_errno;
 use crate::lane::Lane;
 use crate::process::{self, Process};
@@ -36,6 +38,9 @@ pub struct Local {
     pub alarm: ThreadAlarm,
     /// The thread is in a libfabric call.
     pub in_fabric: Cell<bool>,
+    pub fault: Cell<Fault>,
+    /// The alternate signal stack that the program is not to see.
+    pub spare_stack: Cell<*mut c_void>,
 }
 
 /// The thread's lane, if it has one in this process.
@@ -107,6 +112,9 @@ pub fn adopt(lane: &'static Lane, origin: Origin, created: u64) {
     own_work(|| {
         if let Some(plan) = process::plan() {
             lane.metrics.start(&plan.metrics, |record| lane.write_now(record));
+        }
+        if process::is_on(Source::Crash) {
+            lane.spare_stack.lend_to_thread();
         }
         for shortfall in sampling::start().into_iter().chain(lane.heap_shortfall()) {
             lane.write_now(Record::FellShort { shortfall });

@@ -48,7 +48,7 @@ pub fn write(job: &Job, file: &mut dyn Write, progress: &dyn Fn()) -> io::Result
         let mut slices =
             Slices::new(part, &mut stacks, threads, span.start, &mut tracks.output, progress);
         rexec_analysis::replay(part, &mut slices)?;
-        slices.write_heaps();
+        slices.write_endings();
         if slices.gaps > 0 {
             with_gaps.push(part.rank());
         }

@@ -1,6 +1,6 @@
 //! One part's calls as slices, on a packet sequence for each thread.
 
-use rexec_analysis::{Arrival, MessageId, Observer, Part};
+use rexec_analysis::{Arrival, MessageId, Observer, Part, Process};
 use rexec_record::stored::schema::{Category, Outcome};
 use rexec_record::stored::timeline::Event;
 use rustc_hash::FxHashSet;
@@ -22,6 +22,8 @@ enum Label {
     Lost,
     GapStart,
     GapEnd,
+    Crash,
+    Killed,
     Site(u32),
 }
 
@@ -109,14 +111,33 @@ impl<'a, 'j, 'o> Slices<'a, 'j, 'o> {
         }
     }
 
-    pub fn write_heaps(&mut self) {
+    /// Each process's heap, and its death if it did not exit.
+    pub fn write_endings(&mut self) {
         let (part, start_ns, mut main_thread) = (self.part, self.start_ns, 0);
         let ns_of = |tick| part.timebase.wall_ns(tick).saturating_sub(start_ns);
         for process in &part.processes {
             self.stacks.heap(part, process, self.tracks[main_thread].owner.pid, ns_of, self.output);
+            self.write_death(process, main_thread);
             main_thread += process.threads.len();
             (self.progress)();
         }
+    }
+
+    fn write_death(&mut self, process: &Process, main_thread: usize) {
+        let Some(how) = process.death() else { return };
+        let crash = process.stored.crash.map(|crash| crash.context.thread);
+        let place = process.threads.iter().position(|thread| Some(thread.id) == crash).unwrap_or(0);
+        let label = if crash.is_some() { Label::Crash } else { Label::Killed };
+        let stack = self.part.crash_stack(process);
+        let stack: Vec<_> = stack.iter().map(ToString::to_string).collect();
+        let ns = self.ns(process.threads[place].until);
+        self.write(main_thread + place, ns, INSTANT, Some(label), |event| {
+            let mut arguments = Arguments(&mut event.debug_annotations);
+            arguments.add(Key::how, Value::Text(how));
+            if !stack.is_empty() {
+                arguments.add(Key::stack, Value::Text(stack.join("\n")));
+            }
+        });
     }
 
     fn ns(&self, tick: u64) -> u64 {
@@ -173,7 +194,9 @@ impl Label {
             Self::Lost => 2,
             Self::GapStart => 3,
             Self::GapEnd => 4,
-            Self::Site(site) => 5 + u64::from(site),
+            Self::Crash => 5,
+            Self::Killed => 6,
+            Self::Site(site) => 7 + u64::from(site),
         }
     }
 
@@ -183,6 +206,8 @@ impl Label {
             Self::Lost => "records lost".into(),
             Self::GapStart => "timeline gap starts".into(),
             Self::GapEnd => "timeline gap ends".into(),
+            Self::Crash => "crash".into(),
+            Self::Killed => "killed".into(),
             Self::Site(site) => site_name(part, site),
         }
     }
@@ -204,7 +229,7 @@ impl Label {
                 Category::Fabric => 7,
             },
             Self::Message => 4,
-            Self::Lost | Self::GapStart | Self::GapEnd => 5,
+            Self::Lost | Self::GapStart | Self::GapEnd | Self::Crash | Self::Killed => 5,
         }
     }
 }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use jiff::Timestamp;
 use jiff::tz::Offset;
-use rexec_record::stored::schema::Fact;
+use rexec_record::stored::schema::{Category, Fact};
 
 use super::{Profile, View};
 
@@ -42,7 +42,16 @@ pub fn xml(profile: &Profile, view: View) -> String {
         Fact::new("TAU_TRACE", switch(launch.traced)),
         Fact::new("pid", process.stored.pid),
         Fact::new("tid", thread.tid),
+        Fact::new("rexec Ending", process.ending()),
     ]);
+    if process.stored.crash.is_some_and(|crash| crash.context.thread == thread.id) {
+        let stack: Vec<_> = part.crash_stack(process).iter().map(ToString::to_string).collect();
+        facts.push(Fact::new("rexec Crash Stack", stack.join(" < ")));
+    }
+    let open = thread.open.iter().filter_map(|call| part.checkpoint.sites.get(call.site as usize));
+    let open = open.filter(|site| !matches!(site.category(), Category::Main | Category::Routine));
+    let open: Vec<_> = open.map(|site| site.function.as_str()).collect();
+    facts.extend((!open.is_empty()).then(|| Fact::new("rexec Unfinished Calls", open.join(", "))));
     facts.extend(view.path_depth.map(|depth| Fact::new("TAU_CALLPATH_DEPTH", depth)));
     facts.extend(process.stored.world.map(|_| Fact::new("MPI Processor Name", &launch.host)));
     facts.extend(

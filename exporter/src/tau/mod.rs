@@ -124,6 +124,7 @@ impl Profile<'_> {
             self.thread().paths.iter().map(|path| &self.part.checkpoint.sites[path.site as usize]);
         view.samples
             || view.call_sites
+            || self.process.stored.crash.is_some()
             || sites.any(|site| {
                 site.category() == Category::Routine
                     && !self.part.places(site.code)[0].file.is_empty()

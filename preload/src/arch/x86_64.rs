@@ -117,8 +117,15 @@ global_asm!(
     ".popsection",
 );
 
+pub fn signal_return() -> usize {
+    unsafe extern "C" {
+        fn rexec_signal_return();
+    }
+    rexec_signal_return as *const () as usize
+}
+
 /// The kernel's `struct sigaction`, which is not glibc's.
-#[derive(Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 #[repr(C)]
 pub struct SignalAction {
     pub handler: usize,
@@ -130,13 +137,83 @@ pub struct SignalAction {
 impl SignalAction {
     /// The handler runs with every signal blocked.
     pub fn new(handler: usize) -> Self {
-        const SA_RESTORER: u64 = 0x0400_0000;
-        unsafe extern "C" {
-            fn rexec_signal_return();
-        }
-        let flags = (libc::SA_SIGINFO | libc::SA_RESTART) as u64 | SA_RESTORER;
-        Self { handler, flags, restorer: rexec_signal_return as *const () as usize, blocked: !0 }
+        Self { blocked: !0, ..Self::default() }.with(handler, libc::SA_SIGINFO | libc::SA_RESTART)
     }
+
+    pub fn flags(self) -> i32 {
+        self.flags as i32
+    }
+
+    pub fn with(self, handler: usize, flags: i32) -> Self {
+        const SA_RESTORER: i32 = 0x0400_0000;
+        let restorer = if self.restorer == 0 { signal_return() } else { self.restorer };
+        Self { handler, flags: ((flags | SA_RESTORER) as u32).into(), restorer, ..self }
+    }
+}
+
+pub const DOOR_BYTES: usize = 7;
+
+/// Defines `$count` signal handlers, [`DOOR_BYTES`] apart from `$first` on. Each passes its
+/// arguments and its number to `$choose`, and jumps to the address that it gets, leaving no frame.
+macro_rules! signal_doors {
+    ($first:ident, $count:expr, $choose:path) => {
+        #[unsafe(naked)]
+        unsafe extern "C" fn $first() {
+            std::arch::naked_asm!(
+                ".cfi_startproc",
+                ".set .Lrexec_door, 0",
+                ".rept {count}",
+                // `mov cl, door` and a jump, spelled out so that all have one length.
+                ".byte 0xb1, .Lrexec_door, 0xe9",
+                ".long 2f - . - 4",
+                ".set .Lrexec_door, .Lrexec_door + 1",
+                ".endr",
+                "2: sub rsp, 24",
+                ".cfi_adjust_cfa_offset 24",
+                "mov [rsp], rdi; mov [rsp + 8], rsi; mov [rsp + 16], rdx",
+                "movzx ecx, cl",
+                "call {choose}",
+                "mov r11, rax",
+                "mov rdi, [rsp]; mov rsi, [rsp + 8]; mov rdx, [rsp + 16]",
+                "add rsp, 24",
+                ".cfi_adjust_cfa_offset -24",
+                "xor eax, eax",
+                "jmp r11",
+                ".cfi_endproc",
+                count = const $count,
+                choose = sym $choose,
+            )
+        }
+    };
+}
+
+/// Exports `$symbol`, which passes `$real` to `$before` and jumps to the address that it gets.
+/// That keeps any number of integer arguments.
+macro_rules! forwarding_stub {
+    ($symbol:expr, $real:path, $before:path) => {
+        #[unsafe(naked)]
+        #[unsafe(export_name = $symbol)]
+        unsafe extern "C" fn stub() {
+            std::arch::naked_asm!(
+                ".cfi_startproc",
+                ".irp register, rax, rdi, rsi, rdx, rcx, r8, r9",
+                "push \\register",
+                ".cfi_adjust_cfa_offset 8",
+                ".endr",
+                "lea rdi, [rip + {real}]",
+                "call {before}",
+                "mov r11, rax",
+                ".irp register, r9, r8, rcx, rdx, rsi, rdi, rax",
+                "pop \\register",
+                ".cfi_adjust_cfa_offset -8",
+                ".endr",
+                "jmp r11",
+                ".cfi_endproc",
+                real = sym $real,
+                before = sym $before,
+            )
+        }
+    };
 }
 
 /// Exports the variadic `$symbol`. While `$silenced` has bit `$bit`, it only jumps to `$real`.

@@ -50,6 +50,21 @@ impl Sampler {
         self.stack.reset();
         self.resting.take();
     }
+
+    /// For a stack that is no sample. Returns its depth.
+    pub fn send_stack(
+        &self,
+        registers: &mut Registers,
+        own_stack: std::ops::Range<u64>,
+        write: impl Fn(Record),
+    ) -> u32 {
+        self.reset();
+        let write = |record| {
+            write(record);
+            true
+        };
+        self.stack.send(registers, own_stack, Purpose::Sample, write).unwrap_or(0)
+    }
 }
 
 /// Whether a period is a time, and not a number of events.

@@ -25,18 +25,18 @@ type Handler = unsafe extern "C-unwind" fn(c_int, *mut siginfo_t, *mut c_void);
 static DISPLACED: AtomicUsize = AtomicUsize::new(NEVER_INSTALLED);
 const NEVER_INSTALLED: usize = usize::MAX;
 
-fn swap_action(new: *const SignalAction) -> usize {
+pub fn swap_action(signal: c_int, new: *const SignalAction) -> SignalAction {
     let mut old = SignalAction::default();
     // SAFETY: `new` is null or a whole action, and `old` has room for one.
-    unsafe { libc::syscall(libc::SYS_rt_sigaction, i64::from(SIGNAL), new, &mut old, 8u64) };
-    old.handler
+    unsafe { libc::syscall(libc::SYS_rt_sigaction, i64::from(signal), new, &mut old, 8u64) };
+    old
 }
 
 pub fn install() {
     let ours = handle as Handler as usize;
     // The first look is in time for a signal that comes at once. The second misses no change.
     for new in [null(), &SignalAction::new(ours) as *const _] {
-        match swap_action(new) {
+        match swap_action(SIGNAL, new).handler {
             handler if handler == ours => return,
             handler => DISPLACED.store(handler, Relaxed),
         }
@@ -56,12 +56,23 @@ pub fn change_mask(how: c_int, signals: *const u64) -> u64 {
 /// Makes `thread` call [`crate::standstill::halt`].
 pub fn send_halt(thread: rustix::thread::Pid) {
     install();
+    // SAFETY: zeroes are a valid `siginfo_t`.
+    let mut info: siginfo_t = unsafe { std::mem::zeroed() };
+    (info.si_signo, info.si_code) = (SIGNAL, SI_QUEUE);
+    send_to_thread(thread, &info);
+}
+
+pub fn send_to_thread(thread: rustix::thread::Pid, info: &siginfo_t) {
     let (process, thread) = (std::process::id() as i64, i64::from(thread.as_raw_pid()));
-    // SAFETY: zeroes are a valid `siginfo_t`, which the call only reads.
+    let signal = i64::from(info.si_signo);
+    // SAFETY: the call only reads `info`.
     unsafe {
-        let mut info: siginfo_t = std::mem::zeroed();
-        (info.si_signo, info.si_code) = (SIGNAL, SI_QUEUE);
-        libc::syscall(libc::SYS_rt_tgsigqueueinfo, process, thread, i64::from(SIGNAL), &info);
+        // A sandbox may forbid the first.
+        if libc::syscall(libc::SYS_rt_tgsigqueueinfo, process, thread, signal, info) != 0
+            && info.si_signo != SIGNAL
+        {
+            libc::syscall(libc::SYS_tgkill, process, thread, signal);
+        }
     }
 }
 
@@ -98,7 +109,7 @@ unsafe extern "C-unwind" fn handle(signal: c_int, info: *mut siginfo_t, context:
     match DISPLACED.load(Relaxed) {
         SIG_IGN | NEVER_INSTALLED => {}
         SIG_DFL => {
-            swap_action(&SignalAction::default());
+            swap_action(SIGNAL, &SignalAction::default());
             // SAFETY: the signal now ends the process, as it would have without rexec.
             unsafe { libc::kill(libc::getpid(), SIGNAL) };
         }

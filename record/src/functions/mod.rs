@@ -13,11 +13,19 @@ pub enum Source {
     Memory,
     Io,
     Fabric,
+    Crash,
 }
 
 impl Source {
-    pub const ALL: [Self; 6] =
-        [Self::Mpi, Self::Pthread, Self::Sampling, Self::Memory, Self::Io, Self::Fabric];
+    pub const ALL: [Self; 7] = [
+        Self::Mpi,
+        Self::Pthread,
+        Self::Sampling,
+        Self::Memory,
+        Self::Io,
+        Self::Fabric,
+        Self::Crash,
+    ];
 
     pub fn is_default(self) -> bool {
         !matches!(self, Self::Io | Self::Fabric)
@@ -31,6 +39,7 @@ impl Source {
             Self::Memory => "memory",
             Self::Io => "io",
             Self::Fabric => "fabric",
+            Self::Crash => "crash",
         }
     }
 }

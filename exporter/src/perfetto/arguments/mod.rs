@@ -21,7 +21,7 @@ macro_rules! keys {
     };
 }
 
-mpi::and_mpi_keys!(keys { bytes polls polling_ns object outcome records site file });
+mpi::and_mpi_keys!(keys { bytes polls polling_ns object outcome records site file how stack });
 
 pub struct Arguments<'a>(pub &'a mut Vec<DebugAnnotation>);
 

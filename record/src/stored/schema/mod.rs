@@ -51,6 +51,9 @@ pub struct Checkpoint {
     /// The names of the files that calls worked on, as they were opened.
     #[prost(bytes = "vec", repeated, tag = 13)]
     pub files: Vec<Vec<u8>>,
+    /// The first error in writing this recording, or empty.
+    #[prost(string, tag = 14)]
+    pub disk_error: String,
 }
 
 /// What can change no more, moved out of the checkpoint to keep it small.
@@ -91,6 +94,14 @@ pub struct Launch {
     /// Every allocation was recorded, and not only a sample.
     #[prost(bool, tag = 9)]
     pub every_allocation: bool,
+    /// The flags that shape the outputs, such as `--callpath`, wherever they were set.
+    #[prost(bytes = "vec", repeated, tag = 10)]
+    pub output_flags: Vec<Vec<u8>>,
+    /// Where the profiles were to go.
+    #[prost(bytes = "vec", tag = 11)]
+    pub profile_folder: Vec<u8>,
+    #[prost(bytes = "vec", tag = 12)]
+    pub trace_folder: Vec<u8>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -135,9 +146,9 @@ pub struct Anchor {
 pub enum Ending {
     Running = 0,
     Exited = 1,
-    /// It exec'd. The new program is another `Process` with the same pid.
+    /// It exec'd. The new program, if it was recorded, is another `Process` with the same pid.
     Replaced = 2,
-    /// It went without passing through `exit`.
+    /// A signal ended it or, where none is known, perhaps a bare system call.
     Vanished = 3,
     /// It was still running when the launched process ended.
     Outlived = 4,
@@ -174,6 +185,27 @@ pub struct Process {
     /// The kernel's own high-water mark.
     #[prost(uint64, tag = 12)]
     pub peak_resident_bytes: u64,
+    /// When it crashed, exited or exec'd, or else was found to be gone. 0 while it runs.
+    #[prost(uint64, tag = 13)]
+    pub ended: u64,
+    /// The signal that killed it; 0 if none did, or if that is unknown.
+    #[prost(uint32, tag = 14)]
+    pub fatal_signal: u32,
+    #[prost(message, optional, tag = 15)]
+    pub crash: Option<Crash>,
+    /// Its rank is from a launcher that ran under rexec.
+    #[prost(bool, tag = 16)]
+    pub has_own_rank: bool,
+}
+
+/// The fault that began a process's end. Its handler may have exited, or raised another signal.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Crash {
+    #[prost(uint32, tag = 1)]
+    pub signal: u32,
+    /// The thread and its stack.
+    #[prost(message, required, tag = 2)]
+    pub context: Context,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Enumeration)]

@@ -1,0 +1,52 @@
+//! How a process ended, in words.
+
+use rexec_record::stored::schema::Ending;
+
+use crate::stacks::Place;
+use crate::{Part, Process};
+
+/// Linux's, from 1 on.
+const SIGNALS: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM \
+    STKFLT CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS";
+
+pub fn signal_name(signal: u32) -> String {
+    let name = SIGNALS.split(' ').nth((signal as usize).wrapping_sub(1));
+    name.map_or_else(|| format!("signal {signal}"), |name| format!("SIG{name}"))
+}
+
+impl Process {
+    /// Such as `crashed with SIGSEGV`. `None` if it exited, exec'd or is still running.
+    pub fn death(&self) -> Option<String> {
+        match (self.stored.crash, self.stored.ending(), self.stored.fatal_signal) {
+            (Some(crash), ..) => Some(format!("crashed with {}", signal_name(crash.signal))),
+            (None, Ending::Vanished, 0) => Some("ended without calling exit".into()),
+            (None, Ending::Vanished, signal) => Some(format!("killed by {}", signal_name(signal))),
+            _ => None,
+        }
+    }
+
+    /// Such as `exited with status 3`.
+    pub fn ending(&self) -> String {
+        self.death().unwrap_or_else(|| match self.stored.ending() {
+            Ending::Exited => format!("exited with status {}", self.stored.exit_status as u8),
+            Ending::Replaced => "replaced by exec".into(),
+            _ => "still running".into(),
+        })
+    }
+}
+
+impl Part {
+    /// Innermost first. Empty if the process did not crash.
+    pub fn crash_stack(&self, process: &Process) -> Vec<Place<'_>> {
+        let stack = process.stored.crash.map(|crash| self.stack_places(crash.context.frame));
+        stack.into_iter().flatten().rev().collect()
+    }
+
+    /// Whether the process is a rank itself, and not a helper that one has started.
+    pub fn is_principal(&self, process: &Process) -> bool {
+        let stored = &process.stored;
+        stored.pid == self.checkpoint.launch.pid
+            || stored.world.is_some()
+            || (stored.has_own_rank && process.number == 0)
+    }
+}

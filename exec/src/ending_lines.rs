@@ -1,0 +1,46 @@
+//! The lines that tell how a job died.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rexec_analysis::stacks::{Place, file_name};
+use rexec_analysis::{Job, Part, Process};
+
+use crate::summary::name_ranks;
+
+const MOST_FRAMES: usize = 5;
+
+/// The first crash with its stack, and then the ranks by their other ways to die.
+pub fn lines(job: &Job) -> Vec<String> {
+    let crashes = job.processes().filter(|(_, process)| process.stored.crash.is_some());
+    let first = crashes.min_by_key(|(part, process)| {
+        (!part.is_principal(process), part.timebase.wall_ns(process.stored.ended))
+    });
+    let mut ranks_by_death = BTreeMap::<String, BTreeSet<u32>>::new();
+    for (_, process) in job.processes().filter(|(part, process)| part.is_principal(process)) {
+        if let Some(death) = process.death()
+            && first.is_none_or(|(_, first)| !std::ptr::eq(first, process))
+        {
+            ranks_by_death.entry(death).or_default().insert(process.rank);
+        }
+    }
+    let others = ranks_by_death.into_iter().filter_map(|(death, ranks)| {
+        let ranks = name_ranks(ranks.into_iter().map(|rank| rank..rank.saturating_add(1)))?;
+        Some(format!("{ranks}: {death}"))
+    });
+    first.map(|(part, process)| crash_line(part, process)).into_iter().chain(others).collect()
+}
+
+fn crash_line(part: &Part, process: &Process) -> String {
+    let stack = part.crash_stack(process);
+    // Of glibc's own frames, as in `abort`, only the one that the program called says anything.
+    let in_glibc = |place: &&Place| file_name(&place.module).starts_with("libc.so");
+    let stack = &stack[stack.iter().take_while(in_glibc).count().saturating_sub(1)..];
+    let to_main = stack.iter().position(|place| place.function == "main").map(|main| main + 1);
+    let shown = stack.iter().take(to_main.unwrap_or(usize::MAX).min(MOST_FRAMES));
+    let shown: Vec<_> = shown.map(Place::to_string).collect();
+    let helper = match part.is_principal(process) {
+        true => String::new(),
+        false => format!("{} ", file_name(process.fact("Executable").unwrap_or("a child"))),
+    };
+    format!("rank {}: {helper}{} in {}", process.rank, process.ending(), shown.join(" < "))
+}
