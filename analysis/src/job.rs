@@ -1,6 +1,7 @@
 //! All parts of a run, numbered together and put on one clock.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
@@ -19,6 +20,10 @@ pub struct Job {
     pub problems: Vec<String>,
     /// `None` if all ranks read one clock.
     pub alignment: Option<Alignment>,
+    /// From the first thread's start to the last one's end, in nanoseconds since the epoch.
+    pub span_ns: Range<u64>,
+    /// The ranks that were started and have left nothing here.
+    pub missing_ranks: Vec<Range<u32>>,
 }
 
 impl Job {
@@ -43,12 +48,12 @@ impl Job {
             }
             progress();
         }
-        if parts.is_empty() {
-            let reason = problems.first().map_or("no rank has written anything", String::as_str);
+        if let Some(reason) = problems.first().filter(|_| parts.is_empty()) {
             bail!("cannot read {}: {reason}", run.display());
         }
         let mut job = Self { problems, ..Self::of(run, parts) };
         job.alignment = clocks::align(&mut job.parts, progress);
+        job.span_ns = job.find_span();
         Ok(job)
     }
 
@@ -56,7 +61,15 @@ impl Job {
         number_processes(&mut parts);
         share_timebases(&mut parts);
         let name = run.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Self { name, parts, problems: Vec::new(), alignment: None }
+        let (problems, span_ns, missing_ranks) = Default::default();
+        let job = Self { name, parts, problems, alignment: None, span_ns, missing_ranks };
+        Self { span_ns: job.find_span(), missing_ranks: job.find_missing_ranks(), ..job }
+    }
+
+    /// Forgets all other ranks' processes. What is said about the job as a whole stays.
+    pub fn keep_ranks(&mut self, is_kept: impl Fn(u32) -> bool) {
+        self.parts.iter_mut().for_each(|part| part.processes.retain(|it| is_kept(it.rank)));
+        self.parts.retain(|part| !part.processes.is_empty());
     }
 
     pub fn processes(&self) -> impl Iterator<Item = (&Part, &Process)> {
@@ -75,8 +88,7 @@ impl Job {
         launched.chain(worlds.map(|world| world.size)).max().unwrap_or(0)
     }
 
-    /// The ranks that were started and have left nothing here, as ranges.
-    pub fn missing_ranks(&self) -> Vec<std::ops::Range<u32>> {
+    fn find_missing_ranks(&self) -> Vec<Range<u32>> {
         let (size, mut next) = (self.size(), 0);
         let gap_before =
             |rank: u32| std::mem::replace(&mut next, rank.saturating_add(1))..rank.min(size);
@@ -85,8 +97,7 @@ impl Job {
         ranks.into_iter().chain([size]).map(gap_before).filter(|gap| !gap.is_empty()).collect()
     }
 
-    /// From the first thread's start to the last one's end, in nanoseconds since the epoch.
-    pub fn span_ns(&self) -> std::ops::Range<u64> {
+    fn find_span(&self) -> Range<u64> {
         let spans = self.parts.iter().flat_map(|part| {
             part.threads().map(|thread| {
                 part.timebase.wall_ns(thread.started)..part.timebase.wall_ns(thread.until)

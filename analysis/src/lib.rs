@@ -2,6 +2,7 @@
 
 mod clocks;
 mod ending;
+mod excerpt;
 mod job;
 mod messages;
 mod part;
@@ -11,11 +12,14 @@ pub mod stacks;
 mod static_mpi;
 pub mod symbols;
 mod timebase;
+mod windows;
 
 pub use clocks::Alignment;
 pub use ending::signal_name;
+pub use excerpt::Excerpt;
 pub use job::Job;
 pub use messages::MessageId;
 pub use part::{Part, Process};
 pub use replay::{Arrival, Observer, replay};
 pub use timebase::Timebase;
+pub use windows::replay_excerpt;

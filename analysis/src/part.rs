@@ -29,6 +29,8 @@ pub struct Part {
     pub symbols: FxHashMap<Code, Arc<Symbol>>,
     /// Damage that costs some of the part, but not all.
     pub problems: Vec<String>,
+    /// The launched process is, or goes on as, a program that was not recorded.
+    pub loses_sight_of_program: bool,
 }
 
 pub struct Process {
@@ -64,6 +66,10 @@ impl Part {
         for process in &mut checkpoint.processes {
             process.heap.leaks.sort_by_key(|leak| (leak.context.thread, leak.context.path));
         }
+        let images = checkpoint.processes.iter().filter(|it| it.pid == checkpoint.launch.pid);
+        let last = images.max_by_key(|image| image.id);
+        let loses_sight_of_program =
+            checkpoint.last && last.is_none_or(|image| image.ending() == Ending::Replaced);
         let processes = gather_processes(&mut checkpoint);
         Ok(Some(Self {
             folder: folder.into(),
@@ -72,6 +78,7 @@ impl Part {
             checkpoint,
             processes,
             problems,
+            loses_sight_of_program,
         }))
     }
 

@@ -1,6 +1,7 @@
 //! A part's timeline as calls that nest, and messages that have names.
 
 use std::io;
+use std::ops::Range;
 
 use rexec_record::stored::schema::{Channel, Opening, Outcome};
 use rexec_record::stored::timeline::{self, Event};
@@ -73,10 +74,27 @@ struct Replay<'a, O> {
 }
 
 pub fn replay(part: &Part, observer: &mut impl Observer) -> io::Result<()> {
+    replay_around(part, std::slice::from_ref(&(0..u64::MAX)), observer)
+}
+
+/// Shows at least what happens within `windows`. Outside them, calls may be missing or cut.
+pub(crate) fn replay_around(
+    part: &Part,
+    windows: &[Range<u64>],
+    observer: &mut impl Observer,
+) -> io::Result<()> {
     let mut replay = Replay::new(part, observer);
-    segments::read(part, |piece| {
+    segments::read(part, windows, |piece| {
         match piece {
-            Piece::Gap => replay.enter_gap(),
+            Piece::Gap => {
+                replay.break_off();
+                replay.in_gap = true;
+            }
+            Piece::Skip(time) => {
+                replay.resume(time);
+                replay.time = replay.time.max(time);
+                replay.break_off();
+            }
             Piece::Resume(opening) => replay.resuming = Some(opening),
             Piece::Events(block) => {
                 replay.resume(block.header.first_tick);
@@ -88,7 +106,7 @@ pub fn replay(part: &Part, observer: &mut impl Observer) -> io::Result<()> {
     })?;
     let end = part.checkpoint.clock.last.tick;
     replay.resume(end);
-    replay.end_all(end);
+    replay.end_all(end, Outcome::Unfinished);
     Ok(())
 }
 
@@ -122,9 +140,9 @@ impl<'a, O: Observer> Replay<'a, O> {
         }
     }
 
-    fn enter_gap(&mut self) {
-        self.end_all(self.time);
-        (self.in_gap, self.resuming) = (true, None);
+    fn break_off(&mut self) {
+        self.end_all(self.time, Outcome::Cut);
+        self.resuming = None;
     }
 
     fn resume(&mut self, time: u64) {
@@ -149,14 +167,14 @@ impl<'a, O: Observer> Replay<'a, O> {
     }
 
     /// Ends every open call, at `time` or when its thread ended.
-    fn end_all(&mut self, time: u64) {
+    fn end_all(&mut self, time: u64, outcome: Outcome) {
         for numbering in &mut self.numberings {
             numbering.give_up(|arrival, id| self.observer.arrival(arrival, id));
         }
         for (place, thread) in self.threads.iter_mut().enumerate() {
             thread.time = thread.time.max(time.min(thread.until));
             while !thread.open.is_empty() {
-                thread.end(place, Outcome::Unfinished, self.observer);
+                thread.end(place, outcome, self.observer);
             }
         }
     }

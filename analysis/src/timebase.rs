@@ -29,6 +29,12 @@ impl Timebase {
         (ticks as f64 * self.ns_per_tick) as u64
     }
 
+    /// The opposite of [`Self::wall_ns`].
+    pub fn tick(self, wall_ns: u64) -> u64 {
+        let since = (i128::from(wall_ns) - i128::from(self.wall_ns)) as f64;
+        self.tick.saturating_add_signed((since / self.ns_per_tick) as i64)
+    }
+
     /// Nanoseconds since the epoch.
     #[inline]
     pub fn wall_ns(self, tick: u64) -> u64 {

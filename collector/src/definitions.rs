@@ -9,12 +9,13 @@ use rexec_record::functions::{FUNCTIONS, FunctionId};
 use rexec_record::stored::schema::{self, Code, Module, RankRange, Site};
 use rexec_record::stored::timeline::{ANY, UNKNOWN};
 use rustc_hash::FxHashMap;
+use rustix::process::{Resource, getrlimit};
 
 use crate::procfs::Region;
 
 /// Any further files are counted as one.
 const MOST_FILES: usize = 1 << 14;
-const MOST_MODULES_HELD_OPEN: usize = 256;
+const MOST_MODULES_HELD_OPEN: u64 = 256;
 
 #[derive(Default)]
 pub struct Definitions {
@@ -48,7 +49,9 @@ impl Definitions {
         let module = Module { path: path.into(), build_id };
         *self.module_ids.entry(module).or_insert_with_key(|module| {
             self.modules.push(module.clone());
-            self.module_files.extend(file.filter(|_| self.modules.len() <= MOST_MODULES_HELD_OPEN));
+            let spare = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 4;
+            let may_hold = self.modules.len() as u64 <= spare.min(MOST_MODULES_HELD_OPEN);
+            self.module_files.extend(file.filter(|_| may_hold));
             self.modules.len() as u32 - 1
         })
     }

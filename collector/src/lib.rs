@@ -16,6 +16,7 @@ mod mpi;
 mod process;
 pub mod procfs;
 mod resources;
+mod segments;
 mod stacks;
 mod thread;
 mod timeline;
@@ -52,6 +53,8 @@ use crate::writer::Writer;
 /// and fall on wall-clock instants that all ranks share.
 const TICK: Duration = Duration::from_millis(250);
 const TICKS_PER_CHECKPOINT: u128 = 4;
+/// A job that is killed as it starts should leave something too.
+const FIRST_CHECKPOINT: Duration = Duration::from_millis(30);
 
 pub struct Config {
     /// The rank's folder in the recording.
@@ -131,8 +134,8 @@ impl Collector {
             launched_status: Arc::default(),
         };
         let arrivals = Door::open(&config, clock, listener, hub_file, handle.clone())?;
-        let writer = Writer::start(config.folder, config.timeline_bytes)?;
-        let timeline = Timeline::new(config.timeline_bytes, writer.queue())?;
+        let writer = Writer::start(config.folder, config.timeline_bytes, handle.clone())?;
+        let timeline = Timeline::new(config.timeline_bytes.is_some(), writer.queue())?;
         Ok(Self {
             handle,
             arrivals,
@@ -160,10 +163,11 @@ impl Collector {
     pub fn run(mut self, launch: &Launch) -> (io::Result<()>, Vec<File>) {
         let handle = self.handle();
         let hub = handle.hub();
-        let (mut ticket, mut last_tick, mut last_period) = (0, wall_ticks().0, None);
+        let (mut ticket, mut last_tick, mut last_period) = (0, 0, None);
         loop {
             if hub.phase() == Phase::Recording {
-                ticket = hub.await_bell(ticket, wall_ticks().1);
+                let nap = if last_period.is_none() { FIRST_CHECKPOINT } else { wall_ticks().1 };
+                ticket = hub.await_bell(ticket, nap);
             }
             let tick = wall_ticks().0;
             let ticked = mem::replace(&mut last_tick, tick) != tick;

@@ -12,8 +12,6 @@ use crate::writer::Queue;
 const BLOCK_BYTES: usize = 128 << 10;
 /// Waking the writer costs as much as thousands of calls, so blocks go to it in batches.
 const BATCH_BYTES: usize = 256 << 10;
-/// The size cap deletes whole segments, so each is this fraction of it.
-const SEGMENTS_PER_CAP: u64 = 16;
 
 pub struct Timeline {
     enabled: bool,
@@ -25,15 +23,14 @@ pub struct Timeline {
     operations: u64,
     threads: u32,
     segment_bytes: u64,
-    segment_limit: u64,
     /// A block did not fit in the queue, which makes the rest of the segment meaningless.
     broken: bool,
 }
 
 impl Timeline {
-    pub fn new(cap: Option<u64>, queue: Queue) -> io::Result<Self> {
+    pub fn new(enabled: bool, queue: Queue) -> io::Result<Self> {
         let mut timeline = Self {
-            enabled: cap.is_some(),
+            enabled,
             encoder: Encoder::default(),
             packer: Packer::new()?,
             queue,
@@ -42,7 +39,6 @@ impl Timeline {
             operations: 0,
             threads: 0,
             segment_bytes: 0,
-            segment_limit: cap.unwrap_or(0) / SEGMENTS_PER_CAP,
             broken: false,
         };
         if timeline.enabled {
@@ -134,7 +130,8 @@ impl Timeline {
     /// After a failure it tries again only when `may_retry`, so as not to hammer a full disk.
     pub fn wants_opening(&self, may_retry: bool) -> bool {
         let failed = self.broken || self.queue.segment_failed();
-        self.enabled && if failed { may_retry } else { self.segment_bytes > self.segment_limit }
+        self.enabled
+            && if failed { may_retry } else { self.segment_bytes > self.queue.segment_limit() }
     }
 
     pub fn open_segment(&mut self, mut opening: Opening) {

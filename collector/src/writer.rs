@@ -1,20 +1,21 @@
 //! The thread that writes the recording, so that draining never waits for the disk.
 
-use std::collections::VecDeque;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::JoinHandle;
 
 use rexec_record::stored::block::{Header, Kind, Packer};
 use rexec_record::stored::schema::{Checkpoint, Retired};
-use rexec_record::stored::{CHECKPOINT_FILES, RETIRED_FILE, SEGMENT_PREFIX};
+use rexec_record::stored::{CHECKPOINT_FILES, RETIRED_FILE};
 
+use crate::Handle;
+use crate::segments::Segments;
 use crate::stacks::compact;
 
 /// How far the disk may fall behind before timeline blocks are dropped.
@@ -35,6 +36,7 @@ struct Status {
     queued_bytes: AtomicUsize,
     queued_checkpoints: AtomicUsize,
     segment_failed: AtomicBool,
+    segment_limit: AtomicU64,
 }
 
 #[derive(Clone)]
@@ -56,6 +58,11 @@ impl Queue {
     pub fn segment_failed(&self) -> bool {
         self.status.segment_failed.load(Relaxed)
     }
+
+    /// The size at which the next segment is due.
+    pub fn segment_limit(&self) -> u64 {
+        self.status.segment_limit.load(Relaxed)
+    }
 }
 
 pub struct Writer {
@@ -64,16 +71,12 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn start(folder: PathBuf, timeline_cap: Option<u64>) -> io::Result<Self> {
+    pub fn start(folder: PathBuf, timeline_cap: Option<u64>, handle: Handle) -> io::Result<Self> {
         let (jobs, receiver) = mpsc::channel();
         let status = Arc::<Status>::default();
         let queue = Queue { jobs, status: status.clone() };
-        let segments = Segments {
-            folder: folder.clone(),
-            cap: timeline_cap.unwrap_or(0),
-            file: None,
-            kept: VecDeque::new(),
-        };
+        let segments = Segments::new(folder.clone(), timeline_cap.unwrap_or(0));
+        status.segment_limit.store(segments.limit(), Relaxed);
         let checkpoints = Checkpoints {
             folder,
             packer: Packer::new()?,
@@ -81,7 +84,7 @@ impl Writer {
             ended: Retired::default(),
             retired_bytes: 0,
         };
-        let work = move || write_all(&receiver, &status, segments, checkpoints);
+        let work = move || write_all(&receiver, &status, &handle, segments, checkpoints);
         Ok(Self {
             queue,
             thread: std::thread::Builder::new().name("rexec-writer".into()).spawn(work)?,
@@ -111,6 +114,7 @@ impl Writer {
 fn write_all(
     jobs: &Receiver<Job>,
     status: &Status,
+    handle: &Handle,
     mut segments: Segments,
     mut checkpoints: Checkpoints,
 ) -> io::Result<()> {
@@ -119,7 +123,8 @@ fn write_all(
         let result = match job {
             Job::Block { bytes, opens_segment } => {
                 let result = segments.append(&bytes, opens_segment);
-                status.segment_failed.store(segments.file.is_none(), Relaxed);
+                status.segment_failed.store(!segments.is_open(), Relaxed);
+                status.segment_limit.store(segments.limit(), Relaxed);
                 status.queued_bytes.fetch_sub(bytes.len(), Relaxed);
                 result
             }
@@ -128,58 +133,18 @@ fn write_all(
                     checkpoint.disk_error = error.to_string();
                 }
                 // Other machines see a file on NFS whole only once it is closed.
-                segments.file.take_if(|_| checkpoint.last);
+                if checkpoint.last {
+                    segments.close();
+                }
                 let result = checkpoints.write(*checkpoint, ended);
                 status.queued_checkpoints.fetch_sub(1, Relaxed);
                 result
             }
         };
         first_error = first_error.and(result);
+        handle.note_progress();
     }
     first_error
-}
-
-struct Segments {
-    folder: PathBuf,
-    cap: u64,
-    /// The last one, unless writing to it has failed.
-    file: Option<File>,
-    /// Their numbers and sizes.
-    kept: VecDeque<(u64, u64)>,
-}
-
-impl Segments {
-    fn path(&self, number: u64) -> PathBuf {
-        self.folder.join(format!("{SEGMENT_PREFIX}{number}"))
-    }
-
-    fn append(&mut self, block: &[u8], opens_segment: bool) -> io::Result<()> {
-        if opens_segment {
-            // One that holds nothing, as on a full disk, is used again.
-            let number = match self.kept.back() {
-                Some(&(number, 0)) => self.kept.pop_back().map_or(0, |_| number),
-                Some((number, _)) => number + 1,
-                None => 0,
-            };
-            self.kept.push_back((number, 0));
-            self.file = None;
-            self.file = Some(File::create(self.path(number))?);
-        }
-        let (Some(mut file), Some((_, size))) = (self.file.take(), self.kept.back_mut()) else {
-            return Ok(());
-        };
-        file.write_all(block)?;
-        *size += block.len() as u64;
-        self.file = Some(file);
-        // The start and the latest part are what people look at.
-        while self.kept.len() > 2 && self.kept.iter().map(|(_, size)| size).sum::<u64>() > self.cap
-        {
-            if let Some((number, _)) = self.kept.remove(1) {
-                fs::remove_file(self.path(number))?;
-            }
-        }
-        Ok(())
-    }
 }
 
 struct Checkpoints {

@@ -1,21 +1,32 @@
 //! Reading the arguments.
 
 use std::ffi::OsString;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::builder::PossibleValuesParser;
 use clap::error::{ContextKind, ErrorKind};
-use clap::{Arg, ArgMatches, Command, value_parser};
+use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Command, value_parser};
 
 use rexec_analysis::stacks::Weight;
 
+use crate::clean::Which;
 use crate::export::{Export, Format};
 use crate::misuse;
-use crate::settings::{SETTINGS, Setting, Settings};
+use crate::settings::{self, SETTINGS, Setting, Settings};
 
 /// Kept for subcommands, so that no script comes to rely on them running a program.
-const RESERVED: [&str; 7] = ["report", "status", "diff", "finish", "ls", "clean", "avail"];
+const RESERVED: [&str; 4] = ["report", "status", "diff", "avail"];
+
+const USAGE: &str = "rexec [OPTIONS] [--] PROGRAM [ARGS...]
+       rexec export [RUN] --format tau|perfetto|folded [-o PATH] [--ranks LIST] [--from T] [--to T]
+       rexec finish [RUN]
+       rexec ls [DIR]
+       rexec clean [RUN... | --older-than AGE | --all]";
+
+const OLD: Duration = Duration::from_secs(7 * 24 * 3600);
 
 const WEIGHTS: [(&str, Weight); 4] = [
     ("samples", Weight::Samples),
@@ -30,6 +41,9 @@ const TAU_FLAGS: [&str; 7] =
 pub enum Request {
     Launch { settings: Settings, command: Vec<OsString> },
     Export { settings: Settings, export: Export },
+    Finish { settings: Settings, run: Option<PathBuf> },
+    List { base: PathBuf },
+    Clean { base: PathBuf, which: Which, is_dry_run: bool },
     Print(String),
 }
 
@@ -38,18 +52,26 @@ fn launch_command() -> Command {
     Command::new("rexec")
         .version(env!("CARGO_PKG_VERSION"))
         .about("Profile and trace a parallel program: mpirun -np 4 rexec -T mpi,pthread ./ring_c")
-        .override_usage("rexec [OPTIONS] [--] PROGRAM [ARGS...]\n       rexec export [RUN] --format tau|perfetto|folded [-o PATH]")
+        .override_usage(USAGE)
         .args(SETTINGS.iter().map(Setting::argument))
         .arg(program.value_parser(value_parser!(OsString)).hide(true))
 }
 
+fn path(id: &'static str) -> Arg {
+    Arg::new(id).value_parser(value_parser!(PathBuf))
+}
+
+fn run_argument() -> Arg {
+    path("RUN").help("A run's folder or name [default: rexec.data/latest]")
+}
+
 fn export_command() -> Command {
-    let path = |id| Arg::new(id).value_parser(value_parser!(PathBuf));
+    let option = |name, value| Arg::new(name).long(name).value_name(value);
     let formats = PossibleValuesParser::new(["tau", "perfetto", "folded"]);
     Command::new("rexec export")
         .about("Write a recording's profiles, trace or stacks")
         .args_override_self(true)
-        .arg(path("RUN").help("A run's folder or name [default: rexec.data/latest]"))
+        .arg(run_argument())
         .arg(
             Arg::new("format")
                 .long("format")
@@ -72,7 +94,57 @@ fn export_command() -> Command {
                 .value_parser(WEIGHTS.map(|(name, _)| name))
                 .help("What folded stacks count [default: samples]"),
         )
+        .arg(option("ranks", "LIST").value_parser(ranks).help("Only these ranks, such as 0-3,17"))
+        .arg(
+            option("from", "T").value_parser(moment).help("Start the trace T seconds into the job"),
+        )
+        .arg(option("to", "T").value_parser(moment).help("End the trace T seconds into the job"))
         .args(SETTINGS.iter().filter(|setting| setting.for_export).map(Setting::argument))
+}
+
+fn finish_command() -> Command {
+    let quiet = SETTINGS.iter().filter(|setting| setting.flag == "quiet");
+    Command::new("rexec finish")
+        .about("Write the outputs of a job whose collectors were killed")
+        .arg(run_argument())
+        .args(quiet.map(Setting::argument))
+}
+
+fn ls_command() -> Command {
+    Command::new("rexec ls")
+        .about("List the recordings, oldest first, with their sizes")
+        .arg(path("DIR").help("The folder that holds rexec.data [default: .]"))
+}
+
+fn clean_command() -> Command {
+    let switch = |name| Arg::new(name).long(name).action(ArgAction::SetTrue);
+    let older_than = Arg::new("older-than").long("older-than").value_name("AGE").value_parser(age);
+    Command::new("rexec clean")
+        .about("Remove recordings: those named, or else old ones other than the latest")
+        .arg(path("RUN").num_args(1..).help("A run's folder or name"))
+        .arg(older_than.help("What counts as old, such as 12h or 30d [default: 7d]"))
+        .arg(switch("all").help("Remove all that are not running"))
+        .group(ArgGroup::new("which").args(["RUN", "older-than", "all"]))
+        .arg(switch("dry-run").short('n').help("Only say what would be removed"))
+        .arg(path("DIR").short('o').long("output").help("The folder that holds rexec.data"))
+}
+
+fn duration(text: &str) -> Option<Duration> {
+    let span: jiff::Span = text.trim().to_lowercase().parse().ok()?;
+    span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
+}
+
+fn age(text: &str) -> Result<Duration, &'static str> {
+    duration(text).ok_or("it must be a time with its unit, such as 12h or 30d")
+}
+
+fn moment(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.trim().parse().ok().and_then(|it| Duration::try_from_secs_f64(it).ok());
+    seconds.or_else(|| duration(text)).ok_or("it must be seconds, or a time such as 250ms or 2m")
+}
+
+fn ranks(text: &str) -> Result<Vec<RangeInclusive<u32>>, &'static str> {
+    settings::ranges(text).ok_or("it must be a list such as 0-3,17")
 }
 
 pub fn parse(mut arguments: Vec<OsString>) -> Result<Request> {
@@ -82,48 +154,79 @@ pub fn parse(mut arguments: Vec<OsString>) -> Result<Request> {
             "'{first}' is kept for a subcommand that this version lacks; to profile that program, write 'rexec -- {first}'"
         )));
     }
-    let exporting = first == "export";
-    let command = if exporting {
-        arguments.remove(0);
-        export_command()
-    } else {
-        launch_command()
+    type Reader = fn(&ArgMatches, Settings) -> Result<Request>;
+    let (command, read): (_, Reader) = match first {
+        "export" => (export_command(), export_request),
+        "finish" => (finish_command(), finish_request),
+        "ls" => (ls_command(), ls_request),
+        "clean" => (clean_command(), clean_request),
+        _ => (launch_command(), launch_request),
     };
-    respell_tau_flags(&mut arguments, exporting)?;
     let name = command.get_name().to_owned();
-    let flags = match command.no_binary_name(true).try_get_matches_from(arguments) {
-        Ok(flags) => flags,
-        Err(error) if !error.use_stderr() => return Ok(Request::Print(error.to_string())),
-        Err(error) => return Err(misuse(format!("{} (see '{name} --help')", in_one_line(&error)))),
-    };
-    let settings = Settings::read(&flags)?;
-    if exporting {
-        return Ok(Request::Export { settings, export: export_request(&flags) });
+    let is_subcommand = name != "rexec";
+    arguments.drain(..usize::from(is_subcommand));
+    respell_tau_flags(&mut arguments, is_subcommand)?;
+    match command.no_binary_name(true).try_get_matches_from(arguments) {
+        Ok(flags) => read(&flags, Settings::read(&flags)?),
+        Err(error) if !error.use_stderr() => Ok(Request::Print(error.to_string())),
+        Err(error) => Err(misuse(format!("{} (see '{name} --help')", in_one_line(&error)))),
     }
+}
+
+fn launch_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
     match flags.get_many("command") {
         Some(command) => Ok(Request::Launch { settings, command: command.cloned().collect() }),
         None => Err(misuse("no program to run (see 'rexec --help')")),
     }
 }
 
-fn export_request(flags: &ArgMatches) -> Export {
+fn export_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
     let word = |id| flags.get_one::<String>(id).map(|word| word.to_lowercase()).unwrap_or_default();
     let weight = WEIGHTS.into_iter().find(|(name, _)| *name == word("weight"));
+    let [from, to] = ["from", "to"].map(|id| flags.get_one::<Duration>(id).copied());
     let format = match word("format").as_str() {
+        "perfetto" if to.is_some_and(|to| to <= from.unwrap_or_default()) => {
+            return Err(misuse("--to must be later than --from"));
+        }
+        "perfetto" => Format::Perfetto { from, to },
+        _ if from.or(to).is_some() => {
+            return Err(misuse("--from and --to need --format perfetto: totals have no times"));
+        }
         "tau" => Format::Tau,
-        "perfetto" => Format::Perfetto,
         _ => Format::Folded(weight.map_or(Weight::Samples, |(_, weight)| weight)),
     };
-    Export { run: flags.get_one("RUN").cloned(), format, output: flags.get_one("PATH").cloned() }
+    let [run, output] = ["RUN", "PATH"].map(|id| flags.get_one(id).cloned());
+    let export = Export { run, format, output, ranks: flags.get_one("ranks").cloned() };
+    Ok(Request::Export { settings, export })
+}
+
+fn finish_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
+    Ok(Request::Finish { settings, run: flags.get_one("RUN").cloned() })
+}
+
+fn ls_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
+    Ok(Request::List {
+        base: flags.get_one("DIR").cloned().or(settings.output).unwrap_or_default(),
+    })
+}
+
+fn clean_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
+    let which = match flags.get_many("RUN") {
+        Some(runs) => Which::Named(runs.cloned().collect()),
+        None if flags.get_flag("all") => Which::All,
+        None => Which::OlderThan(flags.get_one("older-than").copied().unwrap_or(OLD)),
+    };
+    let base = flags.get_one("DIR").cloned().or(settings.output).unwrap_or_default();
+    Ok(Request::Clean { base, which, is_dry_run: flags.get_flag("dry-run") })
 }
 
 /// TAU's flags are words behind one dash. Read as letters, `-ompt` would mean `-o mpt`.
-fn respell_tau_flags(arguments: &mut [OsString], exporting: bool) -> Result<()> {
+fn respell_tau_flags(arguments: &mut [OsString], is_subcommand: bool) -> Result<()> {
     let mut arguments = arguments.iter_mut();
     while let Some(argument) = arguments.next() {
         let mut option = argument.to_string_lossy().into_owned();
         // What follows the program is its own.
-        if option == "--" || !(exporting || option.starts_with('-')) {
+        if option == "--" || !(is_subcommand || option.starts_with('-')) {
             break;
         }
         let start = option.strip_prefix('-').and_then(|word| word.as_bytes().get(..2));

@@ -6,17 +6,18 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
-use std::time::Duration;
 
-use libc::{
-    SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ, c_int,
-    sigset_t,
-};
+use libc::{SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU, c_int};
 use rustix::io::{fcntl_dupfd_cloexec, retry_on_intr};
-use rustix::process::{Pid, WaitOptions, setsid, waitpid};
+use rustix::process::{
+    Pid, Resource, Rlimit, WaitOptions, child_subreaper, getrlimit, set_child_subreaper, setrlimit,
+    setsid, waitpid,
+};
+
+use crate::run::HEARTBEAT;
+use crate::signals;
 
 /// What schedulers and users send to a whole job, usually not long before they kill it.
 const WARNINGS: [c_int; 7] = [SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGXCPU];
@@ -33,20 +34,14 @@ impl Gate {
 /// Runs `collect` with `listener` in a detached process. The caller must have a single thread.
 pub fn spawn(listener: OwnedFd, collect: impl FnOnce(OwnedFd)) -> io::Result<Gate> {
     let (gate, far_end) = UnixStream::pair()?;
-    let child_was_pending = is_pending(SIGCHLD);
-    if let Some(child) = fork()? {
-        // With SIGCHLD ignored there is no status, and the wait ends in an error once it is gone.
-        let ended = retry_on_intr(|| waitpid(Some(child), WaitOptions::empty()));
-        // If the signal is blocked, the program would inherit it.
-        if !child_was_pending {
-            take_signal(&[SIGCHLD], Duration::ZERO);
-        }
-        return match ended.ok().flatten().and_then(|(_, status)| status.exit_status()) {
-            Some(0) | None => Ok(Gate(gate)),
-            Some(error) => Err(io::Error::from_raw_os_error(error)),
+    if let Some(status) = fork_and_wait()? {
+        return if status == 0 {
+            Ok(Gate(gate))
+        } else {
+            Err(io::Error::from_raw_os_error(status))
         };
     }
-    block(&[&WARNINGS[..], &[SIGPIPE, SIGXFSZ]].concat());
+    signals::block(&signals::all_but_faults());
     let _ = setsid();
     match fork() {
         Ok(None) => {}
@@ -58,6 +53,10 @@ pub fn spawn(listener: OwnedFd, collect: impl FnOnce(OwnedFd)) -> io::Result<Gat
         drop(far_end);
         let _ = rustix::thread::set_name(c"rexec-collector");
         if let Ok(listener) = keep_only_stderr_and(listener) {
+            let most = getrlimit(Resource::Nofile).maximum;
+            let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+            // Stopped for good, it would hold stderr, and so the job, for good.
+            signals::repeat(SIGCONT, HEARTBEAT);
             // A panic must not unwind into the launcher's code.
             let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| collect(listener)));
         }
@@ -65,12 +64,29 @@ pub fn spawn(listener: OwnedFd, collect: impl FnOnce(OwnedFd)) -> io::Result<Gat
     quit(0)
 }
 
-/// Sleeps in the collector, and tells whether a warning signal ended the sleep.
-pub fn await_warning(timeout: Duration) -> bool {
-    take_signal(&WARNINGS, timeout)
+/// Returns the child's exit status, or `None` in the child.
+fn fork_and_wait() -> io::Result<Option<c_int>> {
+    // A subreaper would get the orphan back.
+    let reaper = child_subreaper().ok().flatten();
+    let _ = set_child_subreaper(None);
+    let status = signals::dropping(&[SIGCHLD], || {
+        // With SIGCHLD ignored there is no status, and the wait ends in an error once it is gone.
+        let wait = |child| retry_on_intr(|| waitpid(Some(child), WaitOptions::empty())).ok()?;
+        Ok(fork()?.map(|child| wait(child).and_then(|(_, it)| it.exit_status()).unwrap_or(0)))
+    });
+    if !matches!(status, Ok(None)) {
+        let _ = set_child_subreaper(reaper);
+    }
+    status
 }
 
-fn fork() -> io::Result<Option<Pid>> {
+/// Sleeps in the collector until its next heartbeat, and tells whether a warning came first.
+pub fn await_warning() -> bool {
+    let awaited = [&WARNINGS[..], &[SIGCONT]].concat();
+    signals::take(&awaited, 2 * HEARTBEAT).is_some_and(|signal| signal.si_signo != SIGCONT)
+}
+
+pub fn fork() -> io::Result<Option<Pid>> {
     // SAFETY: there is a single thread, so the child's copy of every lock is free.
     match unsafe { libc::fork() } {
         ..0 => Err(io::Error::last_os_error()),
@@ -78,7 +94,7 @@ fn fork() -> io::Result<Option<Pid>> {
     }
 }
 
-fn quit(status: c_int) -> ! {
+pub fn quit(status: c_int) -> ! {
     // SAFETY: it ends the process, skipping exit handlers that belong to the launcher.
     unsafe { libc::_exit(status) }
 }
@@ -102,32 +118,4 @@ fn keep_only_stderr_and(listener: OwnedFd) -> io::Result<OwnedFd> {
         }
         std::mem::forget(null);
     }
-}
-
-fn set_of(signals: &[c_int]) -> sigset_t {
-    let mut set = MaybeUninit::uninit();
-    // SAFETY: `sigemptyset` initialises the set.
-    unsafe {
-        libc::sigemptyset(set.as_mut_ptr());
-        signals.iter().for_each(|signal| _ = libc::sigaddset(set.as_mut_ptr(), *signal));
-        set.assume_init()
-    }
-}
-
-fn block(signals: &[c_int]) {
-    // SAFETY: the set is valid, and the old mask is not asked for.
-    unsafe { libc::sigprocmask(libc::SIG_BLOCK, &set_of(signals), std::ptr::null_mut()) };
-}
-
-fn is_pending(signal: c_int) -> bool {
-    let mut pending = set_of(&[]);
-    // SAFETY: the set is valid and writable.
-    unsafe { libc::sigpending(&mut pending) == 0 && libc::sigismember(&pending, signal) == 1 }
-}
-
-fn take_signal(signals: &[c_int], timeout: Duration) -> bool {
-    let timeout =
-        libc::timespec { tv_sec: timeout.as_secs() as _, tv_nsec: timeout.subsec_nanos().into() };
-    // SAFETY: the set and the timeout are valid, and no details are asked for.
-    unsafe { libc::sigtimedwait(&set_of(signals), std::ptr::null_mut(), &timeout) > 0 }
 }

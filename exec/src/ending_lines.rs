@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rexec_analysis::stacks::{Place, file_name};
 use rexec_analysis::{Job, Part, Process};
+use rexec_record::stored::schema::Ending;
 
 use crate::summary::name_ranks;
 
 const MOST_FRAMES: usize = 5;
 
-/// The first crash with its stack, and then the ranks by their other ways to die.
+/// The first crash with its stack, the ranks by their other ways to die, and those that left children.
 pub fn lines(job: &Job) -> Vec<String> {
     let crashes = job.processes().filter(|(_, process)| process.stored.crash.is_some());
     let first = crashes.min_by_key(|(part, process)| {
@@ -27,7 +28,12 @@ pub fn lines(job: &Job) -> Vec<String> {
         let ranks = name_ranks(ranks.into_iter().map(|rank| rank..rank.saturating_add(1)))?;
         Some(format!("{ranks}: {death}"))
     });
-    first.map(|(part, process)| crash_line(part, process)).into_iter().chain(others).collect()
+    let outlived = job.processes().filter(|(_, it)| it.stored.ending() == Ending::Outlived);
+    let outlived: BTreeSet<_> = outlived.map(|(_, process)| process.rank).collect();
+    let outlived = name_ranks(outlived.into_iter().map(|rank| rank..rank.saturating_add(1)))
+        .map(|ranks| format!("{ranks}: children ran on, and are recorded up to the program's end"));
+    let crash = first.map(|(part, process)| crash_line(part, process));
+    crash.into_iter().chain(others).chain(outlived).collect()
 }
 
 fn crash_line(part: &Part, process: &Process) -> String {

@@ -1,16 +1,18 @@
 //! `rexec export`: a recording's profiles, trace or stacks.
 
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use rexec_analysis::Job;
 use rexec_analysis::stacks::Weight;
+use rexec_analysis::{Excerpt, Job};
 use rexec_exporter::folded;
 use rexec_exporter::tau::Resolution;
 
 use crate::files::{self, Lock};
-use crate::outputs::{self, Shelf, TRACE_FILE, cannot_write, chosen_folder, writable};
-use crate::run::{DATA_FOLDER, LATEST};
+use crate::outputs::{self, Existing, Shelf, TRACE_FILE, cannot_write, chosen_folder, writable};
+use crate::run::Run;
 use crate::settings::Settings;
 use crate::summary::{self, shown};
 use crate::{naming, resource_lines, say, warn};
@@ -19,7 +21,11 @@ const FOLDED_FILE: &str = "rexec.folded";
 
 pub enum Format {
     Tau,
-    Perfetto,
+    /// The times count from the job's start.
+    Perfetto {
+        from: Option<Duration>,
+        to: Option<Duration>,
+    },
     Folded(Weight),
 }
 
@@ -27,32 +33,20 @@ pub struct Export {
     pub run: Option<PathBuf>,
     pub format: Format,
     pub output: Option<PathBuf>,
-}
-
-/// Takes a run's folder or name, a `rexec.data`, or the folder that holds one.
-fn find_run(given: Option<&Path>, base: &Path) -> Result<PathBuf> {
-    let candidates = match given {
-        Some(given) => vec![
-            given.join(DATA_FOLDER).join(LATEST),
-            given.join(LATEST),
-            given.into(),
-            base.join(DATA_FOLDER).join(given),
-        ],
-        None => vec![base.join(DATA_FOLDER).join(LATEST)],
-    };
-    let found = candidates.iter().find(|folder| folder.is_dir());
-    let run = found.with_context(|| {
-        format!("there is no recording at {}", shown(given.unwrap_or(&candidates[0])))
-    })?;
-    Ok(run.canonicalize()?)
+    pub ranks: Option<Vec<RangeInclusive<u32>>>,
 }
 
 pub fn export(settings: &Settings, export: &Export) -> Result<()> {
     let base = settings.output.as_deref();
-    let run = find_run(export.run.as_deref(), base.unwrap_or(Path::new("")))?;
+    let run = Run::find(export.run.as_deref(), base.unwrap_or(Path::new("")))?.folder;
     let mut job = Job::open(&run, &|| {})?;
     ensure!(job.processes().next().is_some(), "{} recorded no process", shown(&run));
     naming::name_code(&mut job, &run, settings, &[], &|| {}).into_iter().for_each(warn);
+    if let Some(ranks) = &export.ranks {
+        job.keep_ranks(|rank| ranks.iter().any(|range| range.contains(&rank)));
+        ensure!(!job.parts.is_empty(), "{} has none of those ranks", shown(&run));
+    }
+    let mut left_out = None;
     let (line, gaps) = match export.format {
         Format::Tau => {
             let shelf =
@@ -60,23 +54,37 @@ pub fn export(settings: &Settings, export: &Export) -> Result<()> {
             write_profiles(&job, settings, &shelf)?;
             (summary::profiles_line(&outputs::profiles_in(&job, &shelf.0)), Vec::new())
         }
-        Format::Perfetto => {
+        Format::Perfetto { from, to } => {
             ensure!(
                 job.parts.iter().any(|part| part.checkpoint.launch.traced),
                 "{} has no timeline: it was recorded with --no-trace",
                 shown(&run)
             );
+            let wall_ns = |time: Duration| {
+                job.span_ns.start.saturating_add(time.as_nanos().try_into().unwrap_or(u64::MAX))
+            };
+            let bounds = from.map_or(0, wall_ns)..to.map_or(u64::MAX, wall_ns);
+            ensure!(
+                bounds.start <= job.span_ns.end,
+                "--from is past the end of {}",
+                summary::headline(&job)
+            );
+            let excerpt = Excerpt::of(&job, bounds, settings.trace_slices, &|| {});
+            left_out = summary::left_out_line(&job, &excerpt, &run);
             let file = output_file(export.output.as_deref(), base, TRACE_FILE)?;
-            (summary::trace_line(&file), outputs::write_trace(&job, &file, &|| {})?)
+            (summary::trace_line(&file), outputs::write_trace(&job, &excerpt, &file, &|| {})?)
         }
         Format::Folded(weight) => {
             (write_folded(&job, settings, weight, export.output.as_deref())?, Vec::new())
         }
     };
-    summary::warnings(&job, &gaps).into_iter().chain(resource_lines::warnings(&job)).for_each(warn);
+    summary::warnings(&job, &gaps, None)
+        .into_iter()
+        .chain(resource_lines::warnings(&job))
+        .for_each(warn);
     if !settings.is_quiet() {
         say(format_args!("read {} from {}", summary::headline(&job), shown(&run)));
-        say(line);
+        [line].into_iter().chain(left_out).for_each(say);
     }
     Ok(())
 }
@@ -95,7 +103,7 @@ fn write_profiles(job: &Job, settings: &Settings, shelf: &Shelf) -> Result<()> {
     }
     shelf.disown();
     shelf.clear_profiles(&lock, &|| {}).with_context(|| cannot_write(&shelf.0))?;
-    outputs::write_profiles(job, settings.view(), &shelf.0, &|| lock.refresh())?;
+    outputs::write_profiles(job, settings.view(), &shelf.0, Existing::Replace, &|| lock.refresh())?;
     outputs::write_stand_ins(job, &shelf.0, &|| lock.refresh())
 }
 

@@ -1,8 +1,7 @@
 //! File operations that are atomic on NFS too: rename, link, mkdir and rmdir.
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io::{self, BufWriter, ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -11,14 +10,18 @@ use tempfile::NamedTempFile;
 /// A lock is held for a few file operations, so one this old was left by a killed process.
 const STALE_LOCK: Duration = Duration::from_secs(30);
 
-/// Its name is hidden: Hatchet fails on any stray file that looks like a profile.
+/// Hidden: Hatchet fails on any stray file that looks like a profile.
+pub const DRAFT_PREFIX: &str = ".rexec-draft-";
+
 fn draft<R>(
     path: &Path,
     write: impl FnOnce(&mut dyn Write) -> io::Result<R>,
 ) -> io::Result<(NamedTempFile, R)> {
     let mut builder = tempfile::Builder::new();
-    let file = builder.prefix(".rexec-draft-").permissions(Permissions::from_mode(0o666));
-    let file = file.tempfile_in(path.parent().unwrap_or(Path::new("")))?;
+    // Made here, so that an error keeps its number and does not name the draft.
+    let create = |path: &Path| fs::File::create_new(path);
+    let file =
+        builder.prefix(DRAFT_PREFIX).make_in(path.parent().unwrap_or(Path::new("")), create)?;
     let mut buffered = BufWriter::new(file.as_file());
     let result = write(&mut buffered)?;
     buffered.flush()?;
@@ -43,6 +46,15 @@ pub fn publish_new(
 ) -> io::Result<()> {
     draft(path, write)?.0.persist_noclobber(path)?;
     Ok(())
+}
+
+/// For a folder in which the writers are known to be dead.
+pub fn remove_drafts(folder: &Path) {
+    for entry in folder.read_dir().into_iter().flatten().flatten() {
+        if entry.file_name().as_encoded_bytes().starts_with(DRAFT_PREFIX.as_bytes()) {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
 }
 
 /// Writes `text` to `path` unless someone was first, and returns what it then holds.

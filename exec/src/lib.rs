@@ -1,12 +1,17 @@
 //! The `rexec` command.
 
+mod catalogue;
+mod clean;
 mod collect;
 mod command_line;
 mod detach;
 mod ending_lines;
 mod export;
 mod files;
+mod finish;
+mod first_process;
 mod launch;
+mod merge;
 mod naming;
 mod outputs;
 mod plan;
@@ -15,6 +20,7 @@ mod rank;
 mod resource_lines;
 mod run;
 mod settings;
+mod signals;
 mod sources;
 mod summary;
 
@@ -52,12 +58,19 @@ fn warn(line: impl std::fmt::Display) {
     say(format_args!("warning: {line}"));
 }
 
+fn print(text: &str) -> anyhow::Result<()> {
+    Ok(std::io::stdout().write_all(text.as_bytes())?)
+}
+
 /// Returns the exit status, unless it becomes the program.
 pub fn main(arguments: Vec<OsString>) -> i32 {
     let result = command_line::parse(arguments).and_then(|request| match request {
         Request::Launch { settings, command } => launch::launch(&settings, &command),
         Request::Export { settings, export } => export::export(&settings, &export),
-        Request::Print(text) => Ok(std::io::stdout().write_all(text.as_bytes())?),
+        Request::Finish { settings, run } => finish::finish(&settings, run.as_deref()),
+        Request::List { base } => print(&catalogue::listing(&base)?),
+        Request::Clean { base, which, is_dry_run } => clean::clean(&base, &which, is_dry_run),
+        Request::Print(text) => print(&text),
     });
     result.map_or_else(
         |error| {

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use flate2::write::GzEncoder;
-use rexec_analysis::Job;
+use rexec_analysis::{Excerpt, Job};
 use rexec_exporter::tau::{self, View};
 use rexec_record::live::handshake::PATIENCE;
 use rustix::fs::{Access, access};
@@ -148,6 +148,16 @@ impl Shelf {
         let _ = fs::remove_file(self.owner_file());
     }
 
+    /// Clears away what `run`'s collectors left when they were killed.
+    pub fn sweep_after(&self, run: &Run) {
+        if self.owner().is_some_and(|owner| owner.folder == run.folder) {
+            // Anyone else holds the lock only for a moment, while the run is live.
+            std::thread::sleep(Duration::from_millis(if self.lock().exists() { 500 } else { 0 }));
+            let _ = fs::remove_dir(self.lock());
+            files::remove_drafts(&self.0);
+        }
+    }
+
     /// Stays true while `run` is live: whoever takes the folder checks that under the lock.
     fn belongs_to(&self, run: &Run, waiting: &dyn Fn()) -> bool {
         Lock::wait_out(&self.lock(), waiting).is_ok()
@@ -216,13 +226,25 @@ pub fn profiles_in(job: &Job, folder: &Path) -> PathBuf {
     if has_metrics { folder.join(format!("{}*", tau::METRIC_FOLDER_PREFIX)) } else { folder.into() }
 }
 
-/// Writes each profile whose file is not there yet, is only a stand-in, or was written before all
-/// code had its names.
-pub fn write_profiles(job: &Job, view: View, folder: &Path, progress: &dyn Fn()) -> Result<()> {
+/// What becomes of the profiles that this run has written before.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Existing {
+    Replace,
+    /// Unless one is only a stand-in, or was written before all code had its names.
+    Keep,
+}
+
+pub fn write_profiles(
+    job: &Job,
+    view: View,
+    folder: &Path,
+    existing: Existing,
+    progress: &dyn Fn(),
+) -> Result<()> {
     for profile in tau::profiles(job) {
         let path = folder.join(profile.path());
-        let is_missing = File::open(&path).and_then(tau::gaps::is_stand_in).unwrap_or(true);
-        if is_missing || profile.uses_debug_information(view) {
+        let is_missing = || File::open(&path).and_then(tau::gaps::is_stand_in).unwrap_or(true);
+        if existing == Existing::Replace || is_missing() || profile.uses_debug_information(view) {
             fs::create_dir_all(path.parent().unwrap_or(folder))
                 .and_then(|()| files::publish(&path, |file| profile.write(view, file)))
                 .with_context(|| cannot_write(&path))?;
@@ -245,7 +267,12 @@ pub fn write_stand_ins(job: &Job, folder: &Path, progress: &dyn Fn()) -> Result<
     Ok(())
 }
 
-pub fn write_trace(job: &Job, path: &Path, progress: &dyn Fn()) -> Result<Vec<u32>> {
-    files::publish(path, |file| rexec_exporter::perfetto::write(job, file, progress))
+pub fn write_trace(
+    job: &Job,
+    excerpt: &Excerpt,
+    path: &Path,
+    progress: &dyn Fn(),
+) -> Result<Vec<u32>> {
+    files::publish(path, |file| rexec_exporter::perfetto::write(job, excerpt, file, progress))
         .with_context(|| cannot_write(path))
 }

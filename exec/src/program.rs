@@ -85,8 +85,7 @@ fn prepend(name: &str, item: &OsStr) {
     }
 }
 
-/// Returns only if it fails. It calls `execvp` itself because `Command` would reset SIGPIPE.
-pub fn exec(command: &[OsString], library: &Path, address: &str) -> io::Error {
+pub fn preload(library: &Path, address: &str) {
     set(OsStr::from_bytes(ADDRESS_VARIABLE.to_bytes()), address);
     // The loader splits `LD_PRELOAD` at spaces, but not its search path.
     match library.parent().filter(|folder| folder.as_os_str().as_bytes().contains(&b' ')) {
@@ -96,6 +95,10 @@ pub fn exec(command: &[OsString], library: &Path, address: &str) -> io::Error {
         }
         None => prepend("LD_PRELOAD", library.as_os_str()),
     }
+}
+
+/// Returns only if it fails. It calls `execvp` itself because `Command` would reset SIGPIPE.
+pub fn exec(command: &[OsString]) -> io::Error {
     let arguments: Vec<_> =
         command.iter().filter_map(|word| CString::new(word.as_bytes()).ok()).collect();
     let pointers: Vec<_> =

@@ -8,6 +8,7 @@
 //!     .job           ID.G: whose folder this is
 //!     .running/N     rank N's collector is at work; touched as a heartbeat
 //!     .unmerged      a rank has finished since the last merge began
+//!     .merged        the outputs have been written since the last rank came
 //!     rank.N/        the recording
 //! ```
 //!
@@ -18,18 +19,20 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use anyhow::Context;
 use rexec_collector::procfs;
-use rexec_record::live::handshake::may_be_listening;
+use rexec_record::live::handshake::{self, may_be_listening};
 use rexec_record::stored::RANK_PREFIX;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::files;
+use crate::summary::shown;
 
 pub const DATA_FOLDER: &str = "rexec.data";
 pub const LATEST: &str = "latest";
-pub const HEARTBEAT: Duration = Duration::from_secs(10);
+pub const HEARTBEAT: Duration = Duration::from_secs(5);
 /// A collector on another machine is dead after this long without a heartbeat.
-const STALE: Duration = Duration::from_secs(60);
+pub const STALE: Duration = Duration::from_secs(60);
 /// Launchers use ids again. A rank this much later than the first belongs to another job.
 const LATEST_START: Duration = Duration::from_secs(3600);
 
@@ -50,8 +53,26 @@ pub enum State {
 pub struct Seat {
     pub run: Run,
     pub rank: u32,
-    /// The collector's socket: `rexec-PID-…`, with the program's pid.
+    /// The collector's socket: see [`address`].
     pub address: String,
+}
+
+/// The name of the socket of `pid`'s collector.
+pub fn address(pid: u32, salt: u64) -> String {
+    format!("rexec-{pid}-{salt:016x}")
+}
+
+/// Forgets which runs the launchers' ids stood for. No rank of any run in `data` may be at work.
+pub fn forget_jobs(data: &Path) {
+    for entry in data.read_dir().into_iter().flatten().flatten() {
+        let is_over = || {
+            files::age(&entry.path()).is_some_and(|age| age > LATEST_START)
+                || fs::read_to_string(entry.path()).is_ok_and(|name| !data.join(name).exists())
+        };
+        if entry.file_name().as_encoded_bytes().starts_with(b".job-") && is_over() {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
 }
 
 /// Those who share it can reach each other's sockets.
@@ -75,11 +96,56 @@ impl Run {
             // A recording that was copied without its hidden files is taken all the same.
             let mark = folder.join(".job");
             let is_copy = folder.join(format!("{RANK_PREFIX}0")).exists() && !mark.exists();
-            if !is_copy && files::first_word(&mark, job)? == job {
+            let owner =
+                || files::first_word(&mark, job).inspect_err(|_| _ = fs::remove_dir(&folder));
+            if !is_copy && owner()? == job {
                 return Ok(Self { folder });
             }
         }
         unreachable!("the names never run out")
+    }
+
+    /// Takes a run's folder or name, a `rexec.data`, or the folder that holds one.
+    pub fn find(given: Option<&Path>, base: &Path) -> anyhow::Result<Self> {
+        let candidates = match given {
+            Some(given) => vec![
+                given.join(DATA_FOLDER).join(LATEST),
+                given.join(LATEST),
+                given.into(),
+                base.join(DATA_FOLDER).join(given),
+            ],
+            None => vec![base.join(DATA_FOLDER).join(LATEST)],
+        };
+        let is_run = |folder: &&PathBuf| Self { folder: folder.into() }.is_a_recording();
+        let found = candidates.iter().find(is_run).with_context(|| {
+            format!("there is no recording at {}", shown(given.unwrap_or(&candidates[0])))
+        })?;
+        Ok(Self { folder: found.canonicalize()? })
+    }
+
+    pub fn is_a_recording(&self) -> bool {
+        self.folder.join(".job").is_file() || self.ranks().next().is_some()
+    }
+
+    pub fn ranks(&self) -> impl Iterator<Item = u32> + use<> {
+        let rank = |entry: fs::DirEntry| {
+            let rank = entry.file_name().to_str()?.strip_prefix(RANK_PREFIX)?.parse().ok();
+            rank.filter(|_| entry.path().is_dir())
+        };
+        self.folder.read_dir().into_iter().flatten().flatten().filter_map(rank)
+    }
+
+    fn merged_flag(&self) -> PathBuf {
+        self.folder.join(".merged")
+    }
+
+    pub fn note_merged(&self) {
+        let _ = fs::File::create(self.merged_flag());
+    }
+
+    /// A copy without its hidden files is taken to be complete.
+    pub fn awaits_a_merge(&self) -> bool {
+        self.folder.join(".job").exists() && !self.merged_flag().exists()
     }
 
     fn running(&self) -> PathBuf {
@@ -132,7 +198,7 @@ impl Run {
             self.folder.file_name().unwrap_or_default(),
         );
         let link = tempfile::Builder::new()
-            .prefix(".rexec-draft-")
+            .prefix(files::DRAFT_PREFIX)
             .make_in(data, |path| std::os::unix::fs::symlink(name, path))?;
         Ok(link.persist(data.join(LATEST))?)
     }
@@ -158,13 +224,28 @@ impl Seat {
                 if job_id.is_some() { files::first_word(&pointer, name)? } else { name.into() };
             let seat = Self { run: Run::of_job(data, &name, &job)?, rank, address: address.into() };
             match fs::create_dir(seat.folder()) {
-                Ok(()) => return seat.start_work().map(|()| seat),
+                Ok(()) => {
+                    let _ = fs::remove_file(seat.run.merged_flag());
+                    seat.start_work().inspect_err(|_| seat.abandon())?;
+                    return Ok(seat);
+                }
                 // This rank has been here before, so the id now stands for a new run.
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
                 Err(error) => return Err(error),
             }
         }
         unreachable!("the generations never run out")
+    }
+
+    /// For one who is no rank: keeps the run live, and so its output folders its own, during `work`.
+    pub fn borrow<R>(run: &Run, work: impl FnOnce(&Self) -> R) -> io::Result<R> {
+        let address = address(std::process::id(), fastrand::u64(..));
+        let _listener = handshake::listen(address.as_bytes())?;
+        let seat = Self { run: run.clone(), rank: u32::MAX, address };
+        let result = seat.start_work().map(|()| work(&seat));
+        let _ = fs::remove_file(seat.mark());
+        let _ = fs::remove_dir(run.running());
+        result
     }
 
     pub fn folder(&self) -> PathBuf {
@@ -220,11 +301,7 @@ impl Seat {
     pub fn abandon(&self) {
         let _ = fs::remove_file(self.mark());
         let _ = fs::remove_dir(self.folder());
-        let is_rank =
-            |entry: fs::DirEntry| entry.file_name().to_string_lossy().starts_with(RANK_PREFIX);
-        if !self.run.is_live()
-            && self.run.folder.read_dir().is_ok_and(|entries| !entries.flatten().any(is_rank))
-        {
+        if !self.run.is_live() && self.run.ranks().next().is_none() {
             let _ = fs::remove_dir_all(&self.run.folder);
         }
     }

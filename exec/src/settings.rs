@@ -3,11 +3,13 @@
 //! A flag beats `REXEC_*`, which beats TAU's variable.
 
 use std::ffi::{OsStr, OsString};
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Arg, ArgAction, ArgMatches};
 use rexec_exporter::tau::{Resolution, View};
+use rexec_record::stored::schema::Fact;
 use rustix::thread::CpuSet;
 
 use crate::misuse;
@@ -43,12 +45,21 @@ macro_rules! settings {
 
         pub struct Settings {
             $(pub $field: Option<$type>,)*
+            /// As text, under the flags' names.
+            pub given: Vec<Fact>,
         }
 
         impl Settings {
             pub fn read(flags: &ArgMatches) -> Result<Self> {
                 let [$($field),*] = SETTINGS else { unreachable!() };
-                Ok(Self { $($field: $field.read(flags, $parse)?,)* })
+                let mut given = Vec::new();
+                Ok(Self { $($field: $field.read(flags, $parse, &mut given)?,)* given })
+            }
+
+            /// The settings of an earlier launch. A value that makes no sense counts as absent.
+            pub fn recall(given: &[Fact]) -> Self {
+                let value = |flag| Some(OsStr::new(&given.iter().find(|it| it.key == flag)?.value));
+                Self { $($field: value($flag).and_then(|it| $parse(it).ok()),)* given: given.into() }
             }
         }
     };
@@ -86,11 +97,15 @@ settings! {
     no_trace: bool = switch, "no-trace" tau "!TAU_TRACE",
         "Keep totals only, and write no trace";
     trace_limit: u64 = timeline_bytes, "trace-limit" <SIZE>,
-        "Keep at most this much timeline for each rank (256M, or less for 10G a job)";
+        "Keep at most this much timeline for each rank (256M)";
+    job_trace_limit: u64 = timeline_bytes, "job-trace-limit" <SIZE>,
+        "Keep at most this much timeline for all ranks together (10G)";
     ring_size: u32 = ring_bytes, "ring-size" <SIZE>,
         "Give each thread this much shared memory (1M)";
     collector_cpus: CpuSet = cpus, "collector-cpus" <LIST>,
         "Run the collector on these CPUs, such as 0,4-7, and not on the rank's";
+    trace_slices: u64 = slice_count, "trace-slices" <N> @export,
+        "Put about N slices in the trace, from its start and its end, or `all` (5M; all in an export)";
     callpath: bool = switch, "callpath" tau "TAU_CALLPATH" @export,
         "Add call paths to the profiles";
     callpath_depth: usize = count, "callpath-depth" <N> tau "TAU_CALLPATH_DEPTH" @export,
@@ -175,7 +190,12 @@ impl Setting {
         }
     }
 
-    fn read<T>(&self, flags: &ArgMatches, parse: fn(&OsStr) -> Parsed<T>) -> Result<Option<T>> {
+    fn read<T>(
+        &self,
+        flags: &ArgMatches,
+        parse: fn(&OsStr) -> Parsed<T>,
+        given: &mut Vec<Fact>,
+    ) -> Result<Option<T>> {
         let from_flag = || {
             let values: Vec<_> =
                 flags.try_get_many::<OsString>(self.flag).ok()??.map(OsString::as_os_str).collect();
@@ -197,6 +217,7 @@ impl Setting {
         let Some((origin, value)) = from_flag().or_else(from_rexec).or_else(from_tau) else {
             return Ok(None);
         };
+        given.push(Fact::new(self.flag, value.display()));
         parse(&value).map(Some).map_err(|expected| {
             misuse(format!("{origin} must be {expected}, not '{}'", value.display()))
         })
@@ -284,22 +305,35 @@ fn timeline_bytes(value: &OsStr) -> Parsed<u64> {
     size(value).filter(|bytes| *bytes >= 1 << 20).ok_or("a size of at least 1M".into())
 }
 
+fn slice_count(value: &OsStr) -> Parsed<u64> {
+    let count =
+        if word(value) == "all" { Ok(u64::MAX) } else { parse_size::parse_size(word(value)) };
+    count.ok().filter(|count| *count >= 100).ok_or("a number of at least 100, or 'all'".into())
+}
+
 fn ring_bytes(value: &OsStr) -> Parsed<u32> {
     let bytes = size(value).filter(|bytes| (256..=1 << 30).contains(bytes));
     bytes.map(|bytes| bytes.next_power_of_two() as u32).ok_or("a size from 256 to 1G".into())
 }
 
 fn cpus(value: &OsStr) -> Parsed<CpuSet> {
+    let exist = |cpus: &Vec<RangeInclusive<u32>>| {
+        cpus.iter().all(|range| (*range.end() as usize) < CpuSet::MAX_CPU)
+    };
+    let cpus = ranges(&word(value)).filter(exist).ok_or("a list of CPUs such as 0,4-7")?;
+    let mut set = CpuSet::new();
+    cpus.into_iter().flatten().for_each(|cpu| set.set(cpu as usize));
+    Ok(set)
+}
+
+/// Such as `0-3,17`.
+pub fn ranges(text: &str) -> Option<Vec<RangeInclusive<u32>>> {
     let range = |item: &str| {
         let (first, last) = item.split_once('-').unwrap_or((item, item));
-        let (first, last): (usize, usize) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
-        (first <= last && last < CpuSet::MAX_CPU).then_some(first..=last)
+        let (first, last) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
+        (first <= last).then_some(first..=last)
     };
-    let mut set = CpuSet::new();
-    for item in word(value).split(',') {
-        range(item).ok_or("a list of CPUs such as 0,4-7")?.for_each(|cpu| set.set(cpu));
-    }
-    Ok(set)
+    text.split(',').map(range).collect()
 }
 
 #[cfg(test)]

@@ -3,8 +3,10 @@
 use std::ops::Range;
 use std::path::Path;
 
-use rexec_analysis::{Alignment, Job, Part};
-use rexec_record::stored::schema::{Category, Ending};
+use rexec_analysis::{Alignment, Excerpt, Job, Part};
+use rexec_record::stored::schema::Category;
+
+const MOST_PROBLEMS: usize = 4;
 
 /// Relative to the current folder, if it is inside.
 pub fn shown(path: &Path) -> String {
@@ -15,7 +17,7 @@ pub fn shown(path: &Path) -> String {
     }
 }
 
-fn counted(count: u64, thing: &str) -> String {
+pub fn counted(count: u64, thing: &str) -> String {
     format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
 }
 
@@ -31,11 +33,11 @@ pub fn headline(job: &Job) -> String {
             .flat_map(|thread| &thread.paths)
             .filter(|path| is_call(path.site))
             .map(|path| path.calls)
-            .sum()
+            .fold(0, u64::saturating_add)
     };
     let ranks: std::collections::BTreeSet<_> =
         job.processes().map(|(_, process)| process.rank).collect();
-    let (calls, span) = (job.parts.iter().map(calls_in).sum(), job.span_ns());
+    let (calls, span) = (job.parts.iter().map(calls_in).fold(0, u64::saturating_add), &job.span_ns);
     let seconds = span.end.saturating_sub(span.start) as f64 / 1e9;
     let hosts = job.alignment.map(|it| format!(" on {} hosts ({})", it.hosts, it.verdict()));
     format!(
@@ -52,6 +54,17 @@ pub fn profiles_line(folder: &Path) -> String {
 
 pub fn trace_line(file: &Path) -> String {
     format!("trace: {} (open it at https://ui.perfetto.dev)", shown(file))
+}
+
+pub fn left_out_line(job: &Job, excerpt: &Excerpt, run: &Path) -> Option<String> {
+    let middle = excerpt.left_out.as_ref()?;
+    let [from, to] = [middle.start, middle.end].map(|ns| ns.saturating_sub(job.span_ns.start));
+    let [from, to] = [from / 1000, to.div_ceil(1000)].map(|microseconds| microseconds as f64 / 1e6);
+    let run = shown(run);
+    let run = shlex::try_quote(&run).unwrap_or_default();
+    Some(format!(
+        "to stay small, the trace leaves out {from} s to {to} s; for that part, or less of it, run: rexec export {run} --format perfetto --from {from} --to {to} -o part.pftrace"
+    ))
 }
 
 /// Such as "ranks 0-3, 17".
@@ -74,8 +87,8 @@ pub fn name_ranks(ranks: impl IntoIterator<Item = Range<u32>>) -> Option<String>
     (!names.is_empty()).then(|| format!("{noun} {}{more}", names.join(", ")))
 }
 
-/// `gaps` are the ranks whose timelines have any.
-pub fn warnings(job: &Job, gaps: &[u32]) -> Vec<String> {
+/// `gaps` are the ranks whose timelines have any. `disk_error` is one that may not be recorded.
+pub fn warnings(job: &Job, gaps: &[u32], disk_error: Option<&str>) -> Vec<String> {
     let those = |test: &dyn Fn(&Part) -> bool| {
         name_ranks(
             job.parts
@@ -89,9 +102,10 @@ pub fn warnings(job: &Job, gaps: &[u32]) -> Vec<String> {
             .map(|thread| thread.lost_records)
             .fold(part.checkpoint.unrecorded_calls, u64::saturating_add)
     };
-    let outlived = |part: &Part| {
-        part.processes.iter().any(|process| process.stored.ending() == Ending::Outlived)
-    };
+    let mut disk_errors = job.parts.iter().map(|part| part.checkpoint.disk_error.as_str());
+    let disk_error = disk_errors.find(|error| !error.is_empty()).or(disk_error);
+    let has_gaps = |part: &Part| gaps.binary_search(&part.rank()).is_ok();
+    let because = |usual: &str| disk_error.map_or(usual.into(), |error| format!(" ({error})"));
     let all_lost = job.parts.iter().map(lost).fold(0, u64::saturating_add);
     let unbalanced = |part: &Part| {
         let stops = part.processes.iter().map(|it| it.stored.mpi_library.unbalanced_stops);
@@ -102,14 +116,17 @@ pub fn warnings(job: &Job, gaps: &[u32]) -> Vec<String> {
         |part: &Part| part.processes.iter().any(|process| process.stored.mpi_library.is_unknown);
     let with_static_mpi = job.ranks_with_static_mpi();
 
-    let mut lines = job.problems.clone();
-    lines.extend(job.parts.iter().flat_map(|part| {
+    let mut problems = job.problems.iter().cloned().chain(job.parts.iter().flat_map(|part| {
         part.problems.iter().map(|problem| format!("rank {}: {problem}", part.rank()))
     }));
+    let mut lines: Vec<_> = problems.by_ref().take(MOST_PROBLEMS).collect();
+    let more = problems.count();
+    lines.extend((more > 0).then(|| format!("{more} more ranks are damaged")));
     let findings = [
-        name_ranks(job.missing_ranks()).map(|ranks| format!("there is nothing from {ranks}; a rank that starts later will be added")),
-        those(&|part| !part.checkpoint.last).map(|ranks| format!("the recording of {ranks} stops before the program's end")),
+        name_ranks(job.missing_ranks.clone()).map(|ranks| format!("there is nothing from {ranks}; a rank that starts later will be added")),
+        those(&|part| !part.checkpoint.last).map(|ranks| format!("the recording of {ranks} stops before the program's end{}", because(""))),
         those(&|part| lost(part) > 0).map(|ranks| format!("the counts of {ranks} fall short: {all_lost} records could not be kept")),
+        those(&|part| part.loses_sight_of_program).map(|ranks| format!("the program of {ranks} is not recorded, or execs one that is not: is it static or setuid, or LD_PRELOAD cleared?")),
         those(&has_unknown_mpi).map(|ranks| format!("the MPI library of {ranks} has no ABI that rexec knows: its calls are timed and counted, but have no peers or sizes")),
         those(&|part| with_static_mpi.contains(&part.rank())).map(|ranks| format!("MPI is linked statically into the program of {ranks}, so its calls cannot be seen; link the shared library")),
         those(&|part| unbalanced(part) > 0).map(|ranks| {
@@ -118,9 +135,9 @@ pub fn warnings(job: &Job, gaps: &[u32]) -> Vec<String> {
         job.alignment.and_then(|it| it.conflict_ns).map(|ns| {
             format!("the hosts' clocks did not run steadily: some messages seem to arrive up to {} before they were sent", Alignment::duration(ns))
         }),
-        those(&outlived).map(|ranks| format!("child processes of {ranks} ran on, and are recorded only up to the program's end")),
-        those(&|part| gaps.binary_search(&part.rank()).is_ok()).map(|ranks| {
-            format!("the trace has gaps on {ranks} (from --trace-limit, the disk or damaged files); the profiles do not")
+        those(&|part| part.checkpoint.last && has_gaps(part)).map(|ranks| {
+            let cause = because(" (from --trace-limit, a slow disk or damaged files)");
+            format!("the trace has gaps on {ranks}{cause}; the profiles do not")
         }),
     ];
     lines.extend(findings.into_iter().flatten());

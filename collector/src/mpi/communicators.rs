@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::definitions::Definitions;
 
 /// More members than this can only come from a spoiled record.
-const MOST_MEMBERS: u64 = 1 << 24;
+pub const MOST_MEMBERS: u64 = 1 << 24;
 
 // In place of a hash of members, for children that have their parent's.
 const DUPLICATE: u64 = 0;

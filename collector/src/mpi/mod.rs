@@ -18,7 +18,7 @@ use rustc_hash::FxHashMap;
 
 use self::call::{Call, Unseen, write_unseen};
 use self::classes::Classes;
-use self::communicators::Communicators;
+use self::communicators::{Communicators, MOST_MEMBERS};
 use self::counts::ChannelCounts;
 use self::persistent::Persistent;
 pub use self::repeats::{Handover, Tally, is_repeatable};
@@ -237,6 +237,9 @@ impl Mpi {
             | Record::ClassStop { .. }
             | Record::ClassTrack { .. } => self.classes.apply(call.thread, record),
             Record::Session { rank, size } | Record::World { rank, size, .. } => {
+                if rank >= size || u64::from(size) > MOST_MEMBERS {
+                    return call.thread.lose(1, &mut shared.timeline);
+                }
                 self.world = Some(schema::World { rank, size });
                 self.communicators.apply(call.thread.id(), record, &mut shared.definitions);
             }

@@ -10,7 +10,7 @@ mod stacks;
 use std::io::{self, Write};
 
 use rexec_analysis::stacks::file_name;
-use rexec_analysis::{Job, Part, Process};
+use rexec_analysis::{Excerpt, Job, Part, Process, replay_excerpt};
 use rexec_record::stored::schema::{Category, Origin, Thread};
 use rustc_hash::FxHashSet;
 
@@ -27,7 +27,12 @@ const FIRST_MADE_UP_ID: u32 = 5_000_000;
 const DESCRIPTIONS: u32 = 1;
 
 /// Returns the ranks whose timelines have gaps. `progress` is called every few milliseconds.
-pub fn write(job: &Job, file: &mut dyn Write, progress: &dyn Fn()) -> io::Result<Vec<u32>> {
+pub fn write(
+    job: &Job,
+    excerpt: &Excerpt,
+    file: &mut dyn Write,
+    progress: &dyn Fn(),
+) -> io::Result<Vec<u32>> {
     let mut tracks = Tracks {
         output: Output::new(file),
         last_id: DESCRIPTIONS,
@@ -39,7 +44,7 @@ pub fn write(job: &Job, file: &mut dyn Write, progress: &dyn Fn()) -> io::Result
         thread_ordering: EXPLICIT_ORDER,
         ..Default::default()
     });
-    let (span, mut with_gaps) = (job.span_ns(), Vec::new());
+    let (span, mut with_gaps) = (&job.span_ns, Vec::new());
     let mut stacks =
         Stacks::start(tracks.new_id(), span.end.saturating_sub(span.start), &mut tracks.output);
     for part in &job.parts {
@@ -47,11 +52,10 @@ pub fn write(job: &Job, file: &mut dyn Write, progress: &dyn Fn()) -> io::Result
             part.processes.iter().flat_map(|process| tracks.add(job, part, process)).collect();
         let mut slices =
             Slices::new(part, &mut stacks, threads, span.start, &mut tracks.output, progress);
-        rexec_analysis::replay(part, &mut slices)?;
-        slices.write_endings();
-        if slices.gaps > 0 {
+        if replay_excerpt(part, excerpt, &mut slices)? {
             with_gaps.push(part.rank());
         }
+        slices.write_endings(excerpt);
     }
     stacks.finish(&mut tracks.output);
     tracks.output.finish()?;

@@ -1,6 +1,8 @@
 //! One part's calls as slices, on a packet sequence for each thread.
 
-use rexec_analysis::{Arrival, MessageId, Observer, Part, Process};
+use std::ops::Range;
+
+use rexec_analysis::{Arrival, Excerpt, MessageId, Observer, Part, Process};
 use rexec_record::stored::schema::{Category, Outcome};
 use rexec_record::stored::timeline::Event;
 use rustc_hash::FxHashSet;
@@ -22,6 +24,8 @@ enum Label {
     Lost,
     GapStart,
     GapEnd,
+    OmissionStart,
+    OmissionEnd,
     Crash,
     Killed,
     Site(u32),
@@ -84,7 +88,6 @@ pub struct Slices<'a, 'j, 'o> {
     progress: &'a dyn Fn(),
     /// Used over and over, to keep its vectors.
     packet: TracePacket,
-    pub gaps: usize,
 }
 
 impl<'a, 'j, 'o> Slices<'a, 'j, 'o> {
@@ -98,26 +101,25 @@ impl<'a, 'j, 'o> Slices<'a, 'j, 'o> {
     ) -> Self {
         let packet = TracePacket { sequence_flags: NEEDS_STATE, ..Default::default() };
         stacks.next_part();
-        Self {
-            part,
-            stacks,
-            gauges: Gauges::default(),
-            tracks,
-            start_ns,
-            output,
-            progress,
-            packet,
-            gaps: 0,
-        }
+        Self { part, stacks, gauges: Gauges::default(), tracks, start_ns, output, progress, packet }
     }
 
-    /// Each process's heap, and its death if it did not exit.
-    pub fn write_endings(&mut self) {
+    /// Each process's heap, its death if it did not exit, and where the trace leaves it out.
+    pub fn write_endings(&mut self, Excerpt { bounds, left_out }: &Excerpt) {
         let (part, start_ns, mut main_thread) = (self.part, self.start_ns, 0);
-        let ns_of = |tick| part.timebase.wall_ns(tick).saturating_sub(start_ns);
+        let wall_ns = |tick| part.timebase.wall_ns(tick);
+        let ns_of = |tick| wall_ns(tick).clamp(bounds.start, bounds.end).saturating_sub(start_ns);
         for process in &part.processes {
             self.stacks.heap(part, process, self.tracks[main_thread].owner.pid, ns_of, self.output);
-            self.write_death(process, main_thread);
+            if bounds.contains(&wall_ns(process.stored.ended)) {
+                self.write_death(process, main_thread);
+            }
+            if let Some(Range { start, end }) = *left_out {
+                for (ns, label) in [(start, Label::OmissionStart), (end, Label::OmissionEnd)] {
+                    let ns = ns.saturating_sub(start_ns);
+                    self.write(main_thread, ns, INSTANT, Some(label), |_| {});
+                }
+            }
             main_thread += process.threads.len();
             (self.progress)();
         }
@@ -196,7 +198,9 @@ impl Label {
             Self::GapEnd => 4,
             Self::Crash => 5,
             Self::Killed => 6,
-            Self::Site(site) => 7 + u64::from(site),
+            Self::OmissionStart => 7,
+            Self::OmissionEnd => 8,
+            Self::Site(site) => 9 + u64::from(site),
         }
     }
 
@@ -206,6 +210,8 @@ impl Label {
             Self::Lost => "records lost".into(),
             Self::GapStart => "timeline gap starts".into(),
             Self::GapEnd => "timeline gap ends".into(),
+            Self::OmissionStart => "left out from here".into(),
+            Self::OmissionEnd => "left out up to here".into(),
             Self::Crash => "crash".into(),
             Self::Killed => "killed".into(),
             Self::Site(site) => site_name(part, site),
@@ -229,7 +235,7 @@ impl Label {
                 Category::Fabric => 7,
             },
             Self::Message => 4,
-            Self::Lost | Self::GapStart | Self::GapEnd | Self::Crash | Self::Killed => 5,
+            _ => 5,
         }
     }
 }
@@ -278,7 +284,6 @@ impl Observer for Slices<'_, '_, '_> {
     }
 
     fn gap(&mut self, from: u64, to: u64) {
-        self.gaps += 1;
         let mut main_thread = 0;
         for process in &self.part.processes {
             for (time, label) in [(from, Label::GapStart), (to, Label::GapEnd)] {

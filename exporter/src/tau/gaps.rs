@@ -8,13 +8,15 @@ use rexec_analysis::Job;
 
 use super::metadata::{RUN_KEY, escape};
 
+const MOST: u32 = 100_000;
 const MARK: &str = "<attribute><name>rexec Missing Rank</name><value>on</value></attribute>";
 
 /// The paths and texts of the files, below the highest rank that has a profile.
 pub fn stand_ins(job: &Job) -> Vec<(PathBuf, String)> {
     let ranks: BTreeSet<_> = job.processes().map(|(_, it)| it.rank).collect();
     // A rank that is not below the job's size comes from a stray variable, and may be huge.
-    let end = ranks.range(..job.size()).next_back().copied().unwrap_or(0);
+    let end =
+        ranks.range(..job.size().min(ranks.len() as u32 + MOST)).next_back().copied().unwrap_or(0);
     let metrics: BTreeMap<_, _> =
         super::profiles(job).map(|it| (it.path().with_file_name(""), it.metric_name())).collect();
     let files_of = |rank| {

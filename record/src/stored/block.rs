@@ -12,7 +12,7 @@
 //! | 36 | 4 | CRC-32 of the 36 bytes above and of the payload |
 //! | 40 |   | Payload: one or more zstd frames |
 
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind, Read, Seek};
 
 use prost::Message;
 use prost::bytes::{Buf, BufMut};
@@ -23,8 +23,9 @@ pub const VERSION: u16 = 1;
 const MAGIC: [u8; 4] = *b"RXEC";
 const HEADER_BYTES: usize = 40;
 const CHECKED_BYTES: usize = 36;
-/// No block holds more once decompressed; a reader refuses one that claims to.
-const MAX_CONTENT_BYTES: u64 = 1 << 30;
+/// A reader refuses a block that unpacks to more than both of these.
+const USUAL_CONTENT_BYTES: u64 = 8 << 20;
+const BEST_COMPRESSION: u64 = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -105,9 +106,16 @@ pub struct Block {
     payload: Vec<u8>,
 }
 
-impl Block {
-    /// Returns `None` at the end of the input. A newer format's error is `Unsupported`.
-    pub fn read(input: &mut impl Read) -> io::Result<Option<Self>> {
+/// A header as it was read. Nothing in it has been checked against the checksum.
+struct RawHeader {
+    bytes: Vec<u8>,
+    header: Header,
+    length: u32,
+    checksum: u32,
+}
+
+impl RawHeader {
+    fn read(input: &mut impl Read) -> io::Result<Option<Self>> {
         let mut bytes = Vec::with_capacity(HEADER_BYTES);
         match input.take(HEADER_BYTES as u64).read_to_end(&mut bytes)? {
             0 => return Ok(None),
@@ -124,19 +132,35 @@ impl Block {
         }
         let (serial, first_tick, last_tick) =
             (fields.get_u64_le(), fields.get_u64_le(), fields.get_u64_le());
-        let (length, expected) = (fields.get_u32_le(), fields.get_u32_le());
-        let mut payload = Vec::new();
-        if input.take(length.into()).read_to_end(&mut payload)? < length as usize {
-            return Err(damaged("it is cut off"));
-        }
-        if checksum(&bytes[..CHECKED_BYTES], &payload) != expected {
-            return Err(damaged("a checksum is wrong"));
-        }
+        let (length, checksum) = (fields.get_u32_le(), fields.get_u32_le());
         let kind = [Kind::Checkpoint, Kind::Retired, Kind::Opening, Kind::Events, Kind::Symbols]
             .into_iter()
             .find(|known| *known as u16 == kind)
             .ok_or_else(|| damaged("a block is of no known kind"))?;
-        Ok(Some(Self { header: Header { kind, serial, first_tick, last_tick }, payload }))
+        let header = Header { kind, serial, first_tick, last_tick };
+        Ok(Some(Self { bytes, header, length, checksum }))
+    }
+}
+
+impl Block {
+    /// Returns `None` at the end of the input. A newer format's error is `Unsupported`.
+    pub fn read(input: &mut impl Read) -> io::Result<Option<Self>> {
+        let Some(raw) = RawHeader::read(input)? else { return Ok(None) };
+        let mut payload = Vec::new();
+        if input.take(raw.length.into()).read_to_end(&mut payload)? < raw.length as usize {
+            return Err(damaged("it is cut off"));
+        }
+        if checksum(&raw.bytes[..CHECKED_BYTES], &payload) != raw.checksum {
+            return Err(damaged("a checksum is wrong"));
+        }
+        Ok(Some(Self { header: raw.header, payload }))
+    }
+
+    /// Moves past a block without reading its payload, so damage may go unnoticed.
+    pub fn skip(input: &mut (impl Read + Seek)) -> io::Result<Option<Header>> {
+        let Some(raw) = RawHeader::read(input)? else { return Ok(None) };
+        input.seek_relative(raw.length.into())?;
+        Ok(Some(raw.header))
     }
 
     pub fn content(&self, kind: Kind) -> io::Result<Vec<u8>> {
@@ -145,8 +169,8 @@ impl Block {
         }
         let mut content = Vec::new();
         let decoder = zstd::Decoder::with_buffer(self.payload.as_slice())?;
-        if decoder.take(MAX_CONTENT_BYTES + 1).read_to_end(&mut content)? as u64 > MAX_CONTENT_BYTES
-        {
+        let most = USUAL_CONTENT_BYTES.max(BEST_COMPRESSION * self.payload.len() as u64);
+        if decoder.take(most + 1).read_to_end(&mut content)? as u64 > most {
             return Err(damaged("a block is too large"));
         }
         Ok(content)
@@ -185,6 +209,13 @@ mod tests {
             flipped[bit / 8] ^= 1 << (bit % 8);
             assert!(Block::read(&mut flipped.as_slice()).is_err(), "bit {bit}");
         }
+    }
+
+    #[test]
+    fn a_small_block_cannot_unpack_to_a_huge_one() {
+        let bytes = Packer::new().unwrap().pack(HEADER, &vec![0; 32 << 20], &[]).unwrap();
+        let block = Block::read(&mut bytes.as_slice()).unwrap().unwrap();
+        assert!(block.content(Kind::Events).is_err());
     }
 
     #[test]

@@ -58,6 +58,7 @@ impl Arguments<'_> {
             Outcome::Failed => "failed",
             Outcome::Unwound => "unwound",
             Outcome::Unfinished => "unfinished",
+            Outcome::Cut => "cut",
         };
         self.add(Key::outcome, Value::Text(word.into()));
     }

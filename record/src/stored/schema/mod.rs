@@ -94,9 +94,9 @@ pub struct Launch {
     /// Every allocation was recorded, and not only a sample.
     #[prost(bool, tag = 9)]
     pub every_allocation: bool,
-    /// The flags that shape the outputs, such as `--callpath`, wherever they were set.
-    #[prost(bytes = "vec", repeated, tag = 10)]
-    pub output_flags: Vec<Vec<u8>>,
+    /// Those that were given, in whatever way, under their flags' names.
+    #[prost(message, repeated, tag = 10)]
+    pub settings: Vec<Fact>,
     /// Where the profiles were to go.
     #[prost(bytes = "vec", tag = 11)]
     pub profile_folder: Vec<u8>,
@@ -331,6 +331,8 @@ pub enum Outcome {
     Unwound = 3,
     /// The thread or the recording ended first.
     Unfinished = 4,
+    /// Never stored. The call goes on, but a replay has no more of it, or is not to show it.
+    Cut = 5,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -1,0 +1,138 @@
+//! Writing a whole job's outputs once its ranks have ended, and saying what there is.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use rexec_analysis::{Excerpt, Job};
+use rexec_exporter::tau;
+
+use crate::outputs::{self, Existing, Outputs};
+use crate::run::Run;
+use crate::settings::Settings;
+use crate::summary::{self, shown};
+use crate::{ending_lines, naming, resource_lines, say, warn};
+
+/// Perfetto's UI still opens this many.
+const TRACE_SLICES: u64 = 5_000_000;
+const FEWEST_SLICES: u64 = 1000;
+
+pub struct Merge<'a> {
+    pub run: &'a Run,
+    pub outputs: &'a Outputs,
+    pub settings: &'a Settings,
+    pub module_files: &'a [File],
+    /// The merging rank's own. Its recording may have had no room to tell of it.
+    pub disk_error: Option<String>,
+    /// `rexec finish` has asked for it.
+    pub is_on_request: bool,
+    pub progress: &'a dyn Fn(),
+}
+
+impl Merge<'_> {
+    pub fn run(&self) -> Result<()> {
+        self.write(Job::open(&self.run.folder, self.progress)?)
+    }
+
+    pub fn write(&self, mut job: Job) -> Result<()> {
+        let &Self { run, settings, progress, .. } = self;
+        let unnamed =
+            naming::name_code(&mut job, &run.folder, settings, self.module_files, progress);
+        // Ranks that start far apart each merge, and only the first and the last need say so.
+        let speaks = self.is_on_request
+            || job.missing_ranks.is_empty()
+            || !File::create_new(run.folder.join(".announced"))
+                .is_err_and(|error| error.kind() == ErrorKind::AlreadyExists);
+        if job.processes().next().is_none() {
+            run.note_merged();
+            speaks.then(|| warn(format_args!("nothing was recorded: {}", self.why_empty(&job))));
+            return Ok(());
+        }
+
+        let folder = self.outputs.profile_folder(run, progress);
+        let profiles = self.write_profiles(&job, &folder);
+        let file = self.outputs.trace_file(run, progress);
+        let is_traced = job.parts.iter().any(|part| part.checkpoint.launch.traced);
+        let trace = is_traced.then(|| self.write_trace(&job, &file)).transpose();
+        if !matches!(trace, Ok(Some(_))) {
+            // An earlier run's would pass for this one's.
+            let _ = fs::remove_file(&file);
+        }
+        let trace = profiles.and(trace).with_context(|| {
+            format!(
+                "the outputs are incomplete, but 'rexec export' can read {}",
+                shown(&run.folder)
+            )
+        })?;
+        run.note_merged();
+        if !speaks {
+            return Ok(());
+        }
+
+        let gaps = trace.as_ref().map_or(&[][..], |(gaps, _)| gaps);
+        summary::warnings(&job, gaps, self.disk_error.as_deref()).into_iter().for_each(warn);
+        unnamed.into_iter().chain(resource_lines::warnings(&job)).for_each(warn);
+        let where_to = if folder == self.outputs.profiles.0 { &file } else { &folder };
+        if where_to.starts_with(&run.folder) && (is_traced || where_to == &folder) {
+            let has_vanished = !self.outputs.profiles.0.exists() || !self.outputs.trace.0.exists();
+            let why = if has_vanished {
+                "the output folder is gone"
+            } else {
+                "another run has the output folder"
+            };
+            warn(format_args!("{why}, so this run's outputs are in {}", shown(&run.folder)));
+        }
+        if !settings.is_quiet() {
+            say(format_args!("recorded {} in {}", summary::headline(&job), shown(&run.folder)));
+            ending_lines::lines(&job).into_iter().for_each(say);
+            resource_lines::heap_lines(&job).into_iter().for_each(say);
+            say(summary::profiles_line(&outputs::profiles_in(&job, &folder)));
+            if let Some((_, excerpt)) = &trace {
+                say(summary::trace_line(&file));
+                summary::left_out_line(&job, excerpt, &run.folder).into_iter().for_each(say);
+            }
+        }
+        Ok(())
+    }
+
+    fn why_empty(&self, job: &Job) -> &str {
+        match &self.disk_error {
+            Some(error) => error,
+            None if !job.parts.iter().any(|part| part.checkpoint.last) => {
+                "the job was killed as it started"
+            }
+            None => {
+                "is the program static or setuid, LD_PRELOAD cleared, or librexec.so from another build?"
+            }
+        }
+    }
+
+    fn write_profiles(&self, job: &Job, folder: &Path) -> Result<()> {
+        if !job.parts_keep_to_their_ranks() {
+            // What a rank wrote alone may have other numbers in the whole job.
+            tau::profiles(job).for_each(|profile| _ = fs::remove_file(folder.join(profile.path())));
+        }
+        outputs::write_profiles(job, self.settings.view(), folder, Existing::Keep, self.progress)?;
+        outputs::write_stand_ins(job, folder, self.progress)
+    }
+
+    /// Returns the ranks that have gaps, and what is shown. Short of room, it shows less.
+    fn write_trace(&self, job: &Job, file: &Path) -> Result<(Vec<u32>, Excerpt)> {
+        let lacks_room = |error: &anyhow::Error| {
+            use ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+            let kind = error.downcast_ref().map(io::Error::kind);
+            matches!(kind, Some(StorageFull | QuotaExceeded | FileTooLarge))
+        };
+        let mut most = self.settings.trace_slices.unwrap_or(TRACE_SLICES);
+        loop {
+            let excerpt = Excerpt::of(job, Excerpt::ALL_TIME, Some(most), self.progress);
+            match outputs::write_trace(job, &excerpt, file, self.progress) {
+                Err(error) if lacks_room(&error) && most > FEWEST_SLICES => {
+                    most = most.min(8 * TRACE_SLICES) / 8
+                }
+                result => return Ok((result?, excerpt)),
+            }
+        }
+    }
+}
