@@ -4,8 +4,11 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 scripts/need-packages.sh build-essential python3-venv python3-pip shellcheck \
-    linux-perf lammps-examples libjemalloc-dev libtcmalloc-minimal4
+    linux-perf lammps-examples libjemalloc-dev libgoogle-perftools-dev \
+    gdb git fzf jq sqlite3 bc xz-utils zstd
+scripts/need-packages.sh "lib$(basename "$(readlink -f /usr/bin/python3)")-testsuite"
 command -v node >/dev/null || scripts/need-packages.sh nodejs
+command -v javac >/dev/null || scripts/need-packages.sh default-jdk-headless
 scripts/install-mpis.sh
 [[ -d target/venv ]] || python3 -m venv target/venv
 PATH=$PWD/target/venv/bin:$PATH

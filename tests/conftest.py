@@ -2,6 +2,8 @@ import pytest
 from harness.folder import Folder
 from harness.mpis import DEBIAN
 
+pytest.register_assert_rewrite("harness.same")
+
 
 @pytest.fixture
 def here(tmp_path):

@@ -19,6 +19,10 @@ pub fn warnings(job: &Job) -> Vec<String> {
             Shortfall::HeapLevelUnknown,
             "use an allocator without malloc_usable_size, so the heap's level is unknown",
         ),
+        (
+            Shortfall::Withdrawn,
+            "set up a sandbox or a raw clone, so nothing later in their process is recorded",
+        ),
     ];
     let line = |(shortfall, what): (Shortfall, &str)| {
         let threads = || job.parts.iter().flat_map(|part| part.threads());

@@ -10,13 +10,13 @@ use rexec_record::clock::Clock;
 use rexec_record::live::ring::{Producer, Room};
 use rexec_record::live::{self, Plan, Record};
 
-use crate::crash::{SpareStack, is_on_an_alternate_stack};
 use crate::heap::Heap;
 use crate::link::Link;
 use crate::memory::ForkMark;
 use crate::metrics::Metrics;
 use crate::pthread::Birth;
 use crate::sampling::Sampler;
+use crate::spare_stack::{SpareStack, is_on_an_alternate_stack};
 
 /// Aligned so that two threads' lanes share no cache line.
 #[repr(align(128))]

@@ -14,7 +14,7 @@ use crate::hook::{Caller, keeping_errno, next};
 use crate::link::Failure;
 use crate::process::Process;
 use crate::span::Span;
-use crate::{crash, sampling, standstill, thread, unwind};
+use crate::{crash, last_stack, sampling, standstill, thread, unwind};
 
 unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
@@ -56,7 +56,9 @@ extern "C" fn before_fork() {
 
 extern "C" fn in_forking_parent() {
     sampling::set_blocked(false);
-    if IN_DAEMON.load(Relaxed) == gettid().as_raw_pid() {
+    if let thread @ 1.. = IN_DAEMON.load(Relaxed)
+        && thread == gettid().as_raw_pid()
+    {
         leave(0, || {});
     }
 }
@@ -82,23 +84,28 @@ extern "C" fn at_quick_exit(_: *mut c_void, status: c_int) {
 }
 
 fn leave(status: c_int, flush: impl FnOnce()) {
-    let Some(attached) = Process::existing().and_then(Process::attached) else { return };
-    crash::record_if_in_handler();
-    if let Some(lane) = thread::existing_lane() {
-        lane.metrics.read(|record| lane.write_now(record));
-        lane.tell_heap_level();
-        lane.write_now(Record::ProcessExit { status });
+    if Process::existing().and_then(Process::attached).is_none() {
+        return;
     }
-    if attached.launched {
-        flush();
-    }
-    keeping_errno(await_collector);
+    // It comes first, as it may block or raise SIGPIPE.
+    flush();
+    let frame = &raw const status as u64;
+    last_stack::run(|blocked| {
+        crash::record_if_in_handler(blocked, frame);
+        if let Some(lane) = thread::existing_lane() {
+            lane.metrics.read(|record| lane.write_now(record));
+            lane.tell_heap_level();
+            lane.write_now(Record::ProcessExit { status });
+        }
+        keeping_errno(|| await_collector(blocked));
+    });
 }
 
 /// Lets the collector read the last records while it can still see what is loaded where.
-pub fn await_collector() {
+/// It runs on the [`last_stack`].
+pub fn await_collector(blocked: u64) {
     let Some(attached) = Process::existing().and_then(Process::attached) else { return };
-    standstill::during(|| match attached.launched {
+    standstill::during(blocked, || match attached.launched {
         // A shell does not wait for the collector, and a scheduler would kill it.
         true => attached.link.finish().unwrap_or_else(warn),
         false => _ = attached.link.drain(),

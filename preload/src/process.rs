@@ -30,6 +30,8 @@ static PLAN: OnceRef<Plan> = OnceRef::new();
 /// A bit for each source that is off, and one for all of them.
 pub static SILENCED: AtomicU32 = AtomicU32::new(0);
 const PAUSED: u32 = 1 << 31;
+/// For good, and for all children: see [`crate::withdrawal`].
+const WITHDRAWN: u32 = 1 << 30;
 
 #[inline(always)]
 pub fn records(source: Source) -> bool {
@@ -44,7 +46,18 @@ pub fn is_on(source: Source) -> bool {
 
 /// `None` until this process, or one that it was forked from, has attached.
 pub fn plan() -> Option<&'static Plan> {
-    PLAN.get()
+    PLAN.get().filter(|_| !is_withdrawn())
+}
+
+fn is_withdrawn() -> bool {
+    SILENCED.load(Relaxed) & WITHDRAWN != 0
+}
+
+/// Silences every source, and takes every thread's lane away. False if that was done before.
+pub fn withdraw() -> bool {
+    let is_first = SILENCED.swap(u32::MAX, Relaxed) & WITHDRAWN == 0;
+    Process::existing().inspect(|process| process.mark.clear());
+    is_first
 }
 
 /// The loader allocates before glibc has set the environment up, and the collector can be found.
@@ -68,7 +81,7 @@ pub fn set_paused(paused: bool) {
 }
 
 pub fn count_unrecorded() {
-    if let Some(hub) = HUB.get() {
+    if let Some(hub) = HUB.get().filter(|_| !is_withdrawn()) {
         hub.count_unrecorded();
     }
 }
@@ -105,6 +118,7 @@ impl Process {
     pub fn current() -> Option<&'static Self> {
         let stale = CURRENT.load(Acquire);
         Self::existing().or_else(|| {
+            (!is_withdrawn()).then_some(())?;
             let (mark, pid) = (ForkMark::new()?, getpid());
             let fresh = leak(
                 1,
@@ -208,5 +222,5 @@ fn read_address() -> Option<&'static [u8]> {
     // SAFETY: `getenv` returns null or a C string, which is copied before anything can change it.
     let value =
         unsafe { CStr::from_ptr(libc::getenv(ADDRESS_VARIABLE.as_ptr()).as_ref()?) }.to_bytes();
-    leak(value.len(), value.iter().copied())
+    (!value.is_empty()).then(|| leak(value.len(), value.iter().copied()))?
 }

@@ -2,7 +2,6 @@
 //!
 //! Without rexec it would be gone by then. A thread or a signal handler that ran on would find its
 //! static objects destroyed.
-#![allow(unsafe_code)]
 
 use std::mem::MaybeUninit;
 use std::sync::atomic::AtomicU32;
@@ -20,8 +19,9 @@ const GRACE: Duration = Duration::from_millis(100);
 /// How many threads are waiting to exit.
 static WAITING: AtomicU32 = AtomicU32::new(0);
 
-pub fn during(wait: impl FnOnce()) {
-    block_signals();
+/// The caller has blocked every signal, where the program had only `blocked` some.
+pub fn during(blocked: u64, wait: impl FnOnce()) {
+    open_fatal_signals(blocked);
     WAITING.fetch_add(1, Relaxed);
     crate::thread::own_work(|| each_other_thread(signal::send_halt));
     wait();
@@ -34,23 +34,22 @@ pub fn halt() {
     while let waiting @ 1.. = WAITING.load(Relaxed) {
         let _ = futex::wait(&WAITING, futex::Flags::PRIVATE, waiting, None);
     }
+    give_way();
+}
+
+/// Leaves another thread the time to end the process.
+pub fn give_way() {
     let _ = rustix::thread::nanosleep(&GRACE.try_into().unwrap_or_default());
 }
 
-/// For good. The user can still end a process that has no handler of its own for that.
-fn block_signals() {
-    let has_no_handler = |number: &i32| {
-        // SAFETY: zeroes are a valid action, which the call only fills in.
-        unsafe {
-            let mut action: libc::sigaction = std::mem::zeroed();
-            libc::sigaction(*number, std::ptr::null(), &mut action);
-            action.sa_sigaction == libc::SIG_DFL
-        }
-    };
+/// The user can still end a process that has no handler of its own for that.
+fn open_fatal_signals(blocked: u64) {
+    let has_no_handler =
+        |number: &i32| signal::swap_action(*number, std::ptr::null()).handler == libc::SIG_DFL;
     let open = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGTSTP];
     let open =
         open.into_iter().filter(has_no_handler).fold(0, |set, number| set | 1 << (number - 1));
-    signal::change_mask(libc::SIG_BLOCK, &!open);
+    signal::change_mask(libc::SIG_UNBLOCK, &(open & !blocked));
 }
 
 fn each_other_thread(visit: fn(Pid)) -> Option<()> {

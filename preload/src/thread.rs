@@ -113,7 +113,7 @@ pub fn adopt(lane: &'static Lane, origin: Origin, created: u64) {
         if let Some(plan) = process::plan() {
             lane.metrics.start(&plan.metrics, |record| lane.write_now(record));
         }
-        if process::is_on(Source::Crash) {
+        if process::is_on(Source::Crash) || process::is_on(Source::Sampling) {
             lane.spare_stack.lend_to_thread();
         }
         for shortfall in sampling::start().into_iter().chain(lane.heap_shortfall()) {

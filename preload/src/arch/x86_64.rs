@@ -40,6 +40,38 @@ pub fn local() -> &'static Local {
     }
 }
 
+/// False where a runtime keeps thread-local storage its own way, as Go does without cgo. Neither
+/// [`local`] nor `errno` may then be touched.
+pub fn has_glibcs_thread_pointer() -> bool {
+    let own_address: usize;
+    // SAFETY: it reads the first word of the thread's block, which glibc points at itself.
+    unsafe { asm!("mov {}, qword ptr fs:[0]", out(reg) own_address, options(nostack, readonly)) };
+    own_address != 0
+}
+
+/// Unlike `syscall`, it passes no hook and leaves `errno` alone: an error is a negative result.
+///
+/// # Safety
+/// The arguments must suit the call.
+pub unsafe fn system_call(number: i64, [first, second, third, fourth]: [usize; 4]) -> i64 {
+    let result;
+    // SAFETY: this is the kernel's convention, and the caller answers for the rest.
+    unsafe {
+        asm!(
+            "syscall",
+            inlateout("rax") number => result,
+            in("rdi") first,
+            in("rsi") second,
+            in("rdx") third,
+            in("r10") fourth,
+            lateout("rcx") _,
+            lateout("r11") _,
+            options(nostack),
+        );
+    }
+    result
+}
+
 /// The general registers and the instruction pointer, by their DWARF numbers.
 #[derive(Clone, Copy, Default)]
 pub struct Registers(pub [u64; 17]);
@@ -82,9 +114,24 @@ impl Registers {
         ];
         Self(places.map(|place| context.uc_mcontext.gregs[place as usize] as u64))
     }
+
+    /// After a call to where there is no code, they are the caller's. `read` gets a stack's word.
+    pub fn crashed(context: &libc::ucontext_t, read: impl Fn(u64) -> Option<u64>) -> Self {
+        const PAGE_FAULT: i64 = 14;
+        let saved = |place: i32| context.uc_mcontext.gregs[place as usize];
+        let Self(mut all) = Self::interrupted(context);
+        if saved(libc::REG_TRAPNO) == PAGE_FAULT
+            && saved(libc::REG_CR2) == saved(libc::REG_RIP)
+            && let Some(return_address @ 1..) = read(all[Self::STACK])
+        {
+            all[Self::INSTRUCTION] = return_address - 1;
+            all[Self::STACK] += 8;
+        }
+        Self(all)
+    }
 }
 
-/// Calls `work`, which must not unwind, with `stack` as its stack. No signal may arrive meanwhile.
+/// Calls `work`, which must not unwind, with `stack` as its stack. No handler may run meanwhile.
 pub fn on_stack(stack: &mut [std::mem::MaybeUninit<u128>], mut work: &mut dyn FnMut()) {
     extern "C" fn run(work: &mut &mut dyn FnMut()) {
         work();
@@ -136,8 +183,9 @@ pub struct SignalAction {
 
 impl SignalAction {
     /// The handler runs with every signal blocked.
-    pub fn new(handler: usize) -> Self {
-        Self { blocked: !0, ..Self::default() }.with(handler, libc::SA_SIGINFO | libc::SA_RESTART)
+    pub fn new(handler: usize, flags: i32) -> Self {
+        let flags = flags | libc::SA_SIGINFO | libc::SA_RESTART;
+        Self { blocked: !0, ..Self::default() }.with(handler, flags)
     }
 
     pub fn flags(self) -> i32 {
@@ -283,6 +331,34 @@ macro_rules! entry_stub {
                 "movq xmm2, r11",
                 "jmp {body}",
                 ".cfi_endproc",
+                real = sym $real,
+                body = sym $body,
+            )
+        }
+    };
+}
+
+/// Exports `$symbol`, which jumps to `$body` if its first argument is one of three, or if `$real`
+/// is not known yet. Otherwise it jumps to `$real`, so that even a `vfork` finds its caller's frame.
+macro_rules! selective_stub {
+    ($symbol:expr, [$first:expr, $second:expr, $third:expr], $real:path, $body:path) => {
+        #[unsafe(naked)]
+        #[unsafe(export_name = $symbol)]
+        unsafe extern "C" fn stub() {
+            std::arch::naked_asm!(
+                ".cfi_startproc",
+                ".irp watched, {first}, {second}, {third}",
+                "cmp edi, \\watched",
+                "je {body}",
+                ".endr",
+                "mov r11, qword ptr [rip + {real}]",
+                "test r11, r11",
+                "jz {body}",
+                "jmp r11",
+                ".cfi_endproc",
+                first = const $first,
+                second = const $second,
+                third = const $third,
                 real = sym $real,
                 body = sym $body,
             )

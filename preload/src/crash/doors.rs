@@ -16,11 +16,10 @@ use libc::{
 };
 use rexec_record::functions::Source;
 
-use super::spare_stack;
 use crate::arch::{DOOR_BYTES, SignalAction, signal_return};
 use crate::hook::{keeping_errno, next};
-use crate::process;
 use crate::sampling::signal::swap_action;
+use crate::{process, spare_stack};
 
 const SIGNALS: [c_int; 7] = [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS];
 /// Any further actions stay uncovered.
@@ -67,7 +66,7 @@ impl Action {
 }
 
 /// The action as the program gave it.
-fn uncovered(action: SignalAction) -> SignalAction {
+pub fn uncovered(action: SignalAction) -> SignalAction {
     Action::behind(action.handler).map_or(action, |Action { handler, added, .. }| {
         action.with(handler, action.flags() & !added)
     })
@@ -105,6 +104,15 @@ pub fn cover_all() {
     SIGNALS.into_iter().for_each(cover);
 }
 
+pub fn uncover_all() {
+    for signal in SIGNALS {
+        let action = swap_action(signal, null());
+        if uncovered(action) != action {
+            swap_action(signal, &uncovered(action));
+        }
+    }
+}
+
 /// Returns what the door is to jump to.
 unsafe extern "C" fn choose_handler(
     signal: c_int,
@@ -114,13 +122,15 @@ unsafe extern "C" fn choose_handler(
 ) -> sighandler_t {
     let action = Action::unpack(ACTIONS[usize::from(door)].load(Relaxed));
     // SAFETY: the kernel passes it to every handler, and one that chains passes it on.
-    let Some(context) = (unsafe { context.as_mut() }) else { return action.handler };
+    let context = unsafe { context.as_mut() };
     // Without the spare stack, the kernel would have found no room for the handler.
     if action.handler == SIG_DFL
-        || (action.added & SA_ONSTACK != 0 && spare_stack::was_needed(context))
+        || (action.added & SA_ONSTACK != 0
+            && context.as_deref().is_some_and(spare_stack::was_needed))
     {
         return super::die as *const () as usize;
     }
+    let Some(context) = context else { return action.handler };
     super::note_fault(signal, context);
     if action.is_one_shot {
         // The kernel has put the default back, but has left the flags.

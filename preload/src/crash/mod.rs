@@ -6,24 +6,17 @@
 #![allow(unsafe_code)]
 
 mod doors;
-mod spare_stack;
 
 use std::ffi::{c_int, c_void};
-use std::mem::MaybeUninit;
-use std::sync::Mutex;
 
 use libc::{siginfo_t, ucontext_t};
 use rexec_record::live::Record;
 
-pub use self::doors::cover_all;
-pub use self::spare_stack::{SpareStack, is_on_an_alternate_stack};
-use crate::arch::{Registers, SignalAction, local, on_stack};
+pub use self::doors::{cover, cover_all, uncover_all, uncovered};
+use crate::arch::{Registers, SignalAction, has_glibcs_thread_pointer, local};
 use crate::process::Process;
-use crate::sampling::signal::{change_mask, send_to_thread, swap_action, without_signals};
-use crate::{lifecycle, thread, unwind};
-
-/// The stack that crashed may have no room left. The lock also makes a second crash wait.
-static WORK_STACK: Mutex<[MaybeUninit<u128>; 4096]> = Mutex::new([MaybeUninit::uninit(); _]);
+use crate::sampling::signal::{change_mask, send_to_thread, swap_action};
+use crate::{last_stack, lifecycle, thread, unwind};
 
 /// The latest crash signal that went to a handler of the program's. It starts as zeroes.
 #[derive(Clone, Copy)]
@@ -33,14 +26,25 @@ pub struct Fault {
     instruction: u64,
 }
 
-impl Fault {
-    /// Where it happened, if its handler is still running. `blocked` is the thread's signal mask.
-    fn if_current(self, blocked: u64) -> Option<(c_int, Registers)> {
-        (self.signal != 0 && blocked & 1 << (self.signal - 1) != 0).then_some(())?;
-        let registers = Registers::interrupted(&unwind::read::<ucontext_t>(self.context)?);
-        (registers.0[Registers::INSTRUCTION] == self.instruction)
-            .then_some((self.signal, registers))
-    }
+/// The signal and the registers of the fault whose handler is still running, if there is one.
+/// `blocked` is the thread's signal mask, and `frame` an address on its current stack.
+fn current_fault(blocked: u64, frame: u64) -> Option<(c_int, Registers)> {
+    let Fault { signal, context: place, instruction } = local().fault.get();
+    (signal != 0 && frame < place && unwind::is_readable(place)).then_some(())?;
+    // SAFETY: the kernel put a context there, and its stack is still mapped.
+    let context = unsafe { &*(place as *const ucontext_t) };
+    let lowest = context.uc_stack.ss_sp as u64;
+    // A handler may have left by `longjmp`, and what it was given may well have stayed intact.
+    let is_running = match place.wrapping_sub(lowest) < context.uc_stack.ss_size as u64 {
+        true => frame >= lowest,
+        false => blocked & 1 << (signal - 1) != 0,
+    };
+    (is_running && Registers::interrupted(context).0[Registers::INSTRUCTION] == instruction)
+        .then(|| (signal, Registers::crashed(context, unwind::read)))
+}
+
+fn fault_under(context: &mut ucontext_t) -> Option<(c_int, Registers)> {
+    current_fault(*mask_in(context), Registers::interrupted(context).0[Registers::STACK])
 }
 
 /// The kernel's part of the mask that the signal interrupted.
@@ -51,13 +55,13 @@ fn mask_in(context: &mut ucontext_t) -> &mut u64 {
 
 /// A crash inside a handler is only a consequence, so the first is kept.
 fn note_fault(signal: c_int, context: &mut ucontext_t) {
-    if local().fault.get().if_current(*mask_in(context)).is_none() {
+    if has_glibcs_thread_pointer() && fault_under(context).is_none() {
         let instruction = Registers::interrupted(context).0[Registers::INSTRUCTION];
         local().fault.set(Fault { signal, context: &raw const *context as u64, instruction });
     }
 }
 
-fn record(signal: c_int, mut registers: Registers) {
+fn record((signal, mut registers): (c_int, Registers)) {
     if let Some(lane) = thread::lane() {
         let time = lane.clock.now();
         // No call can be further down a stack, so any write that was interrupted is left alone.
@@ -68,30 +72,30 @@ fn record(signal: c_int, mut registers: Registers) {
 }
 
 /// For a thread that exits the process, perhaps from its handler for a crash.
-pub fn record_if_in_handler() {
-    let fault = local().fault.get();
-    if fault.signal != 0 {
-        let blocked = change_mask(libc::SIG_BLOCK, &0);
-        let mut work = || _ = fault.if_current(blocked).map(|(signal, at)| record(signal, at));
-        without_signals(|| _ = WORK_STACK.lock().map(|mut stack| on_stack(&mut *stack, &mut work)));
-    }
+pub fn record_if_in_handler(blocked: u64, frame: u64) {
+    current_fault(blocked, frame).map(record);
 }
 
 /// Stands in for the default action, which follows with the same registers and cause.
 unsafe extern "C" fn die(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
-    // SAFETY: the kernel passes both to a handler.
-    let (info, context) = unsafe { (&*info, &mut *context.cast::<ucontext_t>()) };
-    change_mask(libc::SIG_BLOCK, &u64::MAX);
+    // SAFETY: the kernel passes both to a handler, and one that chains may pass them on.
+    let (info, mut context) = unsafe { (info.as_ref(), context.cast::<ucontext_t>().as_mut()) };
     let is_vfork_child = Process::existing().is_some_and(|process| !process.is_the_caller());
-    if !is_vfork_child && let Ok(mut stack) = WORK_STACK.lock() {
-        on_stack(&mut *stack, &mut || {
-            let first = local().fault.get().if_current(*mask_in(context));
-            let (signal, registers) = first.unwrap_or((signal, Registers::interrupted(context)));
-            record(signal, registers);
-            lifecycle::await_collector();
+    if let Some(context) = &mut context
+        && !is_vfork_child
+        && has_glibcs_thread_pointer()
+    {
+        last_stack::run(|blocked| {
+            let first = fault_under(context);
+            record(first.unwrap_or_else(|| (signal, Registers::crashed(context, unwind::read))));
+            lifecycle::await_collector(blocked);
         });
     }
+    // It is delivered as this handler returns.
+    change_mask(libc::SIG_BLOCK, &u64::MAX);
+    if let Some(context) = context {
+        *mask_in(context) &= !(1 << (signal - 1));
+    }
     swap_action(signal, &SignalAction::default());
-    *mask_in(context) &= !(1 << (signal - 1));
-    send_to_thread(rustix::thread::gettid(), info);
+    send_to_thread(rustix::thread::gettid(), signal, info);
 }

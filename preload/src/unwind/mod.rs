@@ -16,7 +16,7 @@ use std::sync::atomic::Ordering::Relaxed;
 pub use self::objects::Object;
 use self::objects::own_code;
 use self::readable::Memory;
-pub use self::readable::read;
+pub use self::readable::{is_readable, read};
 use self::rule::Rule;
 use self::tables::{Scratch, Step};
 use self::trail::{Trail, Visit};

@@ -3,8 +3,7 @@
 
 use std::ops::Range;
 
-use crate::arch::Registers;
-use crate::hook::keeping_errno;
+use crate::arch::{Registers, system_call};
 
 /// No page is smaller.
 pub const PAGE: u64 = 4096;
@@ -13,11 +12,9 @@ pub const PAGE: u64 = 4096;
 pub fn is_readable(address: u64) -> bool {
     // The kernel copies the new mask in before it finds that the command is none.
     let mask = (address & !7).max(8);
-    keeping_errno(|| {
-        // SAFETY: with an invalid command the call changes nothing.
-        unsafe { libc::syscall(libc::SYS_rt_sigprocmask, -1i64, mask, 0u64, 8u64) };
-        std::io::Error::last_os_error().raw_os_error() == Some(libc::EINVAL)
-    })
+    // SAFETY: with an invalid command the call changes nothing.
+    let result = unsafe { system_call(libc::SYS_rt_sigprocmask, [usize::MAX, mask as _, 0, 8]) };
+    result == -i64::from(libc::EINVAL)
 }
 
 /// A copy of the `T` at `address`, if it can be read. Any bytes must make a valid `T`.

@@ -267,6 +267,8 @@ pub enum Shortfall {
     MetricStopped = 2,
     /// The allocator does not tell a block's size, so the heap's level is unknown.
     HeapLevelUnknown = 3,
+    /// It set a seccomp filter or the like, so nothing later in its process is recorded.
+    Withdrawn = 4,
 }
 
 /// The exact totals of one site under one chain of callers.

@@ -1,4 +1,7 @@
-//! An alternate signal stack for each thread that has none, so that an overflow can be recorded.
+//! An alternate signal stack for each thread that has none.
+//!
+//! An overflow can then be recorded, and a sample needs no room on a small thread's or a
+//! coroutine's stack.
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
@@ -9,9 +12,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use libc::{SS_DISABLE, SS_ONSTACK, stack_t, ucontext_t};
 
-use crate::arch::{Registers, local};
+use crate::arch::{Registers, local, system_call};
 use crate::hook::{keeping_errno, next};
-use crate::unwind::read;
+use crate::unwind::is_readable;
+use crate::{crash, sampling};
 
 /// Generous, as any handler with `SA_ONSTACK` gets it too. Untouched pages cost nothing.
 const BYTES: usize = 256 << 10;
@@ -25,7 +29,8 @@ pub struct SpareStack(Cell<*mut c_void>);
 
 impl SpareStack {
     pub fn lend_to_thread(&self) {
-        if swap(null()).ss_flags & SS_DISABLE == 0 {
+        // A forked child still has its parent's.
+        if !local().spare_stack.get().is_null() {
             return;
         }
         let mut memory = Vec::<u8>::new();
@@ -34,14 +39,21 @@ impl SpareStack {
             self.0.set(memory.leak().as_mut_ptr().cast());
         }
         local().spare_stack.set(self.0.get());
-        swap(&stack_t { ss_sp: self.0.get(), ss_flags: 0, ss_size: BYTES });
+        fill_vacancy();
+    }
+}
+
+fn fill_vacancy() {
+    let spare = local().spare_stack.get();
+    if !spare.is_null() && swap(null()).ss_flags & SS_DISABLE != 0 {
+        swap(&stack_t { ss_sp: spare, ss_flags: 0, ss_size: BYTES });
     }
 }
 
 fn swap(new: *const stack_t) -> stack_t {
     let mut old = NONE;
     // SAFETY: `new` is null or names memory that is never freed, and `old` is writable.
-    keeping_errno(|| unsafe { libc::syscall(libc::SYS_sigaltstack, new, &raw mut old) });
+    unsafe { system_call(libc::SYS_sigaltstack, [new as _, &raw mut old as _, 0, 0]) };
     old
 }
 
@@ -49,7 +61,7 @@ pub fn is_on_an_alternate_stack() -> bool {
     swap(null()).ss_flags & SS_ONSTACK != 0
 }
 
-/// A stack of the program's may be too small for a handler that did not ask for it.
+/// A stack of the program's may be too small for a handler that did not ask for it, or long freed.
 pub fn is_the_only_kind() -> bool {
     !PROGRAM_HAS_ITS_OWN.load(Relaxed)
 }
@@ -57,7 +69,7 @@ pub fn is_the_only_kind() -> bool {
 /// Whether the interrupted stack lacks the room for a signal's frame.
 pub fn was_needed(context: &ucontext_t) -> bool {
     let top = Registers::interrupted(context).0[Registers::STACK];
-    [256, 2048].into_iter().any(|depth| read::<u8>(top.wrapping_sub(depth)).is_none())
+    [256, 2048].into_iter().any(|depth| !is_readable(top.wrapping_sub(depth)))
 }
 
 hook! {
@@ -65,7 +77,10 @@ hook! {
     found by next, else -1,
     |_, real| {
         if !new.is_null() && !PROGRAM_HAS_ITS_OWN.swap(true, Relaxed) {
-            keeping_errno(|| super::doors::cover(libc::SIGSEGV));
+            keeping_errno(|| {
+                crash::cover(libc::SIGSEGV);
+                sampling::signal::keep_off_alternate_stacks();
+            });
         }
         let result = real(new, old);
         // SAFETY: the kernel has just filled it in.
@@ -73,6 +88,9 @@ hook! {
             && old.ss_sp == local().spare_stack.get()
         {
             *old = NONE;
+        }
+        if !new.is_null() {
+            fill_vacancy();
         }
         result
     }
