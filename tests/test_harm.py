@@ -1,36 +1,25 @@
 """Programs that a preloaded profiler could break."""
 
-import contextlib
 import os
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 from harness import REXEC
 from harness.build import build
-
-
-def collector_of(job):
-    """It is the other process that holds the job's stderr."""
-    pipe = os.readlink(f"/proc/{job.pid}/fd/2")
-    for path in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            if path.name != str(job.pid) and os.readlink(path / "fd/2") == pipe:
-                return int(path.name)
-    raise AssertionError("there is no collector")
+from harness.processes import collector
 
 
 @pytest.mark.parametrize("arguments", [[], ["_exit"]], ids=["exit", "_exit"])
 def test_nothing_runs_on_while_the_exit_waits(here, arguments):
     job = here.start(REXEC, build("last_moments.c"), *arguments, stdin=subprocess.PIPE)
     assert job.stdout.readline() == "ready\n"
-    collector = collector_of(job)
-    os.kill(collector, signal.SIGSTOP)
+    pid = collector(here)
+    os.kill(pid, signal.SIGSTOP)
     print(file=job.stdin, flush=True)
     time.sleep(1)
-    os.kill(collector, signal.SIGCONT)
+    os.kill(pid, signal.SIGCONT)
     assert "warning" not in here.finish(job).stderr
 
 

@@ -8,7 +8,7 @@ import pytest
 from harness import REXEC, ROOT
 from harness.build import build
 from harness.mpis import OPEN_MPI
-from harness.same import EVERY_SOURCE, assert_same
+from harness.same import EVERY_SOURCE, assert_same, warnings
 from harness.trace import argument
 
 SOURCES = ROOT / "tests/programs/hazards"
@@ -27,10 +27,6 @@ ALLOCATORS = {
 def cases(kind, *flags):
     # Lazy binding would need kilobytes of a small stack by itself.
     return build(f"hazards/{kind}.c", *flags, "-w", "-lm", "-Wl,-z,now")
-
-
-def warnings(result):
-    return re.findall(r"rexec: warning: (.*)", result.stderr)
 
 
 def copy_libraries(here):

@@ -17,3 +17,7 @@ def assert_same(here, *command, options=EVERY_SOURCE, status=0, **how):
     recorded = here.rexec(*options, "--", *command, status=None, **how)
     assert outcome(recorded) == outcome(bare)
     return recorded
+
+
+def warnings(result):
+    return re.findall(r"rexec: warning: (.*)", result.stderr)
