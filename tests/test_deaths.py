@@ -108,14 +108,14 @@ def test_a_scheduler_sends_term_to_every_process_and_then_kill(here, mpi):
 
 
 def test_kill_for_every_process_and_then_finish(here, mpi):
-    job = start_stuck(here, mpi, "--comm-matrix")
+    job = start_stuck(here, mpi, "--callpath")
     time.sleep(2)
     send(SIGKILL, processes(here, COLLECTOR) + processes(here))
     end(here, job)
     assert not here.profiles() and "unfinished" in here.rexec("ls").stdout
     assert "ranks 0-1 stops before the program's end" in here.rexec("finish").stderr
     assert assert_all_is_kept(here) == ["still running"] * 2
-    assert here.profile().total("Message size sent to node 1") == 4
+    assert any("=>" in name for name in here.profile().timers)
     assert "complete" in here.rexec("ls").stdout
 
 

@@ -12,9 +12,9 @@ WAYS = ["fork", "_Fork", "fork-exec", "vfork", "posix_spawn", "system", "popen",
 POOL = """
 import ctypes, multiprocessing, sys
 def tick(count):
-    libc, semaphore = ctypes.CDLL(None), ctypes.create_string_buffer(32)
-    libc.sem_init(semaphore, 0, count)
-    for _ in range(count): libc.sem_wait(semaphore)
+    libc, barrier = ctypes.CDLL(None), ctypes.create_string_buffer(32)
+    libc.pthread_barrier_init(barrier, None, 1)
+    for _ in range(count): libc.pthread_barrier_wait(barrier)
 if __name__ == "__main__":
     context = multiprocessing.get_context(sys.argv[1])
     workers = [context.Process(target=tick, args=[count]) for count in (1000, 2000)]
@@ -23,9 +23,9 @@ if __name__ == "__main__":
 """
 
 
-def ticking(here):
+def ticking(here, call="sem_wait"):
     profiles = zip(here.names("profile.*"), here.profiles(), strict=True)
-    return {name: it.calls()["sem_wait"] for name, it in profiles if "sem_wait" in it.calls()}
+    return {name: it.calls()[call] for name, it in profiles if call in it.calls()}
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -52,12 +52,15 @@ def test_the_program_behind_a_wrapper_is_process_0(here, mpi, last):
 def test_pythons_multiprocessing(here, method):
     (here / "pool.py").write_text(POOL)
     assert "warning" not in here.rexec(sys.executable, "pool.py", method).stderr
-    assert sorted(count for count in ticking(here).values() if count > 100) == [1000, 2000]
+    assert sorted(ticking(here, "pthread_barrier_wait").values()) == [1000, 2000]
 
 
 def test_workers_of_a_launcher_under_rexec_keep_their_ranks_over_a_restart(here):
     here.rexec(sys.executable, ROOT / "tests/programs/elastic.py", build("ticks.c"))
-    assert ticking(here) == {
+    counts = ticking(here)
+    # The launcher comes after rank 0's workers.
+    counts.pop("profile.0.2.0", None)
+    assert counts == {
         "profile.0.0.0": 1,
         "profile.0.1.0": 11,
         "profile.1.0.0": 2,

@@ -87,8 +87,9 @@ impl Rings {
             let lost = ring.take_lost();
             if lost > 0 {
                 process.lose(index / 2, lost, shared);
-                self.bookmarks[index] = ring.release();
             }
+            // This also mends a `tail` that was scribbled on.
+            self.bookmarks[index] = ring.release();
         }
         while let Some(Reverse((time, index))) = due.pop() {
             let until = due.peek().map_or(horizon, |Reverse((time, _))| *time);

@@ -114,6 +114,8 @@ pub fn warnings(job: &Job, gaps: &[u32], disk_error: Option<&str>) -> Vec<String
     let all_unbalanced = job.parts.iter().map(unbalanced).fold(0, u64::saturating_add);
     let has_unknown_mpi =
         |part: &Part| part.processes.iter().any(|process| process.stored.mpi_library.is_unknown);
+    // Those that cannot be read have their own lines.
+    let missing: usize = job.missing_ranks.iter().map(Range::len).sum();
     let with_static_mpi = job.ranks_with_static_mpi();
 
     let mut problems = job.problems.iter().cloned().chain(job.parts.iter().flat_map(|part| {
@@ -123,7 +125,7 @@ pub fn warnings(job: &Job, gaps: &[u32], disk_error: Option<&str>) -> Vec<String
     let more = problems.count();
     lines.extend((more > 0).then(|| format!("{more} more ranks are damaged")));
     let findings = [
-        name_ranks(job.missing_ranks.clone()).map(|ranks| format!("there is nothing from {ranks}; a rank that starts later will be added")),
+        name_ranks(job.missing_ranks.clone()).filter(|_| missing > job.problems.len()).map(|ranks| format!("there is nothing from {ranks}; a rank that starts later will be added")),
         those(&|part| !part.checkpoint.last).map(|ranks| format!("the recording of {ranks} stops before the program's end{}", because(""))),
         those(&|part| lost(part) > 0).map(|ranks| format!("the counts of {ranks} fall short: {all_lost} records could not be kept")),
         those(&|part| part.loses_sight_of_program).map(|ranks| format!("the program of {ranks} is not recorded, or execs one that is not: is it static or setuid, or LD_PRELOAD cleared?")),

@@ -9,7 +9,7 @@ from harness import REXEC, trace
 from harness.profiles import Profile
 
 # Only there to end a hang.
-TIMEOUT = 180
+TIMEOUT = 60
 
 
 def wait_until(condition):

@@ -21,7 +21,7 @@ static inline void tick(void) {
 
 #define OWN_FRAME __attribute__((noipa))
 /* After a call, this keeps the compiler from making it a jump. */
-#define STAY() __asm__ volatile("" ::: "memory")
+#define STAY() ({ __asm__ volatile("" ::: "memory"); })
 
 static inline double cpu_seconds(void) {
     struct timespec now;

@@ -127,7 +127,11 @@ impl<'a> Producer<'a> {
         let (room, usable) = match head - tail + words as u64 {
             needed if needed <= capacity / 2 => (Room::Plenty, capacity / 2),
             needed if needed <= capacity => (Room::Filling, capacity),
-            _ => return Room::Full,
+            _ => {
+                // Were it scribbled on, no later record would put it right.
+                self.ring.header[HEAD].store(head, Release);
+                return Room::Full;
+            }
         };
         self.limit.set(tail + usable);
         room
