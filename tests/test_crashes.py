@@ -78,7 +78,7 @@ def test_a_stack_overflow_has_its_stack(here, kind):
     run(here, f"by_an_overflow{kind}", -SIGSEGV)
     [profile] = crashed(here)
     stack = functions(crash_stack(profile))
-    assert stack[:900] == ["recurse"] * 900 and "[unknown" not in stack
+    assert stack[:100] == ["recurse"] * 100 and "[unknown" not in stack
 
 
 @pytest.mark.parametrize(

@@ -82,9 +82,9 @@ impl Rings {
 
         let mut due = BinaryHeap::new();
         for (index, ring) in rings.iter_mut().enumerate() {
-            due.extend(window.next_time(ring).map(|time| Reverse((time, index))));
             // Noted early, if anything: whatever comes after a loss is suspect.
-            let lost = ring.take_lost();
+            let lost = ring.take_lost().max(ring.catch_up().into());
+            due.extend(window.next_time(ring).map(|time| Reverse((time, index))));
             if lost > 0 {
                 process.lose(index / 2, lost, shared);
             }

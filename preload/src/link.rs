@@ -48,11 +48,15 @@ impl Link {
         if self.is_responsive() {
             self.wait(|| self.hub.await_finished(NAP));
         }
-        match may_be_listening(self.address) {
+        match self.may_be_alive() {
             _ if self.hub.phase() == Phase::Finished => Ok(()),
             true => Err(Failure::Stuck),
             false => Err(Failure::Gone),
         }
+    }
+
+    fn may_be_alive(&self) -> bool {
+        crate::thread::own_work(|| may_be_listening(self.address))
     }
 
     /// Repeats `nap` until it returns true, or the collector is gone or stuck.
@@ -69,7 +73,7 @@ impl Link {
             }
             // A nap far longer than asked for means that the whole job was suspended.
             idle += Duration::from_nanos(monotonic_ns() - before).min(NAP);
-            if idle >= PATIENCE || (idle >= NAP && !may_be_listening(self.address)) {
+            if idle >= PATIENCE || (idle >= NAP && !self.may_be_alive()) {
                 self.stuck_at.store(progress.into(), Relaxed);
                 return false;
             }

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
-use std::ffi::c_void;
+use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::compiler_fence;
 
@@ -78,9 +78,22 @@ fn main_stack() -> (u64, u64) {
 pub fn own_work<R>(work: impl FnOnce() -> R) -> R {
     let before = local().in_own_work.replace(true);
     compiler_fence(SeqCst);
-    let result = keeping_errno(work);
+    let result = keeping_errno(|| without_cancellation(work));
     compiler_fence(SeqCst);
     local().in_own_work.set(before);
+    result
+}
+
+/// Closing a descriptor would otherwise act on a request that waits for a call of the program's.
+fn without_cancellation<R>(work: impl FnOnce() -> R) -> R {
+    const DISABLED: c_int = 1;
+    unsafe extern "C-unwind" {
+        safe fn pthread_setcancelstate(state: c_int, before: &mut c_int) -> c_int;
+    }
+    let mut before = DISABLED;
+    pthread_setcancelstate(DISABLED, &mut before);
+    let result = work();
+    pthread_setcancelstate(before, &mut 0);
     result
 }
 

@@ -111,12 +111,13 @@ impl Thread {
             allocations: count,
             bytes: sum,
             squares,
+            squares_high,
             largest: max,
             smallest,
             frees,
         } = counts
         {
-            let (min, sum_of_squares) = (smallest.min(max), f64::from_bits(squares));
+            let (min, sum_of_squares) = (smallest.min(max), squares as f64 + squares_high as f64 * 2f64.powi(64));
             self.stored.allocated = Sizes { count, min, max, sum, sum_of_squares };
             self.stored.frees = frees;
         }

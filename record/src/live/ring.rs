@@ -54,6 +54,10 @@ impl<'a> Ring<'a> {
         &rest[..rest.len().min((end - start) as usize)]
     }
 
+    fn can_hold(&self, tail: u64, head: u64) -> bool {
+        head.checked_sub(tail).is_some_and(|words| words <= self.capacity())
+    }
+
     fn capacity(&self) -> u64 {
         self.data.len() as u64
     }
@@ -162,9 +166,18 @@ impl<'a> Consumer<'a> {
     /// Sees what has been published so far.
     pub fn new(ring: Ring<'a>, Bookmark { tail, lost }: Bookmark) -> Self {
         let head = ring.header[HEAD].load(Acquire);
-        // An impossible head was scribbled on; the producer's next record puts it right.
-        let possible = head.wrapping_sub(tail) <= ring.capacity();
-        Self { ring, tail, head: if possible { head } else { tail }, lost }
+        Self { ring, tail, head: if ring.can_hold(tail, head) { head } else { tail }, lost }
+    }
+
+    /// After a scribble, the cursors may be impossibly far apart. This then skips to the producer's,
+    /// and returns true.
+    pub fn catch_up(&mut self) -> bool {
+        let head = self.ring.header[HEAD].load(Acquire) & u64::MAX >> 1;
+        let is_adrift = !self.ring.can_hold(self.tail, head);
+        if is_adrift {
+            (self.tail, self.head) = (head, head);
+        }
+        is_adrift
     }
 
     #[inline(always)]

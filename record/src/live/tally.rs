@@ -11,12 +11,13 @@ pub struct HeapTally<'a>(pub(super) &'a [AtomicU64; HeapTally::WORDS]);
 
 const ALLOCATIONS: usize = 0;
 const BYTES: usize = 1;
-const SQUARES: usize = 2;
+/// The halves of a sum. Floating point would raise the program's flags, or its traps.
+const SQUARES: [usize; 2] = [2, 7];
 const LARGEST: usize = 3;
 /// Inverted, so that it too can start from 0.
 const SMALLEST: usize = 4;
 const FREES: usize = 5;
-/// Not yet added to `SQUARES`, which is an `f64`.
+/// Not yet added to `SQUARES`.
 const SMALL_SQUARES: usize = 6;
 
 impl HeapTally<'_> {
@@ -39,9 +40,10 @@ impl HeapTally<'_> {
     pub fn count_allocation(self, size: u64) {
         self.update(ALLOCATIONS, |count| count.wrapping_add(1));
         self.update(BYTES, |bytes| bytes.wrapping_add(size));
-        let squares = self.squares() + (size as i64 as f64).powi(2);
+        let squares = self.squares().saturating_add(u128::from(size).pow(2));
         self.update(SMALL_SQUARES, |_| 0);
-        self.update(SQUARES, |_| squares.to_bits());
+        self.update(SQUARES[0], |_| squares as u64);
+        self.update(SQUARES[1], |_| (squares >> 64) as u64);
         self.update(LARGEST, |largest| largest.max(size));
         self.update(SMALLEST, |inverted| inverted.max(!size));
     }
@@ -51,9 +53,9 @@ impl HeapTally<'_> {
         (!self.0[SMALLEST].load(Relaxed), self.0[LARGEST].load(Relaxed))
     }
 
-    fn squares(self) -> f64 {
-        f64::from_bits(self.0[SQUARES].load(Relaxed))
-            + self.0[SMALL_SQUARES].load(Relaxed) as i64 as f64
+    fn squares(self) -> u128 {
+        let word = |index: usize| u128::from(self.0[index].load(Relaxed));
+        (word(SQUARES[1]) << 64 | word(SQUARES[0])).saturating_add(word(SMALL_SQUARES))
     }
 
     #[inline(always)]
@@ -67,7 +69,8 @@ impl HeapTally<'_> {
         Record::HeapCounts {
             allocations: word(ALLOCATIONS),
             bytes: word(BYTES),
-            squares: self.squares().to_bits(),
+            squares: self.squares() as u64,
+            squares_high: (self.squares() >> 64) as u64,
             largest: word(LARGEST),
             smallest: !word(SMALLEST),
             frees: word(FREES),

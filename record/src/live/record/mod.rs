@@ -178,8 +178,11 @@ mpi::and_mpi_records!(records {
     Restore {}
     /// By how many usable bytes the heap has grown since the lane last told.
     HeapChange { bytes: i64 }
-    /// The thread's final counts, before its lane goes to another. `squares` is an `f64`.
-    HeapCounts { allocations: u64, bytes: u64, squares: u64, largest: u64, smallest: u64, frees: u64 }
+    /// The thread's final counts, before its lane goes to another.
+    HeapCounts {
+        allocations: u64, bytes: u64, squares: u64, squares_high: u64,
+        largest: u64, smallest: u64, frees: u64
+    }
 
     // Files.
     /// The next bytes of a name, padded with zeroes.
