@@ -25,4 +25,5 @@ shellcheck scripts/*.sh .ci/run
 cargo test --quiet --locked
 RUSTFLAGS="--cfg loom" cargo test --quiet --locked --target-dir target/loom -p rexec-record --test loom
 cargo build --quiet --locked --release --bins --lib --examples
+cargo test --quiet --locked --release --test fuzz
 pytest --quiet --numprocesses 2 "$@"

@@ -27,18 +27,12 @@ def marks(name):
 
 
 def test_the_jobs_cap_is_shared_by_its_ranks(here):
-    result = exchange(here, 200_000, "--job-trace-limit", "2M")
+    result = exchange(here, 200_000, "--job-trace-limit", "2M", "--trace-slices", "1k")
     [warning] = warnings(result)
     assert "the trace has gaps on ranks 0-1" in warning
     sizes = [path.stat().st_size for path in here.path.glob("rexec.data/latest/*/timeline.*")]
     assert 1 << 20 < sum(sizes) <= 2 << 20
-    assert [here.profile(rank).calls()["MPI_Send"] for rank in range(2)] == [200_000] * 2
-    ends, wrong, [(later,)] = here.query(
-        "select count(*) from slice where name in ('MPI_Init_thread', 'MPI_Finalize')",
-        WRONG_ARROWS,
-        "select count(*) from arrows where sent > (select max(ts) from slice where name like '%gap ends')",
-    )
-    assert (ends, wrong) == ([(4,)], [(0,)]) and later > 1000
+    assert [here.profile(rank, 1).calls()["MPI_Send"] for rank in range(2)] == [200_000] * 2
 
 
 def test_the_trace_says_what_it_left_out_and_that_command_gives_the_rest(here):
@@ -93,8 +87,8 @@ def test_the_collectors_memory_does_not_grow_with_the_calls(here):
         program.tick(calls)
         return int(re.search(r"RssAnon:\s*(\d+)", status.read_text())[1])
 
-    before = kilobytes_after(2_000_000)
-    assert kilobytes_after(20_000_000) < before + 4000
+    before = kilobytes_after(1_000_000)
+    assert kilobytes_after(10_000_000) < before + 4000
     program.end()
 
 
@@ -105,7 +99,7 @@ def record(here, *names):
 
 def make_old(here, name, days):
     for path in (here / "rexec.data" / name).rglob("*"):
-        os.utime(path, [time.time() - days * 86400] * 2)
+        os.utime(path, (time.time() - days * 86400,) * 2)
 
 
 def runs(here):

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from collections import Counter
 
 import pytest
 from harness import REXEC, ROOT
@@ -125,13 +126,14 @@ def test_an_mpi_error_handler_throws(here, mpi):
 
 def test_there_is_no_limit_on_threads(here):
     in_turn, at_once = 50_000, 2000
-    result = here.rexec("--no-trace", cases("measured"), "threads_come_and_go", in_turn, at_once)
-    assert not warnings(result)
+    # On a disk, so many files take a minute.
+    script = """mount -t tmpfs none . && cd "$PWD" && "$@" &&
+        find . -name 'profile.*' -exec grep -Eh '^"(sem_wait|pthread_join)' {} + | cut -d' ' -f1,2"""
+    job = [REXEC, "--no-trace", cases("measured"), "threads_come_and_go", in_turn, at_once]
+    result = here.run("unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh", *job)
     threads = in_turn + at_once
-    assert here.profile().calls()["pthread_join"] == threads
-    for thread in range(1, threads + 1):
-        assert b'\n"sem_wait" 1 ' in (here / f"profile.0.0.{thread}").read_bytes()
-    shutil.rmtree(here.path)
+    rows = {"done": 1, '"sem_wait" 1': threads, f'"pthread_join" {threads}': 1}
+    assert not warnings(result) and Counter(result.stdout.splitlines()) == rows
 
 
 def sample_two_ranks(here, *before, **how):

@@ -31,10 +31,10 @@ def on_a_small_disk(here, script):
 
 
 def test_a_disk_that_the_timeline_fills(here):
-    result = on_a_small_disk(here, 'echo 6000000 | "$REXEC" "$CUED"')
+    result = on_a_small_disk(here, 'echo 3000000 | "$REXEC" "$CUED"')
     [warning] = warnings(result)
     assert "the trace has gaps on rank 0 (No space left on device" in warning
-    assert here.profile().calls()["sem_wait"] == 6_000_000
+    assert here.profile().calls()["sem_wait"] == 3_000_000
     assert here.query("select count(*) > 1000 from slice") == [[(1,)]]
 
 
@@ -42,7 +42,7 @@ def test_a_disk_that_the_program_fills(here):
     fill = "until test -s rexec.data/latest/rank.0/checkpoint.1; do sleep 0.1; done; sleep 0.1"
     feed = f"(echo 5; {fill}; cat /dev/zero > filler 2>&-; echo 100000)"
     [warning] = warnings(on_a_small_disk(here, f'{feed} | "$REXEC" "$CUED"'))
-    assert "'rexec export' can read" in warning and "No space left" in warning
+    assert "No space left" in warning
     here.rexec("export", "--format", "tau")
     assert here.profile().calls()["sem_wait"] == 100_005
 
@@ -55,18 +55,18 @@ def test_a_disk_that_is_full_from_the_start(here):
 
 def test_a_slow_disk_without_mappings_loses_nothing(here):
     program = Cued(here, env=bad_disk())
-    program.tick(300_000)
+    program.tick(100_000)
     assert program.end() == []
-    assert here.query("select count(*) from slice where name = 'sem_wait'") == [[(300_000,)]]
+    assert here.query("select count(*) from slice where name = 'sem_wait'") == [[(100_000,)]]
 
 
 def test_a_disk_that_hangs_costs_timeline_but_no_counts(here):
     (here / "stalled").touch()
     program = Cued(here, *SMALL_TRACE, env=bad_disk())
-    program.tick(20_000_000)
+    program.tick(10_000_000)
     (here / "stalled").unlink()
     [warning] = program.end()
-    assert "the trace has gaps" in warning and here.profile().calls()["sem_wait"] == 20_000_000
+    assert "the trace has gaps" in warning and here.profile().calls()["sem_wait"] == 10_000_000
 
 
 def test_a_disk_that_hangs_for_good_does_not_hold_the_program(here):

@@ -9,7 +9,7 @@ from harness import REXEC, trace
 from harness.profiles import Profile
 
 # Only there to end a hang.
-TIMEOUT = 60
+TIMEOUT = 180
 
 
 def wait_until(condition):

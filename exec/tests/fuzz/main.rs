@@ -1,7 +1,7 @@
 //! Seeded nonsense for the recording's reader and for the collector. Whatever they are given, they
 //! and the exporters must neither panic nor ask for much memory.
 //!
-//! `FUZZ_SEEDS=5000..90000` runs other seeds than the usual ones.
+//! `FUZZ_SEEDS=500..900` runs other seeds. Take 400 at most: each collector leaves a thread.
 
 mod recordings;
 mod rings;
@@ -64,7 +64,7 @@ fn export_all(run: &Path) -> bool {
         memory_context: true,
     };
     tau::profiles(&job).for_each(|profile| profile.write(view, &mut sink()).unwrap());
-    assert!(tau::gaps::stand_ins(&job).count() < 1 << 20);
+    assert!(tau::gaps::stand_ins(&job).len() < 1 << 20);
     for most in [None, Some(20)] {
         let excerpt = Excerpt::of(&job, Excerpt::ALL_TIME, most, &|| {});
         perfetto::write(&job, &excerpt, &mut sink(), &|| {}).unwrap();

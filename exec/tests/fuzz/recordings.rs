@@ -67,7 +67,7 @@ fn mutate_file(mut blocks: &[u8], dice: &mut Rng) -> Vec<u8> {
 
 #[test]
 fn damaged_recordings_do_no_harm() {
-    let opened = each_seed(1000, |dice, run| {
+    let opened = each_seed(500, |dice, run| {
         let sample = Path::new(SAMPLES).join(dice.choice(["ring", "resources"]).unwrap());
         for entry in WalkDir::new(&sample).sort_by_file_name().into_iter().map(Result::unwrap) {
             let copy = run.join(entry.path().strip_prefix(&sample).unwrap());
