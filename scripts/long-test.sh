@@ -8,7 +8,9 @@ soak) apart=() ;;
 slurm)
     scripts/need-packages.sh slurmctld slurmd slurm-client iproute2
     # Slurm needs root. It gets only a loopback, and its processes end with the test.
-    apart=(unshare --net --pid --fork --mount-proc sh -c 'ip link set lo up && "$@"' sh)
+    # Without a second address, glibc takes IPv4 to be absent.
+    prepare='hostname localhost && ip link set lo up && ip address add 127.0.0.2/8 dev lo'
+    apart=(unshare --net --uts --pid --kill-child --mount-proc bash -c "$prepare"' && "$@"; exit' bash)
     ;;
 *)
     echo "usage: $0 soak|slurm [PYTEST'S OPTIONS]" >&2

@@ -1,7 +1,6 @@
 """Jobs under a real Slurm of one node. scripts/long-test.sh gives it a network of its own."""
 
 import os
-import socket
 
 import pytest
 from harness import REXEC, ROOT
@@ -11,7 +10,7 @@ from harness.mpis import MPICH, OPEN_MPI
 from harness.processes import wait_for_all
 
 CONFIGURATION = """ClusterName=test
-SlurmctldHost={host}(127.0.0.1)
+SlurmctldHost=localhost
 AuthType=auth/none
 CredType=cred/none
 SlurmUser=root
@@ -21,21 +20,21 @@ SlurmctldPidFile={folder}/slurmctld.pid
 SlurmdPidFile={folder}/slurmd.pid
 SlurmctldLogFile={folder}/slurmctld.log
 SlurmdLogFile={folder}/slurmd.log
-ProctrackType=proctrack/{tracking}
+ProctrackType=proctrack/linuxproc
 MailProg=/bin/true
 SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
-NodeName={host} NodeAddr=127.0.0.1 CPUs=8
+NodeName=localhost CPUs=8
 PartitionName=all Nodes=ALL Default=YES State=UP
 """
 
 
-@pytest.fixture(scope="module", params=["linuxproc"])
-def slurm(request, tmp_path_factory):
+@pytest.fixture(scope="module")
+def slurm(tmp_path_factory):
     """The environment in which Slurm's commands find it."""
     state = Folder(tmp_path_factory.mktemp("slurm"))
-    facts = {"host": socket.gethostname(), "folder": state.path, "tracking": request.param}
-    (state / "slurm.conf").write_text(CONFIGURATION.format(**facts))
+    (state / "slurm.conf").write_text(CONFIGURATION.format(folder=state.path))
     env = {"SLURM_CONF": str(state / "slurm.conf"), "PATH": os.environ["PATH"] + ":/usr/sbin"}
     daemons = [
         state.start(name, "-D", env=env, stdout=None, stderr=None)
