@@ -31,7 +31,9 @@ def cases(kind, *flags):
 
 
 def copy_libraries(here):
-    library = build("hazards/library.c", "-shared", "-fPIC", "-Wl,--enable-new-dtags,-rpath,$ORIGIN")
+    library = build(
+        "hazards/library.c", "-shared", "-fPIC", "-Wl,--enable-new-dtags,-rpath,$ORIGIN"
+    )
     (here / "lib").mkdir()
     for number in range(100):
         shutil.copy(library, here / f"lib/{number}.so")
@@ -128,7 +130,8 @@ def test_there_is_no_limit_on_threads(here):
     in_turn, at_once = 50_000, 2000
     # On a disk, so many files take a minute.
     script = """mount -t tmpfs none . && cd "$PWD" && "$@" &&
-        find . -name 'profile.*' -exec grep -Eh '^"(sem_wait|pthread_join)' {} + | cut -d' ' -f1,2"""
+        find . -name 'profile.*' -exec grep -Eh '^"(sem_wait|pthread_join)' {} + |
+        cut -d' ' -f1,2"""
     job = [REXEC, "--no-trace", cases("measured"), "threads_come_and_go", in_turn, at_once]
     result = here.run("unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh", *job)
     threads = in_turn + at_once

@@ -27,7 +27,7 @@ git -c user.name=a -c user.email=a@example.org commit -qm first && git gc -q && 
 
 # Each command, and its status if that is not 0. They run beside the files of `with_inputs`.
 COMMANDS = {
-    "awk": "awk '{ sum[$2] += $1 } END { print sum[\"word5\"]; \"echo child\" | getline; print }' words",
+    "awk": 'awk \'{ n[$2] += $1 } END { print n["word5"]; "echo child" | getline; print }\' words',
     "base64": "base64 words",
     "bash": """bash -c 'trap "echo trapped" USR1; kill -USR1 $$; cat <(echo $(echo a)) & wait'""",
     "bc": "sh -c 'echo \"scale=300; 4*a(1)\" | bc -l'",
@@ -54,12 +54,13 @@ COMMANDS = {
     "node": f"node -e {shlex.quote(NODE)}",
     "objdump": "objdump -d /bin/true",
     "od": "od -x Makefile",
-    "perl": "perl -e '$SIG{ALRM} = sub { print `echo rang`; exit }; alarm 1; kill ALRM, $$; 1 while 1'",
+    "perl": "perl -e '$SIG{ALRM} = sub { print `echo rang`; exit }; alarm 1; 1 while 1'",
     "python": f"{PYTHON} -c {shlex.quote(POOL)}",
     "sed": "sed -E 's/([0-9]+) (.*)/\\2 \\1/' words",
     "sha256sum": "sha256sum words",
     "sort": "sort --parallel 2 -n words words words words",
-    "sqlite3": "sqlite3 :memory: 'create table t(n, w)' '.separator \" \"' '.import words t' 'select sum(n) from t'",
+    "sqlite3": """sqlite3 -separator ' ' :memory: 'create table t(n, w)' '.import words t'
+        'select sum(n) from t'""",
     "tar": "sh -c 'tar czf - words Makefile | tar tvzf -'",
     "timeout": ("timeout 0.1 sleep 100", 124),
     "wc": "wc words",

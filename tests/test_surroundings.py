@@ -1,4 +1,4 @@
-"""Whatever is wrong around it, the program ends with its own status, and one warning tells the loss."""
+"""Whatever is wrong around it, a program has its own status, and one warning tells the loss."""
 
 import re
 import shutil

@@ -1,4 +1,4 @@
-"""Finding a job's processes, whatever their parents and sessions, by the folder that they run in."""
+"""Finding a job's processes, whatever their parents and sessions, by their folder."""
 
 import contextlib
 import os

@@ -117,7 +117,8 @@ impl Thread {
             frees,
         } = counts
         {
-            let (min, sum_of_squares) = (smallest.min(max), squares as f64 + squares_high as f64 * 2f64.powi(64));
+            let (min, sum_of_squares) =
+                (smallest.min(max), squares as f64 + squares_high as f64 * 2f64.powi(64));
             self.stored.allocated = Sizes { count, min, max, sum, sum_of_squares };
             self.stored.frees = frees;
         }

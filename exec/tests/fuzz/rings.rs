@@ -19,7 +19,8 @@ fn any_record(dice: &mut Rng) -> Record {
     let mut words = [0; 8].map(|_| awkward_number(dice));
     words[0] = dice.u64(..64);
     assert!(Producer::new(ring).try_push(&words));
-    Record::decode(&mut Consumer::new(ring, Bookmark::default())).unwrap_or_else(|| any_record(dice))
+    Record::decode(&mut Consumer::new(ring, Bookmark::default()))
+        .unwrap_or_else(|| any_record(dice))
 }
 
 fn any_call(dice: &mut Rng) -> Vec<Record> {
@@ -35,7 +36,8 @@ fn play_program(address: &[u8], dice: &mut Rng) {
     let (grant, memory) = handshake::ask(address, Request::Attach).unwrap();
     let chunk = Mapping::open(memory.chunk, grant.chunk.bytes()).unwrap();
     let rings: Vec<_> = grant.chunk.lanes(&chunk).map(|lane| Producer::new(lane.main)).collect();
-    let write = |lane: usize, record: Record| rings[lane].try_push(&record.encode(grant.clock.now()));
+    let write =
+        |lane: usize, record: Record| rings[lane].try_push(&record.encode(grant.clock.now()));
     write(0, Record::ThreadStart { tid: 1, origin: Origin::Main, created: 0 });
     write(0, Record::World { world: 0, comm_self: 1, rank: 0, size: 3 });
     // Few, so that they repeat: the collector has a short cut for that.

@@ -73,7 +73,9 @@ fn record((signal, mut registers): (c_int, Registers)) {
 
 /// For a thread that exits the process, perhaps from its handler for a crash.
 pub fn record_if_in_handler(blocked: u64, frame: u64) {
-    current_fault(blocked, frame).map(record);
+    if let Some(fault) = current_fault(blocked, frame) {
+        record(fault);
+    }
 }
 
 /// Stands in for the default action, which follows with the same registers and cause.
