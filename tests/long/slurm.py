@@ -35,6 +35,8 @@ def slurm(tmp_path_factory):
     """The environment in which Slurm's commands find it."""
     state = Folder(tmp_path_factory.mktemp("slurm"))
     (state / "slurm.conf").write_text(CONFIGURATION.format(folder=state.path))
+    # Unlike v2, it touches nothing until a job needs it.
+    (state / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
     env = {"SLURM_CONF": str(state / "slurm.conf"), "PATH": os.environ["PATH"] + ":/usr/sbin"}
     daemons = [
         state.start(name, "-D", env=env, stdout=None, stderr=None)
