@@ -131,7 +131,15 @@ def test_clean_removes_old_runs_but_not_the_latest(here):
     assert runs(here) == ["c", "d"]
 
 
-def test_clean_removes_those_named_or_none(here):
+def test_ls_of_a_wrong_folder_says_so(here):
+    assert "there is no typo/rexec.data" in here.rexec("ls", "typo", status=1).stderr
+
+
+@pytest.mark.parametrize("is_linked", [False, True])
+def test_clean_removes_those_named_or_none(here, is_linked):
+    if is_linked:
+        (here / "scratch").mkdir()
+        (here / "rexec.data").symlink_to("scratch")
     record(here, "a", "b", "c")
     (here / "mine/rank.0").mkdir(parents=True)
     for wrong in ["typo", "mine", ".", "..", "rexec.data", ""]:

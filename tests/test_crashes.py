@@ -3,10 +3,11 @@
 import re
 import resource
 from pathlib import Path
-from signal import SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP
+from signal import SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTERM, SIGTRAP
 
 import pytest
 from harness.build import build, line_of
+from harness.processes import KERNEL_TELLS_SIGNALS
 from harness.same import assert_same
 from harness.trace import argument
 
@@ -98,10 +99,18 @@ def test_the_programs_handler_runs_and_the_first_fault_is_kept(here, case, statu
     assert crash_stack(here.profile())[0] == place("store")
 
 
-@pytest.mark.parametrize("case", ["resumes", "jumps_out"])
+@pytest.mark.parametrize("case", ["resumes", "jumps_out", "jumps_out_above_the_exit"])
 def test_a_fault_that_the_program_survives_is_no_crash(here, case):
     assert run(here, f"a_handler_{case}", 0).stdout == "caught 11\ndone\n"
     assert here.profile().metadata["rexec Ending"] == "exited with status 0"
+
+
+def test_an_abort_whose_handler_returns_is_a_crash_only_if_it_is_the_end(here):
+    run(here, "a_handler_returns_to_abort", -SIGABRT)
+    line = line_of(SOURCE, "returns_to_abort")
+    assert f"a_handler_returns_to_abort (crashes.c:{line})" in crash_stack(here.profile())
+    run(here, "a_handler_survives_sigabrt", -SIGTERM)
+    assert not crashed(here) or not KERNEL_TELLS_SIGNALS
 
 
 def test_the_core_dump_has_the_faults_own_registers(here):

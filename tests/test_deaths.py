@@ -8,7 +8,7 @@ from harness import REXEC
 from harness.build import build, line_of
 from harness.folder import wait_until
 from harness.mpis import OPEN_MPI
-from harness.processes import COLLECTOR, processes, send, wait_for_all
+from harness.processes import COLLECTOR, KERNEL_TELLS_SIGNALS, processes, send, wait_for_all
 from harness.trace import argument
 
 AS_PID_1 = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"]
@@ -47,8 +47,8 @@ def assert_all_is_kept(here):
 
 
 def is_a_kill(ending):
-    """Before Linux 6.15, the signal is known only if the collector looks before the parent does."""
-    return ending.startswith("killed by SIG") or ending == "ended without calling exit"
+    is_unknown = ending == "ended without calling exit" and not KERNEL_TELLS_SIGNALS
+    return ending.startswith("killed by SIG") or is_unknown
 
 
 @pytest.mark.parametrize(("way", "signal"), [("fault", "SIGSEGV"), ("abort", "SIGABRT")])
@@ -60,6 +60,8 @@ def test_a_crash(here, mpi, way, signal):
     stack = here.profile(1).metadata["rexec Crash Stack"]
     assert way != "fault" or stack.startswith(f"die (deaths.c:{line_of('deaths.c', 'fault')})")
     assert "< main (deaths.c:" in stack
+    assert result.stderr.count(f"rexec: rank 1: crashed with {signal} in ") == 1
+    assert f"rank 1: crashed with {signal} in " in here.rexec("export", "--format", "tau").stderr
     assert mpi != OPEN_MPI or "*** End of error message ***" in result.stderr
 
 
@@ -78,6 +80,17 @@ def test_an_exit_without_finalize(here, mpi, way):
 def test_sigkill_as_from_the_oom_killer(here, mpi):
     assert end(here, start(here, mpi, "SIGKILL")).returncode != 0
     assert all(map(is_a_kill, assert_all_is_kept(here)))
+
+
+def test_a_kill_behind_a_wrapper(here, mpi):
+    command = ["sh", "-c", '"$@"; exit', "sh", build("deaths.c", mpi=mpi), "SIGKILL"]
+    end(here, here.start(*mpi.launch(2), REXEC, *command, env=mpi.environment))
+    assert all(map(is_a_kill, assert_all_is_kept(here)))
+
+
+def test_a_kill_at_the_very_start(here):
+    here.rexec("sh", "-c", "kill $$", status=-SIGTERM)
+    assert is_a_kill(here.profile().metadata["rexec Ending"])
 
 
 @pytest.mark.parametrize("signal", [SIGINT, SIGTERM, SIGKILL], ids=lambda signal: signal.name)
@@ -128,6 +141,18 @@ def test_term_saves_the_latest_calls_of_a_program_that_ignores_it(here):
     end(here, job)
     here.rexec("finish")
     assert here.profile().calls()["sem_wait"] == 5
+
+
+@pytest.mark.parametrize("command", [["cp", "-a"], ["mv"]], ids=["copied", "moved"])
+def test_finish_follows_a_folder(here, command):
+    job = here.start(REXEC, "-o", "old", build("ticks.c"), 5, "never")
+    assert job.stdout.readline() == "ticked\n"
+    time.sleep(2)
+    send(SIGKILL, processes(here, COLLECTOR) + processes(here))
+    end(here, job)
+    here.run(*command, "old", "new")
+    assert "output folder" not in here.rexec("finish", "-o", "new").stderr
+    assert here.names("new/profile.*") == ["profile.0.0.0"] and not here.names("old/profile.*")
 
 
 def test_finish_leaves_a_live_run_alone(here):

@@ -68,9 +68,10 @@ def test_workers_of_a_launcher_under_rexec_keep_their_ranks_over_a_restart(here)
     }
 
 
-def test_rexec_before_mpirun_gets_a_hint_and_still_records(here, mpi):
+@pytest.mark.parametrize("prefix", [[], ["env", "A=1"]], ids=["bare", "behind env"])
+def test_rexec_before_mpirun_gets_a_hint_and_still_records(here, mpi, prefix):
     ring = build(ROOT / "examples/ring_c.c", mpi=mpi)
-    result = here.rexec(*mpi.launch(2), ring, env=mpi.environment)
+    result = here.rexec(*prefix, *mpi.launch(2), ring, env=mpi.environment)
     assert f"put rexec after it: {mpi.launcher[0]} -n 4 rexec" in result.stderr
     assert [here.profile(rank).calls()["MPI_Send"] for rank in range(2)] == [10, 10]
 
@@ -89,6 +90,26 @@ def test_a_lingering_child_neither_holds_the_job_up_nor_comes_to_harm(here):
 def test_an_exec_that_drops_the_preload_gets_a_warning(here):
     result = here.rexec("sh", "-c", f"{build('ticks.c')} 1; exec env -i {build('ticks.c')} 2")
     assert result.stdout == "ticked\n" * 2 and "execs one that is not" in result.stderr
+
+
+@pytest.mark.parametrize("form", ["execl", "execlp", "execle", "execv"])
+def test_a_failed_exec_does_not_end_the_recording(here, form):
+    result = here.rexec(build("execs.c"), form, "/missing", status=-SIGKILL)
+    assert "warning" not in result.stderr and "exec" not in here.profile().metadata["rexec Ending"]
+
+
+@pytest.mark.parametrize("form", ["execl", "execlp", "execle", "execv"])
+def test_an_exec_keeps_its_arguments_and_environment(here, form):
+    whose = "given" if form == "execle" else "inherited"
+    result = here.rexec(build("execs.c"), form, "/bin/sh", env={"WHOSE": "inherited"})
+    assert result.stdout == f"{whose} 1 2 3 4 5 6\n"
+
+
+def test_the_last_of_a_rank_scripts_commands_gets_the_folder(here, mpi):
+    first = f'{REXEC} sh -c "sleep 0.$PMI_RANK$OMPI_COMM_WORLD_RANK"; exec {REXEC} "$0"'
+    ring = build(ROOT / "examples/ring_c.c", mpi=mpi)
+    here.run(*mpi.launch(3), "sh", "-c", first, ring, env=mpi.environment)
+    assert [here.profile(rank).calls()["MPI_Send"] for rank in range(3)] == [10] * 3
 
 
 def test_rexec_inside_rexec_records_each_call_once(here):

@@ -12,7 +12,6 @@ use rexec_record::live::{Chunk, Mapping, Phase, Plan};
 use rexec_record::stored::schema::Fact;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use crate::procfs::{self, Environment, Identity, Region, Usage};
 use crate::{Config, Handle, RankIn, fate};
@@ -39,6 +38,7 @@ pub struct Newcomer {
     pub facts: Vec<Fact>,
     pub regions: Vec<Region>,
     pub usage: Option<Usage>,
+    pub pidfd: Option<OwnedFd>,
 }
 
 pub struct Door {
@@ -72,8 +72,7 @@ impl Door {
     /// Goes on answering until the collector exits: others take silence for its death.
     fn attend(&self, listener: &OwnedFd, handle: &Handle) {
         // Only a short cut. Without it, as before Linux 5.3, the next tick finds the death.
-        let mut launched = Pid::from_raw(self.launched_pid as i32)
-            .and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+        let mut launched = fate::pidfd(self.launched_pid);
         let identity = Identity::of(self.launched_pid);
         loop {
             let files = [listener].into_iter().chain(&launched);
@@ -83,10 +82,10 @@ impl Door {
                 |index| watched.get(index).is_some_and(|file: &PollFd| !file.revents().is_empty());
             let (knocked, died) = (is_ready(0), is_ready(1));
             if died {
-                if let Some(status) =
-                    identity.zip(launched).and_then(|(it, pidfd)| fate::of(it, &pidfd))
+                if let Some(end) =
+                    identity.and_then(|it| Some((it, fate::of(it, launched.as_ref())?)))
                 {
-                    let _ = handle.launched_status.set(status);
+                    let _ = handle.launched_status.set(end);
                 }
                 handle.hub().enter(Phase::Exiting);
                 handle.hub().ring_bell();
@@ -115,6 +114,7 @@ impl Door {
             facts: procfs::process_facts(pid).into_iter().chain(environment.facts()).collect(),
             regions: procfs::code_regions(pid),
             usage: procfs::usage(pid),
+            pidfd: fate::pidfd(pid),
         });
         self.arrivals.send(Arrival { identity, newcomer, chunk, mapping }).ok()?;
         let grant =

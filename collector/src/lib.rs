@@ -30,7 +30,7 @@ use std::process::ExitStatus;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock, mpsc};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 use std::{io, mem};
 
 use rexec_record::clock::Clock;
@@ -55,6 +55,8 @@ const TICK: Duration = Duration::from_millis(250);
 const TICKS_PER_CHECKPOINT: u128 = 4;
 /// A job that is killed as it starts should leave something too.
 const FIRST_CHECKPOINT: Duration = Duration::from_millis(30);
+/// How long the other processes get to die once the launched one is killed.
+const LAST_BREATH: Duration = Duration::from_millis(500);
 
 pub struct Config {
     /// The rank's folder in the recording.
@@ -86,12 +88,16 @@ struct Shared {
 pub struct Handle {
     hub: Arc<Mapping>,
     checkpoint_wanted: Arc<AtomicBool>,
-    launched_status: Arc<OnceLock<ExitStatus>>,
+    launched_status: Arc<OnceLock<(Identity, ExitStatus)>>,
 }
 
 impl Handle {
     fn hub(&self) -> &Hub {
         self.hub.hub()
+    }
+
+    fn status_of(&self, process: Identity) -> Option<ExitStatus> {
+        self.launched_status.get().filter(|(it, _)| *it == process).map(|&(_, status)| status)
     }
 
     pub fn checkpoint_now(&self) {
@@ -200,17 +206,31 @@ impl Collector {
             }
         }
         self.pass(launch, true);
+        self.await_fellow_victims(launch);
         hub.enter(Phase::Closed);
         for (process, _) in mem::take(&mut self.processes) {
             // One that only arrived in the last pass has not been looked at yet.
             let ending =
                 if process.identity.is_alive() { Ending::Outlived } else { Ending::Vanished };
-            process.end(ending, self.clock.now(), &mut self.shared);
+            let status = handle.status_of(process.identity);
+            process.end(ending, status, self.clock.now(), &mut self.shared);
         }
         self.checkpoint(launch, true);
         let module_files = mem::take(&mut self.shared.definitions.module_files);
         drop(self.shared);
         (self.writer.finish(), module_files)
+    }
+
+    /// A launcher kills a rank's whole group, and a wrapper may well be the first to go.
+    fn await_fellow_victims(&mut self, launch: &Launch) {
+        let start = Instant::now();
+        while !self.processes.is_empty()
+            && !self.launched.is_some_and(Identity::is_alive)
+            && start.elapsed() < LAST_BREATH
+        {
+            std::thread::sleep(Duration::from_millis(10));
+            self.pass(launch, true);
+        }
     }
 
     /// Reads every record stamped before now.
@@ -238,13 +258,10 @@ impl Collector {
                 &mut self.shared,
             );
         }
-        for (mut process, _) in self.processes.extract_if(.., |(process, _)| process.gone.is_some())
-        {
-            if Some(process.identity) == self.launched {
-                process.wait_status = self.handle.launched_status.get().copied();
-            }
+        for (process, _) in self.processes.extract_if(.., |(process, _)| process.gone.is_some()) {
+            let status = self.handle.status_of(process.identity);
             let ending = process.gone.unwrap_or(Ending::Vanished);
-            process.end(ending, horizon, &mut self.shared);
+            process.end(ending, status, horizon, &mut self.shared);
         }
         hub.note_progress();
     }

@@ -1,5 +1,6 @@
 //! One process of the rank: its threads, and what its records mean.
 
+use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
@@ -9,8 +10,8 @@ use rexec_record::stored::schema::{
     self, Crash, Ending, Launch, Opening, Origin, Outcome, ThreadOpening,
 };
 use rexec_record::stored::timeline::Event;
+use rustix::process::Signal;
 
-use crate::Shared;
 use crate::addresses::Addresses;
 use crate::door::Newcomer;
 use crate::drain::Window;
@@ -20,18 +21,20 @@ use crate::procfs::{Identity, Usage};
 use crate::resources::{self, Resources};
 use crate::thread::Thread;
 use crate::timeline::Timeline;
+use crate::{Shared, fate};
 
 pub struct Process {
     pub identity: Identity,
     stored: schema::Process,
     /// Set once it is known to write no more.
     pub gone: Option<Ending>,
-    /// What the kernel says of its end, if anything.
-    pub wait_status: Option<ExitStatus>,
+    pidfd: Option<OwnedFd>,
     /// When it crashed, exited or exec'd.
     left: Option<u64>,
-    /// The lane and the time of the latest try at an exec.
-    exec: Option<(usize, u64)>,
+    /// When it began an exec that has not failed.
+    exec: Option<u64>,
+    /// The latest SIGABRT that went to a handler.
+    abort: Option<Crash>,
     /// By lane.
     threads: Vec<Option<Box<Thread>>>,
     /// Lost in lanes whose first thread is yet to be seen.
@@ -59,9 +62,10 @@ impl Process {
             identity,
             stored,
             gone: None,
-            wait_status: None,
+            pidfd: newcomer.pidfd,
             left: None,
             exec: None,
+            abort: None,
             threads: Vec::new(),
             lost_early: 0,
             addresses: Addresses::new(identity.pid, newcomer.regions),
@@ -173,7 +177,12 @@ impl Process {
                 self.left.get_or_insert(time);
                 self.read_gauges(time, &mut shared.timeline);
             }
-            Record::Exec {} => self.exec = Some((lane, thread.time())),
+            Record::Exec {} => self.exec = Some(thread.time()),
+            Record::ExecFailed {} => self.exec = None,
+            Record::Aborting { depth } => {
+                let context = resources::context(thread, false, depth, shared);
+                self.abort = Some(Crash { signal: Signal::ABORT.as_raw() as u32, context });
+            }
             Record::Crash { signal, depth } => {
                 let context = resources::context(thread, false, depth, shared);
                 self.stored.crash.get_or_insert(Crash { signal, context });
@@ -253,10 +262,18 @@ impl Process {
         shared.ended.threads.push(thread.snapshot(time, open));
     }
 
-    /// `ending` and `now` stand in for what the process has not said itself.
-    pub fn end(mut self, ending: Ending, now: u64, shared: &mut Shared) {
+    /// `ending` and `now` stand in for what the process has not said itself. `status` is what the
+    /// kernel has told of its end, if it has been asked before.
+    pub fn end(
+        mut self,
+        ending: Ending,
+        status: Option<ExitStatus>,
+        now: u64,
+        shared: &mut Shared,
+    ) {
         if self.stored.ending() == Ending::Running {
-            self.settle_ending(ending);
+            let status = status.or_else(|| fate::of(self.identity, self.pidfd.as_ref()));
+            self.settle_ending(ending, status);
         }
         self.stored.ended = self.left.unwrap_or(now);
         for thread in std::mem::take(&mut self.threads).into_iter().flatten() {
@@ -267,15 +284,17 @@ impl Process {
     }
 
     /// For a process that has not told of an exit.
-    fn settle_ending(&mut self, seen: Ending) {
-        let is_last_word = |&(lane, time): &(usize, u64)| {
-            self.threads[lane].as_ref().is_some_and(|thread| thread.time() == time)
+    fn settle_ending(&mut self, seen: Ending, status: Option<ExitStatus>) {
+        let stored = &mut self.stored;
+        let was_fatal = |abort: &Crash| {
+            let is_its_signal = |status: ExitStatus| status.signal() == Some(abort.signal as i32);
+            seen == Ending::Vanished && self.exec.is_none() && status.is_none_or(is_its_signal)
         };
-        let (stored, status) = (&mut self.stored, self.wait_status);
+        stored.crash = stored.crash.or(self.abort.filter(was_fatal));
         if let Some(crash) = stored.crash {
             stored.set_ending(Ending::Vanished);
             stored.fatal_signal = crash.signal;
-        } else if let Some((_, time)) = self.exec.filter(is_last_word) {
+        } else if let Some(time) = self.exec {
             stored.set_ending(Ending::Replaced);
             self.left = Some(time);
         } else if seen != Ending::Vanished {

@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 
 use crate::run::{DATA_FOLDER, LATEST, Run};
@@ -59,6 +59,8 @@ pub fn total<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> String {
 
 pub fn listing(base: &Path) -> Result<String> {
     let data = data_folder(base);
+    let is_given = !base.as_os_str().is_empty();
+    ensure!(!is_given || data.exists(), "there is no {}", shown(&data));
     let entries = entries(&data)?;
     let line = |size: &str, ranks: &str, written: &str, state: &str, name: &str| {
         format!("{size:>10}  {ranks:>6}  {written:16}  {state:10}  {name}\n")

@@ -41,7 +41,7 @@ pub fn clean(base: &Path, which: &Which, is_dry_run: bool) -> Result<()> {
     }
     if !is_dry_run {
         let parents: BTreeSet<_> = doomed.iter().filter_map(|it| it.run.folder.parent()).collect();
-        parents.into_iter().filter(|it| it.ends_with(DATA_FOLDER)).try_for_each(tidy)?;
+        parents.into_iter().filter(|it| is_data(it, &data)).try_for_each(tidy)?;
     }
     let rest = match which {
         _ if kept.is_empty() => String::new(),
@@ -58,7 +58,8 @@ fn named(names: &[PathBuf], data: &Path) -> Result<Vec<Entry>> {
     for name in names {
         // Unlike the commands that only read, this takes no folder for the latest run inside it.
         let candidates = [data.join(name), name.clone()].into_iter().flat_map(fs::canonicalize);
-        let run = candidates.map(|folder| Run { folder }).find(is_surely_a_recording);
+        let run =
+            candidates.map(|folder| Run { folder }).find(|run| is_surely_a_recording(run, data));
         let run = run.with_context(|| format!("there is no recording at {}", shown(name)))?;
         ensure!(!run.is_live(), "{} is still being recorded", shown(&run.folder));
         folders.insert(run.folder);
@@ -66,13 +67,18 @@ fn named(names: &[PathBuf], data: &Path) -> Result<Vec<Entry>> {
     Ok(folders.into_iter().map(|folder| Entry::of(Run { folder })).collect())
 }
 
+/// `data` may be a link, as to a scratch disk.
+fn is_data(folder: &Path, data: &Path) -> bool {
+    folder.ends_with(DATA_FOLDER) || data.canonicalize().is_ok_and(|data| data == folder)
+}
+
 /// Outside a `rexec.data`, folders called `rank.N` may well be the program's own.
-fn is_surely_a_recording(run: &Run) -> bool {
+fn is_surely_a_recording(run: &Run, data: &Path) -> bool {
     let has_checkpoint = |rank| {
         Part::open(&run.folder.join(format!("{RANK_PREFIX}{rank}")))
             .is_ok_and(|part| part.is_some())
     };
-    let is_in_data = run.folder.parent().is_some_and(|parent| parent.ends_with(DATA_FOLDER));
+    let is_in_data = run.folder.parent().is_some_and(|parent| is_data(parent, data));
     if is_in_data { run.is_a_recording() } else { run.ranks().any(has_checkpoint) }
 }
 

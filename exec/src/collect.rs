@@ -1,5 +1,6 @@
 //! The detached process's work: record, write this rank's profiles, and merge if it is the last.
 
+use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 
@@ -15,7 +16,7 @@ use crate::rank::{self, Place};
 use crate::run::Seat;
 use crate::settings::Settings;
 use crate::summary::shown;
-use crate::{detach, warn};
+use crate::{detach, ending_lines, say, warn};
 
 const RING_BYTES: u32 = 1 << 20;
 const RANK_TIMELINE_BYTES: u64 = 256 << 20;
@@ -72,7 +73,11 @@ impl Session<'_> {
         let run = &self.seat.run;
         if run.folder.is_dir() {
             // The merge tries again, and speaks for all ranks.
-            let _ = self.write_own_profiles(&progress);
+            if let Ok(Some(part)) = Part::open(&self.seat.folder()) {
+                let mut job = Job::of(&run.folder, vec![part]);
+                let _ = self.write_own_profiles(&mut job, &progress);
+                self.tell_of_a_crash(job, &module_files, &progress);
+            }
             let merge = Merge {
                 run,
                 outputs: self.outputs,
@@ -134,20 +139,19 @@ impl Session<'_> {
             every_allocation: self.choice.plan.every_allocation,
             pid: self.pid,
             settings: self.settings.given.clone(),
+            run_folder: self.seat.run.folder.as_os_str().as_bytes().into(),
             profile_folder: self.outputs.profiles.0.as_os_str().as_bytes().into(),
             trace_folder: self.outputs.trace.0.as_os_str().as_bytes().into(),
         }
     }
 
     /// Comes before any merge, since the scheduler may not wait for that.
-    fn write_own_profiles(&self, progress: &dyn Fn()) -> Result<()> {
-        let Some(part) = Part::open(&self.seat.folder())? else { return Ok(()) };
-        let mut job = Job::of(&self.seat.run.folder, vec![part]);
-        symbols::name_routines(&mut job);
+    fn write_own_profiles(&self, job: &mut Job, progress: &dyn Fn()) -> Result<()> {
+        symbols::name_routines(job);
         if job.processes().next().is_some() && job.parts_keep_to_their_ranks() {
             let folder = self.outputs.profile_folder(&self.seat.run, progress);
             outputs::write_profiles(
-                &job,
+                job,
                 self.settings.view(),
                 &folder,
                 Existing::Replace,
@@ -155,5 +159,21 @@ impl Session<'_> {
             )?;
         }
         Ok(())
+    }
+
+    /// The crashed rank is still waiting. Once it is gone, a launcher may stop listening long
+    /// before the merge. Of many ranks that crash, only the first speaks.
+    fn tell_of_a_crash(&self, mut job: Job, open_files: &[File], progress: &dyn Fn()) {
+        let (run, settings) = (&self.seat.run, self.settings);
+        let crash = ending_lines::first_crash(&job).filter(|(part, it)| part.is_principal(it));
+        if self.place.size > Some(1)
+            && !settings.is_quiet()
+            && crash.is_some_and(|(_, process)| run.claim_crash_telling(process.rank))
+        {
+            let debug_folders = settings.debug_dirs.as_deref().unwrap_or_default();
+            let search = symbols::Search { debug_folders, open_files, progress };
+            symbols::name_all(&mut job, &run.folder, &search);
+            ending_lines::first_crash(&job).map(ending_lines::crash_line).into_iter().for_each(say);
+        }
     }
 }

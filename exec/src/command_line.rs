@@ -65,6 +65,16 @@ fn run_argument() -> Arg {
     path("RUN").help("A run's folder or name [default: rexec.data/latest]")
 }
 
+/// Takes what the launch's `-o` was given.
+fn base_option() -> Arg {
+    let option = path("base").short('o').long("output").value_name("DIR");
+    option.help("The folder that holds rexec.data")
+}
+
+fn base(flags: &ArgMatches, settings: &Settings) -> PathBuf {
+    flags.get_one("base").or(settings.output.as_ref()).cloned().unwrap_or_default()
+}
+
 fn export_command() -> Command {
     let option = |name, value| Arg::new(name).long(name).value_name(value);
     let formats = PossibleValuesParser::new(["tau", "perfetto", "folded"]);
@@ -107,6 +117,7 @@ fn finish_command() -> Command {
     Command::new("rexec finish")
         .about("Write the outputs of a job whose collectors were killed")
         .arg(run_argument())
+        .arg(base_option())
         .args(quiet.map(Setting::argument))
 }
 
@@ -114,6 +125,7 @@ fn ls_command() -> Command {
     Command::new("rexec ls")
         .about("List the recordings, oldest first, with their sizes")
         .arg(path("DIR").help("The folder that holds rexec.data [default: .]"))
+        .arg(base_option().conflicts_with("DIR").hide(true))
 }
 
 fn clean_command() -> Command {
@@ -126,7 +138,7 @@ fn clean_command() -> Command {
         .arg(switch("all").help("Remove all that are not running"))
         .group(ArgGroup::new("which").args(["RUN", "older-than", "all"]))
         .arg(switch("dry-run").short('n').help("Only say what would be removed"))
-        .arg(path("DIR").short('o').long("output").help("The folder that holds rexec.data"))
+        .arg(base_option())
 }
 
 fn duration(text: &str) -> Option<Duration> {
@@ -201,12 +213,13 @@ fn export_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
 }
 
 fn finish_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
+    let settings = Settings { output: Some(base(flags, &settings)), ..settings };
     Ok(Request::Finish { settings, run: flags.get_one("RUN").cloned() })
 }
 
 fn ls_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
     Ok(Request::List {
-        base: flags.get_one("DIR").cloned().or(settings.output).unwrap_or_default(),
+        base: flags.get_one("DIR").cloned().unwrap_or_else(|| base(flags, &settings)),
     })
 }
 
@@ -216,7 +229,7 @@ fn clean_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
         None if flags.get_flag("all") => Which::All,
         None => Which::OlderThan(flags.get_one("older-than").copied().unwrap_or(OLD)),
     };
-    let base = flags.get_one("DIR").cloned().or(settings.output).unwrap_or_default();
+    let base = base(flags, &settings);
     Ok(Request::Clean { base, which, is_dry_run: flags.get_flag("dry-run") })
 }
 

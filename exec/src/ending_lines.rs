@@ -10,12 +10,17 @@ use crate::summary::name_ranks;
 
 const MOST_FRAMES: usize = 5;
 
-/// The first crash with its stack, the ranks by their other ways to die, and those that left children.
-pub fn lines(job: &Job) -> Vec<String> {
+pub fn first_crash(job: &Job) -> Option<(&Part, &Process)> {
     let crashes = job.processes().filter(|(_, process)| process.stored.crash.is_some());
-    let first = crashes.min_by_key(|(part, process)| {
+    crashes.min_by_key(|(part, process)| {
         (!part.is_principal(process), part.timebase.wall_ns(process.stored.ended))
-    });
+    })
+}
+
+/// The first crash with its stack, unless that rank has `told` of it; the ranks by their other ways
+/// to die; and those that left children.
+pub fn lines(job: &Job, told: Option<u32>) -> Vec<String> {
+    let first = first_crash(job);
     let mut ranks_by_death = BTreeMap::<String, BTreeSet<u32>>::new();
     for (_, process) in job.processes().filter(|(part, process)| part.is_principal(process)) {
         if let Some(death) = process.death()
@@ -32,11 +37,11 @@ pub fn lines(job: &Job) -> Vec<String> {
     let outlived: BTreeSet<_> = outlived.map(|(_, process)| process.rank).collect();
     let outlived = name_ranks(outlived.into_iter().map(|rank| rank..rank.saturating_add(1)))
         .map(|ranks| format!("{ranks}: children ran on, and are recorded up to the program's end"));
-    let crash = first.map(|(part, process)| crash_line(part, process));
+    let crash = first.filter(|(_, it)| told != Some(it.rank)).map(crash_line);
     crash.into_iter().chain(others).chain(outlived).collect()
 }
 
-fn crash_line(part: &Part, process: &Process) -> String {
+pub fn crash_line((part, process): (&Part, &Process)) -> String {
     let stack = part.crash_stack(process);
     // Of glibc's own frames, as in `abort`, only the one that the program called says anything.
     let in_glibc = |place: &&Place| file_name(&place.module).starts_with("libc.so");

@@ -15,7 +15,7 @@ use crate::outputs::{self, Existing, Shelf, TRACE_FILE, cannot_write, chosen_fol
 use crate::run::Run;
 use crate::settings::Settings;
 use crate::summary::{self, shown};
-use crate::{naming, resource_lines, say, warn};
+use crate::{ending_lines, naming, resource_lines, say, warn};
 
 const FOLDED_FILE: &str = "rexec.folded";
 
@@ -84,7 +84,7 @@ pub fn export(settings: &Settings, export: &Export) -> Result<()> {
         .for_each(warn);
     if !settings.is_quiet() {
         say(format_args!("read {} from {}", summary::headline(&job), shown(&run)));
-        [line].into_iter().chain(left_out).for_each(say);
+        ending_lines::lines(&job, None).into_iter().chain([line]).chain(left_out).for_each(say);
     }
     Ok(())
 }

@@ -19,7 +19,7 @@ use crate::summary::shown;
 pub fn finish(settings: &Settings, given: Option<&Path>) -> Result<()> {
     let run = &Run::find(given, settings.output.as_deref().unwrap_or(Path::new("")))?;
     let start = Instant::now();
-    while matches!(run.state(), State::Ending) && start.elapsed() < PATIENCE {
+    while matches!(run.state(None), State::Ending) && start.elapsed() < PATIENCE {
         std::thread::sleep(Duration::from_millis(20));
     }
     if run.is_live() {
@@ -33,7 +33,8 @@ pub fn finish(settings: &Settings, given: Option<&Path>) -> Result<()> {
     let launch = job.parts.first().map(|part| part.checkpoint.launch.clone()).unwrap_or_default();
     let settings = &Settings { quiet: settings.quiet, ..Settings::recall(&launch.settings) };
     // A folder is written to only if it says that it is still this run's.
-    let shelf = |path: &[u8]| Shelf(OsStr::from_bytes(path).into());
+    let old_run = Path::new(OsStr::from_bytes(&launch.run_folder));
+    let shelf = |path: &[u8]| Shelf(OsStr::from_bytes(path).into()).moved_with(run, old_run);
     let outputs = &Outputs {
         data: run.folder.parent().unwrap_or(Path::new("/")).into(),
         profiles: shelf(&launch.profile_folder),

@@ -19,6 +19,8 @@ use crate::{detach, first_process, plan, program, rank, signals, sources, warn};
 
 const MPI_LAUNCHERS: [&str; 8] =
     ["mpirun", "mpiexec", "srun", "orterun", "prterun", "jsrun", "aprun", "ibrun"];
+/// Commands that run the rest of their line.
+const PREFIXES: [&str; 5] = ["env", "nice", "nohup", "time", "timeout"];
 
 /// Errors that are no mistake of the user's. A job that has queued for days must not die of them.
 const SHORTAGES: [i32; 7] = [ENOSPC, EDQUOT, EFBIG, EMFILE, ENFILE, ENOMEM, EAGAIN];
@@ -36,7 +38,7 @@ pub fn launch(settings: &Settings, command: &[OsString]) -> Result<()> {
 
     let recording = signals::dropping(&[SIGPIPE, SIGXFSZ], || {
         let warn = |line| _ = (place.rank == 0).then(|| warn(line));
-        sources::typo_warnings(settings).chain(wrong_way_round(&command[0])).for_each(warn);
+        sources::typo_warnings(settings).chain(wrong_way_round(command)).for_each(warn);
         choice.warnings.iter().cloned().for_each(warn);
         match start_recording(settings, &choice, &place, &command[0], &address) {
             Err(error) if is_a_shortage(&error) => {
@@ -76,7 +78,7 @@ fn start_recording(
     let seat = Seat::take(&outputs.data, job_id.as_deref(), &name, place.rank, address)
         .with_context(|| cannot_write(&outputs.data))?;
     let start = |seat: &Seat| {
-        let (is_first, pid) = (outputs.claim(&seat.run)?, std::process::id());
+        let (is_first, pid) = (outputs.claim(&seat.run, seat.rank)?, std::process::id());
         let session = Session { settings, choice, place, outputs, seat, is_first, pid };
         detach::spawn(listener, |listener| session.collect(listener))
             .context("cannot start the collector")
@@ -89,10 +91,13 @@ fn is_a_shortage(error: &anyhow::Error) -> bool {
     number.is_some_and(|number| SHORTAGES.contains(&number))
 }
 
-fn wrong_way_round(program: &OsStr) -> Option<String> {
+fn wrong_way_round(command: &[OsString]) -> Option<String> {
+    let mut names = command.iter().filter_map(|word| Path::new(word).file_name()?.to_str());
     // Debian's have a suffix, as in `mpirun.openmpi`.
-    let name = Path::new(program).file_name()?.to_str()?;
-    MPI_LAUNCHERS.contains(&name.split('.').next()?).then(|| {
+    let is_launcher = |name: &&str| MPI_LAUNCHERS.contains(&name.split('.').next().unwrap_or(name));
+    let first = names.next()?;
+    let name = if PREFIXES.contains(&first) { names.find(is_launcher) } else { Some(first) };
+    name.filter(is_launcher).map(|name| {
         format!(
             "this records {name} itself, and no rank on another host; put rexec after it: {name} -n 4 rexec ./program"
         )

@@ -85,7 +85,8 @@ impl Merge<'_> {
         }
         if !settings.is_quiet() {
             say(format_args!("recorded {} in {}", summary::headline(&job), shown(&run.folder)));
-            ending_lines::lines(&job).into_iter().for_each(say);
+            let told = run.crash_teller().filter(|_| !self.is_on_request);
+            ending_lines::lines(&job, told).into_iter().for_each(say);
             resource_lines::heap_lines(&job).into_iter().for_each(say);
             say(summary::profiles_line(&outputs::profiles_in(&job, &folder)));
             if let Some((_, excerpt)) = &trace {

@@ -68,7 +68,7 @@ impl Outputs {
     }
 
     /// Every rank calls this before its program starts. True for the one that did the work.
-    pub fn claim(&self, run: &Run) -> Result<bool> {
+    pub fn claim(&self, run: &Run, rank: u32) -> Result<bool> {
         let done = run.folder.join(".claimed");
         let Some(_lock) = Lock::take(run.folder.join(".claiming"), || done.exists())
             .with_context(|| cannot_write(&run.folder))?
@@ -78,7 +78,7 @@ impl Outputs {
         for shelf in
             [&self.profiles].into_iter().chain((self.trace != self.profiles).then_some(&self.trace))
         {
-            shelf.take_for(run).with_context(|| cannot_write(&shelf.0))?;
+            shelf.take_for(run, rank).with_context(|| cannot_write(&shelf.0))?;
         }
         File::create(done).with_context(|| cannot_write(&run.folder))?;
         Ok(true)
@@ -128,19 +128,35 @@ impl Shelf {
         Some(Run { folder: OsString::from_vec(fs::read(self.owner_file()).ok()?).into() })
     }
 
-    fn take_for(&self, run: &Run) -> io::Result<()> {
+    fn take_for(&self, run: &Run, rank: u32) -> io::Result<()> {
         // A program that crashed has not waited for its outputs, so the next one does.
         let start = Instant::now();
         let _lock = loop {
             let lock = Lock::take(self.lock(), || false)?;
-            match self.owner().map(|owner| owner.state()) {
+            match self.owner().map(|owner| owner.state(Some(rank))) {
                 Some(State::Ending) if start.elapsed() < PATIENCE => drop(lock),
                 Some(State::Ending | State::Running) => return Ok(()),
                 _ => break lock,
             }
             std::thread::sleep(Duration::from_millis(10));
         };
+        self.give_to(run)
+    }
+
+    fn give_to(&self, run: &Run) -> io::Result<()> {
         files::publish(&self.owner_file(), |file| file.write_all(run.folder.as_os_str().as_bytes()))
+    }
+
+    /// Where this folder is now, if it has been moved or copied together with `run`.
+    pub fn moved_with(self, run: &Run, old_run: &Path) -> Self {
+        let follow = || {
+            let (old_base, base) = (old_run.parent()?.parent()?, run.folder.parent()?.parent()?);
+            let moved = Self(base.join(self.0.strip_prefix(old_base).ok()?).canonicalize().ok()?);
+            let owner = moved.owner()?.folder;
+            (owner == old_run || owner == run.folder).then_some(())?;
+            moved.give_to(run).ok().map(|()| moved)
+        };
+        (old_run != run.folder).then(follow).flatten().unwrap_or(self)
     }
 
     /// Ends any run's claim, so that a late rank of it does not add to what is written now.

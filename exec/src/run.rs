@@ -9,6 +9,7 @@
 //!     .running/N     rank N's collector is at work; touched as a heartbeat
 //!     .unmerged      a rank has finished since the last merge began
 //!     .merged        the outputs have been written since the last rank came
+//!     .crash-teller  the rank that has told of its crash before the merge
 //!     rank.N/        the recording
 //! ```
 //!
@@ -30,6 +31,7 @@ use crate::summary::shown;
 
 pub const DATA_FOLDER: &str = "rexec.data";
 pub const LATEST: &str = "latest";
+const CRASH_TELLER: &str = ".crash-teller";
 pub const HEARTBEAT: Duration = Duration::from_secs(5);
 /// A collector on another machine is dead after this long without a heartbeat.
 pub const STALE: Duration = Duration::from_secs(60);
@@ -148,6 +150,15 @@ impl Run {
         self.folder.join(".job").exists() && !self.merged_flag().exists()
     }
 
+    /// True for the first rank that asks.
+    pub fn claim_crash_telling(&self, rank: u32) -> bool {
+        files::publish_new(&self.folder.join(CRASH_TELLER), |file| write!(file, "{rank}")).is_ok()
+    }
+
+    pub fn crash_teller(&self) -> Option<u32> {
+        fs::read_to_string(self.folder.join(CRASH_TELLER)).ok()?.parse().ok()
+    }
+
     fn running(&self) -> PathBuf {
         self.folder.join(".running")
     }
@@ -176,20 +187,29 @@ impl Run {
             .is_err_and(|error| error.kind() == ErrorKind::DirectoryNotEmpty)
     }
 
-    pub fn state(&self) -> State {
+    /// As it seems to `rank` of a later run: one that it has left itself is taken to be ending.
+    pub fn state(&self, rank: Option<u32>) -> State {
         // A rank that leaves raises this flag before it gives up its mark, and then takes a new mark.
         let is_leaving = files::age(&self.folder.join(".unmerged"))
             .is_some_and(|age| age < Duration::from_secs(1));
         if !self.is_live() {
             return if is_leaving { State::Ending } else { State::Over };
         }
-        let may_be_running = |mark: fs::DirEntry| {
-            let text = fs::read_to_string(mark.path()).unwrap_or_default();
+        let may_be_running = |mark: PathBuf| {
+            let text = fs::read_to_string(mark).unwrap_or_default();
             let pid = text.split('-').nth(1).and_then(|pid| pid.parse().ok());
             pid.is_some_and(|pid| !text.ends_with(&neighbourhood()) || procfs::is_running(pid))
         };
-        let mut marks = self.running().read_dir().into_iter().flatten().flatten();
-        if marks.any(may_be_running) { State::Running } else { State::Ending }
+        let has_left = |rank: u32| {
+            self.folder.join(format!("{RANK_PREFIX}{rank}")).exists()
+                && !may_be_running(self.running().join(rank.to_string()))
+        };
+        let marks = self.running().read_dir().into_iter().flatten().flatten();
+        if !rank.is_some_and(has_left) && marks.map(|mark| mark.path()).any(may_be_running) {
+            State::Running
+        } else {
+            State::Ending
+        }
     }
 
     pub fn mark_latest(&self) -> io::Result<()> {

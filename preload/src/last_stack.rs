@@ -13,7 +13,7 @@ static mut STACK: [MaybeUninit<u128>; 4096] = [MaybeUninit::uninit(); _];
 /// The process that is using it. Unlike a lock, this is not held in a child that is forked meanwhile.
 static USER: AtomicU32 = AtomicU32::new(0);
 
-/// Blocks every signal for good, and gives `work` the mask as it was. Not for a `vfork` child.
+/// Leaves every signal blocked, and gives `work` the mask as it was. Not for a `vfork` child.
 pub fn run(mut work: impl FnMut(u64)) {
     let blocked = change_mask(libc::SIG_BLOCK, &u64::MAX);
     let process = rustix::process::getpid().as_raw_pid() as u32;

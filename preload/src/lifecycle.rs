@@ -91,7 +91,10 @@ fn leave(status: c_int, flush: impl FnOnce()) {
     flush();
     let frame = &raw const status as u64;
     last_stack::run(|blocked| {
-        crash::record_if_in_handler(blocked, frame);
+        // A handler that has left by `longjmp` can seem to be running still.
+        if status != 0 {
+            crash::record_if_in_handler(blocked, frame);
+        }
         if let Some(lane) = thread::existing_lane() {
             lane.metrics.read(|record| lane.write_now(record));
             lane.tell_heap_level();

@@ -2,11 +2,14 @@
 
 import contextlib
 import os
+import re
 from pathlib import Path
 
 from harness.folder import wait_until
 
 COLLECTOR = "rexec-collector"
+# Before, a kill's signal is known only if the collector looks before the parent does.
+KERNEL_TELLS_SIGNALS = [int(part) for part in re.findall(r"\d+", os.uname().release)] >= [6, 15]
 
 
 def processes(folder, name=None):

@@ -235,30 +235,33 @@ macro_rules! signal_doors {
     };
 }
 
-/// Exports `$symbol`, which passes `$real` to `$before` and jumps to the address that it gets.
-/// That keeps any number of integer arguments.
-macro_rules! forwarding_stub {
-    ($symbol:expr, $real:path, $before:path) => {
+/// Exports the variadic `$symbol`, which calls `$body` with its first argument and an array of the
+/// others. Those in registers are put next to those on the stack, in place of the return address.
+macro_rules! listing_stub {
+    ($symbol:expr, $body:path) => {
         #[unsafe(naked)]
         #[unsafe(export_name = $symbol)]
         unsafe extern "C" fn stub() {
             std::arch::naked_asm!(
                 ".cfi_startproc",
-                ".irp register, rax, rdi, rsi, rdx, rcx, r8, r9",
+                "pop r11",
+                ".cfi_adjust_cfa_offset -8",
+                ".cfi_register rip, r11",
+                ".irp register, r9, r8, rcx, rdx, rsi, r11",
                 "push \\register",
                 ".cfi_adjust_cfa_offset 8",
                 ".endr",
-                "lea rdi, [rip + {real}]",
-                "call {before}",
-                "mov r11, rax",
-                ".irp register, r9, r8, rcx, rdx, rsi, rdi, rax",
-                "pop \\register",
-                ".cfi_adjust_cfa_offset -8",
-                ".endr",
-                "jmp r11",
+                ".cfi_offset rip, -48",
+                "lea rsi, [rsp + 8]",
+                "call {body}",
+                "mov r11, [rsp]",
+                "mov [rsp + 40], r11",
+                ".cfi_offset rip, -8",
+                "add rsp, 40",
+                ".cfi_adjust_cfa_offset -40",
+                "ret",
                 ".cfi_endproc",
-                real = sym $real,
-                before = sym $before,
+                body = sym $body,
             )
         }
     };

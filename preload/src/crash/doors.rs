@@ -132,6 +132,9 @@ unsafe extern "C" fn choose_handler(
     }
     let Some(context) = context else { return action.handler };
     super::note_fault(signal, context);
+    if signal == SIGABRT {
+        super::note_abort(context);
+    }
     if action.is_one_shot {
         // The kernel has put the default back, but has left the flags.
         let reset = swap_action(signal, null());

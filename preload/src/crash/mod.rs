@@ -14,6 +14,7 @@ use rexec_record::live::Record;
 
 pub use self::doors::{cover, cover_all, uncover_all, uncovered};
 use crate::arch::{Registers, SignalAction, has_glibcs_thread_pointer, local};
+use crate::hook::keeping_errno;
 use crate::process::Process;
 use crate::sampling::signal::{change_mask, send_to_thread, swap_action};
 use crate::{last_stack, lifecycle, thread, unwind};
@@ -61,13 +62,32 @@ fn note_fault(signal: c_int, context: &mut ucontext_t) {
     }
 }
 
-fn record((signal, mut registers): (c_int, Registers)) {
+fn record((signal, registers): (c_int, Registers)) {
+    record_stack(registers, |depth| Record::Crash { signal: signal as u32, depth });
+}
+
+/// For a SIGABRT that is about to go to a handler of the program's.
+fn note_abort(context: &ucontext_t) {
+    if let Some(attached) = Process::existing().and_then(Process::attached)
+        && has_glibcs_thread_pointer()
+    {
+        let mut mask = 0;
+        last_stack::run(|blocked| {
+            mask = blocked;
+            record_stack(Registers::interrupted(context), |depth| Record::Aborting { depth });
+            keeping_errno(|| attached.link.drain());
+        });
+        change_mask(libc::SIG_SETMASK, &mask);
+    }
+}
+
+fn record_stack(mut registers: Registers, ending_with: impl Fn(u32) -> Record) {
     if let Some(lane) = thread::lane() {
         let time = lane.clock.now();
         // No call can be further down a stack, so any write that was interrupted is left alone.
         let write = |record| lane.write(time, 1, record);
         let depth = lane.sampler.send_stack(&mut registers, lane.own_stack(), write);
-        write(Record::Crash { signal: signal as u32, depth });
+        write(ending_with(depth));
     }
 }
 

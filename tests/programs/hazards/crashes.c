@@ -94,6 +94,8 @@ CASE(by_an_overflow_despite_a_handler) { handle(leave, 0), by_an_overflow(); }
 CASE(a_handler_raises_it_again) { signal(SIGSEGV, raise_again), crash(); }
 CASE(a_handler_runs_once) { handle(announce, SA_RESETHAND), crash(); }
 CASE(a_handler_exits) { handle(leave, SA_SIGINFO), crash(); }
+CASE(a_handler_returns_to_abort) { signal(SIGABRT, announce), abort(); } /* returns_to_abort */
+CASE(a_handler_survives_sigabrt) { signal(SIGABRT, announce), raise(SIGABRT), raise(SIGTERM); }
 CASE(a_handler_aborts) { handle(give_up, 0), crash(); }
 
 /* As Python's faulthandler does. */
@@ -129,6 +131,13 @@ static void jump(int number) { announce(number), longjmp(escape, 1); }
 CASE(a_handler_jumps_out) {
     signal(SIGSEGV, jump);
     if (!setjmp(escape)) crash();
+}
+
+CASE(a_handler_jumps_out_above_the_exit) {
+    signal(SIGSEGV, jump);
+    if (!setjmp(escape)) crash();
+    volatile char *untouched = alloca(50000);
+    untouched[0] = 0, puts("done"), exit(untouched[0]);
 }
 
 static void outlive(pid_t child) {

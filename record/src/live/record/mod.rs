@@ -144,10 +144,14 @@ mpi::and_mpi_records!(records {
     /// The thread is ending. Its destructors may still make calls.
     ThreadEnd {}
     ProcessExit { status: i32 }
-    /// The thread is about to exec. That has failed if it makes another call.
+    /// The thread is about to exec.
     Exec {}
+    ExecFailed {}
     /// The signal came at the `depth` outermost frames of the stack for samples, and is the end.
     Crash { signal: u32, depth: u32 }
+    /// As `Crash`, for a SIGABRT that goes to a handler. If that returns, `abort` ends the process
+    /// by a way that no hook sees.
+    Aborting { depth: u32 }
     /// A library may have been unloaded, so addresses may mean something new.
     Unloaded {}
 

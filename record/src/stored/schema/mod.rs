@@ -102,6 +102,9 @@ pub struct Launch {
     pub profile_folder: Vec<u8>,
     #[prost(bytes = "vec", tag = 12)]
     pub trace_folder: Vec<u8>,
+    /// Where the recording was made.
+    #[prost(bytes = "vec", tag = 13)]
+    pub run_folder: Vec<u8>,
 }
 
 #[derive(Clone, PartialEq, Message)]
