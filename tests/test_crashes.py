@@ -66,6 +66,11 @@ def test_each_crash_has_its_signal_and_line(here, case, signal):
     assert re.search(rf"{signal.name} in ([^<]+ < )?{re.escape(place(case))}", result.stderr)
 
 
+def test_an_uncaught_exception_has_the_line_that_threw(here):
+    result = here.rexec(build("hazards/uncaught.cpp"), status=-SIGABRT)
+    assert "crashed with SIGABRT in __cxa_throw < main (uncaught.cpp:1)" in result.stderr
+
+
 @pytest.mark.parametrize("case", ["in_a_thread", "in_four_threads_at_once"])
 def test_the_stack_belongs_to_one_thread_that_crashed(here, case):
     run(here, case, -SIGSEGV)

@@ -9,6 +9,7 @@ use rexec_record::stored::schema::Ending;
 use crate::summary::name_ranks;
 
 const MOST_FRAMES: usize = 5;
+const RUNTIMES: [&str; 5] = ["libc.so", "libstdc++", "libc++", "libgcc_s", "libgfortran"];
 
 pub fn first_crash(job: &Job) -> Option<(&Part, &Process)> {
     let crashes = job.processes().filter(|(_, process)| process.stored.crash.is_some());
@@ -43,9 +44,10 @@ pub fn lines(job: &Job, told: Option<u32>) -> Vec<String> {
 
 pub fn crash_line((part, process): (&Part, &Process)) -> String {
     let stack = part.crash_stack(process);
-    // Of glibc's own frames, as in `abort`, only the one that the program called says anything.
-    let in_glibc = |place: &&Place| file_name(&place.module).starts_with("libc.so");
-    let stack = &stack[stack.iter().take_while(in_glibc).count().saturating_sub(1)..];
+    // Of a runtime's own frames, as in `abort`, only the one that the program called says anything.
+    let in_runtime =
+        |place: &&Place| RUNTIMES.iter().any(|name| file_name(&place.module).starts_with(name));
+    let stack = &stack[stack.iter().take_while(in_runtime).count().saturating_sub(1)..];
     let to_main = stack.iter().position(|place| place.function == "main").map(|main| main + 1);
     let shown = stack.iter().take(to_main.unwrap_or(usize::MAX).min(MOST_FRAMES));
     let shown: Vec<_> = shown.map(Place::to_string).collect();
