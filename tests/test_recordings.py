@@ -1,7 +1,7 @@
 """A sample of each format version, which every later release must read whole.
 
 `ring` is examples/ring_c.c on two ranks. `resources` is a shell that runs files.c, allocations.cpp
-and hotspots.c, with -io, -memory and CPU_TIME.
+and hotspots.c, with -io, -memory and CPU_TIME. `crash` is deaths.c with a fault.
 """
 
 import shutil
@@ -49,3 +49,13 @@ def test_samples_heap_files_and_metrics(here, export):
     assert [size for stack, size in peak.items() if stack[-1] == "at_the_peak"] == [3_000_000]
     [[(samples,)]] = here.query("select count(*) from perf_sample")
     assert samples == sum(here.stacks().values()) > 40
+
+
+def test_a_crashed_job(here, export):
+    export("crash")
+    bystander, culprit = (here.profile(rank).metadata for rank in range(2))
+    assert bystander["rexec Ending"] == "killed by SIGKILL"
+    assert bystander["rexec Unfinished Calls"] == "MPI_Sendrecv"
+    assert culprit["rexec Crash Stack"].startswith("die (deaths.c:6) < main (deaths.c:25)")
+    marks = f"select {argument('how')} from slice where name = 'crash'"
+    assert here.query(marks) == [[("crashed with SIGSEGV",)]]
