@@ -154,8 +154,12 @@ impl Lane {
             match ring.make_room(words.len()) {
                 Room::Plenty => {}
                 Room::Filling => _ = self.link.hub.ring_bell(),
-                Room::Full if wait() => {}
-                Room::Full => return false,
+                Room::Full => {
+                    ring.republish();
+                    if !wait() {
+                        return false;
+                    }
+                }
             }
         }
         true

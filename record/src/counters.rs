@@ -88,11 +88,11 @@ impl Counter {
         Self::names().find(|(_, known)| plain(known) == name)
     }
 
-    pub(crate) fn number(self) -> u8 {
+    pub fn number(self) -> u8 {
         self.0
     }
 
-    pub(crate) fn numbered(number: u8) -> Option<Self> {
+    pub fn numbered(number: u8) -> Option<Self> {
         (usize::from(number) < COUNTERS.len()).then_some(Self(number))
     }
 

@@ -131,14 +131,15 @@ impl<'a> Producer<'a> {
         let (room, usable) = match head - tail + words as u64 {
             needed if needed <= capacity / 2 => (Room::Plenty, capacity / 2),
             needed if needed <= capacity => (Room::Filling, capacity),
-            _ => {
-                // Were it scribbled on, no later record would put it right.
-                self.ring.header[HEAD].store(head, Release);
-                return Room::Full;
-            }
+            _ => return Room::Full,
         };
         self.limit.set(tail + usable);
         room
+    }
+
+    /// Publishes its cursor again. Were that scribbled on in a full ring, no record would mend it.
+    pub fn republish(&self) {
+        self.ring.header[HEAD].store(self.head(), Release);
     }
 
     /// Safe to call from a signal handler that interrupted any other method.
