@@ -3,7 +3,19 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-scripts/need-packages.sh build-essential python3-venv python3-pip shellcheck \
+scripts/need-packages.sh build-essential
+# The builds take longest, so they go on while the rest is installed.
+{
+    cargo fmt --check
+    cargo clippy --quiet --locked --all-targets -- -D warnings
+    cargo test --quiet --locked
+    cargo build --quiet --locked --release --bins --lib --example walks
+    cargo test --quiet --locked --release --test fuzz
+} &
+builds=$!
+trap 'kill "$builds" 2>/dev/null || true' EXIT
+
+scripts/need-packages.sh python3-venv python3-pip shellcheck \
     linux-perf lammps-examples libjemalloc-dev libgoogle-perftools-dev \
     gdb git fzf jq sqlite3 bc xz-utils zstd
 scripts/need-packages.sh "lib$(basename "$(readlink -f /usr/bin/python3)")-testsuite"
@@ -15,15 +27,12 @@ PATH=$PWD/target/venv/bin:$PATH
 pip install --quiet --disable-pip-version-check -r tests/requirements.txt
 scripts/perfetto-sql --ui-dir >/dev/null
 
-cargo fmt --check
-cargo clippy --quiet --locked --all-targets -- -D warnings
 ruff check --quiet --no-cache
 ruff format --quiet --no-cache --check
 mypy --cache-dir target/mypy bench scripts/*.py
 shellcheck scripts/*.sh .ci/run
-
-cargo test --quiet --locked
 RUSTFLAGS="--cfg loom" cargo test --quiet --locked --target-dir target/loom -p rexec-record --test loom
-cargo build --quiet --locked --release --bins --lib --examples
-cargo test --quiet --locked --release --test fuzz
+
+wait "$builds"
+trap - EXIT
 pytest --quiet --numprocesses 2 "$@"
