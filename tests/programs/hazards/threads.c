@@ -94,7 +94,7 @@ CASE(threads_leave_by_the_system_call) {
 }
 
 static void *idle(void *unused) { return unused; }
-static volatile int steps;
+static _Atomic int steps;
 
 static void *create_while_cancelled(void *unused) {
     pthread_t threads[40];
