@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use rexec_analysis::Part;
-use rexec_record::stored::RANK_PREFIX;
 
 use crate::catalogue::{self, Entry, total};
 use crate::run::{self, DATA_FOLDER, LATEST, Run};
@@ -74,10 +73,7 @@ fn is_data(folder: &Path, data: &Path) -> bool {
 
 /// Outside a `rexec.data`, folders called `rank.N` may well be the program's own.
 fn is_surely_a_recording(run: &Run, data: &Path) -> bool {
-    let has_checkpoint = |rank| {
-        Part::open(&run.folder.join(format!("{RANK_PREFIX}{rank}")))
-            .is_ok_and(|part| part.is_some())
-    };
+    let has_checkpoint = |rank| Part::open(&run.rank_folder(rank)).is_ok_and(|part| part.is_some());
     let is_in_data = run.folder.parent().is_some_and(|parent| is_data(parent, data));
     if is_in_data { run.is_a_recording() } else { run.ranks().any(has_checkpoint) }
 }

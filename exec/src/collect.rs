@@ -16,7 +16,7 @@ use crate::rank::{self, Place};
 use crate::run::Seat;
 use crate::settings::Settings;
 use crate::summary::shown;
-use crate::{detach, ending_lines, say, warn};
+use crate::{detach, ending_lines, naming, say, warn};
 
 const RING_BYTES: u32 = 1 << 20;
 const RANK_TIMELINE_BYTES: u64 = 256 << 20;
@@ -72,9 +72,9 @@ impl Session<'_> {
         let (written, module_files) = collector.run(&self.launch());
         let run = &self.seat.run;
         if run.folder.is_dir() {
-            // The merge tries again, and speaks for all ranks.
             if let Ok(Some(part)) = Part::open(&self.seat.folder()) {
                 let mut job = Job::of(&run.folder, vec![part]);
+                // The merge tries again, and speaks for all ranks.
                 let _ = self.write_own_profiles(&mut job, &progress);
                 self.tell_of_a_crash(job, &module_files, &progress);
             }
@@ -170,9 +170,7 @@ impl Session<'_> {
             && !settings.is_quiet()
             && crash.is_some_and(|(_, process)| run.claim_crash_telling(process.rank))
         {
-            let debug_folders = settings.debug_dirs.as_deref().unwrap_or_default();
-            let search = symbols::Search { debug_folders, open_files, progress };
-            symbols::name_all(&mut job, &run.folder, &search);
+            naming::find_names(&mut job, &run.folder, settings, open_files, progress);
             ending_lines::first_crash(&job).map(ending_lines::crash_line).into_iter().for_each(say);
         }
     }

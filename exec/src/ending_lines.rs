@@ -31,12 +31,12 @@ pub fn lines(job: &Job, told: Option<u32>) -> Vec<String> {
         }
     }
     let others = ranks_by_death.into_iter().filter_map(|(death, ranks)| {
-        let ranks = name_ranks(ranks.into_iter().map(|rank| rank..rank.saturating_add(1)))?;
+        let ranks = name_ranks(ranks)?;
         Some(format!("{ranks}: {death}"))
     });
     let outlived = job.processes().filter(|(_, it)| it.stored.ending() == Ending::Outlived);
     let outlived: BTreeSet<_> = outlived.map(|(_, process)| process.rank).collect();
-    let outlived = name_ranks(outlived.into_iter().map(|rank| rank..rank.saturating_add(1)))
+    let outlived = name_ranks(outlived)
         .map(|ranks| format!("{ranks}: children ran on, and are recorded up to the program's end"));
     let crash = first.filter(|(_, it)| told != Some(it.rank)).map(crash_line);
     crash.into_iter().chain(others).chain(outlived).collect()

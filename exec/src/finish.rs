@@ -32,8 +32,8 @@ pub fn finish(settings: &Settings, given: Option<&Path>) -> Result<()> {
     let job = Job::open(&run.folder, &|| {})?;
     let launch = job.parts.first().map(|part| part.checkpoint.launch.clone()).unwrap_or_default();
     let settings = &Settings { quiet: settings.quiet, ..Settings::recall(&launch.settings) };
-    // A folder is written to only if it says that it is still this run's.
     let old_run = Path::new(OsStr::from_bytes(&launch.run_folder));
+    // A folder is written to only if it says that it is still this run's.
     let shelf = |path: &[u8]| Shelf(OsStr::from_bytes(path).into()).moved_with(run, old_run);
     let outputs = &Outputs {
         data: run.folder.parent().unwrap_or(Path::new("/")).into(),

@@ -4,13 +4,25 @@ use std::fs::File;
 use std::path::Path;
 
 use rexec_analysis::Job;
-use rexec_analysis::symbols::{self, Search};
+use rexec_analysis::symbols::{self, Outcome, Search};
 use rexec_record::stored::SYMBOLS_FILE;
 
 use crate::files;
 use crate::outputs::cannot_write;
 use crate::settings::Settings;
 use crate::summary::shown;
+
+/// Stores nothing, so it suits a job that has only some of the run's ranks.
+pub fn find_names(
+    job: &mut Job,
+    run: &Path,
+    settings: &Settings,
+    open_files: &[File],
+    progress: &dyn Fn(),
+) -> Outcome {
+    let debug_folders = settings.debug_dirs.as_deref().unwrap_or_default();
+    symbols::name_all(job, run, &Search { debug_folders, open_files, progress })
+}
 
 /// Returns warnings.
 pub fn name_code(
@@ -20,8 +32,7 @@ pub fn name_code(
     open_files: &[File],
     progress: &dyn Fn(),
 ) -> Vec<String> {
-    let debug_folders = settings.debug_dirs.as_deref().unwrap_or_default();
-    let outcome = symbols::name_all(job, run, &Search { debug_folders, open_files, progress });
+    let outcome = find_names(job, run, settings, open_files, progress);
     let (path, mut warnings) = (run.join(SYMBOLS_FILE), Vec::new());
     if let Some(Err(error)) =
         outcome.to_store.map(|bytes| files::publish(&path, |file| file.write_all(&bytes)))

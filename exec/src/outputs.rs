@@ -128,6 +128,10 @@ impl Shelf {
         Some(Run { folder: OsString::from_vec(fs::read(self.owner_file()).ok()?).into() })
     }
 
+    fn is_owned_by(&self, run: &Run) -> bool {
+        self.owner().is_some_and(|owner| owner.folder == run.folder)
+    }
+
     fn take_for(&self, run: &Run, rank: u32) -> io::Result<()> {
         // A program that crashed has not waited for its outputs, so the next one does.
         let start = Instant::now();
@@ -166,7 +170,7 @@ impl Shelf {
 
     /// Clears away what `run`'s collectors left when they were killed.
     pub fn sweep_after(&self, run: &Run) {
-        if self.owner().is_some_and(|owner| owner.folder == run.folder) {
+        if self.is_owned_by(run) {
             // Anyone else holds the lock only for a moment, while the run is live.
             std::thread::sleep(Duration::from_millis(if self.lock().exists() { 500 } else { 0 }));
             let _ = fs::remove_dir(self.lock());
@@ -176,8 +180,7 @@ impl Shelf {
 
     /// Stays true while `run` is live: whoever takes the folder checks that under the lock.
     fn belongs_to(&self, run: &Run, waiting: &dyn Fn()) -> bool {
-        Lock::wait_out(&self.lock(), waiting).is_ok()
-            && self.owner().is_some_and(|owner| owner.folder == run.folder)
+        Lock::wait_out(&self.lock(), waiting).is_ok() && self.is_owned_by(run)
     }
 
     /// Removes rexec's profiles, and packs any others into an archive: loose copies in a

@@ -137,6 +137,10 @@ impl Run {
         self.folder.read_dir().into_iter().flatten().flatten().filter_map(rank)
     }
 
+    pub fn rank_folder(&self, rank: u32) -> PathBuf {
+        self.folder.join(format!("{RANK_PREFIX}{rank}"))
+    }
+
     fn merged_flag(&self) -> PathBuf {
         self.folder.join(".merged")
     }
@@ -201,7 +205,7 @@ impl Run {
             pid.is_some_and(|pid| !text.ends_with(&neighbourhood()) || procfs::is_running(pid))
         };
         let has_left = |rank: u32| {
-            self.folder.join(format!("{RANK_PREFIX}{rank}")).exists()
+            self.rank_folder(rank).exists()
                 && !may_be_running(self.running().join(rank.to_string()))
         };
         let marks = self.running().read_dir().into_iter().flatten().flatten();
@@ -269,7 +273,7 @@ impl Seat {
     }
 
     pub fn folder(&self) -> PathBuf {
-        self.run.folder.join(format!("{RANK_PREFIX}{}", self.rank))
+        self.run.rank_folder(self.rank)
     }
 
     fn mark(&self) -> PathBuf {

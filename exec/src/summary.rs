@@ -68,7 +68,11 @@ pub fn left_out_line(job: &Job, excerpt: &Excerpt, run: &Path) -> Option<String>
 }
 
 /// Such as "ranks 0-3, 17".
-pub fn name_ranks(ranks: impl IntoIterator<Item = Range<u32>>) -> Option<String> {
+pub fn name_ranks(ranks: impl IntoIterator<Item = u32>) -> Option<String> {
+    name_rank_ranges(ranks.into_iter().map(|rank| rank..rank.saturating_add(1)))
+}
+
+fn name_rank_ranges(ranks: impl IntoIterator<Item = Range<u32>>) -> Option<String> {
     const MOST_SHOWN: usize = 8;
     let mut ranges = Vec::<Range<u32>>::new();
     for next in ranks {
@@ -90,12 +94,7 @@ pub fn name_ranks(ranks: impl IntoIterator<Item = Range<u32>>) -> Option<String>
 /// `gaps` are the ranks whose timelines have any. `disk_error` is one that may not be recorded.
 pub fn warnings(job: &Job, gaps: &[u32], disk_error: Option<&str>) -> Vec<String> {
     let those = |test: &dyn Fn(&Part) -> bool| {
-        name_ranks(
-            job.parts
-                .iter()
-                .filter(|part| test(part))
-                .map(|part| part.rank()..part.rank().saturating_add(1)),
-        )
+        name_ranks(job.parts.iter().filter(|part| test(part)).map(Part::rank))
     };
     let lost = |part: &Part| {
         part.threads()
@@ -125,7 +124,7 @@ pub fn warnings(job: &Job, gaps: &[u32], disk_error: Option<&str>) -> Vec<String
     let more = problems.count();
     lines.extend((more > 0).then(|| format!("{more} more ranks are damaged")));
     let findings = [
-        name_ranks(job.missing_ranks.clone()).filter(|_| missing > job.problems.len()).map(|ranks| format!("there is nothing from {ranks}; a rank that starts later will be added")),
+        name_rank_ranges(job.missing_ranks.clone()).filter(|_| missing > job.problems.len()).map(|ranks| format!("there is nothing from {ranks}; a rank that starts later will be added")),
         those(&|part| !part.checkpoint.last).map(|ranks| format!("the recording of {ranks} stops before the program's end{}", because(""))),
         those(&|part| lost(part) > 0).map(|ranks| format!("the counts of {ranks} fall short: {all_lost} records could not be kept")),
         those(&|part| part.loses_sight_of_program).map(|ranks| format!("the program of {ranks} is not recorded, or execs one that is not: is it static or setuid, or LD_PRELOAD cleared?")),
