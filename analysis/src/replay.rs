@@ -26,11 +26,26 @@ pub trait Observer {
     fn gap(&mut self, from: u64, to: u64);
     /// An event for which [`Event::is_aside`] holds. It may be out of time order.
     fn aside(&mut self, _thread: usize, _time: u64, _event: Event) {}
+    /// The thread's innermost call starts an operation, whose number is unique in the part.
+    fn started(&mut self, _thread: usize, _number: u64, _operation: Started) {}
+    /// The thread's innermost call finds a non-blocking send or collective complete, or withdraws
+    /// an operation of any kind.
+    fn settled(&mut self, _thread: usize, _number: u64, _is_complete: bool) {}
     fn block_done(&mut self);
+}
+
+/// Each has its name, if that is known.
+#[derive(Clone, Copy)]
+pub enum Started {
+    Send(Option<MessageId>),
+    Receive,
+    Collective { channel: Channel, group: u32, ordinal: Option<u64> },
 }
 
 pub struct Arrival {
     pub thread: usize,
+    /// The number of the receive.
+    pub operation: u64,
     /// The start and end of the call that completed the receive.
     pub call_start: u64,
     pub time: u64,
@@ -198,8 +213,9 @@ impl<'a, O: Observer> Replay<'a, O> {
         }
         thread.time = thread.time.max(time);
         match event {
-            Event::Collective { channel, .. } => {
+            Event::Collective { channel, group, .. } => {
                 let ordinal = numbering.collective(channel);
+                observer.started(place, operation, Started::Collective { channel, group, ordinal });
                 thread.details.extend(ordinal.map(|ordinal| Event::Ordinal { ordinal }));
             }
             Event::Enter { site } if (site as usize) < self.part.checkpoint.sites.len() => {
@@ -219,22 +235,31 @@ impl<'a, O: Observer> Replay<'a, O> {
                 return observer.lost(place, thread.time, records);
             }
             Event::Send { channel, .. } => {
-                thread.sends.extend(numbering.send(channel).filter(|_| thread.held))
+                let id = numbering.send(channel);
+                observer.started(place, operation, Started::Send(id));
+                thread.sends.extend(id.filter(|_| thread.held))
             }
-            Event::Unsend { channel, .. } => {
+            Event::Complete { age } => observer.settled(place, aged(age), true),
+            Event::Unsend { age, channel } => {
+                observer.settled(place, aged(age), false);
                 numbering.unsend(channel);
                 thread.sends.clear();
             }
-            Event::Post { pattern } => numbering.post(operation, pattern),
+            Event::Post { pattern } => {
+                observer.started(place, operation, Started::Receive);
+                numbering.post(operation, pattern)
+            }
             Event::Unpost { age } => {
+                observer.settled(place, aged(age), false);
                 thread.announce(place, observer);
                 numbering.settle(aged(age), None, |arrival, id| observer.arrival(arrival, id));
             }
             Event::Receive { age, channel, bytes } => {
                 thread.announce(place, observer);
                 let call_start = thread.open.last().map_or(thread.time, |call| call.since);
+                let (operation, time) = (aged(age), thread.time);
                 let arrival =
-                    Arrival { thread: place, call_start, time: thread.time, channel, bytes };
+                    Arrival { thread: place, operation, call_start, time, channel, bytes };
                 numbering.settle(aged(age), Some((channel, arrival)), |arrival, id| {
                     observer.arrival(arrival, id)
                 });

@@ -1,6 +1,6 @@
 //! A process's memory, CPU time, context switches and page faults, read from outside.
 
-use rexec_record::stored::schema::{self, Gauge};
+use rexec_record::stored::schema::{self, Gauge, Scheduling};
 use rustc_hash::FxHashMap;
 
 use crate::procfs::{self, Usage};
@@ -14,6 +14,8 @@ pub struct Gauges {
     switches_by_tid: FxHashMap<u32, u64>,
     switches: u64,
     turn: usize,
+    /// New readings, by tid, that lack their time.
+    pub scheduling: FxHashMap<u32, Scheduling>,
 }
 
 impl Gauges {
@@ -22,10 +24,15 @@ impl Gauges {
         let Some(usage) = procfs::usage(process.pid) else { return Vec::new() };
         let turns = tids.iter().cycle().skip(self.turn % tids.len().max(1));
         for &tid in turns.take(THREADS_PER_READING.min(tids.len())) {
-            if let Some((switches, peak_bytes)) = procfs::thread_status(process.pid, tid) {
+            if let Some((switches, peak_bytes, cpus)) = procfs::thread_status(process.pid, tid) {
                 let before = self.switches_by_tid.insert(tid, switches).unwrap_or(0);
                 self.switches += switches.saturating_sub(before);
                 process.peak_resident_bytes = process.peak_resident_bytes.max(peak_bytes);
+                if let Some((running_ns, queued_ns)) = procfs::running_and_queued(process.pid, tid)
+                {
+                    let reading = Scheduling { read_at: 0, running_ns, queued_ns, cpus };
+                    self.scheduling.insert(tid, reading);
+                }
             }
         }
         self.turn += THREADS_PER_READING;

@@ -12,6 +12,7 @@ mod drain;
 mod fate;
 mod gauges;
 mod heap;
+mod intrusion;
 mod mpi;
 mod process;
 pub mod procfs;
@@ -43,6 +44,7 @@ use rexec_record::stored::schema::{
 use crate::definitions::Definitions;
 use crate::door::{Arrival, Door};
 use crate::drain::Rings;
+use crate::intrusion::Intrusion;
 use crate::process::Process;
 use crate::procfs::Identity;
 use crate::stacks::Stacks;
@@ -186,6 +188,7 @@ impl Collector {
                 hub.await_bell(ticket, Duration::from_millis(50));
                 break;
             }
+            let intrusion = Intrusion::begin(launch.pid, self.clock);
             self.pass(launch, ticked);
             if ticked {
                 let now = self.clock.now();
@@ -203,6 +206,11 @@ impl Collector {
             }
             if self.shared.timeline.wants_opening(due) {
                 self.open_segment();
+            }
+            if let Some((time, ticks)) = intrusion.map(Intrusion::end) {
+                for (process, _) in &self.processes {
+                    process.note_intrusion(time, ticks, &mut self.shared.timeline);
+                }
             }
         }
         self.pass(launch, true);

@@ -99,6 +99,18 @@ impl Process {
         for (gauge, value) in self.gauges.read(&mut self.stored, &tids) {
             timeline.push(owner.id(), time, Event::Gauge { gauge, value });
         }
+        for thread in self.threads.iter_mut().flatten().filter(|it| !it.has_ended) {
+            if let Some(reading) = self.gauges.scheduling.remove(&thread.tid()) {
+                thread.set_scheduling(schema::Scheduling { read_at: time, ..reading });
+            }
+        }
+    }
+
+    /// The collector has had the process's only CPU for `ticks`.
+    pub fn note_intrusion(&self, time: u64, ticks: u64, timeline: &mut Timeline) {
+        if let Some(thread) = self.threads.iter().flatten().find(|it| !it.has_ended) {
+            resources::stall(thread, time, ticks, timeline);
+        }
     }
 
     pub fn end_pass(&mut self, timeline: &mut Timeline) {
@@ -171,6 +183,7 @@ impl Process {
             Record::Object { address } => {
                 thread.work_on(address, Event::Object { address }, &mut shared.timeline)
             }
+            Record::Holder { tid } => thread.write(&mut shared.timeline, Event::Holder { tid }),
             Record::ThreadEnd {} => thread.has_ended = true,
             Record::ProcessExit { status } => {
                 (self.stored.ending, self.stored.exit_status) = (Ending::Exited.into(), status);

@@ -93,15 +93,23 @@ pub(crate) fn usage(pid: u32) -> Option<Usage> {
     stat(pid).filter(|stat| !stat.is_zombie).map(|stat| stat.usage)
 }
 
-/// The thread's context switches, and its process's largest resident set in bytes.
-pub(crate) fn thread_status(pid: u32, tid: u32) -> Option<(u64, u64)> {
+/// The thread's context switches, its process's largest resident set in bytes, and its CPUs.
+pub(crate) fn thread_status(pid: u32, tid: u32) -> Option<(u64, u64, String)> {
     let status = text(&read(pid, &format!("task/{tid}/status")));
-    let number = |name: &str| {
-        let value = status.lines().find_map(|line| line.strip_prefix(name))?;
-        value.split_whitespace().next()?.parse::<u64>().ok()
+    let word = |name: &str| {
+        status.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()
     };
+    let number = |name| word(name)?.parse::<u64>().ok();
     let switches = number("voluntary_ctxt_switches:")? + number("nonvoluntary_ctxt_switches:")?;
-    Some((switches, number("VmHWM:")? << 10))
+    let cpus = word("Cpus_allowed_list:").unwrap_or_default().into();
+    Some((switches, number("VmHWM:")? << 10, cpus))
+}
+
+/// The nanoseconds for which the thread has run, and has waited for a CPU.
+pub(crate) fn running_and_queued(pid: u32, tid: u32) -> Option<(u64, u64)> {
+    let line = text(&read(pid, &format!("task/{tid}/schedstat")));
+    let mut numbers = line.split(' ').map_while(|word| word.parse().ok());
+    numbers.next().zip(numbers.next())
 }
 
 pub fn is_running(pid: u32) -> bool {

@@ -47,6 +47,7 @@ pub struct Resources {
 #[inline(always)]
 pub fn may_interrupt(record: Record) -> bool {
     matches!(record, Record::Frames { .. } | Record::Sample { .. } | Record::Reading { .. })
+        || matches!(record, Record::Stalled { .. })
 }
 
 #[inline(always)]
@@ -94,6 +95,7 @@ impl Resources {
             Record::HeapChange { bytes } => self.change_level(thread, bytes, &mut shared.timeline),
             Record::HeapCounts { .. } => thread.set_heap_counts(record),
             Record::FellShort { shortfall } => thread.fall_short(shortfall),
+            Record::Stalled { ticks } => stall(thread, time, ticks, &mut shared.timeline),
             Record::Text { a, b, c, d, e, f } => add_text(thread, [a, b, c, d, e, f]),
             Record::Named { descriptor } => self.name(thread, descriptor, shared),
             Record::Duplicated { descriptor, from } => self.duplicate(descriptor, from),
@@ -242,6 +244,11 @@ fn sample(thread: &Thread, time: u64, depth: u32, periods: u64, ns: u64, shared:
     let context = context(thread, false, depth, shared);
     shared.stacks.samples.entry(context).or_default().add(Share { count: periods, amount: ns });
     shared.timeline.push(thread.id(), time, Event::Sample { frame: context.frame, periods });
+}
+
+#[cold]
+pub fn stall(thread: &Thread, time: u64, ticks: u64, timeline: &mut Timeline) {
+    timeline.push(thread.id(), time, Event::Stall { ticks });
 }
 
 /// What a metric has counted since its last reading belongs to the innermost call.

@@ -6,9 +6,10 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
+use rexec_analysis::words::counted;
 
 use crate::run::{DATA_FOLDER, LATEST, Run};
-use crate::summary::{counted, shown};
+use crate::summary::shown;
 
 pub struct Entry {
     pub run: Run,

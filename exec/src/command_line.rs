@@ -15,12 +15,16 @@ use rexec_analysis::stacks::Weight;
 use crate::clean::Which;
 use crate::export::{Export, Format};
 use crate::misuse;
+use crate::report::Form;
 use crate::settings::{self, SETTINGS, Setting, Settings};
 
 /// Kept for subcommands, so that no script comes to rely on them running a program.
-const RESERVED: [&str; 4] = ["report", "status", "diff", "avail"];
+const RESERVED: [&str; 1] = ["avail"];
 
 const USAGE: &str = "rexec [OPTIONS] [--] PROGRAM [ARGS...]
+       rexec report [RUN] [--json | --html FILE]
+       rexec status [RUN] [--json] [--watch]
+       rexec diff RUN RUN [--json] [--fail-above PCT]
        rexec export [RUN] --format tau|perfetto|folded [-o PATH] [--ranks LIST] [--from T] [--to T]
        rexec finish [RUN]
        rexec ls [DIR]
@@ -40,6 +44,9 @@ const TAU_FLAGS: [&str; 7] =
 
 pub enum Request {
     Launch { settings: Settings, command: Vec<OsString> },
+    Report { settings: Settings, run: Option<PathBuf>, form: Form },
+    Status { settings: Settings, run: Option<PathBuf>, is_json: bool, is_watching: bool },
+    Diff { settings: Settings, runs: [PathBuf; 2], is_json: bool, limit_percent: Option<f64> },
     Export { settings: Settings, export: Export },
     Finish { settings: Settings, run: Option<PathBuf> },
     List { base: PathBuf },
@@ -73,6 +80,42 @@ fn base_option() -> Arg {
 
 fn base(flags: &ArgMatches, settings: &Settings) -> PathBuf {
     flags.get_one("base").or(settings.output.as_ref()).cloned().unwrap_or_default()
+}
+
+fn switch(name: &'static str) -> Arg {
+    Arg::new(name).long(name).action(ArgAction::SetTrue)
+}
+
+/// One that reads recordings and prints an answer.
+fn question(name: &'static str, about: &'static str) -> Command {
+    let shared = SETTINGS.iter().filter(|setting| ["quiet", "debug-dirs"].contains(&setting.flag));
+    Command::new(name)
+        .about(about)
+        .args_override_self(true)
+        .arg(switch("json").help("Print JSON"))
+        .arg(base_option())
+        .args(shared.map(Setting::argument))
+}
+
+fn report_command() -> Command {
+    let html = path("html").long("html").value_name("FILE").conflicts_with("json");
+    question("rexec report", "Say where a run's time went, and why")
+        .arg(run_argument())
+        .arg(html.help("Write one page that works offline"))
+}
+
+fn status_command() -> Command {
+    question("rexec status", "Say what each rank is doing, or was when it died")
+        .arg(run_argument())
+        .arg(switch("watch").help("Refresh until the job is over"))
+}
+
+fn diff_command() -> Command {
+    let limit = Arg::new("fail-above").long("fail-above").value_name("PCT").value_parser(percent);
+    question("rexec diff", "Say what got slower or faster between two runs")
+        .arg(path("BEFORE").required(true).help("A run's folder or name"))
+        .arg(path("AFTER").required(true).help("The run to compare with it"))
+        .arg(limit.help("Exit with status 3 if the second took more than PCT percent longer"))
 }
 
 fn export_command() -> Command {
@@ -129,7 +172,6 @@ fn ls_command() -> Command {
 }
 
 fn clean_command() -> Command {
-    let switch = |name| Arg::new(name).long(name).action(ArgAction::SetTrue);
     let older_than = Arg::new("older-than").long("older-than").value_name("AGE").value_parser(age);
     Command::new("rexec clean")
         .about("Remove recordings: those named, or else old ones other than the latest")
@@ -155,6 +197,12 @@ fn moment(text: &str) -> Result<Duration, &'static str> {
     seconds.or_else(|| duration(text)).ok_or("it must be seconds, or a time such as 250ms or 2m")
 }
 
+fn percent(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim().trim_end_matches('%').trim_end().parse().ok();
+    let is_sane = |number: &f64| number.is_finite() && *number >= 0.0;
+    number.filter(is_sane).ok_or("it must be a percentage, such as 5 or 2.5%")
+}
+
 fn ranks(text: &str) -> Result<Vec<RangeInclusive<u32>>, &'static str> {
     settings::ranges(text).ok_or("it must be a list such as 0-3,17")
 }
@@ -168,6 +216,9 @@ pub fn parse(mut arguments: Vec<OsString>) -> Result<Request> {
     }
     type Reader = fn(&ArgMatches, Settings) -> Result<Request>;
     let (command, read): (_, Reader) = match first {
+        "report" => (report_command(), report_request),
+        "status" => (status_command(), status_request),
+        "diff" => (diff_command(), diff_request),
         "export" => (export_command(), export_request),
         "finish" => (finish_command(), finish_request),
         "ls" => (ls_command(), ls_request),
@@ -192,6 +243,35 @@ fn launch_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
     }
 }
 
+fn with_base(flags: &ArgMatches, settings: Settings) -> Settings {
+    Settings { output: Some(base(flags, &settings)), ..settings }
+}
+
+fn report_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
+    let form = match flags.get_one("html").cloned() {
+        Some(file) => Form::Html(file),
+        None if flags.get_flag("json") => Form::Json,
+        None => Form::Text,
+    };
+    let (settings, run) = (with_base(flags, settings), flags.get_one("RUN").cloned());
+    Ok(Request::Report { settings, run, form })
+}
+
+fn status_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
+    let (settings, run) = (with_base(flags, settings), flags.get_one("RUN").cloned());
+    let [is_json, is_watching] = ["json", "watch"].map(|id| flags.get_flag(id));
+    Ok(Request::Status { settings, run, is_json, is_watching })
+}
+
+fn diff_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
+    Ok(Request::Diff {
+        settings: with_base(flags, settings),
+        runs: ["BEFORE", "AFTER"].map(|id| flags.get_one(id).cloned().unwrap_or_default()),
+        is_json: flags.get_flag("json"),
+        limit_percent: flags.get_one("fail-above").copied(),
+    })
+}
+
 fn export_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
     let word = |id| flags.get_one::<String>(id).map(|word| word.to_lowercase()).unwrap_or_default();
     let weight = WEIGHTS.into_iter().find(|(name, _)| *name == word("weight"));
@@ -213,8 +293,7 @@ fn export_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
 }
 
 fn finish_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
-    let settings = Settings { output: Some(base(flags, &settings)), ..settings };
-    Ok(Request::Finish { settings, run: flags.get_one("RUN").cloned() })
+    Ok(Request::Finish { settings: with_base(flags, settings), run: flags.get_one("RUN").cloned() })
 }
 
 fn ls_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {

@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rexec_analysis::stacks::{Place, file_name};
+use rexec_analysis::words::name_ranks;
 use rexec_analysis::{Job, Part, Process};
 use rexec_record::stored::schema::Ending;
-
-use crate::summary::name_ranks;
 
 const MOST_FRAMES: usize = 5;
 const RUNTIMES: [&str; 5] = ["libc.so", "libstdc++", "libc++", "libgcc_s", "libgfortran"];

@@ -5,6 +5,7 @@ mod clean;
 mod collect;
 mod command_line;
 mod detach;
+mod diff;
 mod ending_lines;
 mod export;
 mod files;
@@ -17,11 +18,13 @@ mod outputs;
 mod plan;
 mod program;
 mod rank;
+mod report;
 mod resource_lines;
 mod run;
 mod settings;
 mod signals;
 mod sources;
+mod status;
 mod summary;
 
 use std::ffi::OsString;
@@ -58,14 +61,29 @@ fn warn(line: impl std::fmt::Display) {
     say(format_args!("warning: {line}"));
 }
 
+/// A reader that has seen enough, such as `head`, is no error.
 fn print(text: &str) -> anyhow::Result<()> {
-    Ok(std::io::stdout().write_all(text.as_bytes())?)
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        result => Ok(result?),
+    }
+}
+
+fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    print(&(serde_json::to_string_pretty(value)? + "\n"))
 }
 
 /// Returns the exit status, unless it becomes the program.
 pub fn main(arguments: Vec<OsString>) -> i32 {
     let result = command_line::parse(arguments).and_then(|request| match request {
         Request::Launch { settings, command } => launch::launch(&settings, &command),
+        Request::Report { settings, run, form } => report::report(&settings, run.as_deref(), &form),
+        Request::Status { settings, run, is_json, is_watching } => {
+            status::status(&settings, run.as_deref(), is_json, is_watching)
+        }
+        Request::Diff { settings, runs, is_json, limit_percent } => {
+            diff::diff(&settings, &runs, is_json, limit_percent)
+        }
         Request::Export { settings, export } => export::export(&settings, &export),
         Request::Finish { settings, run } => finish::finish(&settings, run.as_deref()),
         Request::List { base } => print(&catalogue::listing(&base)?),

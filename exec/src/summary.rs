@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::path::Path;
 
+use rexec_analysis::words::{counted, name_rank_ranges, name_ranks};
 use rexec_analysis::{Alignment, Excerpt, Job, Part};
 use rexec_record::stored::schema::Category;
 
@@ -15,10 +16,6 @@ pub fn shown(path: &Path) -> String {
         inside if inside.as_os_str().is_empty() => ".".into(),
         path => path.display().to_string(),
     }
-}
-
-pub fn counted(count: u64, thing: &str) -> String {
-    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
 }
 
 pub fn headline(job: &Job) -> String {
@@ -65,30 +62,6 @@ pub fn left_out_line(job: &Job, excerpt: &Excerpt, run: &Path) -> Option<String>
     Some(format!(
         "to stay small, the trace leaves out {from} s to {to} s; for that part, or less of it, run: rexec export {run} --format perfetto --from {from} --to {to} -o part.pftrace"
     ))
-}
-
-/// Such as "ranks 0-3, 17".
-pub fn name_ranks(ranks: impl IntoIterator<Item = u32>) -> Option<String> {
-    name_rank_ranges(ranks.into_iter().map(|rank| rank..rank.saturating_add(1)))
-}
-
-fn name_rank_ranges(ranks: impl IntoIterator<Item = Range<u32>>) -> Option<String> {
-    const MOST_SHOWN: usize = 8;
-    let mut ranges = Vec::<Range<u32>>::new();
-    for next in ranks {
-        match ranges.last_mut() {
-            Some(last) if last.end == next.start => last.end = next.end,
-            _ => ranges.push(next),
-        }
-    }
-    let noun = if ranges.len() == 1 && ranges.first()?.len() == 1 { "rank" } else { "ranks" };
-    let name = |range: &Range<u32>| match range.len() {
-        1 => range.start.to_string(),
-        _ => format!("{}-{}", range.start, range.end - 1),
-    };
-    let names: Vec<_> = ranges.iter().take(MOST_SHOWN).map(name).collect();
-    let more = if ranges.len() > MOST_SHOWN { " and more" } else { "" };
-    (!names.is_empty()).then(|| format!("{noun} {}{more}", names.join(", ")))
 }
 
 /// `gaps` are the ranks whose timelines have any. `disk_error` is one that may not be recorded.

@@ -130,11 +130,21 @@ impl Lane {
             }
         } else {
             self.set_writer(frame);
-            if !self.push(&self.main, words, || self.link.drain()) {
+            if !self.push(&self.main, words, || self.drain()) {
                 self.main.count_lost();
             }
             self.set_writer(0);
         }
+    }
+
+    /// Waits for the collector, and tells it for how long, so that the program is not blamed.
+    pub fn drain(&self) -> bool {
+        let since = self.clock.now();
+        let drained = self.link.drain();
+        let now = self.clock.now();
+        // `main` may be in the middle of a write.
+        self.try_write_in_signal(&Record::Stalled { ticks: now.saturating_sub(since) }.encode(now));
+        drained
     }
 
     pub fn try_write_in_signal(&self, words: &[u64]) -> bool {

@@ -194,7 +194,9 @@ hook! {
     found by next, else -1,
     |_, real| {
         // Addresses in the library must be read while it is still there to name them.
-        if let Some(attached) = Process::existing().and_then(Process::attached) {
+        if let Some(lane) = thread::existing_lane() {
+            lane.drain();
+        } else if let Some(attached) = Process::existing().and_then(Process::attached) {
             attached.link.drain();
         }
         let result = real(library);

@@ -10,7 +10,7 @@ use rexec_record::functions::{FunctionId, Source};
 use rexec_record::live::Record;
 use rexec_record::stored::schema::Origin;
 
-use crate::arch::{COND_VERSION, MUTEX_KIND_INDEX, local};
+use crate::arch::{COND_VERSION, MUTEX_KIND_INDEX, MUTEX_OWNER_INDEX, local};
 use crate::hook::{Caller, next, next_of_version};
 use crate::lane::Lane;
 use crate::span::Span;
@@ -99,11 +99,13 @@ fn wait_for(
     function: FunctionId,
     caller: Caller,
     address: u64,
+    holder: Option<u32>,
     wait: impl FnOnce() -> c_int,
 ) -> c_int {
     let span = Span::enter(Source::Pthread, function, caller);
     if let Some(span) = &span {
         span.note(Record::Object { address });
+        holder.inspect(|&tid| span.note(Record::Holder { tid }));
     }
     Span::around(span, wait)
 }
@@ -114,7 +116,7 @@ macro_rules! waits {
         hook! {
             fn $name($object: $kind $(, $parameter: $type)*) -> c_int,
             found by $find, else ENOSYS,
-            |caller, real| wait_for(FunctionId::$name, caller, $object as _, move || real($object $(, $parameter)*))
+            |caller, real| wait_for(FunctionId::$name, caller, $object as _, None, move || real($object $(, $parameter)*))
         }
     )*};
 }
@@ -159,8 +161,8 @@ same_version! {
 /// How taking a lock without waiting went.
 enum Attempt {
     Done(c_int),
-    /// It is held, so there will be a wait to record.
-    Contended,
+    /// It is held, so there will be a wait to record. A mutex tells by whom.
+    Contended(Option<u32>),
     /// The real function must be called, and is not expected to wait.
     NotMade,
 }
@@ -168,7 +170,7 @@ enum Attempt {
 impl From<c_int> for Attempt {
     #[inline(always)]
     fn from(result: c_int) -> Self {
-        if result == EBUSY { Self::Contended } else { Self::Done(result) }
+        if result == EBUSY { Self::Contended(None) } else { Self::Done(result) }
     }
 }
 
@@ -182,10 +184,13 @@ fn try_mutex(mutex: *mut pthread_mutex_t) -> Attempt {
         // glibc's trylock leaves an unrecoverable robust mutex locked, and the next locker hangs.
         let owner = word(0) & OWNER;
         let is_foreign = owner != 0 && owner != rustix::thread::gettid().as_raw_pid();
-        return if is_foreign { Attempt::Contended } else { Attempt::NotMade };
+        return if is_foreign { Attempt::Contended(Some(owner as u32)) } else { Attempt::NotMade };
     }
     // SAFETY: the program passed a mutex.
-    unsafe { libc::pthread_mutex_trylock(mutex) }.into()
+    match unsafe { libc::pthread_mutex_trylock(mutex) } {
+        EBUSY => Attempt::Contended(Some(word(MUTEX_OWNER_INDEX) as u32).filter(|tid| *tid != 0)),
+        result => Attempt::Done(result),
+    }
 }
 
 fn try_read(lock: *mut pthread_rwlock_t) -> Attempt {
@@ -217,7 +222,7 @@ macro_rules! locks {
             |caller, real| match if $valid { $attempt($lock) } else { Attempt::NotMade } {
                 Attempt::Done(result) => result,
                 Attempt::NotMade => real($lock $(, $parameter)*),
-                Attempt::Contended => wait_for(FunctionId::$name, caller, $lock as u64, move || real($lock $(, $parameter)*)),
+                Attempt::Contended(holder) => wait_for(FunctionId::$name, caller, $lock as u64, holder, move || real($lock $(, $parameter)*)),
             }
         }
     )*};

@@ -124,6 +124,10 @@ impl Thread {
         }
     }
 
+    pub fn set_scheduling(&mut self, reading: schema::Scheduling) {
+        self.stored.scheduling = Some(reading);
+    }
+
     pub fn fall_short(&mut self, shortfall: Shortfall) {
         if !self.stored.shortfalls().any(|known| known == shortfall) {
             self.stored.push_shortfalls(shortfall);

@@ -124,7 +124,7 @@ impl Shape {
                 {
                     break start;
                 }
-                (Record::Object { .. }, _) => {}
+                (Record::Object { .. } | Record::Holder { .. }, _) => {}
                 _ if start == 0 || mpi::is_repeatable(record) => {}
                 _ => return None,
             }

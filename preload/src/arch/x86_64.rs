@@ -11,6 +11,7 @@ pub const COND_VERSION: &std::ffi::CStr = c"GLIBC_2.3.2";
 pub const MALLOC_VERSIONS: [&std::ffi::CStr; 2] = [c"GLIBC_2.2.5", c"GLIBC_2.16"];
 /// Where `__kind` is among the `int`s of a `pthread_mutex_t`. Static initialisers fix it for good.
 pub const MUTEX_KIND_INDEX: usize = 4;
+pub const MUTEX_OWNER_INDEX: usize = 2;
 
 // Rust's own thread-locals go through `__tls_get_addr`, which is slower and may allocate.
 global_asm!(

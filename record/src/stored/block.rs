@@ -19,7 +19,7 @@ use prost::bytes::{Buf, BufMut};
 use zstd::bulk::Compressor;
 use zstd::zstd_safe::{CParameter, ParamSwitch};
 
-pub const VERSION: u16 = 1;
+pub const VERSION: u16 = 2;
 const MAGIC: [u8; 4] = *b"RXEC";
 const HEADER_BYTES: usize = 40;
 const CHECKED_BYTES: usize = 36;

@@ -1,4 +1,4 @@
-//! The recording on disk, format version 1.
+//! The recording on disk, format version 2.
 //!
 //! A run's folder holds a folder `rank.N` for each collector, with these files. All consist of
 //! [`block`]s, so each can be read up to wherever it was cut off.
@@ -23,6 +23,7 @@
 //!
 //! To extend the format, add protobuf fields or event kinds and raise [`block::VERSION`] if an
 //! older reader would misread the result. Never change the meaning of an existing number.
+//! Version 1 differs only in what it lacks: the events `Stall` and `Holder`, and some fields.
 
 pub mod block;
 pub mod schema;

@@ -162,8 +162,12 @@ mpi::and_mpi_records!(records {
     Exit { outcome: Outcome, frame: u64 }
     /// The lock, condition, barrier or semaphore that the call waits for.
     Object { address: u64 }
+    /// The thread that has the mutex as the wait begins.
+    Holder { tid: u32 }
     /// The thread could not be measured as planned.
     FellShort { shortfall: Shortfall }
+    /// The thread has just waited this long for the collector.
+    Stalled { ticks: u64 }
 
     // Stacks. A thread has one for samples and one for the heap, each sent as a change to the last.
     /// Keeps the `keep` outermost frames, and adds those of the four that are not 0, going inwards.

@@ -257,6 +257,9 @@ pub struct Thread {
     pub frees: u64,
     #[prost(enumeration = "Shortfall", repeated, tag = 14)]
     pub shortfalls: Vec<i32>,
+    /// Absent if it ended before the first reading.
+    #[prost(message, optional, tag = 15)]
+    pub scheduling: Option<Scheduling>,
 }
 
 /// How a thread was measured less well than planned.

@@ -74,6 +74,21 @@ pub struct HeapUsage {
     pub decrease: Sizes,
 }
 
+/// What the kernel's scheduler has counted for a thread, up to `read_at`.
+#[derive(Clone, PartialEq, Message)]
+pub struct Scheduling {
+    #[prost(uint64, tag = 1)]
+    pub read_at: u64,
+    #[prost(uint64, tag = 2)]
+    pub running_ns: u64,
+    /// Ready to run, while its CPU ran something else.
+    #[prost(uint64, tag = 3)]
+    pub queued_ns: u64,
+    /// Those that it may run on, such as `0,4-7`.
+    #[prost(string, tag = 4)]
+    pub cpus: String,
+}
+
 /// A quantity of a whole process that the timeline follows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Enumeration)]
 pub enum Gauge {

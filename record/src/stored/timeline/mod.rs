@@ -135,13 +135,17 @@ mpi::and_mpi_events!(events {
     /// The file that the call works on.
     16 File { file: u32 }
     17 Moved { bytes: u64 }
+    /// rexec has kept the thread from running for this long, up to now.
+    18 Stall { ticks: u64 }
+    /// The thread that had the mutex when the call began to wait for it.
+    19 Holder { tid: u32 }
 });
 
 impl Event {
     /// It happened beside the thread's calls, and is part of none.
     #[inline(always)]
     pub fn is_aside(self) -> bool {
-        matches!(self, Self::Sample { .. } | Self::Gauge { .. })
+        matches!(self, Self::Sample { .. } | Self::Gauge { .. } | Self::Stall { .. })
     }
 }
 
@@ -306,7 +310,9 @@ mod tests {
             Event::Gauge { gauge: Gauge::PageFaults, value: a },
             Event::File { file: a as u32 },
             Event::Moved { bytes: a },
-        ][random.usize(..17)]
+            Event::Stall { ticks: a },
+            Event::Holder { tid: a as u32 },
+        ][random.usize(..19)]
     }
 
     #[test]
