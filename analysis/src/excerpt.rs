@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use rexec_record::stored::timeline::{self, Event};
 
-use crate::{Job, segments};
+use crate::{Job, Part, segments};
 
 /// No more times than this are kept while looking for an edge.
 const MOST_MARKS: u64 = 100_000;
@@ -27,6 +27,7 @@ enum Side {
 
 impl Excerpt {
     pub const ALL_TIME: Range<u64> = 0..u64::MAX;
+    pub const WHOLE: Self = Self { bounds: Self::ALL_TIME, left_out: None };
 
     /// Leaves the middle of `bounds` out if they hold more than `most` slices, samples and readings.
     pub fn of(job: &Job, bounds: Range<u64>, most: Option<u64>, progress: &dyn Fn()) -> Self {
@@ -40,6 +41,11 @@ impl Excerpt {
             Some(middle) => vec![self.bounds.start..middle.start, middle.end..self.bounds.end],
             None => vec![self.bounds.clone()],
         }
+    }
+
+    pub(crate) fn windows_in_ticks(&self, part: &Part) -> Vec<Range<u64>> {
+        let tick = |ns| if ns == 0 || ns == u64::MAX { ns } else { part.timebase.tick(ns) };
+        self.windows().iter().map(|it| tick(it.start)..tick(it.end)).collect()
     }
 }
 

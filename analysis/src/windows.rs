@@ -32,8 +32,7 @@ pub fn replay_excerpt(
     excerpt: &Excerpt,
     observer: &mut impl Observer,
 ) -> io::Result<bool> {
-    let tick = |ns| if ns == 0 || ns == u64::MAX { ns } else { part.timebase.tick(ns) };
-    let windows: Vec<_> = excerpt.windows().iter().map(|it| tick(it.start)..tick(it.end)).collect();
+    let windows = excerpt.windows_in_ticks(part);
     let threads = vec![ThreadState::default(); part.threads().count()];
     let mut filter = Windows { windows: &windows, threads, has_gaps: false, observer };
     replay_around(part, &windows, &mut filter)?;

@@ -3,9 +3,34 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use rexec_analysis::report::diff::Diff;
+use rexec_exporter::text;
 
 use crate::settings::Settings;
+use crate::{Refusal, print, print_json, reading};
 
-pub fn diff(_: &Settings, _: &[PathBuf; 2], _: bool, _: Option<f64>) -> Result<()> {
-    anyhow::bail!("this version has no diff")
+/// Lets a script tell a slower run from one that cannot be read.
+const GATE_STATUS: i32 = 3;
+
+pub fn diff(
+    settings: &Settings,
+    [before, after]: &[PathBuf; 2],
+    is_json: bool,
+    limit_percent: Option<f64>,
+) -> Result<()> {
+    let open = |run: &PathBuf| -> Result<_> {
+        let (job, folder) = reading::open(settings, Some(run))?;
+        reading::announce(settings, &job, &folder, &[]);
+        Ok(job)
+    };
+    let diff = Diff::of(&open(before)?, &open(after)?);
+    if is_json { print_json(&diff) } else { print(&text::diff(&diff)) }?;
+    let message = match (limit_percent, diff.change_percent) {
+        (Some(_), _) if !diff.after.is_complete => "the second run did not run to its end".into(),
+        (Some(limit), change) if change > limit => {
+            format!("the second run takes {change:.1}% more time, and the limit is {limit}%")
+        }
+        _ => return Ok(()),
+    };
+    Err(Refusal { status: GATE_STATUS, message }.into())
 }

@@ -12,10 +12,9 @@ use rexec_exporter::tau::Resolution;
 
 use crate::files::{self, Lock};
 use crate::outputs::{self, Existing, Shelf, TRACE_FILE, cannot_write, chosen_folder, writable};
-use crate::run::Run;
 use crate::settings::Settings;
 use crate::summary::{self, shown};
-use crate::{ending_lines, naming, resource_lines, say, warn};
+use crate::{ending_lines, reading, say};
 
 const FOLDED_FILE: &str = "rexec.folded";
 
@@ -38,10 +37,7 @@ pub struct Export {
 
 pub fn export(settings: &Settings, export: &Export) -> Result<()> {
     let base = settings.output.as_deref();
-    let run = Run::find(export.run.as_deref(), base.unwrap_or(Path::new("")))?.folder;
-    let mut job = Job::open(&run, &|| {})?;
-    ensure!(job.processes().next().is_some(), "{} recorded no process", shown(&run));
-    naming::name_code(&mut job, &run, settings, &[], &|| {}).into_iter().for_each(warn);
+    let (mut job, run) = reading::open(settings, export.run.as_deref())?;
     if let Some(ranks) = &export.ranks {
         job.keep_ranks(|rank| ranks.iter().any(|range| range.contains(&rank)));
         ensure!(!job.parts.is_empty(), "{} has none of those ranks", shown(&run));
@@ -78,12 +74,8 @@ pub fn export(settings: &Settings, export: &Export) -> Result<()> {
             (write_folded(&job, settings, weight, export.output.as_deref())?, Vec::new())
         }
     };
-    summary::warnings(&job, &gaps, None)
-        .into_iter()
-        .chain(resource_lines::warnings(&job))
-        .for_each(warn);
+    reading::announce(settings, &job, &run, &gaps);
     if !settings.is_quiet() {
-        say(format_args!("read {} from {}", summary::headline(&job), shown(&run)));
         ending_lines::lines(&job, None).into_iter().chain([line]).chain(left_out).for_each(say);
     }
     Ok(())
@@ -128,7 +120,11 @@ fn write_folded(
     Ok(format!("folded stacks: {count}, in {}", shown(&file)))
 }
 
-fn output_file(output: Option<&Path>, base: Option<&Path>, usual_name: &str) -> Result<PathBuf> {
+pub fn output_file(
+    output: Option<&Path>,
+    base: Option<&Path>,
+    usual_name: &str,
+) -> Result<PathBuf> {
     let names_a_folder =
         |path: &Path| path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/");
     match output.filter(|path| !names_a_folder(path)) {

@@ -18,6 +18,7 @@ mod outputs;
 mod plan;
 mod program;
 mod rank;
+mod reading;
 mod report;
 mod resource_lines;
 mod run;

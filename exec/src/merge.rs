@@ -93,6 +93,10 @@ impl Merge<'_> {
                 say(summary::trace_line(&file));
                 summary::left_out_line(&job, excerpt, &run.folder).into_iter().for_each(say);
             }
+            // The same excerpt as the trace's bounds how long a large job's end can take.
+            let excerpt = trace.map_or(Excerpt::WHOLE, |(_, excerpt)| excerpt);
+            summary::finding_line(&job, &excerpt, progress).into_iter().for_each(say);
+            say(summary::next_line(&job, &run.folder));
         }
         Ok(())
     }

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::path::Path;
 
-use rexec_analysis::words::{counted, name_rank_ranges, name_ranks};
-use rexec_analysis::{Alignment, Excerpt, Job, Part};
+use rexec_analysis::report::first_finding;
+use rexec_analysis::words::{counted, name_rank_ranges, name_ranks, percent};
+use rexec_analysis::{Alignment, Excerpt, Job, Part, Process};
 use rexec_record::stored::schema::Category;
 
 const MOST_PROBLEMS: usize = 4;
@@ -16,6 +17,11 @@ pub fn shown(path: &Path) -> String {
         inside if inside.as_os_str().is_empty() => ".".into(),
         path => path.display().to_string(),
     }
+}
+
+/// As a shell takes it.
+fn quoted(path: &Path) -> String {
+    shlex::try_quote(&shown(path)).unwrap_or_default().into_owned()
 }
 
 pub fn headline(job: &Job) -> String {
@@ -57,11 +63,26 @@ pub fn left_out_line(job: &Job, excerpt: &Excerpt, run: &Path) -> Option<String>
     let middle = excerpt.left_out.as_ref()?;
     let [from, to] = [middle.start, middle.end].map(|ns| ns.saturating_sub(job.span_ns.start));
     let [from, to] = [from / 1000, to.div_ceil(1000)].map(|microseconds| microseconds as f64 / 1e6);
-    let run = shown(run);
-    let run = shlex::try_quote(&run).unwrap_or_default();
+    let run = quoted(run);
     Some(format!(
         "to stay small, the trace leaves out {from} s to {to} s; for that part, or less of it, run: rexec export {run} --format perfetto --from {from} --to {to} -o part.pftrace"
     ))
+}
+
+pub fn finding_line(job: &Job, excerpt: &Excerpt, progress: &dyn Fn()) -> Option<String> {
+    let (finding, coverage) = first_finding(job, excerpt, progress)?;
+    let extent = (coverage < 0.995).then(|| format!(", from {} of the run", percent(coverage)));
+    Some(format!("top finding{}: {}", extent.unwrap_or_default(), finding.summary()))
+}
+
+pub fn next_line(job: &Job, run: &Path) -> String {
+    let has_died = |(part, process): (&Part, &Process)| {
+        !part.checkpoint.last || (part.is_principal(process) && process.death().is_some())
+    };
+    match job.processes().any(has_died) {
+        true => format!("for each rank's last call, run: rexec status {}", quoted(run)),
+        false => format!("for where the time went, run: rexec report {}", quoted(run)),
+    }
 }
 
 /// `gaps` are the ranks whose timelines have any. `disk_error` is one that may not be recorded.

@@ -3,3 +3,4 @@
 pub mod folded;
 pub mod perfetto;
 pub mod tau;
+pub mod text;

@@ -1,0 +1,186 @@
+//! The threads that a report is about, each with the split of its time.
+//!
+//! From here on, times are seconds since the job's start.
+
+use std::ops::Range;
+
+use rexec_record::stored::schema::{Origin, Path, StackTotal, Thread};
+
+use super::Split;
+use super::sites::{Role, SiteId, Sites};
+use crate::{Job, Part, Process};
+
+/// A thread of an MPI rank that spends less of its life in calls is taken for a worker, such as
+/// OpenMP's, whose idle time cannot be told from its work.
+const LEAST_IN_CALLS: f64 = 0.01;
+
+/// An index into [`Cast::actors`].
+pub type ActorId = u32;
+
+pub struct Actor<'a> {
+    pub part: &'a Part,
+    pub process: &'a Process,
+    pub thread: &'a Thread,
+    /// Its process's first thread.
+    pub main: ActorId,
+    pub life: Range<f64>,
+    /// Those that it made from its own code. Calls inside them count as theirs.
+    pub calls: Vec<CallTotal<'a>>,
+    pub split: Split,
+    /// It runs the program, and not a library's or a wrapper's errands.
+    pub is_program: bool,
+    /// Its time is part of the job's.
+    pub is_counted: bool,
+    /// By path.
+    is_in_call: Vec<bool>,
+}
+
+pub struct CallTotal<'a> {
+    pub site: SiteId,
+    pub role: Role,
+    pub seconds: f64,
+    pub path: &'a Path,
+}
+
+pub struct Cast<'a> {
+    pub job: &'a Job,
+    pub sites: Sites,
+    /// By part, each in the order of [`Part::threads`].
+    pub actors: Vec<Actor<'a>>,
+    /// By part.
+    pub first_actors: Vec<ActorId>,
+}
+
+pub fn length(span: &Range<f64>) -> f64 {
+    (span.end - span.start).max(0.0)
+}
+
+/// From 0 to 1, and 0 of nothing.
+pub fn share(part: f64, whole: f64) -> f64 {
+    if whole > 0.0 { (part / whole).clamp(0.0, 1.0) } else { 0.0 }
+}
+
+pub fn seconds_of(part: &Part, ticks: u64) -> f64 {
+    part.timebase.duration_ns(ticks) as f64 / 1e9
+}
+
+#[inline]
+pub fn time_of(job: &Job, part: &Part, tick: u64) -> f64 {
+    part.timebase.wall_ns(tick).saturating_sub(job.span_ns.start) as f64 / 1e9
+}
+
+impl Actor<'_> {
+    pub fn rank(&self) -> u32 {
+        self.process.rank
+    }
+
+    pub fn seconds_in(&self, role: Role) -> f64 {
+        self.calls.iter().filter(|call| call.role == role).map(|call| call.seconds).sum()
+    }
+
+    pub fn samples(&self) -> &[StackTotal] {
+        self.part.samples_of(self.thread.id)
+    }
+
+    pub fn is_in_call(&self, sample: &StackTotal) -> bool {
+        sample.context.path.is_some_and(|path| self.is_in_call.get(path as usize) == Some(&true))
+    }
+
+    /// `finalizing` is what `MPI_Finalize` takes when nobody is late.
+    fn split_time(&self, finalizing: f64) -> Split {
+        let mut split = Split::default();
+        for call in &self.calls {
+            *match call.role {
+                Role::MpiInit => &mut split.mpi_startup,
+                Role::Lock => &mut split.locks,
+                Role::Barrier | Role::Join | Role::Signal => &mut split.thread_waits,
+                Role::Io => &mut split.io,
+                Role::Routine | Role::Other => continue,
+                Role::Mpi | Role::MpiImmediate | Role::MpiProbe | Role::MpiFinalize => {
+                    &mut split.mpi
+                }
+            } += call.seconds;
+        }
+        let finalizing = finalizing.min(self.seconds_in(Role::MpiFinalize));
+        split.mpi = (split.mpi - finalizing).max(0.0);
+        split.mpi_startup += finalizing;
+        Split { compute: (length(&self.life) - split.total()).max(0.0), ..split }
+    }
+}
+
+impl<'a> Cast<'a> {
+    pub fn of(job: &'a Job) -> Self {
+        let sites = Sites::of(job);
+        let mut cast = Self { job, sites, actors: Vec::new(), first_actors: Vec::new() };
+        for (index, part) in job.parts.iter().enumerate() {
+            cast.first_actors.push(cast.actors.len() as ActorId);
+            for process in &part.processes {
+                let main = cast.actors.len() as ActorId;
+                for thread in &process.threads {
+                    cast.actors.push(cast.actor(index, process, thread, main));
+                }
+            }
+        }
+        let finalizing = cast.actors.iter().map(|actor| actor.seconds_in(Role::MpiFinalize));
+        let finalizing = finalizing.filter(|it| *it > 0.0).reduce(f64::min).unwrap_or(0.0);
+        let uses_mpi = job.processes().any(|(_, process)| process.stored.world.is_some());
+        for (id, actor) in (0..).zip(&mut cast.actors) {
+            actor.split = actor.split_time(finalizing);
+            actor.is_program = actor.thread.origin() != Origin::Library
+                && actor.process.stored.world.is_some() == uses_mpi;
+            let is_worker = actor.split.compute > (1.0 - LEAST_IN_CALLS) * actor.split.total();
+            actor.is_counted = actor.is_program && !(uses_mpi && is_worker && actor.main != id);
+        }
+        cast
+    }
+
+    fn actor(
+        &self,
+        part_index: usize,
+        process: &'a Process,
+        thread: &'a Thread,
+        main: ActorId,
+    ) -> Actor<'a> {
+        let part = &self.job.parts[part_index];
+        let (mut calls, mut is_in_call) = (Vec::new(), Vec::<bool>::new());
+        for path in &thread.paths {
+            let site = self.sites.of_part(part_index)[path.site as usize];
+            let role = self.sites[site].role;
+            let is_inner = path.parent.is_some_and(|parent| is_in_call[parent as usize]);
+            is_in_call.push(is_inner || role != Role::Routine);
+            if !is_inner && role != Role::Routine {
+                calls.push(CallTotal { site, role, seconds: seconds_of(part, path.ticks), path });
+            }
+        }
+        let life = time_of(self.job, part, thread.started)..time_of(self.job, part, thread.until);
+        let (split, is_program, is_counted) = Default::default();
+        Actor {
+            part,
+            process,
+            thread,
+            main,
+            life,
+            calls,
+            split,
+            is_program,
+            is_counted,
+            is_in_call,
+        }
+    }
+
+    pub fn counted(&self) -> impl Iterator<Item = &Actor<'a>> {
+        self.actors.iter().filter(|actor| actor.is_counted)
+    }
+
+    pub fn seconds(&self) -> f64 {
+        self.job.span_ns.end.saturating_sub(self.job.span_ns.start) as f64 / 1e9
+    }
+}
+
+impl<'a> std::ops::Index<ActorId> for Cast<'a> {
+    type Output = Actor<'a>;
+
+    fn index(&self, id: ActorId) -> &Actor<'a> {
+        &self.actors[id as usize]
+    }
+}

@@ -1,0 +1,84 @@
+//! A report's first sentence, and its small print.
+
+use std::ops::Range;
+
+use super::cast::{Cast, share};
+use super::waits::Waits;
+use super::{Finding, Report};
+use crate::words::{duration, name_ranks, percent};
+
+impl Finding {
+    /// Such as `Late sender costs 2.70 s (62% of all time)`.
+    pub fn headline(&self) -> String {
+        let (seconds, share) = (duration(self.seconds), percent(self.share));
+        format!("{} costs {seconds} ({share} of all time)", self.title)
+    }
+
+    /// With who and where.
+    pub fn summary(&self) -> String {
+        format!("{}. {}", self.headline(), self.explanation[0])
+    }
+}
+
+pub fn verdict(report: &Report) -> String {
+    if let Some(first) = report.findings.first() {
+        return first.summary();
+    }
+    let parts = report.time.parts();
+    let (name, seconds) = parts.into_iter().fold(parts[0], |a, b| if b.1 > a.1 { b } else { a });
+    let most = match name {
+        "compute" => report.functions.first().map(|hot| hot.name.clone()),
+        "MPI" => {
+            let site = report.mpi.iter().find(|site| !site.call.starts_with("MPI_Init"));
+            site.map(|site| format!("{} at {}", site.call, site.site))
+        }
+        _ => None,
+    };
+    let most = most.map(|most| format!(", led by {most}")).unwrap_or_default();
+    let share = percent(share(seconds, report.time.total()));
+    format!("No waiting or contention stands out: {share} of all time is {name}{most}.")
+}
+
+/// How the job ended, if that was not well.
+pub fn ending(cast: &Cast) -> Option<String> {
+    let principals = || cast.job.processes().filter(|(part, process)| part.is_principal(process));
+    let dead = principals().filter(|(_, process)| process.death().is_some());
+    let first = dead.min_by_key(|(part, process)| {
+        (process.stored.crash.is_none(), part.timebase.wall_ns(process.stored.ended))
+    });
+    let unfinished = cast.job.parts.iter().filter(|part| !part.checkpoint.last);
+    let what = match first {
+        Some((_, process)) => {
+            format!("rank {} {}", process.rank, process.ending().replace("killed", "was killed"))
+        }
+        None => {
+            format!("the recording of {} has no end", name_ranks(unfinished.map(|it| it.rank()))?)
+        }
+    };
+    Some(format!(
+        "The job has not run to its end: {what}. 'rexec status' shows each rank's last call."
+    ))
+}
+
+/// What the findings rest on, if that is not the whole timeline.
+pub fn coverage_notes(waits: &Waits, coverage: f64) -> Vec<String> {
+    let gaps = waits.gaps().cloned().reduce(|first, last| first.start..last.end);
+    let extent = |Range { start, end }| {
+        match coverage {
+        0.0 => "There is no timeline, so late ranks are judged from totals, and there is no critical path.".into(),
+        _ => format!(
+            "The timeline has gaps between {} and {}: waits for other ranks and the critical path cover the other {} of the run. All other figures cover all of it.",
+            duration(start),
+            duration(end),
+            percent(coverage)
+        ),
+    }
+    };
+    let thinning = (waits.stride() > 1).then(|| {
+        format!(
+            "There are too many waits to examine all: the short ones are estimated from 1/{} of the run, and the critical path is rough.",
+            waits.stride()
+        )
+    });
+    gaps.map(extent).into_iter().chain(thinning).collect()
+}

@@ -1,0 +1,164 @@
+//! What threads ran during chosen stretches of time, for several questions in one walk.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::walk::{Call, Visitor, walk};
+use super::{Reason, Waits};
+use crate::Excerpt;
+use crate::report::cast::{ActorId, Cast};
+use crate::report::samples;
+use crate::report::sites::SiteId;
+use crate::report::tally::Tally;
+
+#[derive(Default)]
+pub struct Question {
+    /// By actor: the times at which the weight of its activity changes, and by how much.
+    changes: BTreeMap<ActorId, Vec<(f64, f64)>>,
+    /// Waits for locks are then left out, as those for late partners always are.
+    pub is_about_locks: bool,
+}
+
+impl Question {
+    pub fn add(&mut self, actor: ActorId, span: Range<f64>, weight: f64) {
+        if span.start < span.end {
+            self.changes
+                .entry(actor)
+                .or_default()
+                .extend([(span.start, weight), (span.end, -weight)]);
+        }
+    }
+}
+
+struct Step {
+    since: f64,
+    weight: f64,
+    /// The integral of the weight up to `since`.
+    before: f64,
+}
+
+/// One actor's weight in one question, over time.
+struct Curve {
+    question: usize,
+    /// The first is since ever.
+    steps: Vec<Step>,
+    /// Events come almost in time order, so the next one's step is near.
+    cursor: usize,
+}
+
+impl Curve {
+    /// The weight is 0 during `masks`.
+    fn new(question: usize, changes: Vec<(f64, f64)>, masks: Vec<&Range<f64>>) -> Self {
+        let mut edges: Vec<_> = changes.into_iter().map(|(time, by)| (time, by, 0)).collect();
+        edges.extend(masks.into_iter().flat_map(|it| [(it.start, 0.0, 1), (it.end, 0.0, -1)]));
+        edges.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let mut steps = vec![Step { since: f64::MIN, weight: 0.0, before: 0.0 }];
+        let (mut weight, mut masked) = (0.0, 0);
+        for (since, change, mask) in edges {
+            (weight, masked) = (weight + change, masked + mask);
+            let before = steps[steps.len() - 1].integral(since);
+            steps.push(Step { since, weight: if masked > 0 { 0.0 } else { weight }, before });
+        }
+        Self { question, steps, cursor: 0 }
+    }
+
+    fn at(&mut self, time: f64) -> &Step {
+        while self.steps[self.cursor].since > time {
+            self.cursor -= 1;
+        }
+        while self.steps.get(self.cursor + 1).is_some_and(|next| next.since <= time) {
+            self.cursor += 1;
+        }
+        &self.steps[self.cursor]
+    }
+
+    fn over(&mut self, start: f64, end: f64) -> f64 {
+        let before = self.at(start).integral(start);
+        self.at(end).integral(end) - before
+    }
+}
+
+impl Step {
+    fn integral(&self, time: f64) -> f64 {
+        self.before + self.weight * (time - self.since)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Activity {
+    Call(SiteId),
+    Sample(ActorId, u32),
+}
+
+struct Answers {
+    /// By actor.
+    curves: Vec<Vec<Curve>>,
+    /// By actor and frame, for those outside calls.
+    seconds_per_period: FxHashMap<(ActorId, u32), f64>,
+    seconds: Vec<FxHashMap<Activity, f64>>,
+}
+
+impl Visitor for Answers {
+    fn call(&mut self, call: Call) {
+        for curve in &mut self.curves[call.actor as usize] {
+            let seconds = curve.over(call.start, call.end);
+            if seconds != 0.0 {
+                *self.seconds[curve.question].entry(Activity::Call(call.site)).or_default() +=
+                    seconds;
+            }
+        }
+    }
+
+    fn sample(&mut self, actor: ActorId, time: f64, frame: u32, periods: u64) {
+        let Some(period) = self.seconds_per_period.get(&(actor, frame)) else { return };
+        for curve in &mut self.curves[actor as usize] {
+            let seconds = curve.at(time).weight * period * periods as f64;
+            *self.seconds[curve.question].entry(Activity::Sample(actor, frame)).or_default() +=
+                seconds;
+        }
+    }
+}
+
+/// For each question, the weighted seconds by function or call.
+pub fn answer(cast: &Cast, waits: &Waits, questions: Vec<Question>) -> Vec<Tally<String>> {
+    let mut waits_by_actor = vec![Vec::new(); cast.actors.len()];
+    waits.all.iter().for_each(|wait| waits_by_actor[wait.actor as usize].push(wait));
+    let mut answers = Answers {
+        curves: cast.actors.iter().map(|_| Vec::new()).collect(),
+        seconds_per_period: FxHashMap::default(),
+        seconds: vec![FxHashMap::default(); questions.len()],
+    };
+    let mut remainders = vec![0.0; questions.len()];
+    for (index, Question { changes, is_about_locks }) in questions.into_iter().enumerate() {
+        let is_left_out = |it: Reason| it.is_lateness() || (is_about_locks && it == Reason::Lock);
+        for (actor, changes) in changes {
+            let own = waits_by_actor[actor as usize].iter().filter(|it| is_left_out(it.reason));
+            let masks = own.map(|wait| &wait.span).chain(waits.gaps.iter()).collect();
+            let mut curve = Curve::new(index, changes, masks);
+            remainders[index] += curve.over(cast[actor].life.start, cast[actor].life.end);
+            answers.curves[actor as usize].push(curve);
+        }
+    }
+    for (id, actor) in
+        (0..).zip(&cast.actors).filter(|it| !answers.curves[it.0 as usize].is_empty())
+    {
+        for sample in actor.samples().iter().filter(|sample| !actor.is_in_call(sample)) {
+            let period = samples::seconds(sample) / sample.share.count.max(1) as f64;
+            answers.seconds_per_period.insert((id, sample.context.frame), period);
+        }
+    }
+    walk(cast, &Excerpt::WHOLE, &mut answers, &|| {});
+
+    let name = |activity| match activity {
+        Activity::Call(site) => Some(cast.sites[site].call.clone()),
+        Activity::Sample(actor, frame) => samples::function(cast[actor].part, frame),
+    };
+    let tally = |(seconds, all): (FxHashMap<Activity, f64>, f64)| {
+        let remainder = (samples::remainder_name(cast).into(), all - seconds.values().sum::<f64>());
+        let named = seconds.into_iter().filter_map(|(activity, it)| Some((name(activity)?, it)));
+        named.chain([remainder]).collect()
+    };
+    answers.seconds.into_iter().zip(remainders).map(tally).collect()
+}

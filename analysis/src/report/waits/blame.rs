@@ -1,0 +1,91 @@
+//! Why each wait's partner was late.
+//!
+//! Since the two threads last met, the partner has taken longer than the waiter, by the length of
+//! the wait. Where it spent the difference waiting itself, the blame passes on; where rexec
+//! stalled it, the blame is rexec's; and the rest is its own work.
+
+use rustc_hash::FxHashMap;
+
+use super::spans::Spans;
+use super::{Reason, Waits};
+use crate::report::cast::length;
+
+/// An index into [`Waits::all`].
+pub type WaitId = u32;
+
+pub struct Blame {
+    /// When the two last met.
+    pub since: f64,
+    pub own: f64,
+    pub stalled: f64,
+    pub passed_on: f64,
+    /// The partner's wait that `passed_on` goes to.
+    pub through: Option<WaitId>,
+    /// The wait at the start of the chain that explains most of this one. `None` for rexec.
+    pub origin: Option<WaitId>,
+}
+
+#[derive(Clone, Default)]
+struct History {
+    waits: Spans,
+    ids: Vec<WaitId>,
+    last_collective: f64,
+}
+
+/// One for each wait.
+pub fn assign(waits: &Waits) -> Vec<Blame> {
+    let mut histories = vec![History::default(); waits.stalls.len()];
+    let mut last_meetings = FxHashMap::default();
+    let mut blames = Vec::<Blame>::with_capacity(waits.all.len());
+    for (id, wait) in (0..).zip(&waits.all) {
+        let (start, end, seconds) = (wait.span.start, wait.span.end, length(&wait.span));
+        let [waiter, partner] = [wait.actor, wait.partner].map(|actor| actor as usize);
+        if !wait.reason.is_lateness() {
+            let (stalled, passed_on, origin) = (0.0, 0.0, Some(id));
+            blames.push(Blame {
+                since: start,
+                own: seconds,
+                stalled,
+                passed_on,
+                through: None,
+                origin,
+            });
+            continue;
+        }
+        let met = last_meetings.insert((waiter.min(partner), waiter.max(partner)), end);
+        let known_since = waits.gaps.end_before(start).max(waits.thinning.whole_since(start));
+        let since = met.unwrap_or(0.0).max(histories[waiter].last_collective);
+        let since = since.max(known_since).min(start);
+        let excess = |theirs: &Spans, ours: &Spans| {
+            (theirs.within(since..end) - ours.within(since..start)).max(0.0)
+        };
+
+        let stalled = excess(&waits.stalls[partner], &waits.stalls[waiter]).min(seconds);
+        let theirs = &histories[partner];
+        let passed_on = excess(&theirs.waits, &histories[waiter].waits).min(seconds - stalled);
+        let through = theirs.waits.median(since..end).filter(|_| passed_on > 0.0);
+        let through = through.map(|place| theirs.ids[place]);
+        let own = seconds - stalled - passed_on;
+        let origin = match through {
+            Some(through) if passed_on > own.max(stalled) => blames[through as usize].origin,
+            _ => (own >= stalled).then_some(id),
+        };
+        blames.push(Blame { since, own, stalled, passed_on, through, origin });
+
+        let history = &mut histories[waiter];
+        history.waits.push(wait.span.clone());
+        history.ids.push(id);
+        if matches!(wait.reason, Reason::Collective | Reason::Barrier) {
+            history.last_collective = end;
+        }
+    }
+    blames
+}
+
+impl Blame {
+    /// Its seconds by the wait whose partner's own work they are. `None` is rexec.
+    pub fn parts(&self, id: WaitId, all: &[Self]) -> [(Option<WaitId>, f64); 3] {
+        let root = self.through.and_then(|through| all[through as usize].origin);
+        [(Some(id), self.own), (None, self.stalled), (root, self.passed_on)]
+    }
+}

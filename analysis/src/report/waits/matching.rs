@@ -1,0 +1,190 @@
+//! Finding whom each long call waited for, in two walks: one keeps the needs, and the other gives
+//! each the latest offer that came before its call ended.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::spans::Spans;
+use super::walk::{Call, Key, Offer, Visitor, join_key, walk};
+use super::{Reason, Wait, Waits};
+use crate::Excerpt;
+use crate::report::cast::{ActorId, Cast};
+
+/// A call this short is doing its work.
+const SHORTEST: f64 = 5e-6;
+/// At 56 bytes each.
+pub const MOST_NEEDS: usize = 3_000_000;
+const SLICES: u32 = 1024;
+
+/// Where there are too many needs, the run is cut into slices, and one in `stride` is kept.
+#[derive(Clone, Copy)]
+pub struct Thinning {
+    slice: f64,
+    pub stride: u32,
+}
+
+impl Thinning {
+    /// How many calls this one stands for: 0 if it is left out. All long ones are kept.
+    fn weight(self, call: Call) -> u32 {
+        // Away from the run's start, at every stride.
+        const KEPT: u32 = SLICES / 3;
+        match (call.start / self.slice) as u32 % self.stride == KEPT % self.stride {
+            _ if call.end - call.start >= self.slice => 1,
+            is_kept => self.stride * u32::from(is_kept),
+        }
+    }
+
+    /// Since when all waits before `time` are known.
+    pub fn whole_since(self, time: f64) -> f64 {
+        if self.stride == 1 { 0.0 } else { time - time % self.slice }
+    }
+}
+
+struct Need {
+    key: Key,
+    reason: Reason,
+    call: Call,
+    /// The call's own start, until a later offer comes.
+    latest: Offer,
+}
+
+struct Needs {
+    needs: Vec<Need>,
+    most: usize,
+    thinning: Thinning,
+    /// By actor.
+    stalls: Vec<Vec<Range<f64>>>,
+    gaps: Vec<Range<f64>>,
+}
+
+impl Needs {
+    fn keep(&mut self, need: Need) {
+        if need.call.end - need.call.start < SHORTEST || self.thinning.weight(need.call) == 0 {
+            return;
+        }
+        self.needs.push(need);
+        while self.needs.len() > self.most && self.thinning.stride < SLICES {
+            self.thinning.stride *= 2;
+            self.needs.retain(|need| self.thinning.weight(need.call) > 0);
+        }
+    }
+}
+
+impl Visitor for Needs {
+    fn need(&mut self, key: Key, reason: Reason, call: Call) {
+        let latest = Offer { actor: call.actor, site: call.site, time: call.start };
+        self.keep(Need { key, reason, call, latest });
+    }
+
+    fn lock_wait(&mut self, call: Call, holder: ActorId) {
+        let latest = Offer { actor: holder, site: call.site, time: call.end };
+        self.keep(Need { key: 0, reason: Reason::Lock, call, latest });
+    }
+
+    fn stall(&mut self, actor: ActorId, span: Range<f64>) {
+        self.stalls[actor as usize].push(span);
+    }
+
+    fn gap(&mut self, span: Range<f64>) {
+        self.gaps.push(span);
+    }
+}
+
+struct Offers<'a> {
+    /// By key, and then by their ends.
+    needs: &'a mut [Need],
+    by_key: FxHashMap<Key, Range<u32>>,
+    /// How far the hosts' clocks may be apart.
+    slack: f64,
+}
+
+impl<'a> Offers<'a> {
+    fn new(needs: &'a mut [Need], slack: f64) -> Self {
+        needs.sort_unstable_by(|a, b| a.key.cmp(&b.key).then(a.call.end.total_cmp(&b.call.end)));
+        let mut by_key = FxHashMap::default();
+        for (place, need) in (0..).zip(&*needs).filter(|(_, need)| need.reason != Reason::Lock) {
+            by_key.entry(need.key).or_insert(place..place).end += 1;
+        }
+        Self { needs, by_key, slack }
+    }
+
+    /// An offer went only to the first need that it was in time for. It was for the later ones too.
+    fn pass_on(self) {
+        for Range { start, end } in self.by_key.into_values() {
+            for place in start as usize + 1..end as usize {
+                let earlier = self.needs[place - 1].latest;
+                if earlier.time > self.needs[place].latest.time {
+                    self.needs[place].latest = earlier;
+                }
+            }
+        }
+    }
+}
+
+impl Visitor for Offers<'_> {
+    fn offer(&mut self, key: Key, offer: Offer) {
+        let Some(places) = self.by_key.get(&key) else { return };
+        let needs = &mut self.needs[places.start as usize..places.end as usize];
+        let first = needs.partition_point(|need| need.call.end + self.slack < offer.time);
+        if let Some(need) = needs.get_mut(first).filter(|need| need.latest.time < offer.time) {
+            need.latest = offer;
+        }
+    }
+}
+
+/// Of one call's needs, the one that held it up.
+fn wait_of(needs: &[Need], thinning: Thinning) -> Option<Wait> {
+    // A rank that is late for an exchange is so both to send and to receive. It is a late sender.
+    let claim = |need: &Need| {
+        let waited = need.latest.time - need.call.start;
+        waited * if need.reason == Reason::LateReceiver { 0.9 } else { 1.0 }
+    };
+    let others = needs.iter().filter(|need| need.latest.actor != need.call.actor);
+    let &Need { call, reason, latest, .. } = others.max_by(|a, b| claim(a).total_cmp(&claim(b)))?;
+    Some(Wait {
+        actor: call.actor,
+        site: call.site,
+        reason,
+        span: call.start..latest.time.min(call.end),
+        partner: latest.actor,
+        partner_site: latest.site,
+        weight: thinning.weight(call) as f32,
+    })
+}
+
+pub fn find(cast: &Cast, excerpt: &Excerpt, most_needs: usize, progress: &dyn Fn()) -> Waits {
+    let since_start = |ns: u64| ns.saturating_sub(cast.job.span_ns.start) as f64 / 1e9;
+    let left_out = excerpt.left_out.iter().map(|it| since_start(it.start)..since_start(it.end));
+    let mut kept = Needs {
+        needs: Vec::new(),
+        most: most_needs,
+        thinning: Thinning { slice: cast.seconds().max(1e-6) / f64::from(SLICES), stride: 1 },
+        stalls: vec![Vec::new(); cast.actors.len()],
+        gaps: left_out.collect(),
+    };
+    walk(cast, excerpt, &mut kept, progress);
+    let Needs { mut needs, thinning, stalls, gaps, .. } = kept;
+
+    let slack = cast.job.alignment.map_or(0, |it| it.conflict_ns.unwrap_or(0) + 1000) as f64 / 1e9;
+    let mut offers = Offers::new(&mut needs, slack);
+    for (actor, it) in (0..).zip(&cast.actors) {
+        let end = Offer { actor, site: Default::default(), time: it.life.end };
+        offers.offer(join_key(it.main), end);
+    }
+    if !offers.by_key.is_empty() {
+        walk(cast, excerpt, &mut offers, progress);
+    }
+    offers.pass_on();
+
+    let call_of = |need: &Need| (need.call.actor, need.call.end.to_bits());
+    needs.sort_unstable_by_key(|need| (call_of(need), need.key));
+    let calls = needs.chunk_by(|a, b| call_of(a) == call_of(b));
+    let mut all: Vec<_> = calls.filter_map(|needs| wait_of(needs, thinning)).collect();
+    drop(needs);
+    // Some ranks may have a timeline there, but to count their waits alone would mislead.
+    let gaps = Spans::union_of(gaps);
+    all.retain(|wait| 2.0 * gaps.within(wait.span.clone()) < wait.span.end - wait.span.start);
+    all.sort_by(|a, b| a.span.end.total_cmp(&b.span.end));
+    Waits { all, stalls: stalls.into_iter().map(Spans::union_of).collect(), gaps, thinning }
+}

@@ -1,0 +1,348 @@
+//! The timeline as calls that *need* something from another thread, and calls that *offer* it.
+//!
+//! Both ends work out the same key from their own rank's events, so ranks are read one by one.
+
+use std::ops::Range;
+
+use rexec_record::stored::schema::{Channel, Outcome};
+use rexec_record::stored::timeline::Event;
+use rustc_hash::FxHashMap;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Reason;
+use crate::replay::replay_around;
+use crate::report::cast::{ActorId, Cast, seconds_of, time_of};
+use crate::report::sites::{Role, SiteId};
+use crate::{Arrival, Excerpt, MessageId, Observer, Part, Started};
+
+/// A thread that spends this much of its time in polls that find nothing is only waiting.
+const LEAST_IN_POLLS: f64 = 0.25;
+/// More unfinished operations than this are requests that the program has freed or forgotten.
+const MOST_PENDING: usize = 1 << 20;
+
+pub type Key = u64;
+
+#[derive(Clone, Copy)]
+pub struct Call {
+    pub actor: ActorId,
+    pub site: SiteId,
+    pub start: f64,
+    pub end: f64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Offer {
+    pub actor: ActorId,
+    pub site: SiteId,
+    pub time: f64,
+}
+
+impl Call {
+    fn offer(self) -> Offer {
+        Offer { actor: self.actor, site: self.site, time: self.start }
+    }
+}
+
+pub trait Visitor {
+    /// The call may have had to wait for the key. It starts with any polls that led up to it.
+    fn need(&mut self, _key: Key, _reason: Reason, _call: Call) {}
+    fn offer(&mut self, _key: Key, _offer: Offer) {}
+    fn lock_wait(&mut self, _call: Call, _holder: ActorId) {}
+    /// Any that a thread makes from its own code.
+    fn call(&mut self, _call: Call) {}
+    fn sample(&mut self, _actor: ActorId, _time: f64, _frame: u32, _periods: u64) {}
+    fn stall(&mut self, _actor: ActorId, _span: Range<f64>) {}
+    fn gap(&mut self, _span: Range<f64>) {}
+}
+
+fn key(reason: Reason, a: u64, b: u64) -> Key {
+    xxh3_64([reason as u64, a, b].map(u64::to_le_bytes).as_flattened())
+}
+
+/// What the end of a thread offers to the others in its process.
+pub fn join_key(main: ActorId) -> Key {
+    key(Reason::Join, main.into(), 0)
+}
+
+#[derive(Clone, Copy)]
+enum Pending {
+    Receive(Offer),
+    Other(Key, Reason),
+}
+
+#[derive(Clone, Copy)]
+struct Polling {
+    site: SiteId,
+    since: f64,
+    seconds_inside: f64,
+}
+
+impl Polling {
+    fn lasts_until(&self, time: f64) -> bool {
+        self.seconds_inside >= LEAST_IN_POLLS * (time - self.since)
+    }
+}
+
+#[derive(Default)]
+struct ThreadState {
+    /// How many calls are open, and when the outermost began.
+    depth: usize,
+    since: u64,
+    started: Vec<(u64, Started)>,
+    completed: Vec<u64>,
+    arrivals: Vec<(u64, Option<MessageId>)>,
+    polling: Option<Polling>,
+}
+
+/// A call that has ended before all of its messages had their names.
+struct Unnamed {
+    call: Call,
+    with_polls: Call,
+    messages: usize,
+}
+
+struct Walk<'a, V> {
+    cast: &'a Cast<'a>,
+    part: &'a Part,
+    sites: &'a [SiteId],
+    first_actor: ActorId,
+    /// By main thread and tid.
+    actors: FxHashMap<(ActorId, u32), ActorId>,
+    threads: Vec<ThreadState>,
+    pending: FxHashMap<u64, Pending>,
+    unnamed: FxHashMap<(usize, u64), Unnamed>,
+    visitor: &'a mut V,
+    progress: &'a dyn Fn(),
+}
+
+/// Visits at least what happens in the excerpt. A timeline that cannot be read is one gap.
+pub fn walk(cast: &Cast, excerpt: &Excerpt, visitor: &mut impl Visitor, progress: &dyn Fn()) {
+    for (index, part) in cast.job.parts.iter().enumerate() {
+        let (first_actor, count) = (cast.first_actors[index], part.threads().count());
+        let actors =
+            (first_actor..).take(count).map(|id| ((cast[id].main, cast[id].thread.tid), id));
+        let mut walk = Walk {
+            cast,
+            part,
+            sites: cast.sites.of_part(index),
+            first_actor,
+            actors: actors.collect(),
+            threads: (0..count).map(|_| ThreadState::default()).collect(),
+            pending: FxHashMap::default(),
+            unnamed: FxHashMap::default(),
+            visitor,
+            progress,
+        };
+        let windows = excerpt.windows_in_ticks(part);
+        if !part.checkpoint.launch.traced || replay_around(part, &windows, &mut walk).is_err() {
+            visitor.gap(0.0..cast.seconds());
+        }
+    }
+}
+
+impl<V: Visitor> Walk<'_, V> {
+    fn time(&self, tick: u64) -> f64 {
+        time_of(self.cast.job, self.part, tick)
+    }
+
+    fn role(&self, site: u32) -> Role {
+        self.cast.sites[self.sites[site as usize]].role
+    }
+
+    /// The call as it looks with the polls before it.
+    fn follow_polls(&mut self, thread: usize, call: Call, seconds_polling: Option<f64>) -> Call {
+        let polling = &mut self.threads[thread].polling;
+        let earlier = polling.take().filter(|polling| polling.lasts_until(call.start));
+        if let Some(seconds) = seconds_polling {
+            let first = Polling { site: call.site, since: call.start, seconds_inside: 0.0 };
+            let earlier = earlier.unwrap_or(first);
+            *polling =
+                Some(Polling { seconds_inside: earlier.seconds_inside + seconds, ..earlier });
+        }
+        earlier.map_or(call, |polls| {
+            let is_longer = polls.seconds_inside > call.end - call.start;
+            Call {
+                start: polls.since,
+                site: if is_longer { polls.site } else { call.site },
+                ..call
+            }
+        })
+    }
+
+    fn start(&mut self, number: u64, operation: Started, call: Call, role: Role) {
+        let is_alone = self.cast[call.actor].process.stored.world.is_none_or(|it| it.size < 2);
+        let (needed, reason) = match operation {
+            Started::Receive => {
+                self.pending.insert(number, Pending::Receive(call.offer()));
+                return;
+            }
+            Started::Send(Some(MessageId(id))) => {
+                self.visitor.offer(id, call.offer());
+                (!id, Reason::LateReceiver)
+            }
+            Started::Collective { channel, ordinal: Some(ordinal), .. }
+                if channel.communicator != Channel::SELF && !is_alone =>
+            {
+                let key = key(Reason::Collective, channel.communicator, ordinal);
+                self.visitor.offer(key, call.offer());
+                (key, Reason::Collective)
+            }
+            _ => return,
+        };
+        match role {
+            Role::MpiImmediate => _ = self.pending.insert(number, Pending::Other(needed, reason)),
+            _ => self.visitor.need(needed, reason, call),
+        }
+    }
+
+    /// Most libraries move data only while both ends are inside MPI. So a late `MPI_Wait` holds
+    /// the other end up just as a late start does, and is an offer too.
+    fn complete(&mut self, number: u64, call: Call, with_polls: Call) {
+        if let Some(Pending::Other(key, reason)) = self.pending.remove(&number) {
+            self.visitor.need(key, reason, with_polls);
+            let offered = if reason == Reason::LateReceiver { !key } else { key };
+            self.visitor.offer(offered, Offer { time: with_polls.start, ..call.offer() });
+        }
+    }
+
+    fn receive(&mut self, number: u64, id: Option<MessageId>, call: Call, with_polls: Call) {
+        let posted = self.pending.remove(&number);
+        let Some(MessageId(id)) = id else { return };
+        self.visitor.need(id, Reason::LateSender, with_polls);
+        if let Some(Pending::Receive(posted)) = posted
+            && posted.time < with_polls.start
+        {
+            self.visitor.offer(!id, posted);
+        }
+        self.visitor.offer(!id, Offer { time: with_polls.start, ..call.offer() });
+    }
+
+    fn meet(&mut self, key: Key, reason: Reason, call: Call) {
+        self.visitor.offer(key, call.offer());
+        self.visitor.need(key, reason, call);
+    }
+
+    fn wait_for_threads(&mut self, call: Call, role: Role, details: &[Event]) {
+        let main = self.cast[call.actor].main;
+        for detail in details {
+            match (role, *detail) {
+                (Role::Barrier, Event::Object { address }) => {
+                    self.meet(key(Reason::Barrier, main.into(), address), Reason::Barrier, call)
+                }
+                (Role::Join, Event::Object { .. }) => {
+                    self.visitor.need(join_key(main), Reason::Join, call)
+                }
+                (Role::Lock, Event::Holder { tid }) => {
+                    if let Some(&holder) = self.actors.get(&(main, tid)) {
+                        self.visitor.lock_wait(call, holder);
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+impl<V: Visitor> Observer for Walk<'_, V> {
+    fn begin(&mut self, thread: usize, time: u64, site: u32, _: &[MessageId]) {
+        let is_call = self.role(site) != Role::Routine;
+        let state = &mut self.threads[thread];
+        if state.depth == 0 {
+            state.since = time;
+        }
+        state.depth += usize::from(is_call || state.depth > 0);
+    }
+
+    fn end(&mut self, thread: usize, time: u64, site: u32, outcome: Outcome, details: &[Event]) {
+        let state = &mut self.threads[thread];
+        let was_outermost = state.depth == 1;
+        state.depth = state.depth.saturating_sub(1);
+        if !was_outermost {
+            return;
+        }
+        let (since, role, actor) = (state.since, self.role(site), self.first_actor + thread as u32);
+        let site = self.sites[site as usize];
+        let call = Call { actor, site, start: self.time(since), end: self.time(time) };
+        self.visitor.call(call);
+
+        let (mut messages, mut seconds_inside) = (0, call.end - call.start);
+        for detail in details {
+            match *detail {
+                Event::Receive { .. } => messages += 1,
+                Event::Polls { ticks, .. } => seconds_inside = seconds_of(self.part, ticks),
+                _ => {}
+            }
+        }
+        let is_poll = outcome == Outcome::Empty || (role == Role::MpiProbe && messages == 0);
+        let with_polls = self.follow_polls(thread, call, is_poll.then_some(seconds_inside));
+
+        let mut state = std::mem::take(&mut self.threads[thread]);
+        if self.pending.len() > MOST_PENDING {
+            self.pending.clear();
+        }
+        if messages > state.arrivals.len() {
+            let messages = messages - state.arrivals.len();
+            self.unnamed.insert((thread, since), Unnamed { call, with_polls, messages });
+        }
+        state.started.drain(..).for_each(|(number, it)| self.start(number, it, call, role));
+        state.completed.drain(..).for_each(|number| self.complete(number, call, with_polls));
+        state
+            .arrivals
+            .drain(..)
+            .for_each(|(number, id)| self.receive(number, id, call, with_polls));
+        self.threads[thread] = state;
+        match role {
+            Role::MpiFinalize => self.meet(key(Reason::Collective, 0, 0), Reason::Collective, call),
+            Role::Barrier | Role::Join | Role::Lock => self.wait_for_threads(call, role, details),
+            _ => {}
+        }
+    }
+
+    fn arrival(&mut self, arrival: Arrival, id: Option<MessageId>) {
+        let (state, place) =
+            (&mut self.threads[arrival.thread], (arrival.thread, arrival.call_start));
+        if let Some(unnamed) = self.unnamed.get_mut(&place) {
+            unnamed.messages -= 1;
+            let Unnamed { call, with_polls, messages } = *unnamed;
+            if messages == 0 {
+                self.unnamed.remove(&place);
+            }
+            self.receive(arrival.operation, id, call, with_polls);
+        } else if state.depth > 0 && arrival.call_start >= state.since {
+            state.arrivals.push((arrival.operation, id));
+        }
+    }
+
+    fn started(&mut self, thread: usize, number: u64, operation: Started) {
+        self.threads[thread].started.push((number, operation));
+    }
+
+    fn settled(&mut self, thread: usize, number: u64, is_complete: bool) {
+        match is_complete {
+            true => self.threads[thread].completed.push(number),
+            false => _ = self.pending.remove(&number),
+        }
+    }
+
+    fn aside(&mut self, thread: usize, tick: u64, event: Event) {
+        let (actor, time) = (self.first_actor + thread as u32, self.time(tick));
+        match event {
+            Event::Sample { frame, periods } => self.visitor.sample(actor, time, frame, periods),
+            Event::Stall { ticks } => {
+                self.visitor.stall(actor, time - seconds_of(self.part, ticks)..time)
+            }
+            _ => {}
+        }
+    }
+
+    fn gap(&mut self, from: u64, to: u64) {
+        self.pending.clear();
+        self.visitor.gap(self.time(from)..self.time(to));
+    }
+
+    fn lost(&mut self, _: usize, _: u64, _: u64) {}
+
+    fn block_done(&mut self) {
+        (self.progress)();
+    }
+}

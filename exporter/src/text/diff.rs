@@ -1,0 +1,63 @@
+//! The largest changes between two runs.
+
+use rexec_analysis::report::diff::{Change, Diff, Side};
+use rexec_analysis::words::{counted, duration, percent};
+
+use super::{Screen, shortened};
+
+const MOST_ROWS: usize = 8;
+/// Of the longer run.
+const LEAST_CHANGE: f64 = 0.005;
+
+pub fn diff(diff: &Diff) -> String {
+    let mut screen = Screen::default();
+    let (before, after) = (duration(diff.before.seconds), duration(diff.after.seconds));
+    screen.row(&match diff.change_percent {
+        -0.5..0.5 => format!("The second run takes as long as the first: {after}."),
+        ..0.0 => format!(
+            "The second run takes {:.1}% less time: {before} → {after}.",
+            -diff.change_percent
+        ),
+        more => format!("The second run takes {more:.1}% more time: {before} → {after}."),
+    });
+    screen.0.push('\n');
+    side(&mut screen, "Before", &diff.before);
+    side(&mut screen, "After", &diff.after);
+    let least = LEAST_CHANGE * diff.before.seconds.max(diff.after.seconds);
+    for (heading, changes) in
+        [("Time", &diff.time), ("Functions", &diff.functions), ("Calls", &diff.calls)]
+    {
+        let large = changes.iter().filter(|change| change.change_seconds.abs() >= least);
+        for (index, change) in large.take(MOST_ROWS).enumerate() {
+            if index == 0 {
+                screen.heading(&format!(
+                    "{:>9} {:>9} {:>10}  {heading}, per rank",
+                    "before", "after", "change"
+                ));
+            }
+            screen.row(&row(change));
+        }
+    }
+    screen.0
+}
+
+fn side(screen: &mut Screen, label: &str, side: &Side) {
+    screen.row(&format!(
+        "{label:7}{}{}, {}, parallel efficiency {}: {}",
+        side.run,
+        if side.is_complete { "" } else { " (did not run to its end)" },
+        counted(side.rank_count.into(), "rank"),
+        percent(side.efficiency.parallel),
+        side.command
+    ));
+}
+
+fn row(change: &Change) -> String {
+    let (before, after) = (duration(change.before_seconds), duration(change.after_seconds));
+    let sign = if change.change_seconds > 0.0 { "+" } else { "" };
+    let by = format!("{sign}{}", duration(change.change_seconds));
+    let counts = change.counts.map(|counts| counts.map(f64::round)).filter(|[a, b]| a != b);
+    let counts = counts.map(|[a, b]| format!(" ({a} → {b} calls)")).unwrap_or_default();
+    let name = shortened(&change.name, 68_usize.saturating_sub(counts.chars().count()).max(20));
+    format!("{before:>9} {after:>9} {by:>10}  {name}{counts}")
+}
