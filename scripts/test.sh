@@ -9,7 +9,7 @@ scripts/need-packages.sh build-essential
     cargo fmt --check
     cargo clippy --quiet --locked --all-targets -- -D warnings
     cargo test --quiet --locked
-    cargo build --quiet --locked --release --bins --lib --example walks
+    cargo build --quiet --locked --release --bins --lib --example walks --example widen
     cargo test --quiet --locked --release --test fuzz
 } &
 builds=$!
@@ -18,6 +18,7 @@ trap 'kill "$builds" 2>/dev/null || true' EXIT
 scripts/need-packages.sh python3-venv python3-pip shellcheck \
     linux-perf lammps-examples libjemalloc-dev libgoogle-perftools-dev \
     gdb git fzf jq sqlite3 bc xz-utils zstd
+[[ -n ${CHROMIUM-} ]] || scripts/need-packages.sh chromium fonts-liberation
 scripts/need-packages.sh "lib$(basename "$(readlink -f /usr/bin/python3)")-testsuite"
 command -v node >/dev/null || scripts/need-packages.sh nodejs
 command -v javac >/dev/null || scripts/need-packages.sh default-jdk-headless

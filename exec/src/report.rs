@@ -2,12 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rexec_analysis::report::Report;
-use rexec_exporter::text;
+use rexec_exporter::{html, text};
 
+use crate::export::output_file;
+use crate::outputs::cannot_write;
 use crate::settings::Settings;
-use crate::{print, print_json, reading};
+use crate::summary::shown;
+use crate::{files, print, print_json, reading, say};
+
+/// Where `--html` names a folder.
+const HTML_FILE: &str = "rexec.html";
 
 pub enum Form {
     Text,
@@ -22,6 +28,14 @@ pub fn report(settings: &Settings, run: Option<&Path>, form: &Form) -> Result<()
     match form {
         Form::Text => print(&text::report(&report)),
         Form::Json => print_json(&report),
-        Form::Html(_) => anyhow::bail!("this version has no HTML report"),
+        Form::Html(output) => {
+            let file = output_file(Some(output), None, HTML_FILE)?;
+            files::publish(&file, |out| html::write(&job, &report, out))
+                .with_context(|| cannot_write(&file))?;
+            if !settings.is_quiet() {
+                say(format_args!("report: {} (open it in a browser)", shown(&file)));
+            }
+            Ok(())
+        }
     }
 }

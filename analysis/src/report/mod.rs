@@ -85,7 +85,7 @@ impl Report {
             } else {
                 MOST_HOT
             }),
-            lines: sampled.lines.hottest(MOST_HOT),
+            lines: sampled.lines.hottest_of(sampled.functions.total(), MOST_HOT),
             mpi: totals::mpi_sites(cast),
             memory: totals::memory(&time_by_rank),
             time_by_rank,

@@ -71,7 +71,10 @@ impl Tally<u32> {
 impl Tally<String> {
     /// Largest first, without crumbs.
     pub fn hottest(&self, most: usize) -> Vec<Hot> {
-        let total = self.total();
+        self.hottest_of(self.total(), most)
+    }
+
+    pub fn hottest_of(&self, total: f64, most: usize) -> Vec<Hot> {
         let hot = |(name, &seconds): (&String, &f64)| Hot {
             name: name.clone(),
             seconds,

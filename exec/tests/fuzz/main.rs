@@ -10,11 +10,13 @@ use std::io::sink;
 use std::path::Path;
 
 use fastrand::Rng;
+use rexec_analysis::report::Report;
+use rexec_analysis::report::diff::Diff;
 use rexec_analysis::stacks::Weight;
 use rexec_analysis::symbols::{self, Search};
 use rexec_analysis::{Excerpt, Job};
 use rexec_exporter::tau::{self, View};
-use rexec_exporter::{folded, perfetto};
+use rexec_exporter::{folded, html, perfetto, text};
 use rustix::process::{Resource, Rlimit, setrlimit};
 
 const MOST_MEMORY: u64 = 1 << 30;
@@ -72,5 +74,10 @@ fn export_all(run: &Path) -> bool {
     for weight in [Weight::Samples, Weight::Allocated, Weight::Peak, Weight::Leaked] {
         folded::write(&job, weight, true, &mut sink()).unwrap();
     }
+    let report = Report::of(&job);
+    html::write(&job, &report, &mut sink()).unwrap();
+    assert!(text::report(&report).contains("Efficiency"));
+    Report::examining(&job, 2);
+    assert!(text::diff(&Diff::of(&job, &job)).contains("as long as the first"));
     job.processes().next().is_some()
 }

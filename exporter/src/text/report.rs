@@ -16,7 +16,8 @@ pub fn report(report: &Report) -> String {
     overview(&mut screen, report);
     hot_code(&mut screen, "Hot functions", &report.functions);
     // Without debug information, lines only repeat the functions.
-    if report.lines.iter().take(MOST_ROWS).any(|line| line.name.ends_with(')')) {
+    let is_news = |line: &Hot| report.functions.iter().all(|function| function.name != line.name);
+    if report.lines.iter().take(MOST_ROWS).any(is_news) {
         hot_code(&mut screen, "Hot lines", &report.lines);
     }
     mpi(&mut screen, report);

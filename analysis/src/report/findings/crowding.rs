@@ -29,12 +29,15 @@ fn rates(actor: &Actor, reading: &Scheduling) -> [f64; 2] {
 }
 
 /// To queue costs nothing while it only spins inside a call.
-fn share_of_own_work(actor: &Actor) -> f64 {
+fn lost_of(actor: &Actor, queued: f64) -> f64 {
     let own = actor.samples().iter().filter(|sample| !actor.is_in_call(sample));
-    match actor.samples() {
+    let own = own.map(samples::seconds).sum();
+    let share_of_own_work = match actor.samples() {
         [] => share(actor.split.compute, actor.split.total()),
-        all => share(own.map(samples::seconds).sum(), all.iter().map(samples::seconds).sum()),
-    }
+        all => share(own, all.iter().map(samples::seconds).sum()),
+    };
+    // A call that yields as it spins queues far more than its samples suggest.
+    (queued * share_of_own_work).min(actor.split.compute - own)
 }
 
 pub fn find(cast: &Cast) -> Option<Draft> {
@@ -43,7 +46,7 @@ pub fn find(cast: &Cast) -> Option<Draft> {
         let Some(reading) = &actor.thread.scheduling else { continue };
         let [running, queued] = rates(actor, reading);
         if running + queued >= LEAST_BUSY {
-            let lost = queued * length(&actor.life) * share_of_own_work(actor);
+            let lost = lost_of(actor, queued * length(&actor.life));
             let cpus = (&actor.part.checkpoint.launch.host, &reading.cpus);
             sharers.entry(cpus).or_default().push((actor, lost));
         }

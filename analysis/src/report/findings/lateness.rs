@@ -48,7 +48,7 @@ pub fn find(cast: &Cast, waits: &Waits, floods: &Floods, least: f64) -> Vec<Draf
 
 fn gather(mut draft: Draft, ids: &[WaitId], cast: &Cast, waits: &Waits, blames: &[Blame]) -> Draft {
     let (mut origins, mut late_calls) = (Tally::default(), Tally::default());
-    // By culprit: the costliest part of a wait, and that wait.
+    // By culprit: the merit of the wait that shows its chain best, that wait, and its origin.
     let mut examples = BTreeMap::<u32, (f64, WaitId, WaitId)>::new();
     for &id in ids {
         let wait = &waits.all[id as usize];
@@ -61,8 +61,10 @@ fn gather(mut draft: Draft, ids: &[WaitId], cast: &Cast, waits: &Waits, blames: 
             late_calls.add((culprit, first.partner_site), cost);
             origins.add(origin, cost);
             let example = examples.entry(culprit).or_default();
-            if seconds > example.0 {
-                *example = (seconds, id, origin);
+            // Of waits that cost about the same, the one at the chain's far end shows the most.
+            let merit = seconds * (1.0 + 0.1 * f64::from(blames[id as usize].links.min(10)));
+            if merit > example.0 {
+                *example = (merit, id, origin);
             }
         }
     }

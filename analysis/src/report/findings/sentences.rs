@@ -13,9 +13,9 @@ pub fn title(kind: Kind) -> &'static str {
         Kind::LockContention => "Lock contention",
         Kind::BarrierWait => "Waiting at a thread barrier",
         Kind::TinyMessages => "Flood of tiny messages",
-        Kind::CrowdedCores => "Crowded cores",
+        Kind::CrowdedCores => "Crowding on cores",
         Kind::LoadImbalance => "Load imbalance",
-        Kind::RexecStall => "Stalls from rexec",
+        Kind::RexecStall => "Stalling by rexec",
     }
 }
 

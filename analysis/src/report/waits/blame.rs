@@ -21,6 +21,8 @@ pub struct Blame {
     pub passed_on: f64,
     /// The partner's wait that `passed_on` goes to.
     pub through: Option<WaitId>,
+    /// How many waits lead from `origin` to this one.
+    pub links: u32,
     /// The wait at the start of the chain that explains most of this one. `None` for rexec.
     pub origin: Option<WaitId>,
 }
@@ -48,6 +50,7 @@ pub fn assign(waits: &Waits) -> Vec<Blame> {
                 stalled,
                 passed_on,
                 through: None,
+                links: 0,
                 origin,
             });
             continue;
@@ -66,11 +69,11 @@ pub fn assign(waits: &Waits) -> Vec<Blame> {
         let through = theirs.waits.median(since..end).filter(|_| passed_on > 0.0);
         let through = through.map(|place| theirs.ids[place]);
         let own = seconds - stalled - passed_on;
-        let origin = match through {
-            Some(through) if passed_on > own.max(stalled) => blames[through as usize].origin,
-            _ => (own >= stalled).then_some(id),
+        let (links, origin) = match through.map(|through| &blames[through as usize]) {
+            Some(earlier) if passed_on > own.max(stalled) => (earlier.links + 1, earlier.origin),
+            _ => (0, (own >= stalled).then_some(id)),
         };
-        blames.push(Blame { since, own, stalled, passed_on, through, origin });
+        blames.push(Blame { since, own, stalled, passed_on, through, links, origin });
 
         let history = &mut histories[waiter];
         history.waits.push(wait.span.clone());

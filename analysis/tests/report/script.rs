@@ -1,0 +1,104 @@
+//! Recordings written from a script of calls, with times in milliseconds.
+
+use std::fs;
+
+use rexec_analysis::Job;
+use rexec_record::stored::block::{Header, Kind, Packer};
+use rexec_record::stored::schema::{
+    Anchor, Category, Channel, Checkpoint, ClockInfo, Code, Ending, Launch, Opening, Outcome, Path,
+    Process, Site, Thread, World,
+};
+use rexec_record::stored::timeline::{ANY, Encoder, Event};
+use rexec_record::stored::{CHECKPOINT_FILES, RANK_PREFIX, SEGMENT_PREFIX};
+use tempfile::TempDir;
+
+/// One rank's calls, in order.
+#[derive(Default)]
+pub struct Rank {
+    sites: Vec<Site>,
+    paths: Vec<Path>,
+    events: Encoder,
+}
+
+fn ticks(milliseconds: f64) -> u64 {
+    (milliseconds * 1e6).round() as u64
+}
+
+fn channel(peer: i32) -> Channel {
+    Channel { communicator: Channel::WORLD, peer, tag: 0 }
+}
+
+impl Rank {
+    fn call(&mut self, function: &str, [start, end]: [f64; 2], first: Event, last: Option<Event>) {
+        let known = self.sites.iter().position(|site| site.function == function);
+        let site = known.unwrap_or_else(|| {
+            let (category, code) = (Category::Mpi.into(), Code::default());
+            self.paths.push(Path { site: self.sites.len() as u32, ..Path::default() });
+            self.sites.push(Site { function: function.into(), category, code });
+            self.sites.len() - 1
+        });
+        self.paths[site].calls += 1;
+        self.paths[site].ticks += ticks(end) - ticks(start);
+        for event in [Event::Enter { site: site as u32 }, first] {
+            self.events.push(0, ticks(start), event);
+        }
+        for event in last.into_iter().chain([Event::Exit { outcome: Outcome::Returned }]) {
+            self.events.push(0, ticks(end), event);
+        }
+    }
+
+    pub fn send(&mut self, peer: i32, span: [f64; 2]) -> &mut Self {
+        self.call("MPI_Send", span, Event::Send { channel: channel(peer), bytes: 8 }, None);
+        self
+    }
+
+    pub fn receive(&mut self, peer: i32, span: [f64; 2]) -> &mut Self {
+        let arrival = Event::Receive { age: 0, channel: channel(peer), bytes: 8 };
+        self.call("MPI_Recv", span, Event::Post { pattern: channel(peer) }, Some(arrival));
+        self
+    }
+
+    pub fn barrier(&mut self, span: [f64; 2]) -> &mut Self {
+        let meeting = Event::Collective { channel: channel(ANY), group: 0, sent: 0, received: 0 };
+        self.call("MPI_Barrier", span, meeting, None);
+        self
+    }
+
+    pub fn stall(&mut self, [start, end]: [f64; 2]) -> &mut Self {
+        self.events.push(0, ticks(end), Event::Stall { ticks: ticks(end - start) });
+        self
+    }
+
+    fn checkpoint(self, world: World, end: f64) -> Checkpoint {
+        let anchor = |tick| Anchor { tick, monotonic_ns: tick, wall_ns: (1 << 60) + tick };
+        let (rank, world, ending) = (world.rank, Some(world), Ending::Exited.into());
+        Checkpoint {
+            launch: Launch { rank, traced: true, ..Launch::default() },
+            clock: ClockInfo { domain: "one".into(), first: anchor(0), last: anchor(ticks(end)) },
+            last: true,
+            sites: self.sites,
+            processes: vec![Process { rank, world, ending, ..Process::default() }],
+            threads: vec![Thread { until: ticks(end), paths: self.paths, ..Thread::default() }],
+            timeline_blocks: 2,
+            ..Checkpoint::default()
+        }
+    }
+}
+
+/// Every rank lives from 0 to `end`. The job reads its timeline from the folder.
+pub fn record<const N: usize>(end: f64, script: impl FnOnce(&mut [Rank; N])) -> (Job, TempDir) {
+    let mut ranks = std::array::from_fn(|_| Rank::default());
+    script(&mut ranks);
+    let (run, mut packer) = (tempfile::tempdir().unwrap(), Packer::new().unwrap());
+    for (number, mut rank) in (0..).zip(ranks) {
+        let folder = run.path().join(format!("{RANK_PREFIX}{number}"));
+        fs::create_dir(&folder).unwrap();
+        let opening = packer.pack_message(Header::untimed(Kind::Opening, 0), &Opening::default());
+        let segment = [opening.unwrap(), rank.events.take_block(1, &mut packer).unwrap()];
+        fs::write(folder.join(format!("{SEGMENT_PREFIX}0")), segment.concat()).unwrap();
+        let checkpoint = rank.checkpoint(World { rank: number, size: N as u32 }, end);
+        let block = packer.pack_message(Header::untimed(Kind::Checkpoint, 1), &checkpoint);
+        fs::write(folder.join(CHECKPOINT_FILES[0]), block.unwrap()).unwrap();
+    }
+    (Job::open(run.path(), &|| {}).unwrap(), run)
+}

@@ -1,0 +1,32 @@
+//! The stack of the process that crashed first.
+
+use maud::{Markup, html};
+use rexec_analysis::Job;
+use rexec_analysis::stacks::file_name;
+
+use super::pieces::shortened;
+
+const MOST_FRAMES: usize = 24;
+
+pub fn section(job: &Job) -> Option<Markup> {
+    let crashed = job.processes().filter(|(_, process)| process.stored.crash.is_some());
+    let (part, process) =
+        crashed.min_by_key(|(part, it)| part.timebase.wall_ns(it.stored.ended))?;
+    let stack = part.crash_stack(process);
+    let program = file_name(process.fact("Executable").unwrap_or("A process"));
+    Some(html! {
+        p {
+            code { (shortened(program)) } " " (process.ending())
+            @if job.size() > 1 { " on rank " (process.rank) } "."
+            @if !stack.is_empty() { " Its stack, innermost first:" }
+        }
+        ol.stack {
+            @for place in stack.iter().take(MOST_FRAMES) {
+                li { code { (shortened(&place.to_string())) } " " (file_name(&place.module)) }
+            }
+        }
+        @if stack.len() > MOST_FRAMES {
+            p.hint { "Another " (stack.len() - MOST_FRAMES) " frames are left out." }
+        }
+    })
+}
