@@ -88,7 +88,9 @@ def file_roles(verb: str, direction: str) -> dict[str, str]:
 
 # By a pattern for the function's name, without MPI_ and _c.
 ROLES = {
-    "Init(_thread)?": "world()",
+    "Init": "world()",
+    "Init_thread": "world(), thread_level(provided)",
+    "Query_thread": "thread_level(provided)",
     "Session_init": "open_session(session)",
     "Session_finalize": "close_session(session)",
     # Point to point.

@@ -11,6 +11,7 @@ pub mod report;
 mod segments;
 pub mod stacks;
 mod static_mpi;
+pub mod status;
 pub mod symbols;
 mod timebase;
 mod windows;

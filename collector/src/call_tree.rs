@@ -17,6 +17,8 @@ pub struct Node {
 #[derive(Default)]
 pub struct CallTree {
     pub paths: Vec<Path>,
+    /// The paths whose function is a poll.
+    pub polling: Vec<u32>,
     /// By parent and function in one word, and raw address: the one look-up that a call needs.
     by_address: FxHashMap<(u64, u64), Node>,
     by_site: FxHashMap<(u32, u32), u32>,
@@ -55,6 +57,7 @@ impl CallTree {
     #[cold]
     fn add(&mut self, key: (u64, u64), parent: u32, site: u32, polls: bool) -> Node {
         let path = *self.by_site.entry((parent, site)).or_insert_with(|| {
+            self.polling.extend(polls.then_some(self.paths.len() as u32));
             self.paths.push(Path {
                 parent: (parent != ROOT).then_some(parent),
                 site,

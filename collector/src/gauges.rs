@@ -1,5 +1,7 @@
 //! A process's memory, CPU time, context switches and page faults, read from outside.
 
+use std::time::{Duration, Instant};
+
 use rexec_record::stored::schema::{self, Gauge, Scheduling};
 use rustc_hash::FxHashMap;
 
@@ -8,20 +10,34 @@ use crate::procfs::{self, Usage};
 /// The kernel counts context switches by thread. Reading thousands at once would stall the rank,
 /// so they take turns.
 const THREADS_PER_READING: usize = 16;
+/// Readings this far apart mean that the whole job was suspended, collector and all.
+const SUSPENSION: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Gauges {
     switches_by_tid: FxHashMap<u32, u64>,
     switches: u64,
     turn: usize,
+    last_read: Option<Instant>,
     /// New readings, by tid, that lack their time.
     pub scheduling: FxHashMap<u32, Scheduling>,
 }
 
 impl Gauges {
     /// Empty if the process is gone.
-    pub fn read(&mut self, process: &mut schema::Process, tids: &[u32]) -> Vec<(Gauge, u64)> {
+    pub fn read(
+        &mut self,
+        process: &mut schema::Process,
+        tids: &[u32],
+        time: u64,
+    ) -> Vec<(Gauge, u64)> {
         let Some(usage) = procfs::usage(process.pid) else { return Vec::new() };
+        let was_suspended =
+            self.last_read.replace(Instant::now()).is_some_and(|last| last.elapsed() > SUSPENSION);
+        process.is_stopped = usage.is_stopped;
+        if usage.is_stopped || was_suspended {
+            process.last_stopped = time;
+        }
         let turns = tids.iter().cycle().skip(self.turn % tids.len().max(1));
         for &tid in turns.take(THREADS_PER_READING.min(tids.len())) {
             if let Some((switches, peak_bytes, cpus)) = procfs::thread_status(process.pid, tid) {

@@ -96,7 +96,7 @@ impl Process {
         let threads = || self.threads.iter().flatten();
         let Some(owner) = threads().next().filter(|_| self.gone.is_none()) else { return };
         let tids: Vec<_> = threads().filter(|it| !it.has_ended).map(|it| it.tid()).collect();
-        for (gauge, value) in self.gauges.read(&mut self.stored, &tids) {
+        for (gauge, value) in self.gauges.read(&mut self.stored, &tids, time) {
             timeline.push(owner.id(), time, Event::Gauge { gauge, value });
         }
         for thread in self.threads.iter_mut().flatten().filter(|it| !it.has_ended) {
@@ -184,6 +184,7 @@ impl Process {
                 thread.work_on(address, Event::Object { address }, &mut shared.timeline)
             }
             Record::Holder { tid } => thread.write(&mut shared.timeline, Event::Holder { tid }),
+            Record::Owner { tid } => thread.note_owner(tid),
             Record::ThreadEnd {} => thread.has_ended = true,
             Record::ProcessExit { status } => {
                 (self.stored.ending, self.stored.exit_status) = (Ending::Exited.into(), status);
@@ -266,6 +267,7 @@ impl Process {
         self.resources.settle_free(&mut thread);
         self.gauges.forget_thread(thread.tid());
         thread.settle_repeats(&mut self.mpi);
+        thread.take_stock(self.mpi.progress(&shared.timeline), &shared.definitions.sites, true);
         thread.advance_to(thread.until(time));
         let open = self.mpi.open_calls(&thread);
         while thread.is_in_a_call() {
@@ -329,10 +331,11 @@ impl Process {
 
     /// Hands in what has been held back.
     pub fn prepare_checkpoint(&mut self, shared: &mut Shared) {
-        self.threads
-            .iter_mut()
-            .flatten()
-            .for_each(|thread| thread.release_polls(&mut shared.timeline));
+        let progress = self.mpi.progress(&shared.timeline);
+        for thread in self.threads.iter_mut().flatten() {
+            thread.release_polls(&mut shared.timeline);
+            thread.take_stock(progress, &shared.definitions.sites, false);
+        }
         self.resources.hand_in_totals(&mut shared.stacks);
     }
 

@@ -65,6 +65,8 @@ pub(crate) struct Usage {
     pub resident_bytes: u64,
     pub cpu_ns: u64,
     pub page_faults: u64,
+    /// By a signal or a debugger.
+    pub is_stopped: bool,
 }
 
 fn stat(pid: u32) -> Option<Stat> {
@@ -78,6 +80,7 @@ fn stat(pid: u32) -> Option<Stat> {
         resident_bytes: number(24)? * rustix::param::page_size() as u64,
         cpu_ns: (number(14)? + number(15)?) * ns_per_tick,
         page_faults: number(10)? + number(12)?,
+        is_stopped: matches!(field(3)?, "T" | "t"),
     };
     Some(Stat {
         usage,

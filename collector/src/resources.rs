@@ -240,8 +240,9 @@ fn extend_stack(
 }
 
 #[inline(never)]
-fn sample(thread: &Thread, time: u64, depth: u32, periods: u64, ns: u64, shared: &mut Shared) {
+fn sample(thread: &mut Thread, time: u64, depth: u32, periods: u64, ns: u64, shared: &mut Shared) {
     let context = context(thread, false, depth, shared);
+    thread.note_sample(context.frame, time, ns, &shared.definitions.sites);
     shared.stacks.samples.entry(context).or_default().add(Share { count: periods, amount: ns });
     shared.timeline.push(thread.id(), time, Event::Sample { frame: context.frame, periods });
 }

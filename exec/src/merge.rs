@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use rexec_analysis::{Excerpt, Job};
+use rexec_analysis::{Excerpt, Job, status};
 use rexec_exporter::tau;
 
 use crate::outputs::{self, Existing, Outputs};
@@ -87,6 +87,7 @@ impl Merge<'_> {
             say(format_args!("recorded {} in {}", summary::headline(&job), shown(&run.folder)));
             let told = run.crash_teller().filter(|_| !self.is_on_request);
             ending_lines::lines(&job, told).into_iter().for_each(say);
+            status::deadlock_lines(&job).into_iter().for_each(say);
             resource_lines::heap_lines(&job).into_iter().for_each(say);
             say(summary::profiles_line(&outputs::profiles_in(&job, &folder)));
             if let Some((_, excerpt)) = &trace {

@@ -5,16 +5,19 @@ use std::ffi::{CStr, c_int, c_void};
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use libc::{EBUSY, ENOSYS, clockid_t, pthread_mutex_t, pthread_rwlock_t, pthread_t, timespec};
+use libc::{
+    EBUSY, ENOSYS, ETIMEDOUT, clockid_t, pthread_mutex_t, pthread_rwlock_t, pthread_t, timespec,
+};
 use rexec_record::functions::{FunctionId, Source};
 use rexec_record::live::Record;
 use rexec_record::stored::schema::Origin;
+use rustix::time::{ClockId, Timespec, clock_gettime};
 
 use crate::arch::{COND_VERSION, MUTEX_KIND_INDEX, MUTEX_OWNER_INDEX, local};
-use crate::hook::{Caller, next, next_of_version};
+use crate::hook::{Caller, Real, next, next_of_version};
 use crate::lane::Lane;
 use crate::span::Span;
-use crate::thread;
+use crate::{process, thread};
 
 type Opaque = *mut c_void;
 type Deadline = *const timespec;
@@ -175,11 +178,16 @@ impl From<c_int> for Attempt {
 }
 
 #[inline(always)]
+fn mutex_word(mutex: *mut pthread_mutex_t, index: usize) -> i32 {
+    // SAFETY: the program passed a mutex, which begins with `int`s. The first is its lock word.
+    unsafe { AtomicI32::from_ptr(mutex.cast::<i32>().add(index)) }.load(Relaxed)
+}
+
+#[inline(always)]
 fn try_mutex(mutex: *mut pthread_mutex_t) -> Attempt {
     const ROBUST: i32 = 16;
     const OWNER: i32 = 0x3fff_ffff;
-    // SAFETY: the program passed a mutex, whose first `int` is its lock word.
-    let word = |index| unsafe { AtomicI32::from_ptr(mutex.cast::<i32>().add(index)) }.load(Relaxed);
+    let word = |index| mutex_word(mutex, index);
     if word(MUTEX_KIND_INDEX) & ROBUST != 0 {
         // glibc's trylock leaves an unrecoverable robust mutex locked, and the next locker hangs.
         let owner = word(0) & OWNER;
@@ -213,7 +221,54 @@ fn is_deadline(deadline: Deadline) -> bool {
     unsafe { deadline.as_ref() }.is_none_or(|time| (0..1_000_000_000).contains(&time.tv_nsec))
 }
 
-/// Hooks for locks, which are recorded only when they have to wait.
+hook! {
+    fn pthread_mutex_lock(mutex: *mut pthread_mutex_t) -> c_int,
+    found by next, else ENOSYS,
+    |caller, real| match try_mutex(mutex) {
+        Attempt::Done(result) => result,
+        Attempt::NotMade => real(mutex),
+        Attempt::Contended(holder) => {
+            let lock = move || lock_watching_owner(mutex).unwrap_or_else(|| real(mutex));
+            wait_for(FunctionId::pthread_mutex_lock, caller, mutex as u64, holder, lock)
+        }
+    }
+}
+
+static TIMED_LOCK: Real = Real::new("pthread_mutex_timedlock\0");
+look_up_early!(TIMED_LOCK.resolve(next));
+
+/// Waits in slices, and tells the mutex's owner after each: it may change hands unseen before a
+/// deadlock closes, and only a waiter can safely read it. `None` leaves the wait to the caller.
+fn lock_watching_owner(mutex: *mut pthread_mutex_t) -> Option<c_int> {
+    const SLICE: Timespec = Timespec { tv_sec: 0, tv_nsec: 500_000_000 };
+    /// A waiter for such a mutex changes priorities, which a pause in the wait would undo.
+    const PRIORITY_PROTOCOLS: i32 = 32 | 64;
+    /// Its owner may be in another process. glibc marks robust mutexes so too.
+    const SHARED: i32 = 128;
+    type TimedLock = unsafe extern "C-unwind" fn(*mut pthread_mutex_t, Deadline) -> c_int;
+    if mutex_word(mutex, MUTEX_KIND_INDEX) & (PRIORITY_PROTOCOLS | SHARED) != 0 {
+        return None;
+    }
+    // SAFETY: the address is null or that of `pthread_mutex_timedlock`.
+    let lock =
+        unsafe { std::mem::transmute::<usize, Option<TimedLock>>(TIMED_LOCK.known_address()) }?;
+    while process::records(Source::Pthread) {
+        let Timespec { tv_sec, tv_nsec } = clock_gettime(ClockId::RealtimeCoarse) + SLICE;
+        // SAFETY: the program passed a mutex.
+        match unsafe { lock(mutex, &timespec { tv_sec, tv_nsec }) } {
+            ETIMEDOUT => {}
+            result => return Some(result),
+        }
+        let lane = thread::existing_lane().filter(|_| process::records(Source::Pthread))?;
+        // Stamped first, so that the owner is never said to be newer than it is.
+        let time = lane.clock.now();
+        let owner = Record::Owner { tid: mutex_word(mutex, MUTEX_OWNER_INDEX) as u32 };
+        lane.write(time, std::ptr::from_ref(&owner) as u64, owner);
+    }
+    None
+}
+
+/// Hooks for other locks, which likewise are recorded only when they have to wait.
 macro_rules! locks {
     ($($name:ident($lock:ident: $kind:ty $(, $parameter:ident: $type:ty)*) by $attempt:path, if $valid:expr;)*) => {$(
         hook! {
@@ -229,7 +284,6 @@ macro_rules! locks {
 }
 
 locks! {
-    pthread_mutex_lock(mutex: pthread_mutex_t) by try_mutex, if true;
     pthread_mutex_timedlock(mutex: pthread_mutex_t, deadline: Deadline) by try_mutex, if true;
     pthread_mutex_clocklock(mutex: pthread_mutex_t, clock: clockid_t, deadline: Deadline)
         by try_mutex, if is_clock(clock);

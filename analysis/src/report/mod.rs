@@ -19,7 +19,7 @@ use self::samples::Sampled;
 use self::tally::Tally;
 use self::waits::activity::{self, Question};
 use self::waits::{Waits, critical, matching};
-use crate::{Excerpt, Job};
+use crate::{Excerpt, Job, status};
 
 const SCHEMA: u32 = 1;
 const MOST_HOT: usize = 50;
@@ -95,7 +95,10 @@ impl Report {
             notes: verdict::ending(cast).into_iter().collect(),
         };
         report.notes.extend(verdict::coverage_notes(waits, coverage));
-        report.verdict = verdict::verdict(&report);
+        report.verdict = match status::deadlock_lines(job).first() {
+            Some(deadlock) => verdict::sentence(deadlock),
+            None => verdict::verdict(&report),
+        };
         report
     }
 }

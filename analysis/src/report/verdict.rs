@@ -39,6 +39,17 @@ pub fn verdict(report: &Report) -> String {
     format!("No waiting or contention stands out: {share} of all time is {name}{most}.")
 }
 
+pub fn sentence(line: &str) -> String {
+    let mut letters = line.chars();
+    letters
+        .next()
+        .map(|first| first.to_ascii_uppercase())
+        .into_iter()
+        .chain(letters)
+        .chain(['.'])
+        .collect()
+}
+
 /// How the job ended, if that was not well.
 pub fn ending(cast: &Cast) -> Option<String> {
     let principals = || cast.job.processes().filter(|(part, process)| part.is_principal(process));

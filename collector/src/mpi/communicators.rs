@@ -68,6 +68,11 @@ impl Communicators {
         communicator
     }
 
+    /// Those that have not been freed.
+    pub fn live(&self) -> impl Iterator<Item = Communicator> {
+        self.by_handle.values().map(|(communicator, _)| *communicator)
+    }
+
     fn insert(&mut self, handle: u64, name: u64, group: u32) {
         (self.latest, self.changes) = (None, self.changes + 1);
         self.by_handle.insert(handle, (Communicator { name, group }, Births::default()));

@@ -1,4 +1,4 @@
-//! How many messages each channel has carried, for readers that start in mid-timeline.
+//! How many messages each channel has carried, for readers that lack the timeline so far.
 
 use rexec_record::stored::schema::{Channel, ChannelCount, Transfer};
 use rustc_hash::FxHashMap;
@@ -10,6 +10,8 @@ const MOST_CHANNELS: usize = 1 << 14;
 pub struct ChannelCounts {
     /// By [`Transfer`]. The key is the communicator, and peer and tag in one word.
     counts: [FxHashMap<(u64, u64), u64>; 3],
+    /// What found no room there, by peer.
+    beyond: [FxHashMap<i32, u64>; 3],
     pub overflowed: bool,
 }
 
@@ -26,19 +28,37 @@ impl ChannelCounts {
         } else if counts.len() < MOST_CHANNELS {
             counts.insert(key, change.max(0) as u64);
         } else {
-            self.overflowed = true;
+            self.overflow(transfer, channel.peer, change);
         }
+    }
+
+    #[cold]
+    fn overflow(&mut self, transfer: Transfer, peer: i32, change: i64) {
+        self.overflowed = true;
+        let count = self.beyond[transfer as usize].entry(peer).or_default();
+        *count = count.wrapping_add_signed(change);
+    }
+
+    pub fn stored_for(&self, transfer: Transfer) -> impl ExactSizeIterator<Item = ChannelCount> {
+        self.counts[transfer as usize].iter().map(move |(&(communicator, envelope), &count)| {
+            let channel =
+                Channel { communicator, peer: (envelope >> 32) as i32, tag: envelope as i32 };
+            ChannelCount { transfer: transfer.into(), channel, count }
+        })
+    }
+
+    /// These stay exact however many channels there are.
+    pub fn by_peer(&self, transfer: Transfer) -> FxHashMap<i32, u64> {
+        let mut sums = self.beyond[transfer as usize].clone();
+        for ChannelCount { channel, count, .. } in self.stored_for(transfer) {
+            let sum = sums.entry(channel.peer).or_default();
+            *sum = sum.wrapping_add(count);
+        }
+        sums
     }
 
     pub fn stored(&self) -> Vec<ChannelCount> {
         let transfers = [Transfer::Send, Transfer::Receive, Transfer::Collective];
-        let of = |transfer: Transfer| {
-            self.counts[transfer as usize].iter().map(move |(&(communicator, envelope), &count)| {
-                let channel =
-                    Channel { communicator, peer: (envelope >> 32) as i32, tag: envelope as i32 };
-                ChannelCount { transfer: transfer.into(), channel, count }
-            })
-        };
-        transfers.into_iter().flat_map(of).collect()
+        transfers.into_iter().flat_map(|transfer| self.stored_for(transfer)).collect()
     }
 }

@@ -4,6 +4,7 @@ mod call;
 mod classes;
 mod communicators;
 mod counts;
+mod ledger;
 mod persistent;
 mod repeats;
 mod requests;
@@ -20,6 +21,7 @@ use self::call::{Call, Unseen, write_unseen};
 use self::classes::Classes;
 use self::communicators::{Communicators, MOST_MEMBERS};
 use self::counts::ChannelCounts;
+pub use self::ledger::Progress;
 use self::persistent::Persistent;
 pub use self::repeats::{Handover, Tally, is_repeatable};
 use self::requests::Requests;
@@ -82,6 +84,7 @@ pub struct Mpi {
     providers: Vec<ShortText>,
     world: Option<schema::World>,
     library_is_unknown: bool,
+    is_thread_multiple: bool,
     pub lossy: bool,
 }
 
@@ -232,6 +235,7 @@ impl Mpi {
                 self.unseen.insert(call.thread.id(), Unseen::new(call.thread, since));
             }
             Record::UnknownLibrary {} => self.library_is_unknown = true,
+            Record::ThreadMultiple {} => self.is_thread_multiple = true,
             Record::ClassName { .. }
             | Record::ClassStart { .. }
             | Record::ClassStop { .. }
@@ -241,6 +245,8 @@ impl Mpi {
                     return call.thread.lose(1, &mut shared.timeline);
                 }
                 self.world = Some(schema::World { rank, size });
+                // A session does not tell its level, and may have the highest.
+                self.is_thread_multiple |= matches!(record, Record::Session { .. });
                 self.communicators.apply(call.thread.id(), record, &mut shared.definitions);
             }
             _ => self.communicators.apply(call.thread.id(), record, &mut shared.definitions),
@@ -409,6 +415,7 @@ impl Mpi {
 
     pub fn describe_process(&self, process: &mut schema::Process) {
         process.world = self.world;
+        process.ledger = self.world.map(|_| Box::new(self.ledger()));
         let library = &mut process.mpi_library;
         library.is_unknown = self.library_is_unknown;
         library.providers = self.providers.iter().map(ShortText::to_string).collect();

@@ -79,6 +79,14 @@ impl Requests {
         self.active.get(&handle).map(|request| request.operation)
     }
 
+    pub fn is_any_cancelling(&self) -> bool {
+        self.active.values().any(|request| request.cancelling)
+    }
+
+    pub fn len(&self) -> usize {
+        self.active.len() + self.displaced.len()
+    }
+
     pub fn operations(&self) -> impl Iterator<Item = Operation> {
         let displaced = self.displaced.iter().map(|(_, request)| request);
         self.active.values().chain(displaced).map(|request| request.operation)

@@ -1,5 +1,6 @@
 //! One thread: its stack of open calls, and what they leave in the totals and on the timeline.
 
+mod activity;
 mod repeats;
 
 use rexec_record::functions::FunctionId;
@@ -7,6 +8,7 @@ use rexec_record::live::Record;
 use rexec_record::stored::schema::{self, OpenCall, Outcome, Shortfall, Sizes, Transfer, Usage};
 use rexec_record::stored::timeline::Event;
 
+use self::activity::Recent;
 pub use self::repeats::Effect;
 use self::repeats::{Lesson, Repeats};
 use crate::Shared;
@@ -57,6 +59,7 @@ pub struct Thread {
     lesson: Option<Lesson>,
     /// How many calls to read before the next search for a short cut.
     rest: u32,
+    recent: Recent,
     pub resources: ThreadResources,
 }
 
@@ -74,6 +77,7 @@ impl Thread {
             repeats: None,
             lesson: None,
             rest: repeats::FIRST_REST,
+            recent: Recent::default(),
             resources: ThreadResources::default(),
         }
     }
@@ -125,6 +129,7 @@ impl Thread {
     }
 
     pub fn set_scheduling(&mut self, reading: schema::Scheduling) {
+        self.note_scheduling(&reading);
         self.stored.scheduling = Some(reading);
     }
 
@@ -329,6 +334,7 @@ impl Thread {
         for frame in &self.stack {
             paths[frame.node.path as usize].ticks += until - frame.since;
         }
-        schema::Thread { until, paths, open, ..self.stored.clone() }
+        let activity = Some(Box::new(self.activity()));
+        schema::Thread { until, paths, open, activity, ..self.stored.clone() }
     }
 }

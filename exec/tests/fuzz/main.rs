@@ -14,7 +14,7 @@ use rexec_analysis::report::Report;
 use rexec_analysis::report::diff::Diff;
 use rexec_analysis::stacks::Weight;
 use rexec_analysis::symbols::{self, Search};
-use rexec_analysis::{Excerpt, Job};
+use rexec_analysis::{Excerpt, Job, status};
 use rexec_exporter::tau::{self, View};
 use rexec_exporter::{folded, html, perfetto, text};
 use rustix::process::{Resource, Rlimit, setrlimit};
@@ -79,5 +79,8 @@ fn export_all(run: &Path) -> bool {
     assert!(text::report(&report).contains("Efficiency"));
     Report::examining(&job, 2);
     assert!(text::diff(&Diff::of(&job, &job)).contains("as long as the first"));
+    status::status(&job, 0);
+    let folders = job.parts.iter().map(|part| (part.rank(), part.folder.clone()));
+    status::status(&status::read(run, &Vec::from_iter(folders)), u64::MAX);
     job.processes().next().is_some()
 }

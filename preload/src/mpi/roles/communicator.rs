@@ -28,6 +28,16 @@ pub fn world(_: &Call) -> impl Afterwards + use<> {
     }
 }
 
+pub fn thread_level(_: &Call, provided: Word) -> impl Afterwards + use<> {
+    /// In the ABIs of Open MPI and MPICH, and in the standard one. None has a lower level there.
+    const MULTIPLE: [i32; 2] = [3, 4096];
+    move |call: &Call| {
+        if call.worked() && MULTIPLE.contains(&provided.read(0)) {
+            call.note(Record::ThreadMultiple {});
+        }
+    }
+}
+
 pub fn open_session(_: &Call, session: Word) -> impl Afterwards + use<> {
     move |call: &Call| {
         let session = call.abi.handle_at(session, 0);

@@ -2,16 +2,13 @@
 //!
 //! The library overwrites the handles that it completes, so they are copied first.
 
-use rexec_record::live::{Envelope, Record};
+use rexec_record::live::{Envelope, MOST_AWAITED, Record};
 use rexec_record::stored::schema::Outcome;
 use rexec_record::stored::timeline::UNKNOWN;
 
 use crate::mpi::abi::STATUS_WORDS;
 use crate::mpi::call::{Afterwards, Call, Scratch, afterwards};
 use crate::mpi::word::Word;
-
-/// Enough to say what a stuck call waits for, without taxing a loop over a long array.
-const MOST_AWAITED: usize = 32;
 
 #[inline(always)]
 pub fn block_on(call: &Call, count: Word, requests: Word) {

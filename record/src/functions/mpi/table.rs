@@ -301,7 +301,7 @@ macro_rules! mpi_table { ($consumer:ident) => { $consumer! {
     MPI_Info_get_valuelen(info, key, valuelen, flag) [];
     MPI_Info_set(info, key, value) [];
     MPI_Init(argc, argv) [world()];
-    MPI_Init_thread(argc, argv, required, provided) [world()];
+    MPI_Init_thread(argc, argv, required, provided) [world(), thread_level(provided)];
     MPI_Intercomm_create(local_comm, local_leader, peer_comm, remote_leader, tag, newintercomm) [connect(tag, newintercomm)];
     MPI_Intercomm_create_from_groups(local_group, local_leader, remote_group, remote_leader, stringtag, info, errhandler, newintercomm) [from_groups(stringtag, newintercomm)];
     MPI_Intercomm_merge(intercomm, high, newintracomm) [collective(Meeting, intercomm), derive(intercomm, Word(0), newintracomm)];
@@ -381,7 +381,7 @@ macro_rules! mpi_table { ($consumer:ident) => { $consumer! {
     MPI_Publish_name(service_name, info, port_name) [];
     MPI_Put(origin_addr, origin_count, origin_datatype, target_rank, target_disp, target_count, target_datatype, win) [access(Some((Int(origin_count), origin_datatype)), None, target_rank, win)];
     MPI_Put_c(origin_addr, origin_count, origin_datatype, target_rank, target_disp, target_count, target_datatype, win) [access(Some((Large(origin_count), origin_datatype)), None, target_rank, win)];
-    MPI_Query_thread(provided) [];
+    MPI_Query_thread(provided) [thread_level(provided)];
     MPI_Raccumulate(origin_addr, origin_count, origin_datatype, target_rank, target_disp, target_count, target_datatype, op, win, request) [access(Some((Int(origin_count), origin_datatype)), None, target_rank, win)];
     MPI_Raccumulate_c(origin_addr, origin_count, origin_datatype, target_rank, target_disp, target_count, target_datatype, op, win, request) [access(Some((Large(origin_count), origin_datatype)), None, target_rank, win)];
     MPI_Recv(buf, count, datatype, source, tag, comm, status) [post(source, tag, comm), arrival(&mut status)];

@@ -164,6 +164,8 @@ mpi::and_mpi_records!(records {
     Object { address: u64 }
     /// The thread that has the mutex as the wait begins.
     Holder { tid: u32 }
+    /// The thread that has it now, in a long wait. 0 for none.
+    Owner { tid: u32 }
     /// The thread could not be measured as planned.
     FellShort { shortfall: Shortfall }
     /// The thread has just waited this long for the collector.

@@ -8,6 +8,10 @@ use super::Word;
 /// In place of a root's rank: `MPI_ROOT`, the caller itself on an inter-communicator.
 pub const ROOT_HERE: i32 = -3;
 
+/// How many [`super::Record::Await`]s a call has at most: enough to say what a stuck call waits
+/// for, without taxing a loop over a long array.
+pub const MOST_AWAITED: usize = 32;
+
 /// Which way data goes, seen from the caller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -91,6 +95,8 @@ macro_rules! and_mpi_records { ($consumer:ident { $($others:tt)* }) => { $consum
 
     /// The library has none of the known ABIs, so calls come without their arguments.
     UnknownLibrary {}
+    /// The library has granted `MPI_THREAD_MULTIPLE`.
+    ThreadMultiple {}
 
     /// The provider is a [`crate::stored::schema::ShortText`].
     Fabric { provider_0: u64, provider_1: u64, provider_2: u64, direction: Direction, bytes: u64 }

@@ -6,6 +6,7 @@
 mod code;
 mod mpi;
 mod stacks;
+mod standing;
 mod usage;
 
 use prost::{Enumeration, Message};
@@ -13,6 +14,7 @@ use prost::{Enumeration, Message};
 pub use self::code::*;
 pub use self::mpi::*;
 pub use self::stacks::*;
+pub use self::standing::*;
 pub use self::usage::*;
 
 /// Everything but the timeline, as of one instant.
@@ -199,6 +201,15 @@ pub struct Process {
     /// Its rank is from a launcher that ran under rexec.
     #[prost(bool, tag = 16)]
     pub has_own_rank: bool,
+    /// Present if it has a `world`, except in version 1.
+    #[prost(message, optional, boxed, tag = 17)]
+    pub ledger: Option<Box<Ledger>>,
+    /// A signal or a debugger has stopped it.
+    #[prost(bool, tag = 18)]
+    pub is_stopped: bool,
+    /// When it was last found stopped, or its collector had been. 0 if never.
+    #[prost(uint64, tag = 19)]
+    pub last_stopped: u64,
 }
 
 /// The fault that began a process's end. Its handler may have exited, or raised another signal.
@@ -260,6 +271,9 @@ pub struct Thread {
     /// Absent if it ended before the first reading.
     #[prost(message, optional, tag = 15)]
     pub scheduling: Option<Scheduling>,
+    /// Absent in version 1.
+    #[prost(message, optional, boxed, tag = 16)]
+    pub activity: Option<Box<Activity>>,
 }
 
 /// How a thread was measured less well than planned.

@@ -1,0 +1,155 @@
+//! What each rank and thread is doing.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use rexec_record::stored::schema::{Ending, Transfer};
+use rexec_record::stored::timeline::ANY;
+
+use super::accounts::Need;
+use super::model::{Doing, OperationKind, Rank, State, Thread};
+use super::scene::{Actor, Member, PATIENCE_NS, Stance};
+use super::{Inquiry, MOST_RANKS, age_seconds, is_stale};
+use crate::stacks::Place;
+use crate::words::printable;
+use crate::{Job, Part};
+
+impl Rank {
+    fn unknown(rank: u32) -> Self {
+        let (doing, host, pid, ending, age_seconds, threads) = Default::default();
+        Self { rank, state: State::Unknown, doing, host, pid, ending, age_seconds, threads }
+    }
+}
+
+/// The innermost frame that is the program's own, as far as one can tell.
+pub fn own_place(part: &Part, frame: u32) -> Option<String> {
+    let places = part.stack_places(frame);
+    let is_own = |place: &&Place| {
+        !place.file.is_empty()
+            && !["/usr/lib", "/lib"].iter().any(|it| place.module.starts_with(it))
+    };
+    places.iter().rfind(is_own).or(places.last()).map(|place| printable(&place.to_string()))
+}
+
+impl Inquiry<'_> {
+    /// `through` picks the awaited operation to describe.
+    pub fn doing(&self, index: usize, through: Option<usize>) -> Doing {
+        let (actor, awaited) = (&self.scene.actors[index], &self.needs.by_actor[index]);
+        let telling = awaited.iter().min_by_key(|it| match it.need {
+            Need::Certain(_) => 0,
+            Need::Likely(_) => 1,
+            Need::Open => 2,
+            Need::Met => 3,
+        });
+        let operation = through.map(|at| &awaited[at]).or(telling).and_then(|it| it.operation);
+        let kind = operation.and_then(|operation| match operation.transfer() {
+            Transfer::Send => Some(OperationKind::Send),
+            Transfer::Receive => Some(OperationKind::Receive),
+            Transfer::Collective => Some(OperationKind::Collective),
+            _ => None,
+        });
+        let channel = operation.filter(|_| kind.is_some()).map(|operation| operation.channel);
+        let message = channel.filter(|_| kind != Some(OperationKind::Collective));
+        let sample =
+            actor.activity().last_sample.filter(|it| actor.ns_since(it.time) < PATIENCE_NS);
+        Doing {
+            call: actor.site.map(|_| printable(actor.function())),
+            operation: kind,
+            peer: channel.and_then(|it| it.peer.try_into().ok()),
+            tag: message.map(|it| it.tag).filter(|tag| *tag >= 0),
+            any_source: message.is_some_and(|it| it.peer == ANY),
+            any_tag: message.is_some_and(|it| it.tag == ANY),
+            seconds: actor.ns_since(actor.since) as f64 / 1e9,
+            site: match actor.site {
+                Some(site) => Some(printable(&actor.part.call_site(site).to_string())),
+                None => sample
+                    .filter(|sample| sample.time > actor.since)
+                    .and_then(|sample| own_place(actor.part, sample.frame)),
+            },
+            holder: self.scene.holder(actor).map(|(holder, _)| self.scene.actors[holder].number),
+        }
+    }
+
+    fn thread(&self, index: usize) -> Thread {
+        let (actor, step) = (&self.scene.actors[index], self.steps.get(&index));
+        let state = match actor.stance {
+            _ if step.is_some() => State::Deadlocked,
+            Stance::Outside if actor.is_idle() => State::Idle,
+            Stance::Outside => State::Running,
+            Stance::Polling => State::Polling,
+            _ => State::Waiting,
+        };
+        let (process, thread, tid) = (actor.process.number, actor.number, actor.thread.tid);
+        Thread { process, thread, tid, state, doing: self.doing(index, step.copied().flatten()) }
+    }
+
+    /// The threads to show for each rank, and first the one that says the most about it.
+    pub fn casts(&self) -> BTreeMap<u32, Vec<usize>> {
+        let mut casts = BTreeMap::<u32, Vec<usize>>::new();
+        for (index, actor) in self.scene.actors.iter().enumerate() {
+            let member = &self.scene.members[&actor.rank()];
+            // Without MPI, the first process may only be a script that waits for the program.
+            let stands_in = member.process.stored.world.is_none()
+                && actor.process.stored.ending() == Ending::Running;
+            let is_shown = actor.is_the_programs() && (member.actors.contains(&index) || stands_in);
+            if is_shown || self.steps.contains_key(&index) {
+                casts.entry(actor.rank()).or_default().push(index);
+            }
+        }
+        let weight = |index: &usize| {
+            let actor: &Actor = &self.scene.actors[*index];
+            let in_mpi = actor.function().starts_with("MPI_");
+            let is_at_work = actor.stance == Stance::Outside && !actor.is_idle();
+            let is_shown_in_cycle = self.steps.contains_key(index) && actor.stance != Stance::Join;
+            Reverse((is_shown_in_cycle, in_mpi, is_at_work, actor.stance == Stance::Mutex))
+        };
+        casts.values_mut().for_each(|cast| cast.sort_by_cached_key(weight));
+        casts
+    }
+
+    fn rank(&self, member: &Member, cast: &[usize], now_ns: u64) -> Rank {
+        let Member { part, process, .. } = *member;
+        let mut threads: Vec<_> = cast.iter().map(|index| self.thread(*index)).collect();
+        let first = threads.first();
+        let state = match process.stored.ending() {
+            _ if process.stored.crash.is_some() => State::Crashed,
+            Ending::Vanished => State::Killed,
+            Ending::Exited => State::Exited,
+            Ending::Replaced | Ending::Outlived => State::Unknown,
+            Ending::Running if is_stale(part, now_ns) => State::Stale,
+            Ending::Running if process.stored.is_stopped => State::Stopped,
+            Ending::Running => first.map_or(State::Running, |thread| thread.state),
+        };
+        let mut doing = first.map(|thread| thread.doing.clone()).unwrap_or_default();
+        if let Some(crash) = process.stored.crash {
+            let culprit =
+                cast.iter().find(|it| self.scene.actors[**it].thread.id == crash.context.thread);
+            doing = culprit.map(|index| self.doing(*index, None)).unwrap_or_default();
+            doing.site = own_place(part, crash.context.frame).or(doing.site);
+        } else if state == State::Exited && !doing.call.iter().any(|it| it.starts_with("MPI_")) {
+            doing = Doing::default();
+        }
+        threads.sort_by_key(|thread| (thread.process, thread.thread));
+        Rank {
+            rank: process.rank,
+            state,
+            doing,
+            host: Some(printable(&part.checkpoint.launch.host)),
+            pid: Some(process.stored.pid),
+            ending: member.has_ended().then(|| process.ending()),
+            age_seconds: Some(age_seconds(part, now_ns)),
+            threads: if threads.len() > 1 { threads } else { Vec::new() },
+        }
+    }
+
+    pub fn ranks(&self, job: &Job, now_ns: u64) -> Vec<Rank> {
+        let expected = (0..job.size()).take(MOST_RANKS).chain(job.parts.iter().map(Part::rank));
+        let mut ranks: BTreeMap<_, _> = expected.map(|rank| (rank, Rank::unknown(rank))).collect();
+        let casts = self.casts();
+        for (rank, member) in &self.scene.members {
+            let cast = casts.get(rank).map_or(&[][..], Vec::as_slice);
+            ranks.insert(*rank, self.rank(member, cast, now_ns));
+        }
+        ranks.into_values().collect()
+    }
+}

@@ -1,0 +1,87 @@
+//! Where processes and threads stand at a checkpoint: enough to tell who waits for whom.
+
+use prost::Message;
+
+use super::{ChannelCount, Operation, Transfer};
+
+/// A process's account of its messages.
+#[derive(Clone, PartialEq, Message)]
+pub struct Ledger {
+    /// As in [`super::ProcessOpening`].
+    #[prost(message, repeated, tag = 1)]
+    pub counts: Vec<ChannelCount>,
+    /// These had too many channels. Sends and receives are then summed by peer, under an unknown
+    /// communicator and any tag. Collectives that are not listed have an unknown count, not 0.
+    #[prost(enumeration = "Transfer", repeated, tag = 2)]
+    pub abridged: Vec<i32>,
+    /// The requests that the program has started and not yet seen complete, oldest first.
+    #[prost(message, repeated, tag = 3)]
+    pub pending: Vec<Operation>,
+    /// Records were lost, there are too many requests to list, or one is being cancelled.
+    #[prost(bool, tag = 4)]
+    pub is_unreliable: bool,
+    /// One thread may call MPI while another is inside it.
+    #[prost(bool, tag = 5)]
+    pub is_thread_multiple: bool,
+    /// The communicators in use, unless there are very many.
+    #[prost(message, repeated, tag = 6)]
+    pub memberships: Vec<Membership>,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Membership {
+    #[prost(fixed64, tag = 1)]
+    pub communicator: u64,
+    #[prost(uint32, tag = 2)]
+    pub group: u32,
+}
+
+/// What a thread has been doing lately. Times that say "about" may be late by a checkpoint.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Activity {
+    #[prost(bool, tag = 1)]
+    pub has_ended: bool,
+    /// About when it last entered or left a call that is no poll, or else when it started.
+    #[prost(uint64, tag = 2)]
+    pub last_call: u64,
+    #[prost(message, optional, tag = 3)]
+    pub polling: Option<Polling>,
+    /// About when it last used the CPU in earnest, or 0.
+    #[prost(uint64, tag = 4)]
+    pub last_busy: u64,
+    #[prost(message, optional, tag = 5)]
+    pub last_sample: Option<LastSample>,
+    /// Of the mutex that its innermost call waits for.
+    #[prost(message, optional, tag = 6)]
+    pub owner: Option<MutexOwner>,
+    /// Its open call may wait for more requests than it lists.
+    #[prost(bool, tag = 7)]
+    pub awaits_more: bool,
+}
+
+/// The thread does little but poll, and no message of its process starts or ends.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Polling {
+    #[prost(uint32, tag = 1)]
+    pub site: u32,
+    /// About when that began.
+    #[prost(uint64, tag = 2)]
+    pub since: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct LastSample {
+    #[prost(uint32, tag = 1)]
+    pub frame: u32,
+    #[prost(uint64, tag = 2)]
+    pub time: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct MutexOwner {
+    #[prost(uint32, tag = 1)]
+    pub tid: u32,
+    /// A time at which it had the mutex.
+    #[prost(uint64, tag = 2)]
+    pub seen: u64,
+}
