@@ -1,8 +1,22 @@
+from fcntl import LOCK_EX, LOCK_SH, flock
+
 import pytest
 from harness.folder import Folder
 from harness.mpis import DEBIAN
 
 pytest.register_assert_rewrite("harness.same")
+
+
+@pytest.fixture(autouse=True)
+def share_of_the_machine(request, tmp_path_factory):
+    """A test that is marked `alone` has the cores to itself."""
+    common = tmp_path_factory.getbasetemp().parent
+    with (common / "machine.lock").open("w") as machine:
+        # Without the queue, the other workers would keep passing a test that waits.
+        with (common / "queue.lock").open("w") as queue:
+            flock(queue, LOCK_EX)
+            flock(machine, LOCK_EX if request.node.get_closest_marker("alone") else LOCK_SH)
+        yield
 
 
 @pytest.fixture

@@ -43,7 +43,11 @@ PLANTED = [
     Planted("barrier", 0, "barrier_wait", "pthread_barrier_wait", [0], [0], 2 * LOST),
     Planted("crowd", 0, "crowded_cores", None, [0], [0], None),
 ]
-each_planted = pytest.mark.parametrize("planted", PLANTED, ids=lambda planted: planted.name)
+# Those that do not sleep need the cores.
+each_planted = pytest.mark.parametrize(
+    "planted",
+    [pytest.param(it, id=it.name, marks=[] if it.seconds else pytest.mark.alone) for it in PLANTED],
+)
 
 
 def run(here, name, size, *options, arguments=(), mpi=OPEN_MPI):
@@ -106,6 +110,7 @@ def test_a_chain_is_followed_to_the_rank_that_began_it(here):
     assert path["seconds"] == pytest.approx(report["seconds"], rel=0.1)
 
 
+@pytest.mark.alone
 def test_a_finding_names_the_culprits_extra_work(here):
     result = run(here, "extra_work", 2)
     report = report_of(here)
@@ -151,13 +156,15 @@ def test_totals_alone_still_name_the_slow_rank(here):
 
 
 def test_a_capped_timeline_says_what_the_findings_cover(here):
-    run(here, "flood", 2, "--trace-limit", "1M")
+    program = build("exchange.c", mpi=OPEN_MPI)
+    here.mpirun(OPEN_MPI, 2, "--trace-limit", "1M", "--trace-slices", "1k", program, 1, 400_000)
     report = report_of(here)
     assert 0 < report["coverage"] < 0.95
     assert f"cover the other {report['coverage']:.0%} of the run" in report["notes"][0]
     assert "The timeline has gaps" in here.rexec("report").stdout
 
 
+@pytest.mark.alone
 def test_lammps_agrees_with_its_own_timing_table(here):
     script = ROOT / "tests/programs/mpi/lopsided.lammps"
     log = here.mpirun(OPEN_MPI, 2, "lmp", "-log", "none", "-in", script).stdout

@@ -10,7 +10,7 @@ use walkdir::WalkDir;
 
 use crate::{awkward_number, each_seed, export_all};
 
-const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/recordings/v1");
+const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/recordings");
 
 /// Changes a few fields of a protobuf message at any depth. `None` if it is no message.
 fn mutate_message(mut rest: &[u8], dice: &mut Rng, rarity: u32) -> Option<Vec<u8>> {
@@ -68,7 +68,8 @@ fn mutate_file(mut blocks: &[u8], dice: &mut Rng) -> Vec<u8> {
 #[test]
 fn damaged_recordings_do_no_harm() {
     let opened = each_seed(500, |dice, run| {
-        let sample = Path::new(SAMPLES).join(dice.choice(["ring", "resources"]).unwrap());
+        let name = dice.choice(["v1/ring", "v2/ring", "v2/resources", "v2/crash"]).unwrap();
+        let sample = Path::new(SAMPLES).join(name);
         for entry in WalkDir::new(&sample).sort_by_file_name().into_iter().map(Result::unwrap) {
             let copy = run.join(entry.path().strip_prefix(&sample).unwrap());
             match entry.file_type().is_dir() {
