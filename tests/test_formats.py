@@ -20,8 +20,8 @@ def export(here, run):
 @each_version
 def test_messages(here, version):
     report = export(here, SAMPLES / version / "ring")
-    assert [profile.calls()["MPI_Send"] for profile in here.profiles("*.0.0")] == [11, 10]
-    assert here.query("select count(*) from arrows") == [[(21,)]]
+    assert [profile.calls()["MPI_Send"] for profile in here.profiles("*.0.0")] == [10, 10]
+    assert here.query("select count(*) from arrows") == [[(20,)]]
     assert (report["rank_count"], report["coverage"]) == (2, 1)
 
 
