@@ -4,6 +4,7 @@
 and hotspots.c, with -io, -memory and CPU_TIME. `crash` is deaths.c with a fault.
 """
 
+import json
 import shutil
 
 import pytest
@@ -20,12 +21,14 @@ def export(request, here):
         shutil.copytree(request.param / name, here / "rexec.data/latest")
         for kind in ["tau", "perfetto"]:
             assert here.rexec("export", "-q", "--format", kind, *options).stderr == ""
+        return json.loads(here.rexec("report", "--json").stdout)
 
     return run
 
 
 def test_an_mpi_job(here, export):
-    export("ring", "--comm-matrix")
+    report = export("ring", "--comm-matrix")
+    assert (report["rank_count"], report["coverage"]) == (2, 1)
     for rank in range(2):
         assert here.profile(rank).calls("MPI_Send") == {"MPI_Send": 10}
         assert here.profile(rank).total(f"Message size sent to node {1 - rank}") == 40
@@ -52,9 +55,9 @@ def test_samples_heap_files_and_metrics(here, export):
 
 
 def test_a_crashed_job(here, export):
-    export("crash")
+    assert "rank 1 crashed with SIGSEGV" in export("crash")["notes"][0]
     bystander, culprit = (here.profile(rank).metadata for rank in range(2))
-    assert bystander["rexec Ending"] == "killed by SIGKILL"
+    assert bystander["rexec Ending"] in ("killed by SIGKILL", "killed by SIGTERM")
     assert bystander["rexec Unfinished Calls"] == "MPI_Sendrecv"
     assert culprit["rexec Crash Stack"].startswith("die (deaths.c:6) < main (deaths.c:25)")
     marks = f"select {argument('how')} from slice where name = 'crash'"

@@ -26,7 +26,9 @@ def test_four_ranks_leave_exact_profiles_and_one_trace(here, mpi):
     output, *files = result.stdout.splitlines()
     assert output.startswith("40 hops round 4 ranks")
     assert files == [*(f"profile.{rank}.0.0" for rank in range(4)), "rexec.pftrace"]
-    assert len((here / "stderr").read_text().splitlines()) == 3
+    # Four ranks on two cores may well wait for each other.
+    lines = (here / "stderr").read_text().splitlines()
+    assert len([line for line in lines if "top finding" not in line]) == 4
     for rank in range(4):
         assert here.profile(rank).calls("MPI_") == CALLS
 

@@ -10,11 +10,11 @@ use rexec_record::stored::schema::{
 use super::Thread;
 use crate::mpi::{Detail, Progress};
 
-/// A thread that polls is at work if it has this many times more samples outside calls than in them. A bare
-/// polling loop has up to about half of its own outside.
+/// A thread that polls is at work if it has this many times more samples outside calls than in
+/// them. A bare polling loop has up to about half of its own outside.
 const COMPUTING_RATIO: u64 = 4;
 /// And this much recent CPU time, which a loop that sleeps between polls does not reach.
-const COMPUTING_NS: u64 = 100_000_000;
+const COMPUTING_NS: u64 = 400_000_000;
 /// Between two readings, a thread that only wakes now and then wants the CPU for less than this.
 const BUSY_NS: u64 = 20_000_000;
 
