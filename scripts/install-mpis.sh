@@ -7,17 +7,8 @@ scripts/need-packages.sh openmpi-bin libopenmpi-dev mpich libmpich-dev gfortran 
     python3-venv python3-mpi4py lammps hpcc libfftw3-dev libfftw3-mpi-dev libfabric-bin
 
 mpis=$PWD/target/mpis
-mkdir -p "$mpis"
-
-# Runs the command for the folder named first, unless the same one has already filled it.
-once() {
-    local folder=$mpis/$1
-    shift
-    [[ $(cat "$folder/.installed" 2>/dev/null) == "$*" ]] && return
-    rm -rf "$folder"
-    "$1" "$folder" "${@:2}"
-    echo "$*" >"$folder/.installed"
-}
+# shellcheck source=scripts/once.sh
+source scripts/once.sh
 
 from_conda_forge() {
     if ! command -v micromamba >/dev/null; then
@@ -32,11 +23,11 @@ from_pypi() {
     "$1/bin/pip" install --quiet --disable-pip-version-check --only-binary :all: "${@:2}"
 }
 
-once openmpi5 from_conda_forge openmpi=5.0
+once "$mpis/openmpi5" from_conda_forge openmpi=5.0
 # Debian's gfortran cannot read this MPICH's modules.
-once mpich5 from_conda_forge mpich=5.0 gfortran=15
-once intel from_pypi impi-rt==2021.18.1 impi-devel==2021.18.1
-once mpi4py4 from_pypi mpi4py==4.1.2
+once "$mpis/mpich5" from_conda_forge mpich=5.0 gfortran=15
+once "$mpis/intel" from_pypi impi-rt==2021.18.1 impi-devel==2021.18.1
+once "$mpis/mpi4py4" from_pypi mpi4py==4.1.2
 
 # mpi4py's wheel asks for MPICH by its usual names, which Debian gives to no library.
 mkdir -p "$mpis/mpich4"

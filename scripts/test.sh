@@ -23,6 +23,7 @@ scripts/need-packages.sh "lib$(basename "$(readlink -f /usr/bin/python3)")-tests
 command -v node >/dev/null || scripts/need-packages.sh nodejs
 command -v javac >/dev/null || scripts/need-packages.sh default-jdk-headless
 scripts/install-mpis.sh
+scripts/install-gpu-libraries.sh
 [[ -d target/venv ]] || python3 -m venv target/venv
 PATH=$PWD/target/venv/bin:$PATH
 pip install --quiet --disable-pip-version-check -r tests/requirements.txt

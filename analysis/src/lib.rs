@@ -1,6 +1,7 @@
 //! A recording as a job: its processes and threads, on one clock, with names and matched messages.
 
 mod clocks;
+pub mod devices;
 mod ending;
 mod excerpt;
 mod job;

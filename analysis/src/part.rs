@@ -39,7 +39,7 @@ pub struct Process {
     /// Its number within the rank, which [`crate::Job`] gives it.
     pub number: u32,
     /// A thread's number is its place here: main, the program's own in the order of their
-    /// creation, and then the MPI library's.
+    /// creation, and then those of MPI and GPU libraries.
     pub threads: Vec<schema::Thread>,
 }
 
@@ -59,6 +59,7 @@ impl Part {
                 .push(format!("its stacks and the totals of some threads are missing: {error}"));
         }
         validate(&checkpoint)?;
+        crate::devices::find_runtime_threads(&mut checkpoint);
         let Stacks { samples, allocations, .. } = &mut checkpoint.stacks;
         for totals in [samples, allocations] {
             totals.sort_by_key(|total| total.context.thread);

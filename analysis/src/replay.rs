@@ -26,6 +26,8 @@ pub trait Observer {
     fn gap(&mut self, from: u64, to: u64);
     /// An event for which [`Event::is_aside`] holds. It may be out of time order.
     fn aside(&mut self, _thread: usize, _time: u64, _event: Event) {}
+    /// The call that is about to begin gives a device work.
+    fn launch(&mut self, _thread: usize, _time: u64, _launch: u64) {}
     /// The thread's innermost call starts an operation, whose number is unique in the part.
     fn started(&mut self, _thread: usize, _number: u64, _operation: Started) {}
     /// The thread's innermost call finds a non-blocking send or collective complete, or withdraws
@@ -239,6 +241,7 @@ impl<'a, O: Observer> Replay<'a, O> {
                 observer.started(place, operation, Started::Send(id));
                 thread.sends.extend(id.filter(|_| thread.held))
             }
+            Event::Launch { launch } if thread.held => observer.launch(place, thread.time, launch),
             Event::Complete { age } => observer.settled(place, aged(age), true),
             Event::Unsend { age, channel } => {
                 observer.settled(place, aged(age), false);

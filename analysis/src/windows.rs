@@ -105,6 +105,12 @@ impl<O: Observer> Observer for Windows<'_, O> {
         }
     }
 
+    fn launch(&mut self, thread: usize, time: u64, launch: u64) {
+        if self.advance(thread, time) {
+            self.observer.launch(thread, time, launch);
+        }
+    }
+
     fn block_done(&mut self) {
         self.observer.block_done();
     }

@@ -1,4 +1,4 @@
-//! The modules, sites, groups and files that totals and events refer to by number.
+//! The modules, sites, groups, files and names that totals and events refer to by number.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -6,11 +6,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 
 use rexec_record::functions::{FUNCTIONS, FunctionId};
-use rexec_record::stored::schema::{self, Code, Module, RankRange, Site};
+use rexec_record::stored::schema::{self, Category, Code, Module, RankRange, Site};
 use rexec_record::stored::timeline::{ANY, UNKNOWN};
 use rustc_hash::FxHashMap;
 use rustix::process::{Resource, getrlimit};
 
+use crate::names::Names;
 use crate::procfs::Region;
 
 /// Any further files are counted as one.
@@ -23,6 +24,7 @@ pub struct Definitions {
     pub sites: Vec<Site>,
     pub groups: Vec<Group>,
     pub files: Vec<Vec<u8>>,
+    pub names: Names,
     /// Held open, so that symbols can be read even if the program is rebuilt while it runs.
     pub module_files: Vec<File>,
     file_ids: FxHashMap<Vec<u8>, u32>,
@@ -75,6 +77,15 @@ impl Definitions {
             self.sites.push(Site { function: name.into(), category: category.into(), code });
             self.sites.len() as u32 - 1
         }))
+    }
+
+    pub fn range_site(&mut self, name: u32) -> u32 {
+        let key = (FunctionId::range, Code { module: None, offset: name.into() });
+        *self.site_ids.entry(key).or_insert_with(|| {
+            let (function, category) = (self.names.stored[name as usize].clone(), Category::Range);
+            self.sites.push(Site { function, category: category.into(), code: Code::default() });
+            self.sites.len() as u32 - 1
+        })
     }
 
     pub fn group(&mut self, local: Vec<RankRange>, remote: Vec<RankRange>) -> u32 {

@@ -11,9 +11,11 @@ mod door;
 mod drain;
 mod fate;
 mod gauges;
+mod gpu;
 mod heap;
 mod intrusion;
 mod mpi;
+mod names;
 mod process;
 pub mod procfs;
 mod resources;
@@ -83,6 +85,10 @@ struct Shared {
     stacks: Stacks,
     /// Ended since the last checkpoint.
     ended: Retired,
+    /// No event is earlier.
+    first_tick: u64,
+    /// As measured from then to this pass.
+    ticks_per_ns: f64,
 }
 
 /// A way for other threads to reach the collector, and the programs that wait for it.
@@ -157,6 +163,8 @@ impl Collector {
                 stacks: Stacks::default(),
                 timeline,
                 ended: Retired::default(),
+                first_tick: first_anchor.tick,
+                ticks_per_ns: 1.0,
             },
             writer,
         })
@@ -249,6 +257,9 @@ impl Collector {
                 process.gone.get_or_insert(Ending::Vanished);
             }
         }
+        let (first, now) = (self.first_anchor, self.clock.anchor());
+        let ns = now.monotonic_ns.saturating_sub(first.monotonic_ns);
+        self.shared.ticks_per_ns = now.tick.saturating_sub(first.tick) as f64 / ns.max(1) as f64;
         // Lanes arrive before any record is stamped in them, so the order of these two matters.
         let horizon = self.clock.now();
         while let Ok(arrival) = self.arrivals.try_recv() {
@@ -317,6 +328,7 @@ impl Collector {
             stacks: Default::default(),
             files: definitions.files.clone(),
             disk_error: String::new(),
+            names: definitions.names.stored.clone(),
         };
         self.shared.ended.stacks = self.shared.stacks.take();
         self.writer.checkpoint(checkpoint, mem::take(&mut self.shared.ended));

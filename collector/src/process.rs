@@ -16,6 +16,7 @@ use crate::addresses::Addresses;
 use crate::door::Newcomer;
 use crate::drain::Window;
 use crate::gauges::Gauges;
+use crate::gpu::Gpu;
 use crate::mpi::Mpi;
 use crate::procfs::{Identity, Usage};
 use crate::resources::{self, Resources};
@@ -43,6 +44,7 @@ pub struct Process {
     mpi: Mpi,
     resources: Resources,
     gauges: Gauges,
+    gpu: Option<Box<Gpu>>,
     /// As it attached. It waits for a thread to be filed under.
     first_usage: Option<Usage>,
 }
@@ -72,6 +74,7 @@ impl Process {
             mpi: Mpi::default(),
             resources: Resources::new(launch.every_allocation),
             gauges: Gauges::default(),
+            gpu: None,
             first_usage: newcomer.usage,
         }
     }
@@ -209,7 +212,12 @@ impl Process {
                     .flatten()
                     .for_each(|thread| thread.forget_addresses(&mut self.mpi));
             }
-
+            Record::RangePush { name, domain } => thread.push_range(name, domain, shared),
+            Record::RangePop { domain } => thread.pop_range(domain, shared),
+            _ if record.is_about_devices() => {
+                let gpu = self.gpu.get_or_insert_with(|| Gpu::new(self.identity.pid));
+                gpu.apply(thread, record, shared)
+            }
             _ => {
                 if !self.resources.apply(thread, time, record, &mut self.addresses, shared) {
                     self.mpi.apply(thread, record, shared)
@@ -291,6 +299,9 @@ impl Process {
             self.settle_ending(ending, status);
         }
         self.stored.ended = self.left.unwrap_or(now);
+        if let Some((gpu, thread)) = self.gpu.as_mut().zip(self.threads.iter().flatten().next()) {
+            gpu.close(self.stored.ended, thread, shared);
+        }
         for thread in std::mem::take(&mut self.threads).into_iter().flatten() {
             self.retire(*thread, self.stored.ended, shared);
         }
@@ -325,6 +336,7 @@ impl Process {
     pub fn snapshot(&self) -> schema::Process {
         let mut stored = self.stored.clone();
         self.mpi.describe_process(&mut stored);
+        stored.gpu = self.gpu.as_deref().map(Gpu::snapshot);
         self.resources.describe(&mut stored.heap, self.threads.is_empty());
         stored
     }

@@ -97,6 +97,10 @@ impl Resources {
             Record::FellShort { shortfall } => thread.fall_short(shortfall),
             Record::Stalled { ticks } => stall(thread, time, ticks, &mut shared.timeline),
             Record::Text { a, b, c, d, e, f } => add_text(thread, [a, b, c, d, e, f]),
+            Record::Name { key, is_range } => {
+                let text = std::mem::take(&mut thread.resources.text);
+                shared.definitions.names.define(key, &text, is_range)
+            }
             Record::Named { descriptor } => self.name(thread, descriptor, shared),
             Record::Duplicated { descriptor, from } => self.duplicate(descriptor, from),
             Record::File { descriptor } => self.use_file(thread, descriptor, shared),

@@ -22,7 +22,7 @@ use crate::settings::{self, SETTINGS, Setting, Settings};
 const RESERVED: [&str; 1] = ["avail"];
 
 const USAGE: &str = "rexec [OPTIONS] [--] PROGRAM [ARGS...]
-       rexec report [RUN] [--json | --html FILE]
+       rexec report [RUN] [--json | --html FILE] [--ncu FILE]
        rexec status [RUN] [--json] [--watch]
        rexec diff RUN RUN [--json] [--fail-above PCT]
        rexec export [RUN] --format tau|perfetto|folded [-o PATH] [--ranks LIST] [--from T] [--to T]
@@ -42,9 +42,12 @@ const WEIGHTS: [(&str, Weight); 4] = [
 const TAU_FLAGS: [&str; 7] =
     ["-io", "-memory", "-ebs", "-ebs_period", "-ebs_source", "-ebs_resolution", "-ebs_unwind"];
 
+/// These ask for sources that are on in any case.
+const TAU_GPU_FLAGS: [&str; 5] = ["-cupti", "-cuda", "-nccl", "-rocm", "-opencl"];
+
 pub enum Request {
     Launch { settings: Settings, command: Vec<OsString> },
-    Report { settings: Settings, run: Option<PathBuf>, form: Form },
+    Report { settings: Settings, run: Option<PathBuf>, form: Form, ncu: Option<PathBuf> },
     Status { settings: Settings, run: Option<PathBuf>, is_json: bool, is_watching: bool },
     Diff { settings: Settings, runs: [PathBuf; 2], is_json: bool, limit_percent: Option<f64> },
     Export { settings: Settings, export: Export },
@@ -99,9 +102,11 @@ fn question(name: &'static str, about: &'static str) -> Command {
 
 fn report_command() -> Command {
     let html = path("html").long("html").value_name("FILE").conflicts_with("json");
+    let ncu = path("ncu").long("ncu").value_name("FILE");
     question("rexec report", "Say where a run's time went, and why")
         .arg(run_argument())
         .arg(html.help("Write one page that works offline"))
+        .arg(ncu.help("Add Nsight Compute's metrics, from a .ncu-rep or its CSV"))
 }
 
 fn status_command() -> Command {
@@ -254,7 +259,7 @@ fn report_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
         None => Form::Text,
     };
     let (settings, run) = (with_base(flags, settings), flags.get_one("RUN").cloned());
-    Ok(Request::Report { settings, run, form })
+    Ok(Request::Report { settings, run, form, ncu: flags.get_one("ncu").cloned() })
 }
 
 fn status_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
@@ -326,6 +331,10 @@ fn respell_tau_flags(arguments: &mut [OsString], is_subcommand: bool) -> Result<
             && !option.starts_with("-T")
         {
             let (name, value) = option.split_at(option.find('=').unwrap_or(option.len()));
+            if !is_subcommand && TAU_GPU_FLAGS.contains(&option.as_str()) {
+                *argument = format!("-T{}", &option[1..]).into();
+                continue;
+            }
             if !TAU_FLAGS.contains(&name) {
                 return Err(misuse(format!("unknown option '{option}' (see 'rexec --help')")));
             }

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use libc::{EAGAIN, EDQUOT, EFBIG, EMFILE, ENFILE, ENOMEM, ENOSPC, SIGPIPE, SIGXFSZ};
+use rexec_record::functions::Source;
 use rexec_record::live::handshake;
 
 use crate::collect::Session;
@@ -50,6 +51,9 @@ pub fn launch(settings: &Settings, command: &[OsString]) -> Result<()> {
     })?;
     if recording.is_some() {
         program::preload(&library, &address);
+        if choice.plan.sources.contains(Source::Cuda) {
+            program::inject(&library, settings.cupti_path.as_deref());
+        }
     }
     let error = program::exec(command);
     if let Some((gate, seat)) = recording {

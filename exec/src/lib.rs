@@ -11,9 +11,11 @@ mod export;
 mod files;
 mod finish;
 mod first_process;
+mod gpu_lines;
 mod launch;
 mod merge;
 mod naming;
+mod ncu;
 mod outputs;
 mod plan;
 mod program;
@@ -78,7 +80,9 @@ fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
 pub fn main(arguments: Vec<OsString>) -> i32 {
     let result = command_line::parse(arguments).and_then(|request| match request {
         Request::Launch { settings, command } => launch::launch(&settings, &command),
-        Request::Report { settings, run, form } => report::report(&settings, run.as_deref(), &form),
+        Request::Report { settings, run, form, ncu } => {
+            report::report(&settings, run.as_deref(), &form, ncu.as_deref())
+        }
         Request::Status { settings, run, is_json, is_watching } => {
             status::status(&settings, run.as_deref(), is_json, is_watching)
         }

@@ -32,6 +32,10 @@ pub fn choose(settings: &Settings) -> Result<Choice> {
         false => (Trigger::CpuTimer, USUAL_PERIOD_NS),
     };
     let counters = counters(settings, &mut warnings)?;
+    let absent = settings.cupti_path.as_ref().filter(|path| !path.exists());
+    warnings.extend(
+        absent.map(|path| format!("--cupti-path names {}, which is not there", path.display())),
+    );
     let plan = Plan {
         sources,
         trigger,

@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use rexec_record::live::CUPTI_VARIABLE;
 use rexec_record::live::handshake::ADDRESS_VARIABLE;
 use rustix::fs::{Access, access};
 
@@ -94,6 +95,20 @@ pub fn preload(library: &Path, address: &str) {
             prepend("LD_PRELOAD", LIBRARY.as_ref());
         }
         None => prepend("LD_PRELOAD", library.as_os_str()),
+    }
+}
+
+/// Makes CUDA's driver and NVTX call the library as they start, unless they are to call another tool.
+pub fn inject(library: &Path, cupti: Option<&Path>) {
+    for name in ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"] {
+        let tool = std::env::var_os(name).filter(|tool| !tool.is_empty());
+        if tool.is_none_or(|tool| Path::new(&tool).ends_with(LIBRARY)) {
+            set(name, library);
+        }
+    }
+    // The program may change its folder before it starts CUDA.
+    if let Some(Ok(path)) = cupti.map(std::path::absolute) {
+        set(CUPTI_VARIABLE, path);
     }
 }
 

@@ -10,7 +10,7 @@ use crate::export::output_file;
 use crate::outputs::cannot_write;
 use crate::settings::Settings;
 use crate::summary::shown;
-use crate::{files, print, print_json, reading, say};
+use crate::{files, ncu, print, print_json, reading, say};
 
 /// Where `--html` names a folder.
 const HTML_FILE: &str = "rexec.html";
@@ -21,10 +21,19 @@ pub enum Form {
     Html(PathBuf),
 }
 
-pub fn report(settings: &Settings, run: Option<&Path>, form: &Form) -> Result<()> {
+pub fn report(
+    settings: &Settings,
+    run: Option<&Path>,
+    form: &Form,
+    ncu: Option<&Path>,
+) -> Result<()> {
     let (job, folder) = reading::open(settings, run)?;
     reading::announce(settings, &job, &folder, &[]);
-    let report = Report::of(&job);
+    let mut report = Report::of(&job);
+    if let Some(file) = ncu {
+        let joined = ncu::read(file).and_then(|metrics| report.join(&metrics));
+        joined.with_context(|| format!("cannot use {}", shown(file)))?;
+    }
     match form {
         Form::Text => print(&text::report(&report)),
         Form::Json => print_json(&report),

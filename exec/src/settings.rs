@@ -84,6 +84,8 @@ settings! {
         "Record POSIX and stdio calls, with bytes and time for each file";
     memory: bool = switch, "memory" tau "TAU_TRACK_HEAP TAU_TRACK_MEMORY_LEAKS" @export,
         "Record every allocation, and add heap events and leaks to the profiles";
+    cupti_path: PathBuf = path, "cupti-path" <PATH>,
+        "Use this CUPTI library, or the one in this folder, for CUDA's device times";
     sample_rate: u32 = rate, "sample-rate" <HZ>,
         "Take this many samples a second on each thread (250)";
     sample_clock: String = text, "sample-clock" <CLOCK>,

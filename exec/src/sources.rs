@@ -7,8 +7,8 @@ use crate::misuse;
 use crate::settings::Settings;
 
 /// Tags that choose a build of TAU. Sites invent their own, so any other is accepted too.
-const TAU_TAGS: &str = "serial profile trace disable papi pdt python openmp ompt opari cupti cuda rocm \
-    opencl level_zero shmem callpath scorep apex mpit mpich openmpi \
+const TAU_TAGS: &str = "serial profile trace disable papi pdt python openmp ompt opari cupti nccl \
+    level_zero shmem callpath scorep apex mpit mpich openmpi \
     gnu gcc icc icpc icx icpx intel oneapi clang llvm cray pgi nvhpc nvcc amd aocc";
 
 fn nearest<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {

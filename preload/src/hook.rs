@@ -1,13 +1,14 @@
 //! Exporting a hook, and finding the function that it stands in front of.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, c_char, c_void};
 use std::num::NonZeroUsize;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use libc::{RTLD_LAZY, RTLD_NOLOAD};
 
+use crate::arch::DLSYM_VERSION;
 use crate::elf;
 
 /// Who called a hook. The fields hold addresses: see `entry_stub!` for why they are floats.
@@ -58,10 +59,14 @@ pub struct Real {
     name: &'static CStr,
 }
 
+pub const fn c_name(name_with_nul: &'static str) -> &'static CStr {
+    let Ok(name) = CStr::from_bytes_with_nul(name_with_nul.as_bytes()) else { panic!() };
+    name
+}
+
 impl Real {
     pub const fn new(name_with_nul: &'static str) -> Self {
-        let Ok(name) = CStr::from_bytes_with_nul(name_with_nul.as_bytes()) else { panic!() };
-        Self { name, address: AtomicUsize::new(0) }
+        Self { name: c_name(name_with_nul), address: AtomicUsize::new(0) }
     }
 
     #[inline(always)]
@@ -107,7 +112,22 @@ pub fn next(name: &CStr) -> *mut c_void {
 /// `scope` is an open handle, or one of the loader's own.
 pub fn look_up(scope: *mut c_void, name: &CStr) -> *mut c_void {
     // SAFETY: `name` is a C string.
-    forget_failure(unsafe { libc::dlsym(scope, name.as_ptr()) })
+    forget_failure(unsafe { real_dlsym()(scope, name.as_ptr()) })
+}
+
+type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
+
+/// The one behind this library's own: glibc's, or another preloaded library's.
+pub fn real_dlsym() -> Dlsym {
+    static ADDRESS: AtomicUsize = AtomicUsize::new(0);
+    // SAFETY: every glibc has that version, and both addresses are of a `dlsym`.
+    unsafe {
+        if ADDRESS.load(Relaxed) == 0 {
+            let glibcs: Dlsym = std::mem::transmute(next_of_version(c"dlsym", DLSYM_VERSION));
+            ADDRESS.store(glibcs(libc::RTLD_NEXT, c"dlsym".as_ptr()) as usize, Relaxed);
+        }
+        std::mem::transmute::<usize, Dlsym>(ADDRESS.load(Relaxed))
+    }
 }
 
 /// The handle stays open, so the addresses found through it stay valid.
@@ -130,7 +150,7 @@ pub fn next_of_version(name: &CStr, version: &CStr) -> *mut c_void {
 }
 
 /// Clears the loader's message about a failed look-up, lest the program take it for its own.
-fn forget_failure(found: *mut c_void) -> *mut c_void {
+pub fn forget_failure(found: *mut c_void) -> *mut c_void {
     if found.is_null() {
         // SAFETY: it only resets the calling thread's message. The second call frees that.
         unsafe {

@@ -10,6 +10,7 @@ use rexec_record::clock::Clock;
 use rexec_record::live::ring::{Producer, Room};
 use rexec_record::live::{self, Plan, Record};
 
+use crate::gpu;
 use crate::heap::Heap;
 use crate::link::Link;
 use crate::memory::ForkMark;
@@ -41,6 +42,7 @@ pub struct Lane {
     pub sampler: Sampler,
     pub metrics: Metrics,
     pub spare_stack: SpareStack,
+    pub gpu: gpu::Calls,
 }
 
 // SAFETY: one thread at a time uses a lane. It changes hands through the pool's lock once its
@@ -71,6 +73,7 @@ impl Lane {
             sampler: Sampler::default(),
             metrics: Metrics::default(),
             spare_stack: SpareStack::default(),
+            gpu: gpu::Calls::default(),
         }
     }
 
@@ -180,6 +183,7 @@ impl Lane {
         self.writer.set(0);
         self.writing_signal.set(false);
         self.sampler.reset();
+        self.gpu.reset();
         self.close_heap_counts();
     }
 }

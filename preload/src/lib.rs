@@ -1,9 +1,8 @@
 //! `librexec.so`: hooks that stamp events into rings.
 //!
-//! It starts no thread, writes no file and, but for perf metrics, keeps no descriptor.
-//! It never uses the program's
-//! allocator or changes `errno`, and a hook's usual path takes no lock. Whatever goes wrong, a
-//! hook still calls the real function.
+//! It writes no file, keeps no descriptor but for perf metrics, and starts no thread but for CUDA
+//! and HIP. It never uses the program's allocator or changes `errno`, and outside [`gpu`] a hook's
+//! usual path takes no lock. Whatever goes wrong, a hook still calls the real function.
 
 // Rust's usual lints assume that Rust calls these functions and names them.
 #![allow(non_snake_case, clippy::too_many_arguments)]
@@ -19,6 +18,7 @@ mod elf;
 mod exec;
 mod exports;
 mod fabric;
+mod gpu;
 mod heap;
 mod io;
 mod lane;

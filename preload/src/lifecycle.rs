@@ -14,7 +14,7 @@ use crate::hook::{Caller, keeping_errno, next};
 use crate::link::Failure;
 use crate::process::Process;
 use crate::span::Span;
-use crate::{crash, last_stack, sampling, standstill, thread, unwind};
+use crate::{crash, elf, gpu, last_stack, process, sampling, standstill, thread, unwind};
 
 unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
@@ -31,7 +31,21 @@ static IN_DAEMON: AtomicI32 = AtomicI32::new(0);
 #[unsafe(link_section = ".init_array")]
 static CONSTRUCTOR: extern "C" fn() = construct;
 
+/// CUDA loads this library by itself where only `LD_PRELOAD` has been cleared. No hook is then in
+/// place, and so no sample could be hidden from the program.
+fn is_loaded_late() -> bool {
+    let is_late = elf::with_objects(|objects| {
+        let mut earlier = objects.iter().take_while(|object| !object.is_this_library());
+        earlier.any(|object| object.defines(b"gnu_get_libc_version"))
+    });
+    is_late == Some(true)
+}
+
 extern "C" fn construct() {
+    if is_loaded_late() {
+        process::withdraw();
+        return;
+    }
     // SAFETY: the handlers live as long as the process.
     keeping_errno(|| unsafe {
         libc::pthread_atfork(Some(before_fork), Some(in_forking_parent), Some(in_forked_child));
@@ -75,8 +89,11 @@ extern "C" fn in_forked_child() {
 extern "C" fn at_exit(status: c_int, _: *mut c_void) {
     // The program's buffered output should not wait for rexec's. Despite its name, glibc's
     // `fcloseall` closes nothing: it is the flush that `exit` does next.
-    // SAFETY: the streams stay usable.
-    leave(status, || _ = unsafe { fcloseall() });
+    leave(status, || {
+        // SAFETY: the streams stay usable.
+        unsafe { fcloseall() };
+        gpu::check_for_driver();
+    });
 }
 
 extern "C" fn at_quick_exit(_: *mut c_void, status: c_int) {
@@ -201,6 +218,7 @@ hook! {
         }
         let result = real(library);
         unwind::forget();
+        gpu::forget();
         if let Some(lane) = thread::existing_lane() {
             lane.write_now(Record::Unloaded {});
         }

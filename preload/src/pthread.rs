@@ -58,7 +58,10 @@ fn create(
         let Some(lane) = thread::lane().and_then(|_| thread::claim()) else {
             return real(routine, argument);
         };
-        let in_library = local().is_helper.get() || caller.frame() < local().mpi_frame.get();
+        let in_gpu_call =
+            thread::existing_lane().is_some_and(|it| it.gpu.is_inside(caller.frame()));
+        let in_call = in_gpu_call || caller.frame() < local().mpi_frame.get();
+        let in_library = in_call || local().is_helper.get() || local().in_gpu_tool.get();
         let origin = if in_library { Origin::Library } else { Origin::Program };
         let (created, stack_bytes) = (lane.clock.now(), stack_bytes(attributes));
         lane.birth.set(Some(Birth { routine, argument, origin, created, stack_bytes }));

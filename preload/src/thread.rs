@@ -25,7 +25,7 @@ pub struct Local {
     lane: Cell<Option<&'static Lane>>,
     /// The frame of the MPI call that the thread is in, or 0.
     pub mpi_frame: Cell<u64>,
-    /// The thread belongs to the MPI library.
+    /// The thread belongs to an MPI or GPU library.
     pub is_helper: Cell<bool>,
     /// rexec is setting the thread up. A signal handler must not try to lock the pool, and the
     /// descriptors that are closed meanwhile are not the program's.
@@ -38,6 +38,8 @@ pub struct Local {
     pub alarm: ThreadAlarm,
     /// The thread is in a libfabric call.
     pub in_fabric: Cell<bool>,
+    /// rexec is calling a GPU vendor's library.
+    pub in_gpu_tool: Cell<bool>,
     pub fault: Cell<Fault>,
     /// The alternate signal stack that the program is not to see.
     pub spare_stack: Cell<*mut c_void>,

@@ -95,6 +95,7 @@ impl Actor<'_> {
                 Role::Lock => &mut split.locks,
                 Role::Barrier | Role::Join | Role::Signal => &mut split.thread_waits,
                 Role::Io => &mut split.io,
+                Role::Gpu => &mut split.gpu,
                 Role::Routine | Role::Other => continue,
                 Role::Mpi | Role::MpiImmediate | Role::MpiProbe | Role::MpiFinalize => {
                     &mut split.mpi

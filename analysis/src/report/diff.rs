@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::cast::Cast;
 use super::samples::Sampled;
-use super::{Efficiency, SCHEMA, all_time, command, totals, verdict};
+use super::{Efficiency, SCHEMA, all_time, command, gpu, totals, verdict};
 use crate::Job;
 
 #[derive(Serialize)]
@@ -25,6 +25,8 @@ pub struct Diff {
     pub functions: Vec<Change>,
     /// The names are such as `MPI_Recv in solve`.
     pub calls: Vec<Change>,
+    /// By the devices' own times.
+    pub kernels: Vec<Change>,
 }
 
 #[derive(Serialize)]
@@ -45,7 +47,7 @@ pub struct Change {
     pub before_seconds: f64,
     pub after_seconds: f64,
     pub change_seconds: f64,
-    /// Before and after; only for calls.
+    /// Before and after; only for calls and kernels.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub counts: Option<[f64; 2]>,
 }
@@ -79,7 +81,7 @@ impl Changes {
 impl Diff {
     /// Both jobs' code has its names.
     pub fn of(before: &Job, after: &Job) -> Self {
-        let [mut time, mut functions, mut calls]: [Changes; 3] = Default::default();
+        let [mut time, mut functions, mut calls, mut kernels]: [Changes; 4] = Default::default();
         let mut are_sampled = true;
         let [before, after] = [(0, before), (1, after)].map(|(side, job)| {
             let cast = &Cast::of(job);
@@ -98,6 +100,14 @@ impl Diff {
                 let name = format!("{} in {}", site.call, site.caller);
                 calls.add(side, name, call.seconds / ranks, Some(count));
             }
+            for kernel in gpu::kernels(job) {
+                kernels.add(
+                    side,
+                    kernel.name,
+                    kernel.seconds / ranks,
+                    Some(kernel.calls as f64 / ranks),
+                );
+            }
             Side {
                 run: job.name.clone(),
                 command: command(cast),
@@ -115,6 +125,7 @@ impl Diff {
             time: time.largest_first(),
             functions: if are_sampled { functions.largest_first() } else { Vec::new() },
             calls: calls.largest_first(),
+            kernels: kernels.largest_first(),
         }
     }
 }

@@ -3,7 +3,9 @@
 mod cast;
 pub mod diff;
 mod findings;
+mod gpu;
 mod model;
+pub mod ncu;
 mod samples;
 mod sites;
 mod tally;
@@ -86,7 +88,8 @@ impl Report {
                 MOST_HOT
             }),
             lines: sampled.lines.hottest_of(sampled.functions.total(), MOST_HOT),
-            mpi: totals::mpi_sites(cast),
+            mpi: totals::call_sites(cast, |site| site.call.starts_with("MPI_")),
+            gpu: gpu::of(cast),
             memory: totals::memory(&time_by_rank),
             time_by_rank,
             findings: drafts.into_iter().map(|draft| draft.finish(cast, time.total())).collect(),

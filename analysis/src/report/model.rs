@@ -21,7 +21,9 @@ pub struct Report {
     pub functions: Vec<Hot>,
     pub lines: Vec<Hot>,
     /// Largest first.
-    pub mpi: Vec<MpiSite>,
+    pub mpi: Vec<CallSite>,
+    /// Absent if no device was used.
+    pub gpu: Option<Gpu>,
     pub memory: Memory,
     /// Costliest first.
     pub findings: Vec<Finding>,
@@ -56,11 +58,13 @@ pub struct Split {
     pub thread_waits: f64,
     /// MPI's file calls and, with `-io`, all others.
     pub io: f64,
+    /// In calls that give a device work, or wait for it.
+    pub gpu: f64,
 }
 
 impl Split {
     /// With names for people.
-    pub fn parts(&self) -> [(&'static str, f64); 6] {
+    pub fn parts(&self) -> [(&'static str, f64); 7] {
         [
             ("compute", self.compute),
             ("MPI", self.mpi),
@@ -68,6 +72,7 @@ impl Split {
             ("lock waits", self.locks),
             ("thread waits", self.thread_waits),
             ("I/O", self.io),
+            ("GPU calls", self.gpu),
         ]
     }
 
@@ -97,7 +102,7 @@ pub struct Hot {
 }
 
 #[derive(Serialize)]
-pub struct MpiSite {
+pub struct CallSite {
     pub call: String,
     /// Such as `solve (grid.c:40)`.
     pub site: String,
@@ -175,4 +180,77 @@ pub struct CriticalPath {
     /// Largest first. The names are such as `rank 2`.
     pub ranks: Vec<Hot>,
     pub functions: Vec<Hot>,
+}
+
+/// The sums are over all devices.
+#[derive(Serialize)]
+pub struct Gpu {
+    pub busy_seconds: f64,
+    pub idle_seconds: f64,
+    pub kernel_seconds: f64,
+    pub transfer_seconds: f64,
+    /// The most that one process had allocated on its devices.
+    pub peak_bytes: u64,
+    /// Each process's share of a device counts as one.
+    pub devices: Vec<DeviceTime>,
+    /// This and the next two are largest first.
+    pub kernels: Vec<Kernel>,
+    pub transfers: Vec<DeviceTransfer>,
+    /// On the host.
+    pub calls: Vec<CallSite>,
+    /// For the hottest CUDA kernel, as a shell takes it.
+    pub ncu_command: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct DeviceTime {
+    pub rank: u32,
+    pub name: String,
+    /// With work on any stream.
+    pub busy_seconds: f64,
+    /// With none, between its first work and its last.
+    pub idle_seconds: f64,
+    /// Added up over streams, which may run at once.
+    pub kernel_seconds: f64,
+    pub transfer_seconds: f64,
+}
+
+#[derive(Serialize)]
+pub struct Kernel {
+    pub name: String,
+    /// Mangled.
+    pub symbol: String,
+    pub calls: u64,
+    pub seconds: f64,
+    /// Of all kernels' time.
+    pub share: f64,
+    /// With `--ncu`.
+    pub ncu: Option<Ncu>,
+}
+
+/// All copies in one direction, or all fills.
+#[derive(Serialize)]
+pub struct DeviceTransfer {
+    pub name: String,
+    pub calls: u64,
+    pub bytes: u64,
+    pub seconds: f64,
+}
+
+/// Means over the launches that Nsight Compute measured.
+#[derive(Serialize)]
+pub struct Ncu {
+    /// Of the device's peak throughput.
+    pub compute_percent: Option<f64>,
+    pub memory_percent: Option<f64>,
+    pub occupancy_percent: Option<f64>,
+    /// All that are numbers.
+    pub metrics: Vec<NcuMetric>,
+}
+
+#[derive(Serialize)]
+pub struct NcuMetric {
+    pub name: String,
+    pub unit: String,
+    pub value: f64,
 }

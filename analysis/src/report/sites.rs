@@ -22,6 +22,7 @@ pub enum Role {
     /// At a condition or a semaphore, for a thread that the recording does not name.
     Signal,
     Io,
+    Gpu,
     /// Counts as the program's own work.
     Other,
 }
@@ -31,7 +32,8 @@ impl Role {
         let name = site.function.as_str();
         let starts = |prefixes: &[&str]| prefixes.iter().any(|it| name.starts_with(it));
         match site.category() {
-            Category::Main | Category::Routine => Self::Routine,
+            Category::Main | Category::Routine | Category::Range => Self::Routine,
+            Category::Cuda | Category::Hip | Category::OpenCl | Category::Nccl => Self::Gpu,
             Category::Io | Category::Read | Category::Write => Self::Io,
             Category::Fabric => Self::Other,
             Category::Pthread if starts(&["pthread_mutex", "pthread_rwlock"]) => Self::Lock,

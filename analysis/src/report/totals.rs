@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use rexec_record::stored::schema::Transfer;
 
 use super::cast::{Actor, Cast, length, share};
-use super::sites::{Role, SiteId};
+use super::sites::{NamedSite, Role, SiteId};
 use super::tally::Tally;
-use super::{Efficiency, Memory, MpiSite, RankTime, Split};
+use super::{CallSite, Efficiency, Memory, RankTime, Split};
 
 impl std::ops::AddAssign for Split {
     fn add_assign(&mut self, other: Self) {
@@ -17,6 +17,7 @@ impl std::ops::AddAssign for Split {
         self.locks += other.locks;
         self.thread_waits += other.thread_waits;
         self.io += other.io;
+        self.gpu += other.gpu;
     }
 }
 
@@ -74,7 +75,7 @@ fn loads_of_threads(cast: &Cast) -> Vec<Load> {
     let works = |actor: &&Actor| 2.0 * actor.seconds_in(Role::Join) < length(&actor.life);
     let load = |Actor { split, .. }: &Actor| Load {
         runtime: split.total() - split.mpi_startup,
-        useful: split.compute + split.io,
+        useful: split.compute + split.io + split.gpu,
     };
     let mut loads: Vec<_> = cast.counted().filter(works).map(load).collect();
     let longest = loads.iter().map(|load| load.runtime).fold(0.0, f64::max);
@@ -96,16 +97,16 @@ pub fn efficiency(cast: &Cast) -> Efficiency {
 }
 
 /// Largest first.
-pub fn mpi_sites(cast: &Cast) -> Vec<MpiSite> {
+pub fn call_sites(cast: &Cast, is_wanted: impl Fn(&NamedSite) -> bool) -> Vec<CallSite> {
     let mut sites = BTreeMap::<SiteId, (u64, u64, Tally<u32>)>::new();
     for actor in cast.counted() {
-        for call in actor.calls.iter().filter(|it| cast.sites[it.site].call.starts_with("MPI_")) {
+        for call in actor.calls.iter().filter(|it| is_wanted(&cast.sites[it.site])) {
             let (calls, bytes, seconds) = sites.entry(call.site).or_default();
             *calls = calls.saturating_add(call.path.calls);
             for traffic in &call.path.traffic {
                 use Transfer::*;
-                if let Send | Receive | Collective | Put | Get | FileRead | FileWrite =
-                    traffic.transfer()
+                if let Send | Receive | Collective | Put | Get | FileRead | FileWrite
+                | DeviceExchange = traffic.transfer()
                 {
                     *bytes = bytes.saturating_add(traffic.bytes.sum);
                 }
@@ -113,7 +114,7 @@ pub fn mpi_sites(cast: &Cast) -> Vec<MpiSite> {
             seconds.add(actor.rank(), call.seconds);
         }
     }
-    let row = |(site, (calls, bytes, seconds)): (SiteId, (u64, u64, Tally<u32>))| MpiSite {
+    let row = |(site, (calls, bytes, seconds)): (SiteId, (u64, u64, Tally<u32>))| CallSite {
         call: cast.sites[site].call.clone(),
         site: cast.sites[site].place.clone(),
         calls,

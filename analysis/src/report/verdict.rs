@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
+use bytesize::ByteSize;
+
 use super::cast::{Cast, share};
 use super::waits::Waits;
-use super::{Finding, Report};
-use crate::words::{duration, name_ranks, percent};
+use super::{Finding, Gpu, Ncu, Report};
+use crate::words::{counted, duration, name_ranks, percent};
 
 impl Finding {
     /// Such as `Late sender costs 2.70 s (62% of all time)`.
@@ -20,6 +22,43 @@ impl Finding {
     }
 }
 
+impl Gpu {
+    /// Such as `2 devices: busy 3.00 s, idle 1.00 s (25%); kernels 2.50 s, transfers 500 ms`.
+    pub fn summary(&self) -> String {
+        let idle = percent(share(self.idle_seconds, self.idle_seconds + self.busy_seconds));
+        let [busy, idle_time, kernels, transfers] =
+            [self.busy_seconds, self.idle_seconds, self.kernel_seconds, self.transfer_seconds]
+                .map(duration);
+        let devices = counted(self.devices.len() as u64, "device");
+        let peak =
+            (self.peak_bytes > 0).then(|| format!("; {} at most", ByteSize(self.peak_bytes)));
+        format!(
+            "{devices}: busy {busy}, idle {idle_time} ({idle}); kernels {kernels}, transfers {transfers}{}",
+            peak.unwrap_or_default()
+        )
+    }
+}
+
+impl Ncu {
+    /// The percentages that it has, with names for people.
+    pub fn headlines(&self) -> impl Iterator<Item = (&'static str, f64)> {
+        let values = [self.compute_percent, self.memory_percent, self.occupancy_percent];
+        let names = ["compute", "memory", "occupancy"].into_iter();
+        names.zip(values).filter_map(|(name, value)| Some((name, value?)))
+    }
+}
+
+/// What the host mostly waits for.
+fn leading_gpu_cost(gpu: &Gpu) -> Option<String> {
+    let kernel = gpu.kernels.first().map(|it| (it.seconds, format!("the kernel {}", it.name)));
+    let transfer = gpu.transfers.first().map(|it| (it.seconds, it.name.to_lowercase()));
+    // A call takes far longer than any work only if it is not waiting for that.
+    let call = gpu.calls.first().filter(|call| call.seconds > 2.0 * gpu.busy_seconds);
+    let call = call.map(|it| (it.seconds, format!("{} at {}", it.call, it.site)));
+    let costs = [kernel, transfer, call].into_iter().flatten();
+    costs.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
+}
+
 pub fn verdict(report: &Report) -> String {
     if let Some(first) = report.findings.first() {
         return first.summary();
@@ -32,6 +71,7 @@ pub fn verdict(report: &Report) -> String {
             let site = report.mpi.iter().find(|site| !site.call.starts_with("MPI_Init"));
             site.map(|site| format!("{} at {}", site.call, site.site))
         }
+        "GPU calls" => report.gpu.as_ref().and_then(leading_gpu_cost),
         _ => None,
     };
     let most = most.map(|most| format!(", led by {most}")).unwrap_or_default();

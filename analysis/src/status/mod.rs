@@ -3,6 +3,7 @@
 mod accounts;
 mod cycles;
 mod deaths;
+mod exchanges;
 mod findings;
 mod graph;
 mod groups;
@@ -91,6 +92,7 @@ pub fn status(job: &Job, now_ns: u64) -> Status {
     findings.extend(inquiry.absences(|_| true));
     findings.extend(deaths::first(&inquiry.scene));
     findings.extend(inquiry.absent_peers());
+    findings.extend(exchanges::findings(&inquiry.scene));
     findings.extend(inquiry.standstills());
     findings.extend(staleness(&ranks));
     findings.extend(inquiry.unchecked());

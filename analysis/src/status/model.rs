@@ -67,6 +67,21 @@ pub struct Rank {
     pub age_seconds: Option<f64>,
     /// The program's own, if there are several.
     pub threads: Vec<Thread>,
+    /// NCCL's and RCCL's that have not been seen to end, oldest first. Of many, the middle is left out.
+    pub collectives: Vec<Exchange>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Exchange {
+    pub call: String,
+    pub site: String,
+    pub bytes: u64,
+    /// Since it was queued.
+    pub seconds: f64,
+    /// Its place among its communicator's collectives, from 1.
+    pub ordinal: Option<u64>,
+    /// Of a send or a receive, as its communicator numbers it.
+    pub peer: Option<u32>,
 }
 
 #[derive(Serialize)]
@@ -124,6 +139,8 @@ pub enum Kind {
     MissingFromCollective,
     FirstDeath,
     AbsentPeer,
+    /// Of NCCL's or RCCL's.
+    UnfinishedCollective,
     /// A cycle that a polling loop or an idle thread could still break.
     Standstill,
     Stale,

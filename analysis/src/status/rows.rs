@@ -16,8 +16,9 @@ use crate::{Job, Part};
 
 impl Rank {
     fn unknown(rank: u32) -> Self {
-        let (doing, host, pid, ending, age_seconds, threads) = Default::default();
-        Self { rank, state: State::Unknown, doing, host, pid, ending, age_seconds, threads }
+        let (doing, host, pid, ending, age_seconds, threads, collectives) = Default::default();
+        let state = State::Unknown;
+        Self { rank, state, doing, host, pid, ending, age_seconds, threads, collectives }
     }
 }
 
@@ -101,7 +102,15 @@ impl Inquiry<'_> {
             let in_mpi = actor.function().starts_with("MPI_");
             let is_at_work = actor.stance == Stance::Outside && !actor.is_idle();
             let is_shown_in_cycle = self.steps.contains_key(index) && actor.stance != Stance::Join;
-            Reverse((is_shown_in_cycle, in_mpi, is_at_work, actor.stance == Stance::Mutex))
+            let site = actor.site.map(|site| &actor.part.checkpoint.sites[site as usize]);
+            let in_gpu_call = site.is_some_and(|site| site.category().is_gpu());
+            Reverse((
+                is_shown_in_cycle,
+                in_mpi,
+                in_gpu_call,
+                is_at_work,
+                actor.stance == Stance::Mutex,
+            ))
         };
         casts.values_mut().for_each(|cast| cast.sort_by_cached_key(weight));
         casts
@@ -139,6 +148,7 @@ impl Inquiry<'_> {
             ending: member.has_ended().then(|| process.ending()),
             age_seconds: Some(age_seconds(part, now_ns)),
             threads: if threads.len() > 1 { threads } else { Vec::new() },
+            collectives: member.exchanges(),
         }
     }
 

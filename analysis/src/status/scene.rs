@@ -64,12 +64,11 @@ impl<'a> Actor<'a> {
     fn new(part: &'a Part, process: &'a Process, thread: &'a Thread, number: u32) -> Self {
         let sites = &part.checkpoint.sites;
         let category = |call: &OpenCall| sites.get(call.site as usize).map(|it| it.category());
-        let is_call = |call: &&OpenCall| {
-            category(call).is_some_and(|it| !matches!(it, Category::Main | Category::Routine))
-        };
-        // What the MPI library waits for inside a call is its own business.
+        let is = |test: fn(Category) -> bool| move |it: &&OpenCall| category(it).is_some_and(test);
+        // What an MPI or GPU library waits for inside a call is its own business.
         let in_mpi = thread.open.iter().rfind(|call| category(call) == Some(Category::Mpi));
-        let call = in_mpi.or(thread.open.last().filter(is_call));
+        let in_gpu_call = thread.open.iter().find(is(Category::is_gpu));
+        let call = in_mpi.or(in_gpu_call).or(thread.open.last().filter(is(Category::is_call)));
         let stance = call.map_or(Stance::Outside, |it| stance(&sites[it.site as usize].function));
         let activity = thread.activity.as_deref();
         let polling = activity.and_then(|it| it.polling).filter(|polling| {

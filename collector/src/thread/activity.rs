@@ -34,9 +34,8 @@ pub struct Recent {
 
 impl Thread {
     pub fn note_sample(&mut self, frame: u32, time: u64, ns: u64, sites: &[Site]) {
-        let is_in_a_call = self.stack.last().is_some_and(|top| {
-            !matches!(sites[top.node.site as usize].category(), Category::Main | Category::Routine)
-        });
+        let top = self.open_sites().next_back();
+        let is_in_a_call = top.is_some_and(|site| sites[site as usize].category().is_call());
         let Recent { stored, sampled_ns_in_calls, sampled_ns_outside, .. } = &mut self.recent;
         let sum = if is_in_a_call { sampled_ns_in_calls } else { sampled_ns_outside };
         *sum = sum.saturating_add(ns);

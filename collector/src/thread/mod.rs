@@ -1,6 +1,7 @@
 //! One thread: its stack of open calls, and what they leave in the totals and on the timeline.
 
 mod activity;
+mod ranges;
 mod repeats;
 
 use rexec_record::functions::FunctionId;
@@ -60,6 +61,8 @@ pub struct Thread {
     /// How many calls to read before the next search for a short cut.
     rest: u32,
     recent: Recent,
+    /// The open ones for which the stack had no room.
+    ranges_left_out: u64,
     pub resources: ThreadResources,
 }
 
@@ -78,6 +81,7 @@ impl Thread {
             lesson: None,
             rest: repeats::FIRST_REST,
             recent: Recent::default(),
+            ranges_left_out: 0,
             resources: ThreadResources::default(),
         }
     }
@@ -92,6 +96,11 @@ impl Thread {
 
     pub fn depth(&self) -> usize {
         self.stack.len()
+    }
+
+    /// Outermost first.
+    pub fn open_sites(&self) -> impl DoubleEndedIterator<Item = u32> {
+        self.stack.iter().map(|frame| frame.node.site)
     }
 
     /// The innermost call's.
@@ -190,20 +199,33 @@ impl Thread {
         addresses: &mut Addresses,
         shared: &mut Shared,
     ) -> bool {
-        let parent = self.stack.last().map_or(ROOT, |frame| frame.node.path);
         let definitions = &mut shared.definitions;
         let site = || {
             let code = addresses.locate(code, definitions);
             definitions.site(function, code)
         };
+        self.push(function, code, address, site, &mut shared.timeline)
+    }
+
+    /// `site` is asked only the first time.
+    #[inline(always)]
+    fn push(
+        &mut self,
+        function: FunctionId,
+        code: u64,
+        address: u64,
+        site: impl FnOnce() -> Option<u32>,
+        timeline: &mut Timeline,
+    ) -> bool {
+        let parent = self.stack.last().map_or(ROOT, |frame| frame.node.path);
         if self.stack.len() >= DEEPEST {
             return false;
         }
         let Some(node) = self.tree.call(parent, function, code, site) else { return false };
         if !node.polls {
-            self.write(&mut shared.timeline, Event::Enter { site: node.site });
+            self.write(timeline, Event::Enter { site: node.site });
         } else if self.top_is_held {
-            self.release_polls(&mut shared.timeline);
+            self.release_polls(timeline);
         }
         self.top_is_held = node.polls;
         self.stack.push(Frame {

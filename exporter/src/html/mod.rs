@@ -6,6 +6,7 @@
 mod crash;
 mod findings;
 mod flames;
+mod gpu;
 mod libraries;
 mod memory;
 mod overview;
@@ -41,6 +42,7 @@ pub fn write(job: &Job, report: &Report, out: &mut dyn Write) -> io::Result<()> 
         ("ranks", "Time per rank", ranks::section(report)),
         ("critical-path", "Critical path", tables::critical_path(report)),
         ("code", "Code", Some(html! { (flames::section(job, report)) (tables::hot_code(report)) })),
+        ("gpu", "GPU", gpu::section(report)),
         ("communication", "Communication", communication(job, report)),
         ("memory", "Memory", Some(memory::section(job, report)?)),
     ];
@@ -81,6 +83,6 @@ pub fn write(job: &Job, report: &Report, out: &mut dyn Write) -> io::Result<()> 
 }
 
 fn communication(job: &Job, report: &Report) -> Option<Markup> {
-    let sites = tables::mpi_sites(report)?;
+    let sites = tables::call_sites("MPI calls", &report.mpi)?;
     Some(html! { (traffic::heat_map(job)) (sites) })
 }

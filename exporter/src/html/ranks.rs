@@ -13,7 +13,7 @@ const MOST_BARS: u64 = 128;
 
 #[derive(Serialize)]
 struct Chart<'a> {
-    parts: [&'static str; 6],
+    parts: [&'static str; 7],
     ranks_per_bar: u64,
     bars: Vec<Bar<'a>>,
 }
@@ -23,7 +23,7 @@ struct Bar<'a> {
     first: u64,
     last: u32,
     /// The mean of its ranks, for each part.
-    seconds: [f64; 6],
+    seconds: [f64; 7],
     /// A mean would hide the one rank that all others wait for.
     least: Extreme<'a>,
     most: Extreme<'a>,

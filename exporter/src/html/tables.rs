@@ -1,7 +1,7 @@
-//! The report's lists: hot code, the critical path and MPI's call sites.
+//! The report's lists: hot code, the critical path and call sites.
 
 use maud::{Markup, html};
-use rexec_analysis::report::{Hot, MpiSite, Report};
+use rexec_analysis::report::{CallSite, Hot, Report};
 use rexec_analysis::words::{duration, percent};
 
 use super::pieces::{bytes, grouped, meter, shortened, table};
@@ -43,12 +43,12 @@ pub fn critical_path(report: &Report) -> Option<Markup> {
     })
 }
 
-pub fn mpi_sites(report: &Report) -> Option<Markup> {
+pub fn call_sites(title: &str, sites: &[CallSite]) -> Option<Markup> {
     let headings = html! {
         th.name { "Call and site" } th { "Calls" } th { "Bytes" } th { "Time" } th { "Ranks" }
         th { "Least" } th { "Mean" } th { "Most" }
     };
-    let cells = |MpiSite { call, site, calls, bytes: size, seconds, spread }: &MpiSite| {
+    let cells = |CallSite { call, site, calls, bytes: size, seconds, spread }: &CallSite| {
         html! {
             td.name { code { b { (shortened(call)) } " " (shortened(site)) } }
             td { (grouped(*calls)) } td { @if *size > 0 { (bytes(*size)) } } td { (duration(*seconds)) }
@@ -58,11 +58,11 @@ pub fn mpi_sites(report: &Report) -> Option<Markup> {
             td { (duration(spread.max)) small { "rank " (spread.max_rank) } }
         }
     };
-    (!report.mpi.is_empty()).then(|| {
+    (!sites.is_empty()).then(|| {
         html! {
-            h3 { "MPI calls" }
+            h3 { (title) }
             p.hint { "Totals of all ranks, and how the time is spread over those that make the call." }
-            (table(headings, &report.mpi, cells))
+            (table(headings, sites, cells))
         }
     })
 }

@@ -43,6 +43,7 @@ impl Gauges {
                 Gauge::CpuNs => ("CPU use (%)", 0),
                 Gauge::ContextSwitches => ("Context switches", COUNT),
                 Gauge::PageFaults => ("Page faults", COUNT),
+                Gauge::DeviceBytes => ("Device memory", BYTES),
             };
             let (name, counter) = (name.into(), Some(CounterDescriptor { unit }));
             let track =

@@ -1,6 +1,8 @@
-//! One Perfetto trace of a whole job: a process for each rank, and a track for each thread.
+//! One Perfetto trace of a whole job: a process for each rank, and a track for each thread
+//! and stream.
 
 mod arguments;
+mod devices;
 mod gauges;
 mod output;
 mod schema;

@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use rexec_analysis::{Arrival, Excerpt, MessageId, Observer, Part, Process};
-use rexec_record::stored::schema::{Category, Outcome};
+use rexec_record::stored::schema::{Category, Outcome, Work};
 use rexec_record::stored::timeline::Event;
 use rustc_hash::FxHashSet;
 
 use super::arguments::{Arguments, KEYS, Key};
+use super::devices::{Streams, flow_id};
 use super::gauges::Gauges;
 use super::output::Output;
 use super::schema::*;
@@ -15,7 +16,10 @@ use super::site_name;
 use super::stacks::Stacks;
 
 /// A category's interned id is its place here, plus one.
-const CATEGORIES: [&str; 7] = ["thread", "pthread", "mpi", "message", "rexec", "io", "fabric"];
+const CATEGORIES: [&str; 14] = [
+    "thread", "pthread", "mpi", "message", "rexec", "io", "fabric", "cuda", "hip", "opencl",
+    "nccl", "range", "kernel", "transfer",
+];
 
 /// What a slice is called.
 #[derive(Clone, Copy)]
@@ -29,6 +33,8 @@ enum Label {
     Crash,
     Killed,
     Site(u32),
+    /// With its name, or 0.
+    Work(Work, u32),
 }
 
 /// What the trace calls a thread and its process.
@@ -46,6 +52,8 @@ pub struct Track {
     /// Of the last packet, which the next one's is a step from.
     time: u64,
     interned: FxHashSet<u64>,
+    /// The flows that its next slice starts.
+    launches: Vec<u64>,
 }
 
 impl Track {
@@ -73,7 +81,7 @@ impl Track {
             })),
             ..Default::default()
         });
-        Self { id, owner, time: 0, interned: FxHashSet::default() }
+        Self { id, owner, time: 0, interned: FxHashSet::default(), launches: Vec::new() }
     }
 }
 
@@ -81,6 +89,9 @@ pub struct Slices<'a, 'j, 'o> {
     part: &'j Part,
     stacks: &'a mut Stacks<'j>,
     gauges: Gauges,
+    streams: Streams,
+    /// By thread.
+    processes: Vec<&'j Process>,
     tracks: Vec<Track>,
     /// The trace's time 0.
     start_ns: u64,
@@ -101,7 +112,20 @@ impl<'a, 'j, 'o> Slices<'a, 'j, 'o> {
     ) -> Self {
         let packet = TracePacket { sequence_flags: NEEDS_STATE, ..Default::default() };
         stacks.next_part();
-        Self { part, stacks, gauges: Gauges::default(), tracks, start_ns, output, progress, packet }
+        let processes = part.processes.iter().flat_map(|it| it.threads.iter().map(move |_| it));
+        let (processes, (gauges, streams)) = (processes.collect(), Default::default());
+        Self {
+            part,
+            stacks,
+            gauges,
+            streams,
+            processes,
+            tracks,
+            start_ns,
+            output,
+            progress,
+            packet,
+        }
     }
 
     /// Each process's heap, its death if it did not exit, and where the trace leaves it out.
@@ -142,6 +166,24 @@ impl<'a, 'j, 'o> Slices<'a, 'j, 'o> {
         });
     }
 
+    /// It goes on its stream's track, by way of the sequence of the thread that told of it.
+    fn write_work(&mut self, thread: usize, start: u64, event: Event) -> Option<()> {
+        let Event::Work { stream: place, work, detail, ns, launch } = event else { return None };
+        let stream = self.processes[thread].streams().get(place as usize)?;
+        let (process, end) = (self.tracks[thread].owner.process_uuid, start.saturating_add(ns));
+        let track = self.streams.track(process, (place, stream), [start, end], self.output);
+        let label = Label::Work(work, if work.is_named() { detail as u32 } else { 0 });
+        self.write(thread, start, SLICE_BEGIN, Some(label), |event| {
+            event.track_uuid = track;
+            event.flow_ids.extend((launch != 0).then(|| flow_id(process, launch)));
+            if !work.is_named() {
+                Arguments(&mut event.debug_annotations).number(Key::bytes, detail);
+            }
+        });
+        self.write(thread, end, SLICE_END, None, |event| event.track_uuid = track);
+        Some(())
+    }
+
     fn ns(&self, tick: u64) -> u64 {
         self.part.timebase.wall_ns(tick).saturating_sub(self.start_ns)
     }
@@ -167,7 +209,7 @@ impl<'a, 'j, 'o> Slices<'a, 'j, 'o> {
         let event = packet.track_event.get_or_insert_default();
         event.debug_annotations.clear();
         event.flow_ids.clear();
-        (event.r#type, event.terminating_flow_id) = (kind, None);
+        (event.r#type, event.terminating_flow_id, event.track_uuid) = (kind, None, 0);
         (event.name_iid, event.category_iid) =
             label.map_or((0, None), |label| (label.iid(), Some(label.category(self.part))));
         fill(event);
@@ -200,7 +242,10 @@ impl Label {
             Self::Killed => 6,
             Self::OmissionStart => 7,
             Self::OmissionEnd => 8,
-            Self::Site(site) => 9 + u64::from(site),
+            Self::Work(Work::Kernel, name) => 17 + 4 * u64::from(name),
+            Self::Work(Work::Range, name) => 19 + 4 * u64::from(name),
+            Self::Work(transfer, _) => 8 + transfer as u64,
+            Self::Site(site) => 16 + 2 * u64::from(site),
         }
     }
 
@@ -215,14 +260,14 @@ impl Label {
             Self::Crash => "crash".into(),
             Self::Killed => "killed".into(),
             Self::Site(site) => site_name(part, site),
+            Self::Work(work, name) => part.work_name(work, name).into(),
         }
     }
 
     /// The site, if it is a call's.
     fn call_site(self, part: &Part) -> Option<u32> {
         let Self::Site(site) = self else { return None };
-        let category = part.checkpoint.sites[site as usize].category();
-        (!matches!(category, Category::Main | Category::Routine)).then_some(site)
+        part.checkpoint.sites[site as usize].category().is_call().then_some(site)
     }
 
     fn category(self, part: &Part) -> u64 {
@@ -233,7 +278,15 @@ impl Label {
                 Category::Mpi => 3,
                 Category::Io | Category::Read | Category::Write => 6,
                 Category::Fabric => 7,
+                Category::Cuda => 8,
+                Category::Hip => 9,
+                Category::OpenCl => 10,
+                Category::Nccl => 11,
+                Category::Range => 12,
             },
+            Self::Work(Work::Range, _) => 12,
+            Self::Work(Work::Kernel, _) => 13,
+            Self::Work(..) => 14,
             Self::Message => 4,
             _ => 5,
         }
@@ -243,8 +296,9 @@ impl Label {
 impl Observer for Slices<'_, '_, '_> {
     fn begin(&mut self, thread: usize, time: u64, site: u32, sends: &[MessageId]) {
         let (label, part) = (Label::Site(site), self.part);
+        let launches = std::mem::take(&mut self.tracks[thread].launches);
         self.write(thread, self.ns(time), SLICE_BEGIN, Some(label), |event| {
-            event.flow_ids.extend(sends.iter().map(|id| id.0));
+            event.flow_ids.extend(sends.iter().map(|id| id.0).chain(launches));
             if label.call_site(part).is_some() {
                 Arguments(&mut event.debug_annotations)
                     .add(Key::site, Value::InternedText(label.iid()));
@@ -302,8 +356,13 @@ impl Observer for Slices<'_, '_, '_> {
             Event::Gauge { gauge, value } => {
                 self.gauges.write(process_uuid, gauge, ns, value, self.output)
             }
-            _ => {}
+            _ => _ = self.write_work(thread, ns, event),
         }
+    }
+
+    fn launch(&mut self, thread: usize, _: u64, launch: u64) {
+        let track = &mut self.tracks[thread];
+        track.launches.push(flow_id(track.owner.process_uuid, launch));
     }
 
     fn block_done(&mut self) {

@@ -4,7 +4,8 @@ use std::fmt::Write;
 
 use jiff::Timestamp;
 use jiff::tz::Offset;
-use rexec_record::stored::schema::{Category, Fact};
+use rexec_analysis::devices::stream_name;
+use rexec_record::stored::schema::Fact;
 
 use super::{Profile, View};
 
@@ -14,8 +15,8 @@ pub const RUN_KEY: &str = "rexec Run";
 const LONGEST_VALUE: usize = 4096;
 
 pub fn xml(profile: &Profile, view: View) -> String {
-    let &Profile { job, part, process, thread, .. } = profile;
-    let (launch, thread) = (&part.checkpoint.launch, &process.threads[thread]);
+    let &Profile { job, part, process, .. } = profile;
+    let (launch, thread) = (&part.checkpoint.launch, profile.thread());
     let [start_us, end_us] =
         [thread.started, thread.until].map(|tick| part.own_timebase().wall_ns(tick) / 1000);
     let start = Timestamp::from_second((start_us / 1_000_000) as i64).unwrap_or_default();
@@ -41,29 +42,13 @@ pub fn xml(profile: &Profile, view: View) -> String {
         Fact::new("TAU_PROFILE", switch(true)),
         Fact::new("TAU_TRACE", switch(launch.traced)),
         Fact::new("pid", process.stored.pid),
-        Fact::new("tid", thread.tid),
         Fact::new("rexec Ending", process.ending()),
     ]);
-    if process.stored.crash.is_some_and(|crash| crash.context.thread == thread.id) {
-        let stack: Vec<_> = part.crash_stack(process).iter().map(ToString::to_string).collect();
-        facts.push(Fact::new("rexec Crash Stack", stack.join(" < ")));
-    }
-    let open = thread.open.iter().filter_map(|call| part.checkpoint.sites.get(call.site as usize));
-    let open = open.filter(|site| !matches!(site.category(), Category::Main | Category::Routine));
-    let open: Vec<_> = open.map(|site| site.function.as_str()).collect();
-    facts.extend((!open.is_empty()).then(|| Fact::new("rexec Unfinished Calls", open.join(", "))));
     facts.extend(view.path_depth.map(|depth| Fact::new("TAU_CALLPATH_DEPTH", depth)));
     facts.extend(process.stored.world.map(|_| Fact::new("MPI Processor Name", &launch.host)));
-    facts.extend(
-        (thread.lost_records > 0).then(|| Fact::new("rexec Lost Records", thread.lost_records)),
-    );
-    if thread.allocated.count > 0 || thread.frees > 0 {
-        facts.extend([
-            Fact::new("rexec Heap Allocations", thread.allocated.count),
-            Fact::new("rexec Heap Bytes Allocated", thread.allocated.sum),
-            Fact::new("rexec Heap Frees", thread.frees),
-            Fact::new("rexec Heap Peak Bytes", process.stored.heap.peak_bytes),
-        ]);
+    match profile.stream() {
+        Some(stream) => facts.push(Fact::new("rexec Stream", stream_name(stream))),
+        None => add_thread_facts(&mut facts, profile),
     }
     facts.sort_by(|a, b| a.key.cmp(&b.key));
 
@@ -82,6 +67,30 @@ pub fn xml(profile: &Profile, view: View) -> String {
         );
     }
     xml + "</metadata>"
+}
+
+fn add_thread_facts(facts: &mut Vec<Fact>, profile: &Profile) {
+    let (part, process, thread) = (profile.part, profile.process, profile.thread());
+    facts.push(Fact::new("tid", thread.tid));
+    if process.stored.crash.is_some_and(|crash| crash.context.thread == thread.id) {
+        let stack: Vec<_> = part.crash_stack(process).iter().map(ToString::to_string).collect();
+        facts.push(Fact::new("rexec Crash Stack", stack.join(" < ")));
+    }
+    let open = thread.open.iter().filter_map(|call| part.checkpoint.sites.get(call.site as usize));
+    let open = open.filter(|site| site.category().is_call());
+    let open: Vec<_> = open.map(|site| site.function.as_str()).collect();
+    facts.extend((!open.is_empty()).then(|| Fact::new("rexec Unfinished Calls", open.join(", "))));
+    facts.extend(
+        (thread.lost_records > 0).then(|| Fact::new("rexec Lost Records", thread.lost_records)),
+    );
+    if thread.allocated.count > 0 || thread.frees > 0 {
+        facts.extend([
+            Fact::new("rexec Heap Allocations", thread.allocated.count),
+            Fact::new("rexec Heap Bytes Allocated", thread.allocated.sum),
+            Fact::new("rexec Heap Frees", thread.frees),
+            Fact::new("rexec Heap Peak Bytes", process.stored.heap.peak_bytes),
+        ]);
+    }
 }
 
 pub fn escape(text: &str) -> String {

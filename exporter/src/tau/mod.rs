@@ -5,6 +5,7 @@ mod metadata;
 mod mpi;
 mod names;
 mod samples;
+mod streams;
 mod timers;
 mod usage;
 
@@ -12,7 +13,7 @@ use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
 use rexec_analysis::{Job, Part, Process};
-use rexec_record::stored::schema::{Category, Metric, Thread};
+use rexec_record::stored::schema::{Category, Metric, Stream, Thread};
 
 /// Followed by a metric's name, where there are several.
 pub const METRIC_FOLDER_PREFIX: &str = "MULTI__";
@@ -50,6 +51,7 @@ pub struct Profile<'a> {
     job: &'a Job,
     part: &'a Part,
     process: &'a Process,
+    /// Streams are numbered after the threads.
     thread: usize,
     /// Its place among the counted metrics; `None` for the time.
     metric: Option<usize>,
@@ -59,7 +61,7 @@ pub fn profiles(job: &Job) -> impl Iterator<Item = Profile<'_>> {
     job.processes().flat_map(move |(part, process)| {
         let metrics = [None].into_iter().chain((0..part.checkpoint.launch.metrics.len()).map(Some));
         metrics.flat_map(move |metric| {
-            (0..process.threads.len()).map(move |thread| Profile {
+            (0..process.threads.len() + process.streams().len()).map(move |thread| Profile {
                 job,
                 part,
                 process,
@@ -92,8 +94,13 @@ impl Profile<'_> {
         PathBuf::from(format!("{METRIC_FOLDER_PREFIX}{}", self.metric_name())).join(name)
     }
 
+    /// For a stream, the main one.
     fn thread(&self) -> &Thread {
-        &self.process.threads[self.thread]
+        self.process.threads.get(self.thread).unwrap_or(&self.process.threads[0])
+    }
+
+    fn stream(&self) -> Option<&Stream> {
+        self.process.streams().get(self.thread.checked_sub(self.process.threads.len())?)
     }
 
     fn counter(&self) -> Option<&Metric> {
@@ -131,8 +138,20 @@ impl Profile<'_> {
             })
     }
 
+    fn events(&self, view: View) -> usage::Events {
+        self.stream().map(streams::events).unwrap_or_else(|| {
+            let mut events =
+                usage::Events(mpi::events(self.part, self.process, self.thread(), view));
+            events.add_usage(self, view);
+            events
+        })
+    }
+
     pub fn write(&self, view: View, out: &mut dyn Write) -> io::Result<()> {
-        let timers = timers::rows(self, view);
+        let timers = match self.stream() {
+            Some(stream) => streams::rows(self, stream, view),
+            None => timers::rows(self, view),
+        };
         writeln!(out, "{} templated_functions_MULTI_{}", timers.len(), self.metric_name())?;
         writeln!(out, "# Name Calls Subrs Excl Incl ProfileCalls # {}", metadata::xml(self, view))?;
         for (name, timers::Row { calls, subroutines, exclusive, inclusive, group }) in timers {
@@ -143,9 +162,7 @@ impl Profile<'_> {
         }
         writeln!(out, "0 aggregates")?;
 
-        let mut events = usage::Events(mpi::events(self.part, self.process, self.thread(), view));
-        events.add_usage(self, view);
-        let events = events.0;
+        let usage::Events(events) = self.events(view);
         if !events.is_empty() {
             writeln!(
                 out,

@@ -97,6 +97,9 @@ impl Events {
                         self.add(format!("Message size for {name}"), None, bytes);
                     }
                 }
+                Transfer::DeviceExchange => {
+                    self.add(format!("Message size for {function}"), None, bytes)
+                }
                 Transfer::FileRead => self.add("MPI-IO Bytes Read", timer, bytes),
                 Transfer::FileWrite => self.add("MPI-IO Bytes Written", timer, bytes),
                 Transfer::FileReadRate => {

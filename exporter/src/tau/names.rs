@@ -32,6 +32,11 @@ impl Timer {
             Category::Write => (format!("{function}()  "), "TAU_WRITE|TAU_IO"),
             Category::Mpi => (super::mpi::timer_name(function), "MPI"),
             Category::Fabric => (format!("{function}()"), "FABRIC"),
+            Category::Cuda => (function.clone(), "CUDA"),
+            Category::Hip => (function.clone(), "HIP"),
+            Category::OpenCl => (function.clone(), "OPENCL"),
+            Category::Nccl => (function.clone(), "NCCL"),
+            Category::Range => (plain(function), "TAU_USER"),
         };
         Self { name, group }
     }

@@ -1,7 +1,7 @@
 //! A thread's call tree as TAU's timer rows.
 
 use indexmap::IndexMap;
-use rexec_record::stored::schema::{Category, Usage};
+use rexec_record::stored::schema::Usage;
 
 use super::names::{self, Timer};
 use super::{Profile, View, samples};
@@ -155,9 +155,7 @@ fn add_call_sites(rows: &mut Rows, profile: &Profile, view: View, by_path: &[u64
         }
     }
     for (index, path) in paths.iter().enumerate() {
-        if let Category::Main | Category::Routine =
-            part.checkpoint.sites[path.site as usize].category()
-        {
+        if !part.checkpoint.sites[path.site as usize].category().is_call() {
             continue;
         }
         let (Timer { name, group }, place) =

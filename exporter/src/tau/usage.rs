@@ -13,7 +13,7 @@ const KB: f64 = 1.0 / 1024.0;
 pub struct Events(pub IndexMap<String, (Sizes, f64)>);
 
 impl Events {
-    fn add(&mut self, name: String, sizes: &Sizes, unit: f64) {
+    pub fn add(&mut self, name: String, sizes: &Sizes, unit: f64) {
         if sizes.count > 0 {
             self.0.entry(name).or_insert((Sizes::default(), unit)).0.merge(sizes);
         }

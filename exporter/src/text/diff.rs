@@ -24,9 +24,12 @@ pub fn diff(diff: &Diff) -> String {
     side(&mut screen, "Before", &diff.before);
     side(&mut screen, "After", &diff.after);
     let least = LEAST_CHANGE * diff.before.seconds.max(diff.after.seconds);
-    for (heading, changes) in
-        [("Time", &diff.time), ("Functions", &diff.functions), ("Calls", &diff.calls)]
-    {
+    for (heading, changes) in [
+        ("Time", &diff.time),
+        ("Functions", &diff.functions),
+        ("Calls", &diff.calls),
+        ("Kernels", &diff.kernels),
+    ] {
         let large = changes.iter().filter(|change| change.change_seconds.abs() >= least);
         for (index, change) in large.take(MOST_ROWS).enumerate() {
             if index == 0 {

@@ -1,6 +1,7 @@
 //! A report, or a comparison of two runs, for one terminal screen.
 
 mod diff;
+mod gpu;
 mod report;
 
 use rexec_analysis::words::printable;

@@ -1,13 +1,13 @@
 //! The top of each of a report's lists. `--json` and `--html` have the rest.
 
 use bytesize::ByteSize;
-use rexec_analysis::report::{Hot, MpiSite, Report, Spread};
+use rexec_analysis::report::{CallSite, Hot, Report, Spread};
 use rexec_analysis::words::{counted, duration, percent};
 
-use super::{Screen, shortened};
+use super::{Screen, gpu, shortened};
 
 const MOST_FINDINGS: usize = 3;
-const MOST_ROWS: usize = 4;
+pub const MOST_ROWS: usize = 4;
 
 pub fn report(report: &Report) -> String {
     let mut screen = Screen::default();
@@ -20,7 +20,11 @@ pub fn report(report: &Report) -> String {
     if report.lines.iter().take(MOST_ROWS).any(is_news) {
         hot_code(&mut screen, "Hot lines", &report.lines);
     }
-    mpi(&mut screen, report);
+    calls(&mut screen, "MPI", &report.mpi);
+    if let Some(gpu) = &report.gpu {
+        calls(&mut screen, "GPU calls", &gpu.calls);
+        gpu::devices(&mut screen, gpu, report.rank_count > 1);
+    }
     findings(&mut screen, report);
     if let Some(path) = &report.critical_path {
         screen.heading(&format!("Critical path, {}", duration(path.seconds)));
@@ -90,14 +94,14 @@ fn hot_code(screen: &mut Screen, heading: &str, items: &[Hot]) {
     }
 }
 
-fn mpi(screen: &mut Screen, report: &Report) {
-    let is_shown = |site: &&MpiSite| !site.call.starts_with("MPI_Init");
-    let mut sites = report.mpi.iter().filter(is_shown).take(MOST_ROWS).peekable();
+fn calls(screen: &mut Screen, heading: &str, sites: &[CallSite]) {
+    let is_shown = |site: &&CallSite| !site.call.starts_with("MPI_Init");
+    let mut sites = sites.iter().filter(is_shown).take(MOST_ROWS).peekable();
     if sites.peek().is_some() {
         let (least, most) = ("least (rank)", "most (rank)");
-        screen.heading(&format!("{:9} {:>9} {least:>15} {most:>15}", "MPI", "calls"));
+        screen.heading(&format!("{heading:9} {:>9} {least:>15} {most:>15}", "calls"));
     }
-    for MpiSite { call, site, calls, seconds, spread, .. } in sites {
+    for CallSite { call, site, calls, seconds, spread, .. } in sites {
         let least = format!("{} ({})", duration(spread.min), spread.min_rank);
         let most = format!("{} ({})", duration(spread.max), spread.max_rank);
         let (seconds, name) = (duration(*seconds), shortened(&format!("{call} at {site}"), 47));

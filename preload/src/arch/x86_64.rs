@@ -7,6 +7,7 @@ use crate::thread::Local;
 
 /// The condition variable functions also exist in an older, incompatible version.
 pub const COND_VERSION: &std::ffi::CStr = c"GLIBC_2.3.2";
+pub const DLSYM_VERSION: &std::ffi::CStr = c"GLIBC_2.2.5";
 /// The symbol versions of the malloc family.
 pub const MALLOC_VERSIONS: [&std::ffi::CStr; 2] = [c"GLIBC_2.2.5", c"GLIBC_2.16"];
 /// Where `__kind` is among the `int`s of a `pthread_mutex_t`. Static initialisers fix it for good.
@@ -365,6 +366,64 @@ macro_rules! selective_stub {
                 third = const $third,
                 real = sym $real,
                 body = sym $body,
+            )
+        }
+    };
+}
+
+pub const ARGUMENT_REGISTERS: usize = 6;
+pub const GATE_DOOR_BYTES: usize = 11;
+
+/// Defines `$count` functions, [`GATE_DOOR_BYTES`] apart from `$first` on. Each is like an
+/// `entry_stub!`, but passes its number in place of a target.
+macro_rules! gate_doors {
+    ($first:ident, $count:expr, $body:path) => {
+        #[unsafe(naked)]
+        unsafe extern "C" fn $first() {
+            std::arch::naked_asm!(
+                ".cfi_startproc",
+                ".set .Lrexec_gate_door, 0",
+                ".rept {count}",
+                // `mov r11d, door` and a jump, spelled out so that all have one length.
+                ".byte 0x41, 0xbb",
+                ".long .Lrexec_gate_door",
+                ".byte 0xe9",
+                ".long 2f - . - 4",
+                ".set .Lrexec_gate_door, .Lrexec_gate_door + 1",
+                ".endr",
+                "2: movq xmm0, qword ptr [rsp]",
+                "movq xmm1, rsp",
+                "movq xmm2, r11",
+                "jmp {body}",
+                ".cfi_endproc",
+                count = const $count,
+                body = sym $body,
+            )
+        }
+    };
+}
+
+/// Exports `$symbol`, which passes its two arguments to `$choose` and jumps to the address that it
+/// gets, leaving no frame. That function may also take a [`crate::hook::Caller`].
+macro_rules! chooser_stub {
+    ($symbol:expr, $choose:path) => {
+        #[unsafe(naked)]
+        #[unsafe(export_name = $symbol)]
+        unsafe extern "C" fn stub() {
+            std::arch::naked_asm!(
+                ".cfi_startproc",
+                "sub rsp, 24",
+                ".cfi_adjust_cfa_offset 24",
+                "mov [rsp], rdi; mov [rsp + 8], rsi",
+                "call {choose}",
+                "mov rdi, [rsp]; mov rsi, [rsp + 8]",
+                "add rsp, 24",
+                ".cfi_adjust_cfa_offset -24",
+                "movq xmm0, qword ptr [rsp]",
+                "movq xmm1, rsp",
+                "jmp rax",
+                ".cfi_endproc",
+                choose = sym $choose,
             )
         }
     };

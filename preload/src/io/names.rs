@@ -46,12 +46,7 @@ pub fn name(span: &Span, descriptor: c_int, path: &[u8]) {
     if !is_own_process() {
         return;
     }
-    for piece in path.chunks(48) {
-        let mut words = [[0; 8]; 6];
-        words.as_flattened_mut()[..piece.len()].copy_from_slice(piece);
-        let [a, b, c, d, e, f] = words.map(u64::from_le_bytes);
-        span.note(Record::Text { a, b, c, d, e, f });
-    }
+    Record::spell(path).for_each(|record| span.note(record));
     span.note(Record::Named { descriptor });
     set_named(descriptor);
 }

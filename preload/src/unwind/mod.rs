@@ -3,6 +3,7 @@
 //! It works in a signal handler: it takes no lock, allocates nothing, and reads no memory that it
 //! does not know to be readable. Each instruction's rule is worked out once and then cached.
 
+mod caller;
 mod objects;
 mod readable;
 mod rule;
@@ -13,8 +14,8 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-pub use self::objects::Object;
-use self::objects::own_code;
+pub use self::caller::CallerFinder;
+pub use self::objects::{Object, own_code};
 use self::readable::Memory;
 pub use self::readable::{is_readable, read};
 use self::rule::Rule;

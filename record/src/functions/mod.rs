@@ -1,5 +1,6 @@
 //! The functions that rexec records. Their ids are private to a build: recordings hold names.
 
+mod gpu;
 mod mpi;
 
 use crate::stored::schema::Category;
@@ -14,10 +15,13 @@ pub enum Source {
     Io,
     Fabric,
     Crash,
+    Cuda,
+    Rocm,
+    OpenCl,
 }
 
 impl Source {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 10] = [
         Self::Mpi,
         Self::Pthread,
         Self::Sampling,
@@ -25,6 +29,9 @@ impl Source {
         Self::Io,
         Self::Fabric,
         Self::Crash,
+        Self::Cuda,
+        Self::Rocm,
+        Self::OpenCl,
     ];
 
     pub fn is_default(self) -> bool {
@@ -40,6 +47,9 @@ impl Source {
             Self::Io => "io",
             Self::Fabric => "fabric",
             Self::Crash => "crash",
+            Self::Cuda => "cuda",
+            Self::Rocm => "rocm",
+            Self::OpenCl => "opencl",
         }
     }
 }
@@ -82,9 +92,10 @@ macro_rules! functions {
 
 macro_rules! functions_with_mpi {
     ($($name:ident $parameters:tt $roles:tt;)*) => {
-        functions! {
+        gpu::and_gpu_functions! { functions {
             Main: main;
             Routine: thread;
+            Range: range;
             Pthread:
                 pthread_create pthread_join pthread_timedjoin_np pthread_clockjoin_np
                 pthread_barrier_wait
@@ -110,7 +121,7 @@ macro_rules! functions_with_mpi {
                 fi_tinject fi_tsenddata fi_tinjectdata
                 fi_read fi_readv fi_readmsg fi_write fi_writev fi_writemsg
                 fi_inject_write fi_writedata fi_inject_writedata;
-        }
+        } }
     };
 }
 

@@ -23,6 +23,9 @@ pub mod ring;
 #[cfg(not(loom))]
 mod tally;
 
+/// Names the CUPTI library to use, or its folder.
+pub const CUPTI_VARIABLE: &str = "REXEC_CUPTI_PATH";
+
 pub use record::*;
 #[cfg(not(loom))]
 pub use {

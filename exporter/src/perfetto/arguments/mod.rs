@@ -3,7 +3,7 @@
 mod mpi;
 
 use rexec_analysis::Part;
-use rexec_record::stored::schema::Outcome;
+use rexec_record::stored::schema::{Outcome, Work};
 use rexec_record::stored::timeline::Event;
 
 use super::schema::{DebugAnnotation, Value};
@@ -21,7 +21,7 @@ macro_rules! keys {
     };
 }
 
-mpi::and_mpi_keys!(keys { bytes polls polling_ns object outcome records site file how stack });
+mpi::and_mpi_keys!(keys { bytes polls polling_ns object outcome records site file how stack kernel });
 
 pub struct Arguments<'a>(pub &'a mut Vec<DebugAnnotation>);
 
@@ -44,6 +44,9 @@ impl Arguments<'_> {
                 Event::Object { address } => self.add(Key::object, Value::Pointer(address)),
                 Event::File { file } => {
                     self.add(Key::file, Value::Text(part.file_name(file).into()))
+                }
+                Event::Kernel { name } => {
+                    self.add(Key::kernel, Value::Text(part.work_name(Work::Kernel, name).into()))
                 }
                 Event::Moved { bytes } => self.number(Key::bytes, bytes),
                 _ => {}

@@ -9,10 +9,11 @@
 
 mod mpi;
 
+pub use self::gpu::{NameKey, StreamId};
 pub use self::mpi::*;
 use super::ring::Consumer;
 use crate::functions::FunctionId;
-use crate::stored::schema::{Movement, Origin, Outcome, Shortfall};
+use crate::stored::schema::{Cause, Movement, Origin, Outcome, Platform, Shortfall, Work};
 
 /// The bits of a tick that a header keeps: enough for 200 days at 4 GHz.
 pub const TIME_MASK: u64 = u64::MAX >> 8;
@@ -52,6 +53,9 @@ words! {
     Movement: |value| value as u64, |word| Movement::try_from(word as i32).unwrap_or_default();
     Shortfall: |value| value as u64, |word| Shortfall::try_from(word as i32).unwrap_or_default();
 }
+
+// It uses the macro above.
+mod gpu;
 
 /// An encoded record.
 pub struct Words {
@@ -132,13 +136,23 @@ impl Record {
         header >> 8
     }
 
+    /// The `Text` records of a name.
+    pub fn spell(text: &[u8]) -> impl Iterator<Item = Self> {
+        text.chunks(48).map(|piece| {
+            let mut words = [[0; 8]; 6];
+            words.as_flattened_mut()[..piece.len()].copy_from_slice(piece);
+            let [a, b, c, d, e, f] = words.map(u64::from_le_bytes);
+            Self::Text { a, b, c, d, e, f }
+        })
+    }
+
     #[inline(always)]
     pub fn is_enter(header: u64) -> bool {
         header as u8 == Kind::Enter as u8
     }
 }
 
-mpi::and_mpi_records!(records {
+gpu::and_gpu_records!(records {
     /// A new thread has the lane, and the one before is gone. `created` is a whole tick.
     ThreadStart { tid: u32, origin: Origin, created: u64 }
     /// The thread is ending. Its destructors may still make calls.

@@ -48,6 +48,24 @@ pub enum Category {
     Read = 5,
     Write = 6,
     Fabric = 20,
+    Cuda = 21,
+    Hip = 22,
+    OpenCl = 23,
+    /// RCCL's functions have the same names.
+    Nccl = 24,
+    /// What the program has named, as with NVTX. It has no code.
+    Range = 25,
+}
+
+impl Category {
+    /// The others are stretches of the program's own code.
+    pub fn is_call(self) -> bool {
+        !matches!(self, Self::Main | Self::Routine | Self::Range)
+    }
+
+    pub fn is_gpu(self) -> bool {
+        matches!(self, Self::Cuda | Self::Hip | Self::OpenCl | Self::Nccl)
+    }
 }
 
 /// A function together with the place that calls it.
@@ -65,8 +83,8 @@ pub struct Site {
 impl Site {
     /// The code to name it by. A return address may already be on the next line.
     pub fn instruction(&self) -> Code {
-        let is_routine = matches!(self.category(), Category::Main | Category::Routine);
-        Code { offset: self.code.offset.saturating_sub((!is_routine).into()), ..self.code }
+        let offset = self.code.offset.saturating_sub(self.category().is_call().into());
+        Code { offset, ..self.code }
     }
 }
 

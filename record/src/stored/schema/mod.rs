@@ -4,6 +4,7 @@
 //! Processes, threads, modules, sites, groups, frames and files are numbered from 0 by each collector.
 
 mod code;
+mod gpu;
 mod mpi;
 mod stacks;
 mod standing;
@@ -12,6 +13,7 @@ mod usage;
 use prost::{Enumeration, Message};
 
 pub use self::code::*;
+pub use self::gpu::*;
 pub use self::mpi::*;
 pub use self::stacks::*;
 pub use self::standing::*;
@@ -56,6 +58,9 @@ pub struct Checkpoint {
     /// The first error in writing this recording, or empty.
     #[prost(string, tag = 14)]
     pub disk_error: String,
+    /// Of kernels, which may be mangled, and of ranges.
+    #[prost(string, repeated, tag = 15)]
+    pub names: Vec<String>,
 }
 
 /// What can change no more, moved out of the checkpoint to keep it small.
@@ -210,6 +215,8 @@ pub struct Process {
     /// When it was last found stopped, or its collector had been. 0 if never.
     #[prost(uint64, tag = 19)]
     pub last_stopped: u64,
+    #[prost(message, optional, boxed, tag = 20)]
+    pub gpu: Option<Box<Gpu>>,
 }
 
 /// The fault that began a process's end. Its handler may have exited, or raised another signal.
@@ -227,7 +234,7 @@ pub enum Origin {
     /// The process's first thread.
     Main = 0,
     Program = 1,
-    /// Started inside an MPI call.
+    /// Started by an MPI or GPU library.
     Library = 2,
 }
 

@@ -68,6 +68,8 @@ pub enum Transfer {
     /// Through libfabric. In place of a peer, these have an index into [`MpiLibrary::providers`].
     FabricOut = 10,
     FabricIn = 11,
+    /// What a call of NCCL's or RCCL's was given: its count times its type's size.
+    DeviceExchange = 12,
 }
 
 impl Transfer {

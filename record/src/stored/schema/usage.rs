@@ -99,4 +99,6 @@ pub enum Gauge {
     CpuNs = 2,
     ContextSwitches = 3,
     PageFaults = 4,
+    /// Allocated on all devices.
+    DeviceBytes = 5,
 }

@@ -20,7 +20,7 @@ use prost::encoding::decode_varint;
 
 pub use self::mpi::*;
 use super::block::{Block, Header, Kind, Packer, damaged};
-use super::schema::{Channel, Gauge, Outcome, ShortText};
+use super::schema::{Channel, Gauge, Outcome, ShortText, Work};
 
 const SWITCH: u8 = 0;
 const STEP: u8 = 0x80;
@@ -86,6 +86,7 @@ integer_fields! {
     u32: u64::from, |value| value as u32;
     i32: |value| zigzag(i64::from(value)), |value| unzigzag(value) as i32;
     Outcome: |value| value as u64, |value| Outcome::try_from(value as i32).unwrap_or_default();
+    Work: |value| value as u64, |value| Work::try_from(value as i32).unwrap_or_default();
     Gauge: |value| value as u64, |value| Gauge::try_from(value as i32).unwrap_or_default();
 }
 
@@ -139,6 +140,13 @@ mpi::and_mpi_events!(events {
     18 Stall { ticks: u64 }
     /// The thread that had the mutex when the call began to wait for it.
     19 Holder { tid: u32 }
+    /// The call gives a device work. The number is unique in the process.
+    20 Launch { launch: u64 }
+    /// The kernel that the call has launched.
+    21 Kernel { name: u32 }
+    /// Work starts on one of the process's streams. `detail` is its name, or else its bytes.
+    /// `launch` is 0 if it is not known.
+    22 Work { stream: u32, work: Work, detail: u64, ns: u64, launch: u64 }
 });
 
 impl Event {
@@ -146,6 +154,7 @@ impl Event {
     #[inline(always)]
     pub fn is_aside(self) -> bool {
         matches!(self, Self::Sample { .. } | Self::Gauge { .. } | Self::Stall { .. })
+            || matches!(self, Self::Work { .. })
     }
 }
 
@@ -312,7 +321,10 @@ mod tests {
             Event::Moved { bytes: a },
             Event::Stall { ticks: a },
             Event::Holder { tid: a as u32 },
-        ][random.usize(..19)]
+            Event::Launch { launch: a },
+            Event::Kernel { name: a as u32 },
+            Event::Work { stream: 2, work: Work::Fill, detail: a, ns: b, launch: a },
+        ][random.usize(..22)]
     }
 
     #[test]

@@ -1,0 +1,119 @@
+//! What the devices did, from exact totals.
+
+use std::collections::BTreeMap;
+
+use rexec_record::stored::schema::{Device, Platform, Work, WorkTotal};
+
+use super::cast::{Cast, seconds_of, share};
+use super::sites::Role;
+use super::{DeviceTime, DeviceTransfer, Gpu, Kernel, totals};
+use crate::devices::device_name;
+use crate::{Job, Part, Process};
+
+fn seconds(total: &WorkTotal) -> f64 {
+    total.ns.sum as f64 / 1e9
+}
+
+fn all_totals(job: &Job) -> impl Iterator<Item = (&Part, &Process, Platform, &WorkTotal)> {
+    job.processes().flat_map(|(part, process)| {
+        process.streams().iter().flat_map(move |stream| {
+            stream.totals.iter().map(move |total| (part, process, stream.platform(), total))
+        })
+    })
+}
+
+/// `None` if the job has used no device.
+pub fn of(cast: &Cast) -> Option<Gpu> {
+    let job = cast.job;
+    let devices = job.processes().flat_map(|(part, process)| {
+        let devices = process.gpu().into_iter().flat_map(|gpu| &gpu.devices);
+        let devices = devices.filter(|device| device.platform() != Platform::Ranges);
+        devices.map(move |device| device_time(part, process, device))
+    });
+    let (devices, kernels): (Vec<_>, _) = (devices.collect(), kernels(job));
+    let calls = totals::call_sites(cast, |site| site.role == Role::Gpu);
+    let peaks = job.processes().filter_map(|(_, process)| Some(process.gpu()?.peak_bytes));
+    let sum = |of: fn(&DeviceTime) -> f64| devices.iter().map(of).fold(0.0, |sum, it| sum + it);
+    (!devices.is_empty() || !calls.is_empty()).then_some(())?;
+    Some(Gpu {
+        busy_seconds: sum(|device| device.busy_seconds),
+        idle_seconds: sum(|device| device.idle_seconds),
+        kernel_seconds: sum(|device| device.kernel_seconds),
+        transfer_seconds: sum(|device| device.transfer_seconds),
+        peak_bytes: peaks.max().unwrap_or(0),
+        ncu_command: kernels.iter().find_map(|kernel| ncu_command(job, kernel)),
+        transfers: transfers(job),
+        devices,
+        kernels,
+        calls,
+    })
+}
+
+fn device_time(part: &Part, process: &Process, device: &Device) -> DeviceTime {
+    let streams = process.streams().iter();
+    let own = streams.filter(|it| (it.platform, it.device) == (device.platform, device.number));
+    let (mut kernel_seconds, mut transfer_seconds) = (0.0, 0.0);
+    for total in own.flat_map(|stream| &stream.totals) {
+        let is_kernel = total.work() == Work::Kernel;
+        *(if is_kernel { &mut kernel_seconds } else { &mut transfer_seconds }) += seconds(total);
+    }
+    let idle_ticks = device.last.saturating_sub(device.first).saturating_sub(device.busy_ticks);
+    DeviceTime {
+        rank: process.rank,
+        name: device_name(device.platform(), device.number),
+        busy_seconds: seconds_of(part, device.busy_ticks),
+        idle_seconds: seconds_of(part, idle_ticks),
+        kernel_seconds,
+        transfer_seconds,
+    }
+}
+
+/// Largest first.
+pub fn kernels(job: &Job) -> Vec<Kernel> {
+    let mut kernels = BTreeMap::new();
+    for (part, _, _, total) in all_totals(job).filter(|(.., it)| it.work() == Work::Kernel) {
+        let symbol = part.symbol_name(total.name);
+        let kernel = kernels.entry(symbol).or_insert_with(|| {
+            let name = part.work_name(Work::Kernel, total.name).into();
+            Kernel { name, symbol: symbol.into(), calls: 0, seconds: 0.0, share: 0.0, ncu: None }
+        });
+        kernel.calls = kernel.calls.saturating_add(total.ns.count);
+        kernel.seconds += seconds(total);
+    }
+    let mut kernels: Vec<_> = kernels.into_values().collect();
+    let all = kernels.iter().map(|kernel| kernel.seconds).sum();
+    kernels.iter_mut().for_each(|kernel| kernel.share = share(kernel.seconds, all));
+    kernels.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+    kernels
+}
+
+fn transfers(job: &Job) -> Vec<DeviceTransfer> {
+    let mut transfers = BTreeMap::new();
+    for (part, _, _, total) in all_totals(job).filter(|(.., it)| !it.work().is_named()) {
+        let transfer = transfers.entry(total.work()).or_insert_with(|| {
+            let name = part.work_name(total.work(), 0).into();
+            DeviceTransfer { name, calls: 0, bytes: 0, seconds: 0.0 }
+        });
+        transfer.calls = transfer.calls.saturating_add(total.ns.count);
+        transfer.bytes = transfer.bytes.saturating_add(total.bytes.sum);
+        transfer.seconds += seconds(total);
+    }
+    let mut transfers: Vec<_> = transfers.into_values().collect();
+    transfers.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+    transfers
+}
+
+/// `None` for a kernel that is not CUDA's, or that could not be replayed alone.
+fn ncu_command(job: &Job, kernel: &Kernel) -> Option<String> {
+    (!kernel.name.starts_with("nccl") && !kernel.name.starts_with('[')).then_some(())?;
+    let (_, process, ..) = all_totals(job).find(|(part, _, platform, total)| {
+        (*platform, total.work()) == (Platform::Cuda, Work::Kernel)
+            && part.symbol_name(total.name) == kernel.symbol
+    })?;
+    // Each rank needs a file of its own.
+    let output = if job.size() > 1 { "kernel.%h.%p" } else { "kernel" };
+    let options = ["--set", "full", "--kernel-name-base", "mangled", "-k", &kernel.symbol];
+    let program = process.gpu()?.arguments.iter().map(String::as_str);
+    let words = ["ncu"].into_iter().chain(options).chain(["-c", "1", "-o", output]).chain(program);
+    shlex::try_join(words).ok()
+}

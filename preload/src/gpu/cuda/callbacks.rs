@@ -1,0 +1,140 @@
+//! The program's calls to CUDA's runtime and driver, as CUPTI tells of them.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, c_char};
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU16;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rexec_record::functions::{FUNCTIONS, FunctionId};
+use rexec_record::live::Record;
+use rexec_record::stored::schema::{Category, Outcome, Platform};
+
+use super::cupti::Cupti;
+use crate::arch::{Registers, local};
+use crate::gpu::library::is_named;
+use crate::lane::Lane;
+use crate::{elf, process, thread};
+
+const DRIVER_API: u32 = 1;
+const RUNTIME_API: u32 = 2;
+/// CUDA 13 has fewer than 900 in either.
+const MOST_IDS: usize = 2048;
+/// For a call whose caller cannot be found. It is on no stack.
+const NO_FRAME: u64 = 1 << 61;
+
+/// `CUpti_CallbackData`.
+#[repr(C)]
+pub struct Data {
+    is_exit: u32,
+    function_name: *const c_char,
+    parameters: *const u64,
+    result: *const i32,
+    other: [usize; 4],
+    correlation: u32,
+}
+
+pub type Callback = unsafe extern "C" fn(usize, u32, u32, *const Data);
+
+/// For the driver's ids and the runtime's. `main` stands for none.
+static FUNCTION_OF: [[AtomicU16; MOST_IDS]; 2] = [const { [const { AtomicU16::new(0) }; _] }; _];
+/// The code of CUDA's libraries, and whether each is a runtime.
+static VENDORS_CODE: OnceLock<Vec<(Range<usize>, bool)>> = OnceLock::new();
+
+fn function_of(domain: u32, id: u32) -> Option<&'static AtomicU16> {
+    FUNCTION_OF.get(domain.checked_sub(DRIVER_API)? as usize)?.get(id as usize)
+}
+
+/// By name, so that every suffix of every version is found. Other calls then cost nothing.
+pub fn enable(cupti: &Cupti, subscriber: usize) {
+    let code = elf::with_objects(|objects| {
+        let is_vendors = |it: &&elf::Object| is_named(it, "libcuda") || is_named(it, "libcupti");
+        let vendors = objects.iter().filter(is_vendors);
+        vendors.flat_map(|it| it.code().map(|code| (code, is_named(it, "libcudart")))).collect()
+    });
+    VENDORS_CODE.get_or_init(|| code.unwrap_or_default());
+    let recorded = (0..).zip(FUNCTIONS).filter(|(_, it)| it.1 == Category::Cuda);
+    let recorded: Vec<_> = recorded.map(|(id, (name, _))| (id, name.as_bytes())).collect();
+    for (domain, id) in [DRIVER_API, RUNTIME_API].into_iter().flat_map(all_ids) {
+        let mut name = std::ptr::null();
+        // SAFETY: it refuses an id that it does not know, and otherwise gives a C string.
+        let name = unsafe {
+            let is_known = (cupti.cuptiGetCallbackName)(domain, id, &mut name) == 0;
+            if is_known && !name.is_null() { CStr::from_ptr(name).to_bytes() } else { continue }
+        };
+        let stem = name.split(|byte| *byte == b'_').find(|piece| !piece.is_empty());
+        if let Some((function, _)) = recorded.iter().find(|(_, known)| Some(*known) == stem) {
+            function_of(domain, id).inspect(|it| it.store(*function, Relaxed));
+            // SAFETY: the subscriber is rexec's.
+            unsafe { (cupti.cuptiEnableCallback)(1, subscriber, domain, id) };
+        }
+    }
+}
+
+fn all_ids(domain: u32) -> impl Iterator<Item = (u32, u32)> {
+    (1..MOST_IDS as u32).map(move |id| (domain, id))
+}
+
+pub unsafe extern "C" fn on_call(_: usize, domain: u32, id: u32, data: *const Data) {
+    let Some(function @ 1..) = function_of(domain, id).map(|it| it.load(Relaxed)) else { return };
+    let Some(lane) = thread::lane().filter(|_| !local().in_gpu_tool.get()) else { return };
+    // SAFETY: in these two domains, that is the data's type.
+    let (data, function) = (unsafe { &*data }, FunctionId(function));
+    let launch = Record::Launch { platform: Platform::Cuda, launch: data.correlation.into() };
+    match lane.gpu.in_cupti.get() {
+        None if data.is_exit == 0 && !process::is_paused() => {
+            enter(lane, function, domain, launch);
+            lane.gpu.in_cupti.set(Some((domain, id, data.correlation)));
+        }
+        // The runtime calls the driver, as a rule under the same number.
+        Some((.., outer)) if data.is_exit == 0 && outer != data.correlation => {
+            lane.write_now(launch)
+        }
+        Some(outer) if data.is_exit != 0 && outer == (domain, id, data.correlation) => {
+            lane.gpu.in_cupti.take();
+            exit(lane, function, data);
+        }
+        _ => {}
+    }
+}
+
+#[inline(always)]
+fn enter(lane: &Lane, function: FunctionId, domain: u32, launch: Record) {
+    // A static runtime is part of the program, and only known by being the first that is.
+    let mut awaits_runtime = domain == RUNTIME_API;
+    let is_callers = |address| {
+        let mut code = VENDORS_CODE.get().into_iter().flatten();
+        let vendor = code.find(|(code, _)| code.contains(&(address as usize)));
+        let is_callers = vendor.is_none() && !awaits_runtime;
+        awaits_runtime &= vendor.is_some_and(|(_, is_runtime)| !is_runtime);
+        is_callers
+    };
+    let caller = lane.gpu.finder.find(Registers::here(), lane.own_stack(), is_callers);
+    let ((code, frame), time) = (caller.unwrap_or((0, NO_FRAME)), lane.stamp());
+    lane.gpu.frame(Category::Cuda).set(frame);
+    let here = &raw const launch as u64;
+    lane.write(time, here, Record::Enter { function, code, frame });
+    lane.write(time, here, launch);
+}
+
+fn exit(lane: &Lane, function: FunctionId, data: &Data) {
+    let (time, frame) = (lane.stamp(), lane.gpu.frame(Category::Cuda).take());
+    let write = |record| lane.write(time, &raw const time as u64, record);
+    // SAFETY: all these functions return a status.
+    let has_failed = unsafe { data.result.as_ref() }.is_some_and(|status| *status != 0);
+    match function {
+        _ if has_failed => {}
+        FunctionId::cudaDeviceSynchronize | FunctionId::cuCtxSynchronize => {
+            write(Record::Synchronized { stream: None })
+        }
+        FunctionId::cudaStreamSynchronize | FunctionId::cuStreamSynchronize => {
+            // SAFETY: the stream is their only parameter.
+            let stream = unsafe { data.parameters.as_ref() }.map_or(0, |stream| *stream);
+            write(Record::Synchronized { stream: Some(stream) })
+        }
+        _ => {}
+    }
+    let outcome = if has_failed { Outcome::Failed } else { Outcome::Returned };
+    write(Record::Exit { outcome, frame });
+}

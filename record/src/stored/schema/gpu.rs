@@ -1,0 +1,177 @@
+//! What a process's devices did. Kernels are named by their place in [`super::Checkpoint::names`].
+
+use prost::{Enumeration, Message};
+
+use super::Sizes;
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Gpu {
+    /// In the order of their first work.
+    #[prost(message, repeated, tag = 1)]
+    pub streams: Vec<Stream>,
+    #[prost(message, repeated, tag = 2)]
+    pub devices: Vec<Device>,
+    #[prost(message, repeated, tag = 3)]
+    pub troubles: Vec<Trouble>,
+    /// The most that was allocated on all devices together.
+    #[prost(uint64, tag = 4)]
+    pub peak_bytes: u64,
+    /// Work that the vendor's library dropped, or gave no times for.
+    #[prost(uint64, tag = 5)]
+    pub untimed: u64,
+    /// NCCL's and RCCL's communicators.
+    #[prost(message, repeated, tag = 6)]
+    pub teams: Vec<Team>,
+    /// Oldest first. Of many, the middle is left out.
+    #[prost(message, repeated, tag = 7)]
+    pub unfinished: Vec<Exchange>,
+    /// When an exchange last began, or work was last seen to end.
+    #[prost(uint64, tag = 8)]
+    pub last_progress: u64,
+    /// The process's command line.
+    #[prost(string, repeated, tag = 9)]
+    pub arguments: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Enumeration)]
+pub enum Platform {
+    Cuda = 0,
+    Hip = 1,
+    OpenCl = 2,
+    /// No device: its one stream has the ranges that may overlap, and end on another thread.
+    Ranges = 3,
+}
+
+impl Platform {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cuda => "CUDA",
+            Self::Hip => "HIP",
+            Self::OpenCl => "OpenCL",
+            Self::Ranges => "Ranges",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Enumeration)]
+pub enum Work {
+    Kernel = 0,
+    CopyToDevice = 1,
+    CopyToHost = 2,
+    CopyOnDevice = 3,
+    /// Between devices, or within the host.
+    OtherCopy = 4,
+    Fill = 5,
+    Range = 6,
+}
+
+impl Work {
+    /// The others have bytes instead.
+    pub fn is_named(self) -> bool {
+        matches!(self, Self::Kernel | Self::Range)
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Stream {
+    #[prost(enumeration = "Platform", tag = 1)]
+    pub platform: i32,
+    #[prost(uint32, tag = 2)]
+    pub device: u32,
+    /// The vendor's number, or [`Self::OTHERS`].
+    #[prost(uint32, tag = 3)]
+    pub number: u32,
+    #[prost(message, repeated, tag = 4)]
+    pub totals: Vec<WorkTotal>,
+}
+
+impl Stream {
+    /// Stands for a device's further streams, once the process has used very many.
+    pub const OTHERS: u32 = u32::MAX;
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct WorkTotal {
+    #[prost(enumeration = "Work", tag = 1)]
+    pub work: i32,
+    #[prost(uint32, tag = 2)]
+    pub name: u32,
+    /// By the device's own clock.
+    #[prost(message, required, tag = 3)]
+    pub ns: Sizes,
+    #[prost(message, required, tag = 4)]
+    pub bytes: Sizes,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Device {
+    #[prost(enumeration = "Platform", tag = 1)]
+    pub platform: i32,
+    #[prost(uint32, tag = 2)]
+    pub number: u32,
+    /// The start of its first work, and the end of its last.
+    #[prost(uint64, tag = 3)]
+    pub first: u64,
+    #[prost(uint64, tag = 4)]
+    pub last: u64,
+    /// The time in which any of its streams had work.
+    #[prost(uint64, tag = 5)]
+    pub busy_ticks: u64,
+}
+
+/// Why device times are lacking.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Trouble {
+    #[prost(enumeration = "Platform", tag = 1)]
+    pub platform: i32,
+    #[prost(enumeration = "Cause", tag = 2)]
+    pub cause: i32,
+    #[prost(sint32, tag = 3)]
+    pub code: i32,
+}
+
+/// The *tracer* is CUPTI or ROCTracer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Enumeration)]
+pub enum Cause {
+    NoDriver = 0,
+    NoTracer = 1,
+    /// The code is the driver's CUDA version.
+    TracerTooNew = 2,
+    /// The code is the tracer's error.
+    TracerRefused = 3,
+    /// Another tool had the tracer first.
+    OtherTool = 4,
+    /// The program began to use the tracer, and got it.
+    HandedOver = 5,
+    /// The driver never called rexec.
+    NotInjected = 6,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Team {
+    /// The same for all members; 0 if that is not known.
+    #[prost(fixed64, tag = 1)]
+    pub id: u64,
+    /// How many collectives the process has started on it.
+    #[prost(uint64, tag = 2)]
+    pub collectives: u64,
+}
+
+/// A call of NCCL's or RCCL's whose work has not been seen to end.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Exchange {
+    #[prost(uint32, tag = 1)]
+    pub site: u32,
+    #[prost(uint64, tag = 2)]
+    pub since: u64,
+    #[prost(uint64, tag = 3)]
+    pub bytes: u64,
+    #[prost(fixed64, tag = 4)]
+    pub team: u64,
+    /// Its place among the team's collectives, from 1; 0 for a send or a receive.
+    #[prost(uint64, tag = 5)]
+    pub ordinal: u64,
+    /// Of a send or a receive, as the team numbers it.
+    #[prost(uint32, optional, tag = 6)]
+    pub peer: Option<u32>,
+}
