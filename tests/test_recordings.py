@@ -1,7 +1,8 @@
 """A sample of each format version, which every later release must read whole.
 
 `ring` is examples/ring_c.c on two ranks. `resources` is a shell that runs files.c, allocations.cpp
-and hotspots.c, with -io, -memory and CPU_TIME. `crash` is deaths.c with a fault.
+and hotspots.c, with -io, -memory and CPU_TIME. `crash` is deaths.c with a fault. From version 2 on,
+`gpu` is gpu/opencl.c on PoCL.
 """
 
 import json
@@ -9,6 +10,7 @@ import shutil
 
 import pytest
 from harness import ROOT
+from harness.gpus import WORK
 from harness.profiles import Profile
 from harness.trace import argument
 
@@ -62,3 +64,10 @@ def test_a_crashed_job(here, export):
     assert culprit["rexec Crash Stack"].startswith("die (deaths.c:6) < main (deaths.c:25)")
     marks = f"select {argument('how')} from slice where name = 'crash'"
     assert here.query(marks) == [[("crashed with SIGSEGV",)]]
+
+
+@pytest.mark.parametrize("export", VERSIONS[1:], indirect=True, ids=lambda folder: folder.name)
+def test_device_work(here, export):
+    kernels = export("gpu")["gpu"]["kernels"]
+    assert {it["name"]: it["calls"] for it in kernels} == {"heavy": 6, "light": 12}
+    assert here.query(f"select count(*), count(call) from {WORK}") == [[(22, 22)]]

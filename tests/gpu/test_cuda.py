@@ -86,7 +86,8 @@ def test_streams_are_threads_in_the_profiles(here):
     here.rexec("--callpath", "-cupti", CUDA.job(), "work", env=CUDA.environment())
     streams = {it.metadata.get("rexec Stream"): it for it in here.profiles()}
     timers = streams["CUDA device 1, stream 8"].timers
-    assert timers[SCALE][:4] == timers[f".TAU application => {SCALE}"][:4] == (10, 0, 40_000, 40_000)
+    for name in (SCALE, f".TAU application => {SCALE}"):
+        assert timers[name][:4] == (10, 0, 40_000, 40_000)
     root = timers[".TAU application"]
     assert (root.subroutines, root.inclusive - root.exclusive) == (10, 40_000)
     assert streams["CUDA device 1, stream 7"].total("Bytes copied from Host to Device") == 1 << 20

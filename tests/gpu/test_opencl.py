@@ -29,6 +29,8 @@ def kernels(here):
 
 
 def test_kernels_have_the_programs_own_times(here):
+    # Until its cache has the kernels, PoCL starts a linker.
+    here.run(program(), env=POCL)
     result = here.rexec(program(), "times", env=POCL)
     assert warnings(result) == []
     waits = "select ts + dur from slice where name = 'clWaitForEvents' order by ts"
@@ -60,6 +62,15 @@ def test_kernels_have_the_programs_own_times(here):
     assert report["gpu"]["ncu_command"] is None
     # PoCL's own threads are the device, and no part of the program's time.
     assert [rank["threads"] for rank in report["time_by_rank"]] == [1]
+
+
+def test_perfettos_ui_draws_the_arrows(here):
+    here.rexec(program(), "times", env=POCL)
+    check = """new Promise(done => setTimeout(done, 1000)).then(() => {
+        if (ctx.flows.connectedFlows.length !== 1) throw new Error("there is no arrow");
+    })"""
+    shot = [ROOT / "scripts/perfetto-shot", "rexec.pftrace", "shot.png"]
+    assert "OpenCL device 0, queue 1" in here.run(*shot, "--slice", "heavy", "--eval", check).stdout
 
 
 def test_the_program_sees_no_profiling(here):

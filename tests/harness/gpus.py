@@ -52,9 +52,10 @@ class Cuda:
 
     @property
     def cupti(self):
-        real = self.real("libcupti.so.*")
-        flags = [*self.headers, f'-DREAL_CUPTI="{real}"', *linking(self.driver)]
-        return library("cupti.c", real.name, *flags)
+        # CUPTI 13 names no callback without a driver. Their numbers never change.
+        names = Cuda(min(self.major, 12)).real("libcupti.so.*")
+        flags = [*self.headers, f'-DREAL_CUPTI="{names}"', *linking(self.driver)]
+        return library("cupti.c", self.real("libcupti.so.*").name, *flags)
 
     @property
     def runtime(self):

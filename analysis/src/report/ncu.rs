@@ -63,8 +63,8 @@ impl Metrics {
     pub fn parse(text: &str) -> Result<Self> {
         // The program's own output comes first, and ncu's messages may be anywhere.
         let is_heading = |line: &str| {
-            let first = line.split(',').next().unwrap_or_default();
-            first.trim().trim_matches(['"', '\u{feff}']).eq_ignore_ascii_case("ID")
+            let line = line.to_lowercase();
+            line.contains("kernel name") && line.contains("process id")
         };
         let lines = text.lines().skip_while(|line| !is_heading(line));
         let lines: Vec<_> = lines.map(str::trim).filter(|line| !line.starts_with("==")).collect();
@@ -74,7 +74,7 @@ impl Metrics {
         let headings = reader.headers()?.clone();
         let column = |name: &str| headings.iter().position(|it| it.eq_ignore_ascii_case(name));
         let kernel = column("Kernel Name")
-            .context("it has no column 'Kernel Name', so it is not what 'ncu --csv' prints")?;
+            .context("it has no column 'Kernel Name' between commas, as 'ncu --csv' prints it")?;
         let details = ["Metric Name", "Metric Unit", "Metric Value"].map(column);
         let (mut kernels, mut units) = (BTreeMap::<String, Readings>::new(), StringRecord::new());
         for row in reader.records() {

@@ -68,7 +68,8 @@ fn mutate_file(mut blocks: &[u8], dice: &mut Rng) -> Vec<u8> {
 #[test]
 fn damaged_recordings_do_no_harm() {
     let opened = each_seed(500, |dice, run| {
-        let name = dice.choice(["v1/ring", "v2/ring", "v2/resources", "v2/crash"]).unwrap();
+        let name =
+            dice.choice(["v1/ring", "v2/ring", "v2/resources", "v2/crash", "v2/gpu"]).unwrap();
         let sample = Path::new(SAMPLES).join(name);
         for entry in WalkDir::new(&sample).sort_by_file_name().into_iter().map(Result::unwrap) {
             let copy = run.join(entry.path().strip_prefix(&sample).unwrap());

@@ -17,7 +17,7 @@ int main(int argc, char **argv) {
     cudaMalloc(&buffer, 1 << 20);
     for (int step = 0; step < 5; step++)
         CHECK(!ncclAllReduce(buffer, buffer, 1000, ncclFloat, ncclSum, again, STREAM(1)));
-    CHECK(!ncclReduce(buffer, buffer, 10, ncclBfloat16, ncclSum, 0, all, STREAM(1)));
+    CHECK(!ncclReduce(buffer, buffer, 10, ncclFloat16, ncclSum, 0, all, STREAM(1)));
     ncclGroupStart();
     for (int peer = 0; peer < 2; peer++) ncclSend(buffer, 3, ncclDouble, peer, all, STREAM(2));
     ncclGroupEnd();
