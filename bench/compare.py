@@ -6,7 +6,7 @@ import statistics
 import subprocess
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 BUILD = Path(__file__).resolve().parents[1] / "target"
@@ -14,6 +14,8 @@ PROGRAMS = BUILD / "bench"
 MPIRUN = ["mpirun.openmpi", "--allow-run-as-root", "--bind-to", "core", "-np"]
 CALLS = 1_500_000
 HEAP_CALLS = 10_000_000
+FUNCTION_CALLS = 9_000_000
+PYTHON_CALLS = 900_000
 
 # Tells from the folder and the output whether the tool really recorded the run.
 Check = Callable[[Path, str], bool]
@@ -24,6 +26,7 @@ class Tool:
     name: str
     prefix: list[str]
     recorded: Check
+    suffix: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -55,9 +58,20 @@ FLOOR = Tool(
     lambda folder, output: f"floor stamped {CALLS} calls" in output,
 )
 EZTRACE = Tool("EZTrace", ["eztrace", "-t", "openmpi"], files_hold("*_trace/**/*.evt", 4 * CALLS))
-
-
 HEAPTRACK = Tool("heaptrack", ["heaptrack"], files_hold("heaptrack.*", 100_000))
+CLOCK_READS = Tool("two clock reads", [], BARE.recorded, suffix=["clock"])
+UFTRACE = Tool(
+    "uftrace",
+    ["uftrace", "record", "--no-libcall", "--no-event", "-P", "timed_.*"],
+    files_hold("uftrace.data/*.dat", 32 * FUNCTION_CALLS),
+)
+PYTHON = PROGRAMS / "python/bin/python"
+# It takes the place of the command's interpreter.
+VIZTRACER = Tool(
+    "VizTracer",
+    ["sh", "-c", 'exec "$0" -m viztracer --quiet "$@"'],
+    files_hold("result.json", 50 * PYTHON_CALLS),
+)
 
 
 def cases() -> list[Case]:
@@ -73,6 +87,21 @@ def cases() -> list[Case]:
     heap_tools = [HEAPTRACK, rexec(allocations), rexec(allocations, "-memory")]
     sampled = r'^"\[SAMPLE\] work .*" \d{2}'
     samplers = [rexec(sampled, "-ebs"), rexec(sampled, "-ebs", "--sample-rate", "1000")]
+
+    def functions(mode: str, leaves: int) -> Case:
+        tools = [
+            CLOCK_READS,
+            UFTRACE,
+            rexec(rf'^"timed_leaf .*" {leaves} ', "--instrument=timed_*"),
+        ]
+        return Case(mode, 1, [str(PROGRAMS / "functions"), mode, str(FUNCTION_CALLS)], tools)
+
+    script = [
+        str(PYTHON),
+        str(Path(__file__).with_name("functions.py").resolve()),
+        str(PYTHON_CALLS),
+    ]
+    python_tools = [VIZTRACER, rexec(rf'^"leaf .*" {PYTHON_CALLS} ', "-T", "python")]
     return [
         Case("mpi", 1, callcost("mpi"), tracers(CALLS // 3)),
         Case("varied", 1, callcost("varied"), tracers(CALLS // 3)),
@@ -80,12 +109,15 @@ def cases() -> list[Case]:
         Case("steps", 2, [steps, work, "7000"], [rexec(r'^"MPI_Barrier\(\)  " 7001 ')]),
         Case("malloc", 1, callcost("malloc", HEAP_CALLS), heap_tools),
         Case("compute", 1, [steps, str(int(work) * 7000), "1"], samplers),
+        functions("leaf", FUNCTION_CALLS),
+        functions("nested", FUNCTION_CALLS // 3 * 2),
+        Case("python", 1, script, python_tools),
     ]
 
 
 def measure(case: Case, tool: Tool) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        command = [*MPIRUN, str(case.ranks), *tool.prefix, *case.command]
+        command = [*MPIRUN, str(case.ranks), *tool.prefix, *case.command, *tool.suffix]
         result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
         figure = re.search(r" ([\d.]+) ns/", result.stdout)
         if result.returncode or not figure or not tool.recorded(Path(folder), result.stdout):

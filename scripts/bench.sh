@@ -3,10 +3,13 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-scripts/need-packages.sh build-essential python3 openmpi-bin libopenmpi-dev eztrace heaptrack
+scripts/need-packages.sh build-essential python3-venv openmpi-bin libopenmpi-dev eztrace heaptrack \
+    uftrace
+# shellcheck source=scripts/once.sh
+source scripts/once.sh
+once target/bench/python from_pypi viztracer==1.1.1
 cargo build --quiet --locked --release
-mkdir -p target/bench
-for program in callcost steps; do
+for program in callcost steps functions; do
     mpicc.openmpi -O2 -g -pthread "bench/$program.c" -o "target/bench/$program"
 done
 mpicc.openmpi -O2 -shared -fPIC bench/floor.c -o target/bench/floor.so

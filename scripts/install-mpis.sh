@@ -10,19 +10,6 @@ mpis=$PWD/target/mpis
 # shellcheck source=scripts/once.sh
 source scripts/once.sh
 
-from_conda_forge() {
-    if ! command -v micromamba >/dev/null; then
-        echo "Open MPI 5 and MPICH 5 need micromamba: see https://mamba.readthedocs.io" >&2
-        exit 1
-    fi
-    micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$@"
-}
-
-from_pypi() {
-    python3 -m venv "$1"
-    "$1/bin/pip" install --quiet --disable-pip-version-check --only-binary :all: "${@:2}"
-}
-
 once "$mpis/openmpi5" from_conda_forge openmpi=5.0
 # Debian's gfortran cannot read this MPICH's modules.
 once "$mpis/mpich5" from_conda_forge mpich=5.0 gfortran=15

@@ -10,3 +10,16 @@ once() {
     "$1" "$folder" "${@:2}"
     echo "$*" >"$folder/.installed"
 }
+
+from_conda_forge() {
+    if ! command -v micromamba >/dev/null; then
+        echo "$2 needs micromamba: see https://mamba.readthedocs.io" >&2
+        exit 1
+    fi
+    micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$@"
+}
+
+from_pypi() {
+    python3 -m venv "$1"
+    "$1/bin/pip" install --quiet --disable-pip-version-check --only-binary :all: "${@:2}"
+}

@@ -6,8 +6,8 @@ cd "$(dirname "$0")/.."
 scripts/need-packages.sh build-essential
 # The builds take longest, so they go on while the rest is installed.
 {
-    cargo fmt --check
-    cargo clippy --quiet --locked --all-targets -- -D warnings
+    cargo fmt --all --check
+    cargo clippy --quiet --locked --workspace --all-targets -- -D warnings
     cargo test --quiet --locked
     cargo build --quiet --locked --release --bins --lib --example walks --example widen
     cargo test --quiet --locked --release --test fuzz
@@ -17,13 +17,15 @@ trap 'kill "$builds" 2>/dev/null || true' EXIT
 
 scripts/need-packages.sh python3-venv python3-pip shellcheck \
     linux-perf lammps-examples libjemalloc-dev libgoogle-perftools-dev \
-    gdb git fzf jq sqlite3 bc xz-utils zstd
+    gdb git fzf jq sqlite3 bc xz-utils zstd \
+    clang libomp-dev libc++abi1-14 cmake pkg-config libtrilinos-kokkos-dev
 [[ -n ${CHROMIUM-} ]] || scripts/need-packages.sh chromium fonts-liberation
 scripts/need-packages.sh "lib$(basename "$(readlink -f /usr/bin/python3)")-testsuite"
 command -v node >/dev/null || scripts/need-packages.sh nodejs
 command -v javac >/dev/null || scripts/need-packages.sh default-jdk-headless
 scripts/install-mpis.sh
 scripts/install-gpu-libraries.sh
+scripts/install-pythons.sh
 [[ -d target/venv ]] || python3 -m venv target/venv
 PATH=$PWD/target/venv/bin:$PATH
 pip install --quiet --disable-pip-version-check -r tests/requirements.txt
@@ -31,10 +33,12 @@ scripts/perfetto-sql --ui-dir >/dev/null
 
 ruff check --quiet --no-cache
 ruff format --quiet --no-cache --check
-mypy --cache-dir target/mypy bench scripts/*.py
+mypy --cache-dir target/mypy bench scripts/*.py python/rexec
 shellcheck scripts/*.sh .ci/run
 RUSTFLAGS="--cfg loom" cargo test --quiet --locked --target-dir target/loom -p rexec-record --test loom
 
 wait "$builds"
 trap - EXIT
+rm -rf target/wheels
+maturin build --quiet --locked --release --manifest-path python/Cargo.toml
 pytest --quiet --numprocesses 2 "$@"

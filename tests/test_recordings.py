@@ -2,7 +2,8 @@
 
 `ring` is examples/ring_c.c on two ranks. `resources` is a shell that runs files.c, allocations.cpp
 and hotspots.c, with -io, -memory and CPU_TIME. `crash` is deaths.c with a fault. From version 2 on,
-`gpu` is gpu/opencl.c on PoCL.
+`gpu` is gpu/opencl.c on PoCL, and `own` is a shell that runs own/regions.c, own/openmp.c and
+own/traced.py, with --instrument and -T python.
 """
 
 import json
@@ -71,3 +72,14 @@ def test_device_work(here, export):
     kernels = export("gpu")["gpu"]["kernels"]
     assert {it["name"]: it["calls"] for it in kernels} == {"heavy": 6, "light": 12}
     assert here.query(f"select count(*), count(call) from {WORK}") == [[(22, 22)]]
+
+
+@pytest.mark.parametrize("export", VERSIONS[1:], indirect=True, ids=lambda folder: folder.name)
+def test_the_programs_own_code(here, export):
+    report = export("own")
+    calls = {(it["kind"], it["name"]): it["calls"] for it in report["timers"]}
+    expected = {("function", "step"): 4, ("region", "a"): 1, ("python", "leaf (traced.py:8)"): 201}
+    assert calls.items() >= expected.items()
+    assert (report["metadata"], report["counters"][0]["sum"]) == ({"key": "key"}, 2.5)
+    assert report["findings"][0]["site"] == report["openmp"][0]["site"] == "planted (openmp.c:15)"
+    assert any(stack[-2:] == ("compare", "spin") for stack in here.stacks())

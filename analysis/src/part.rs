@@ -88,6 +88,19 @@ impl Part {
         Timebase::new(&self.checkpoint.clock)
     }
 
+    /// The time that `--delay` and `--duration` gave it, in nanoseconds since the epoch.
+    pub fn window_ns(&self) -> Option<std::ops::Range<u64>> {
+        let window = self.checkpoint.launch.window?;
+        let start =
+            self.timebase.wall_ns(self.checkpoint.clock.first.tick).saturating_add(window.delay_ns);
+        Some(start..start.saturating_add(window.duration_ns.unwrap_or(u64::MAX)))
+    }
+
+    /// Of a range or a counter.
+    pub fn name(&self, number: u32) -> &str {
+        self.checkpoint.names.get(number as usize).map_or("[no name]", String::as_str)
+    }
+
     pub fn rank(&self) -> u32 {
         self.checkpoint.launch.rank
     }

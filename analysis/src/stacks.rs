@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use rexec_record::stored::schema::{Code, Share, StackTotal};
+use rexec_record::stored::schema::{Category, Code, Share, StackTotal};
 
 use crate::{Part, Process};
 
@@ -35,6 +35,12 @@ pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
+/// Compilers make a function of each region, and most name it after the one that it came from.
+fn around_openmp_region(function: &str) -> Option<&str> {
+    let (name, _) = function.split_once("._omp_fn.").or(function.split_once(".omp_outlined"))?;
+    Some(if name.is_empty() { "[OpenMP region]" } else { name.trim_end_matches(" [clone ") })
+}
+
 impl std::fmt::Display for Place<'_> {
     /// Such as `solve (grid.c:40)`.
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
@@ -57,6 +63,12 @@ impl Part {
             line,
             module: path.clone(),
         };
+        if let Some(script) = code.script() {
+            let line = self.checkpoint.stacks.scripts.get(script);
+            let named =
+                line.map(|it| place(it.function.as_str().into(), true, &it.file, it.number));
+            return vec![named.unwrap_or_else(|| place("[Python]".into(), true, "", 0))];
+        }
         let special = match code {
             Code::UNKNOWN_CALLERS => "[unknown callers]",
             Code::FRAMES_LEFT_OUT => "[frames left out]",
@@ -88,8 +100,22 @@ impl Part {
             let start = self.symbols.get(&code).map_or(code.offset, |it| it.function_offset);
             place.function =
                 format!("{}+{:#x}", place.function, code.offset.saturating_sub(start)).into();
+        } else if let Some(name) = around_openmp_region(&place.function) {
+            place.function = name.to_owned().into();
         }
         place
+    }
+
+    /// What a site's calls are called.
+    pub fn site_name(&self, number: u32) -> String {
+        let site = &self.checkpoint.sites[number as usize];
+        let place = || self.places(site.code).swap_remove(0);
+        match site.category() {
+            Category::Routine | Category::Function => place().function.into(),
+            Category::Python => place().to_string(),
+            Category::OpenMpWork => format!("{} at {}", site.function, self.call_site(number)),
+            _ => site.function.clone(),
+        }
     }
 
     /// Innermost first. Empty if there is no such frame.

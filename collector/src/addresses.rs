@@ -1,5 +1,6 @@
 //! Turning one process's addresses into places in modules.
 
+use rexec_record::live::SCRIPT_BIT;
 use rexec_record::stored::schema::Code;
 use rustc_hash::FxHashMap;
 
@@ -43,6 +44,9 @@ impl Addresses {
     }
 
     pub fn locate(&mut self, address: u64, definitions: &mut Definitions) -> Code {
+        if address & SCRIPT_BIT != 0 {
+            return definitions.scripts.locate(address);
+        }
         let is_marker = address <= Code::FRAMES_LEFT_OUT.offset;
         if (self.outdated || self.region(address).is_none()) && !self.settled && !is_marker {
             self.read_again();

@@ -1,9 +1,6 @@
 //! The modules, sites, groups, files and names that totals and events refer to by number.
 
-use std::ffi::OsStr;
 use std::fs::File;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 
 use rexec_record::functions::{FUNCTIONS, FunctionId};
 use rexec_record::stored::schema::{self, Category, Code, Module, RankRange, Site};
@@ -13,6 +10,7 @@ use rustix::process::{Resource, getrlimit};
 
 use crate::names::Names;
 use crate::procfs::Region;
+use crate::scripts::Scripts;
 
 /// Any further files are counted as one.
 const MOST_FILES: usize = 1 << 14;
@@ -25,11 +23,13 @@ pub struct Definitions {
     pub groups: Vec<Group>,
     pub files: Vec<Vec<u8>>,
     pub names: Names,
+    pub scripts: Scripts,
     /// Held open, so that symbols can be read even if the program is rebuilt while it runs.
     pub module_files: Vec<File>,
     file_ids: FxHashMap<Vec<u8>, u32>,
     module_ids: FxHashMap<Module, u32>,
     site_ids: FxHashMap<(FunctionId, Code), u32>,
+    range_names: FxHashMap<u32, u32>,
     group_ids: FxHashMap<[Vec<RankRange>; 2], u32>,
 }
 
@@ -41,12 +41,7 @@ pub struct Group {
 
 impl Definitions {
     pub fn module(&mut self, region: &Region) -> u32 {
-        let path = region.path.strip_suffix(b" (deleted)").unwrap_or(&region.path);
-        let file = File::open(OsStr::from_bytes(path)).ok().filter(|file| {
-            path.starts_with(b"/") && file.metadata().is_ok_and(|it| it.ino() == region.inode)
-        });
-        // A file that has been replaced can still be reached by those who ran it.
-        let file = file.or_else(|| region.executable());
+        let (path, file) = (region.first_path(), region.open());
         let build_id = file.as_ref().and_then(rexec_record::build_id::of).unwrap_or_default();
         let module = Module { path: path.into(), build_id };
         *self.module_ids.entry(module).or_insert_with_key(|module| {
@@ -82,10 +77,31 @@ impl Definitions {
     pub fn range_site(&mut self, name: u32) -> u32 {
         let key = (FunctionId::range, Code { module: None, offset: name.into() });
         *self.site_ids.entry(key).or_insert_with(|| {
+            self.range_names.insert(self.sites.len() as u32, name);
             let (function, category) = (self.names.stored[name as usize].clone(), Category::Range);
             self.sites.push(Site { function, category: category.into(), code: Code::default() });
             self.sites.len() as u32 - 1
         })
+    }
+
+    pub fn range_name(&self, site: u32) -> u32 {
+        self.range_names.get(&site).copied().unwrap_or(u32::MAX)
+    }
+
+    /// A call that an instrumented function makes by a jump has rexec's return address.
+    pub fn site_of_call(
+        &mut self,
+        function: FunctionId,
+        code: Code,
+        outer: Option<u32>,
+    ) -> Option<u32> {
+        let is_rexecs = code.module.is_some_and(|it| self.modules[it as usize].is_rexec());
+        let outer = outer.map(|site| &self.sites[site as usize]);
+        let jumper = outer.filter(|site| is_rexecs && site.category() == Category::Function);
+        self.site(
+            function,
+            jumper.map_or(code, |it| Code { offset: it.code.offset + 1, ..it.code }),
+        )
     }
 
     pub fn group(&mut self, local: Vec<RankRange>, remote: Vec<RankRange>) -> u32 {

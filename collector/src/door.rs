@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ use rexec_record::stored::schema::Fact;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 
+use crate::patches::{self, Patcher};
 use crate::procfs::{self, Environment, Identity, Region, Usage};
 use crate::{Config, Handle, RankIn, fate};
 
@@ -48,6 +50,7 @@ pub struct Door {
     launched_pid: u32,
     main_words: u32,
     rank_in: RankIn,
+    patcher: Option<Arc<dyn Patcher>>,
     arrivals: Sender<Arrival>,
 }
 
@@ -62,7 +65,9 @@ impl Door {
         let (arrivals, receiver) = mpsc::channel();
         let &Config { plan, launched_pid, rank_in, .. } = config;
         let main_words = (config.ring_bytes / 8).max(FEWEST_WORDS);
-        let door = Self { hub_file, clock, plan, launched_pid, main_words, rank_in, arrivals };
+        let patcher = config.patcher.clone();
+        let door =
+            Self { hub_file, clock, plan, launched_pid, main_words, rank_in, patcher, arrivals };
         std::thread::Builder::new()
             .name("rexec-door".into())
             .spawn(move || door.attend(&listener, &handle))?;
@@ -104,6 +109,9 @@ impl Door {
 
     /// On failure the client goes on without a lane, and counts what it cannot record.
     fn answer(&self, client: Client) -> Option<()> {
+        if let Request::Patches(code) = client.request {
+            return patches::answer(client, code, self.patcher.clone());
+        }
         let (pid, attaching) = (client.pid, client.request == Request::Attach);
         let identity = Identity::of(pid)?;
         let (chunk, mapping, file) =

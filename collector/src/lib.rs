@@ -1,7 +1,7 @@
 //! The collector: it drains the rings of one rank's processes, keeps the exact totals and writes
 //! the recording.
 //!
-//! It has three threads. The door hands out shared memory, the writer waits for the disk, and
+//! It has three main threads. The door hands out shared memory, the writer waits for the disk, and
 //! the caller's does everything else and waits for neither.
 
 mod addresses;
@@ -16,14 +16,18 @@ mod heap;
 mod intrusion;
 mod mpi;
 mod names;
+mod own_code;
+mod patches;
 mod process;
 pub mod procfs;
 mod resources;
+mod scripts;
 mod segments;
 mod stacks;
 mod thread;
 mod timeline;
 mod wide;
+mod window;
 mod writer;
 
 use std::fs::File;
@@ -40,13 +44,14 @@ use rexec_record::clock::Clock;
 
 use rexec_record::live::{Hub, Mapping, Phase, Plan};
 use rexec_record::stored::schema::{
-    Anchor, Checkpoint, ClockInfo, Ending, Launch, Opening, Retired,
+    Anchor, Checkpoint, ClockInfo, Ending, Launch, Opening, Retired, Window,
 };
 
 use crate::definitions::Definitions;
 use crate::door::{Arrival, Door};
 use crate::drain::Rings;
 use crate::intrusion::Intrusion;
+pub use crate::patches::Patcher;
 use crate::process::Process;
 use crate::procfs::Identity;
 use crate::stacks::Stacks;
@@ -73,6 +78,8 @@ pub struct Config {
     /// The most timeline to keep; `None` for totals only.
     pub timeline_bytes: Option<u64>,
     pub rank_in: RankIn,
+    pub patcher: Option<Arc<dyn Patcher>>,
+    pub window: Option<Window>,
 }
 
 /// The rank that a process's environment gives it, unless it has only inherited the collector's.
@@ -134,6 +141,7 @@ pub struct Collector {
     process_count: u32,
     shared: Shared,
     writer: Writer,
+    patcher: Option<Arc<dyn Patcher>>,
 }
 
 impl Collector {
@@ -147,6 +155,7 @@ impl Collector {
             checkpoint_wanted: Arc::default(),
             launched_status: Arc::default(),
         };
+        config.window.map(|window| window::keep(window, handle.clone())).transpose()?;
         let arrivals = Door::open(&config, clock, listener, hub_file, handle.clone())?;
         let writer = Writer::start(config.folder, config.timeline_bytes, handle.clone())?;
         let timeline = Timeline::new(config.timeline_bytes.is_some(), writer.queue())?;
@@ -167,6 +176,7 @@ impl Collector {
                 ticks_per_ns: 1.0,
             },
             writer,
+            patcher: config.patcher,
         })
     }
 
@@ -329,8 +339,10 @@ impl Collector {
             files: definitions.files.clone(),
             disk_error: String::new(),
             names: definitions.names.stored.clone(),
+            instrumented: self.patcher.as_ref().map(|patcher| Box::new(patcher.outcome())),
         };
-        self.shared.ended.stacks = self.shared.stacks.take();
+        let scripts = mem::take(&mut self.shared.definitions.scripts.fresh);
+        self.shared.ended.stacks = self.shared.stacks.take(scripts);
         self.writer.checkpoint(checkpoint, mem::take(&mut self.shared.ended));
     }
 

@@ -4,6 +4,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
+use rexec_record::functions::FunctionId;
 use rexec_record::live::Record;
 use rexec_record::live::ring::Consumer;
 use rexec_record::stored::schema::{
@@ -18,9 +19,10 @@ use crate::drain::Window;
 use crate::gauges::Gauges;
 use crate::gpu::Gpu;
 use crate::mpi::Mpi;
+use crate::own_code::OwnCode;
 use crate::procfs::{Identity, Usage};
 use crate::resources::{self, Resources};
-use crate::thread::Thread;
+use crate::thread::{Thread, is_own};
 use crate::timeline::Timeline;
 use crate::{Shared, fate};
 
@@ -43,6 +45,7 @@ pub struct Process {
     addresses: Addresses,
     mpi: Mpi,
     resources: Resources,
+    own_code: OwnCode,
     gauges: Gauges,
     gpu: Option<Box<Gpu>>,
     /// As it attached. It waits for a thread to be filed under.
@@ -73,6 +76,7 @@ impl Process {
             addresses: Addresses::new(identity.pid, newcomer.regions),
             mpi: Mpi::default(),
             resources: Resources::new(launch.every_allocation),
+            own_code: OwnCode::default(),
             gauges: Gauges::default(),
             gpu: None,
             first_usage: newcomer.usage,
@@ -121,7 +125,7 @@ impl Process {
         self.threads.iter_mut().flatten().for_each(|thread| thread.settle_repeats(&mut self.mpi));
     }
 
-    /// Takes as many whole calls from `ring` as the thread has a short cut for, up to `most`.
+    /// Takes as many calls from `ring` as the thread has a short cut for, up to `most` words.
     #[inline(always)]
     pub fn repeat(
         &mut self,
@@ -136,6 +140,16 @@ impl Process {
         if let Some(thread) = &mut self.threads[lane]
             && !self.resources.every_allocation
         {
+            if is_own(FunctionId(ring.peek(1) as u16)) {
+                let words = ring.straight();
+                let words = &words[..words.len().min(most)];
+                return ring.advance(thread.take_own_calls(
+                    words,
+                    window,
+                    until,
+                    &mut shared.timeline,
+                ));
+            }
             thread.repeat(ring, window, until, most, &mut self.mpi, &mut shared.timeline);
         }
     }
@@ -171,16 +185,20 @@ impl Process {
                 }
             }
             Record::Exit { outcome, frame } => {
-                if let Some(inner) = thread.calls_inside(frame) {
-                    for _ in 0..inner {
-                        self.mpi.close_call(thread, Outcome::Unwound, shared);
-                    }
+                if let Some(place) = thread.place_of(frame) {
+                    let has_inner = place + 1 < thread.depth();
+                    let cuts = has_inner.then(|| thread.cut_back_to(place, &mut self.mpi, shared));
                     if self.resources.every_allocation {
                         self.resources.note_exit(thread);
                     }
                     let start = thread.call_start();
                     self.mpi.close_call(thread, outcome, shared);
                     thread.finish_lesson(frame, start, &mut self.mpi, &shared.timeline);
+                    thread.end_popped(&mut shared.timeline);
+                    if let Some(cuts) = cuts {
+                        thread.resume(cuts, &mut shared.timeline);
+                        self.own_code.take_imbalances(thread);
+                    }
                 }
             }
             Record::Object { address } => {
@@ -192,6 +210,11 @@ impl Process {
             Record::ProcessExit { status } => {
                 (self.stored.ending, self.stored.exit_status) = (Ending::Exited.into(), status);
                 self.left.get_or_insert(time);
+                // An error is a good reason to leave in the middle of a region.
+                if status == 0 {
+                    thread.note_open_regions(shared);
+                    self.own_code.take_imbalances(thread);
+                }
                 self.read_gauges(time, &mut shared.timeline);
             }
             Record::Exec {} => self.exec = Some(thread.time()),
@@ -212,8 +235,14 @@ impl Process {
                     .flatten()
                     .for_each(|thread| thread.forget_addresses(&mut self.mpi));
             }
-            Record::RangePush { name, domain } => thread.push_range(name, domain, shared),
-            Record::RangePop { domain } => thread.pop_range(domain, shared),
+            Record::ParallelEnd { team } => {
+                for thread in self.threads.iter_mut().flatten() {
+                    thread.leave_team(team, time, &mut self.addresses, &mut self.mpi, shared);
+                }
+            }
+            _ if record.is_about_own_code() => {
+                self.own_code.apply(thread, record, &mut self.addresses, &mut self.mpi, shared)
+            }
             _ if record.is_about_devices() => {
                 let gpu = self.gpu.get_or_insert_with(|| Gpu::new(self.identity.pid));
                 gpu.apply(thread, record, shared)
@@ -336,6 +365,7 @@ impl Process {
     pub fn snapshot(&self) -> schema::Process {
         let mut stored = self.stored.clone();
         self.mpi.describe_process(&mut stored);
+        stored.annotations.clone_from(&self.own_code.stored);
         stored.gpu = self.gpu.as_deref().map(Gpu::snapshot);
         self.resources.describe(&mut stored.heap, self.threads.is_empty());
         stored

@@ -159,6 +159,22 @@ pub(crate) struct Region {
 }
 
 impl Region {
+    /// Where its file was, even if that has been deleted.
+    pub fn first_path(&self) -> &[u8] {
+        self.path.strip_suffix(b" (deleted)").unwrap_or(&self.path)
+    }
+
+    pub fn open(&self) -> Option<fs::File> {
+        let is_it = |file: &fs::File| {
+            self.path.starts_with(b"/") && file.metadata().is_ok_and(|it| it.ino() == self.inode)
+        };
+        // A file that has been replaced can still be reached by those who ran it.
+        fs::File::open(OsStr::from_bytes(self.first_path()))
+            .ok()
+            .filter(is_it)
+            .or_else(|| self.executable())
+    }
+
     /// The process's executable, if that is what is mapped here.
     pub fn executable(&self) -> Option<fs::File> {
         let file = fs::File::open(format!("/proc/{}/exe", self.pid)).ok()?;

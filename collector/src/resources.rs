@@ -27,9 +27,16 @@ pub struct ThreadResources {
     last_freed: Option<(u64, Block)>,
     /// By the depth of the call.
     heap_at_entry: Vec<u64>,
-    text: Vec<u8>,
+    /// Its own, and a sample's.
+    texts: [Vec<u8>; 2],
     /// The place in a path's usage of each file and movement.
     file_usages: FxHashMap<(Option<u32>, u32, Movement), usize>,
+}
+
+impl ThreadResources {
+    pub fn take_text(&mut self, is_aside: bool) -> Vec<u8> {
+        std::mem::take(&mut self.texts[usize::from(is_aside)])
+    }
 }
 
 /// A process's part.
@@ -47,7 +54,8 @@ pub struct Resources {
 #[inline(always)]
 pub fn may_interrupt(record: Record) -> bool {
     matches!(record, Record::Frames { .. } | Record::Sample { .. } | Record::Reading { .. })
-        || matches!(record, Record::Stalled { .. })
+        || matches!(record, Record::Stalled { .. } | Record::Text { is_aside: true, .. })
+        || matches!(record, Record::Script { is_aside: true, .. })
 }
 
 #[inline(always)]
@@ -96,9 +104,11 @@ impl Resources {
             Record::HeapCounts { .. } => thread.set_heap_counts(record),
             Record::FellShort { shortfall } => thread.fall_short(shortfall),
             Record::Stalled { ticks } => stall(thread, time, ticks, &mut shared.timeline),
-            Record::Text { a, b, c, d, e, f } => add_text(thread, [a, b, c, d, e, f]),
+            Record::Text { is_aside, a, b, c, d, e, f } => {
+                add_text(thread, is_aside, [a, b, c, d, e, f])
+            }
             Record::Name { key, is_range } => {
-                let text = std::mem::take(&mut thread.resources.text);
+                let text = thread.resources.take_text(false);
                 shared.definitions.names.define(key, &text, is_range)
             }
             Record::Named { descriptor } => self.name(thread, descriptor, shared),
@@ -205,7 +215,7 @@ impl Resources {
 
     #[inline(never)]
     fn name(&mut self, thread: &mut Thread, descriptor: i32, shared: &mut Shared) {
-        let name = std::mem::take(&mut thread.resources.text);
+        let name = thread.resources.take_text(false);
         self.files.insert(descriptor, shared.definitions.file(name));
     }
 
@@ -269,10 +279,14 @@ fn count(thread: &mut Thread, metric: usize, value: u64) -> Option<()> {
 }
 
 #[inline(never)]
-fn add_text(thread: &mut Thread, words: [u64; 6]) {
-    let text = &mut thread.resources.text;
+fn add_text(thread: &mut Thread, is_aside: bool, words: [u64; 6]) {
+    let text = &mut thread.resources.texts[usize::from(is_aside)];
     text.extend(words.into_iter().flat_map(u64::to_le_bytes).take_while(|byte| *byte != 0));
-    text.truncate(LONGEST_NAME);
+    match is_aside {
+        // A full ring leaves stray pieces, which come first.
+        true => drop(text.drain(..text.len().saturating_sub(LONGEST_NAME))),
+        false => text.truncate(LONGEST_NAME),
+    }
 }
 
 #[inline(never)]

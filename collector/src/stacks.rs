@@ -34,12 +34,13 @@ impl Stacks {
     }
 
     /// What is new since the last call.
-    pub fn take(&mut self) -> schema::Stacks {
+    pub fn take(&mut self, scripts: Vec<schema::Line>) -> schema::Stacks {
         let total = |(context, share)| StackTotal { context, share };
         schema::Stacks {
             frames: std::mem::take(&mut self.new_frames),
             samples: self.samples.drain().map(total).collect(),
             allocations: std::mem::take(&mut self.allocations),
+            scripts,
         }
     }
 }

@@ -167,7 +167,10 @@ impl Checkpoints {
         let stacks = &mut self.ended.stacks;
         stacks.append(ended.stacks);
         [&mut stacks.samples, &mut stacks.allocations].into_iter().for_each(compact);
-        let entries = stacks.frames.len() + stacks.samples.len() + stacks.allocations.len();
+        let entries = stacks.frames.len()
+            + stacks.samples.len()
+            + stacks.allocations.len()
+            + stacks.scripts.len();
         let is_due = self.ended.threads.len() >= RETIRE_AT || entries >= RETIRE_STACKS_AT;
         let retired = if is_due { self.retire() } else { Ok(()) };
         checkpoint.processes.extend_from_slice(&self.ended.processes);

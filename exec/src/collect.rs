@@ -121,6 +121,8 @@ impl Session<'_> {
             ring_bytes: self.settings.ring_size.unwrap_or(RING_BYTES),
             timeline_bytes: self.is_traced().then_some(cap),
             rank_in: rank::rank_in,
+            patcher: self.choice.instrumenter.clone().map(|it| it as _),
+            window: self.settings.window(),
         }
     }
 
@@ -138,6 +140,7 @@ impl Session<'_> {
             metrics: self.choice.metrics.clone(),
             every_allocation: self.choice.plan.every_allocation,
             pid: self.pid,
+            window: self.settings.window(),
             settings: self.settings.given.clone(),
             run_folder: self.seat.run.folder.as_os_str().as_bytes().into(),
             profile_folder: self.outputs.profiles.0.as_os_str().as_bytes().into(),

@@ -43,7 +43,8 @@ const TAU_FLAGS: [&str; 7] =
     ["-io", "-memory", "-ebs", "-ebs_period", "-ebs_source", "-ebs_resolution", "-ebs_unwind"];
 
 /// These ask for sources that are on in any case.
-const TAU_GPU_FLAGS: [&str; 5] = ["-cupti", "-cuda", "-nccl", "-rocm", "-opencl"];
+const TAU_SOURCE_FLAGS: [&str; 7] =
+    ["-cupti", "-cuda", "-nccl", "-rocm", "-opencl", "-ompt", "-gomp"];
 
 pub enum Request {
     Launch { settings: Settings, command: Vec<OsString> },
@@ -188,18 +189,12 @@ fn clean_command() -> Command {
         .arg(base_option())
 }
 
-fn duration(text: &str) -> Option<Duration> {
-    let span: jiff::Span = text.trim().to_lowercase().parse().ok()?;
-    span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
-}
-
 fn age(text: &str) -> Result<Duration, &'static str> {
-    duration(text).ok_or("it must be a time with its unit, such as 12h or 30d")
+    settings::span(text).ok_or("it must be a time with its unit, such as 12h or 30d")
 }
 
-fn moment(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.trim().parse().ok().and_then(|it| Duration::try_from_secs_f64(it).ok());
-    seconds.or_else(|| duration(text)).ok_or("it must be seconds, or a time such as 250ms or 2m")
+fn moment(text: &str) -> Result<Duration, String> {
+    settings::time(text.as_ref()).map_err(|expected| format!("it must be {expected}"))
 }
 
 fn percent(text: &str) -> Result<f64, &'static str> {
@@ -331,7 +326,7 @@ fn respell_tau_flags(arguments: &mut [OsString], is_subcommand: bool) -> Result<
             && !option.starts_with("-T")
         {
             let (name, value) = option.split_at(option.find('=').unwrap_or(option.len()));
-            if !is_subcommand && TAU_GPU_FLAGS.contains(&option.as_str()) {
+            if !is_subcommand && TAU_SOURCE_FLAGS.contains(&option.as_str()) {
                 *argument = format!("-T{}", &option[1..]).into();
                 continue;
             }

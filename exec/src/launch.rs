@@ -16,7 +16,7 @@ use crate::plan::Choice;
 use crate::rank::Place;
 use crate::run::{self, Seat};
 use crate::settings::Settings;
-use crate::{detach, first_process, plan, program, rank, signals, sources, warn};
+use crate::{detach, dry_run, first_process, plan, program, rank, signals, sources, warn};
 
 const MPI_LAUNCHERS: [&str; 8] =
     ["mpirun", "mpiexec", "srun", "orterun", "prterun", "jsrun", "aprun", "ibrun"];
@@ -28,7 +28,10 @@ const SHORTAGES: [i32; 7] = [ENOSPC, EDQUOT, EFBIG, EMFILE, ENFILE, ENOMEM, EAGA
 
 pub fn launch(settings: &Settings, command: &[OsString]) -> Result<()> {
     let choice = plan::choose(settings)?;
-    program::check(&command[0])?;
+    let path = program::find(&command[0])?;
+    if settings.dry_run == Some(true) {
+        return dry_run::list(choice.instrumenter.as_deref(), &path);
+    }
     let library = program::find_library()?;
     let place = rank::place();
     let salt = fastrand::u64(..);
@@ -54,6 +57,10 @@ pub fn launch(settings: &Settings, command: &[OsString]) -> Result<()> {
         if choice.plan.sources.contains(Source::Cuda) {
             program::inject(&library, settings.cupti_path.as_deref());
         }
+        if choice.plan.sources.contains(Source::Regions) {
+            program::offer_to_kokkos(&library, settings.has_tag("kokkos"));
+        }
+        program::ask_for_own_code(settings, &choice);
     }
     let error = program::exec(command);
     if let Some((gate, seat)) = recording {

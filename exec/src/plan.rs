@@ -1,6 +1,7 @@
 //! Turning the settings into what this machine can record.
 
 use std::io::{self, ErrorKind};
+use std::sync::Arc;
 
 use anyhow::Result;
 use rexec_record::counters::{Counter, Kind};
@@ -8,6 +9,7 @@ use rexec_record::functions::Source;
 use rexec_record::live::{MOST_METRICS, Plan, Trigger};
 use rexec_record::stored::schema::Metric;
 
+use crate::instrument::Instrumenter;
 use crate::settings::Settings;
 use crate::{misuse, sources};
 
@@ -21,6 +23,7 @@ const TIME_NAMES: [&str; 5] =
 pub struct Choice {
     pub plan: Plan,
     pub metrics: Vec<Metric>,
+    pub instrumenter: Option<Arc<Instrumenter>>,
     /// What was asked for and cannot be had.
     pub warnings: Vec<String>,
 }
@@ -41,11 +44,14 @@ pub fn choose(settings: &Settings) -> Result<Choice> {
         trigger,
         period,
         every_allocation: settings.memory == Some(true) && sources.contains(Source::Memory),
+        python_frames: settings.native_stacks != Some(true),
         metrics: std::array::from_fn(|index| counters.get(index).map(|(counter, _)| *counter)),
     };
     let metric =
         |(counter, name): (Counter, &str)| Metric { name: name.into(), is_time: counter.is_time() };
-    Ok(Choice { plan, metrics: counters.into_iter().map(metric).collect(), warnings })
+    let instrumenter =
+        Instrumenter::new(settings)?.filter(|_| sources.contains(Source::Functions)).map(Arc::new);
+    Ok(Choice { plan, metrics: counters.into_iter().map(metric).collect(), instrumenter, warnings })
 }
 
 fn why_not(error: &io::Error) -> String {

@@ -7,11 +7,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use rexec_record::live::CUPTI_VARIABLE;
+use rexec_record::functions::Source;
 use rexec_record::live::handshake::ADDRESS_VARIABLE;
+use rexec_record::live::patch::PATCH_VARIABLE;
+use rexec_record::live::{CUPTI_VARIABLE, PYTHON_VARIABLES};
 use rustix::fs::{Access, access};
 
 use crate::Refusal;
+use crate::plan::Choice;
+use crate::settings::Settings;
 
 const LIBRARY: &str = "librexec.so";
 
@@ -34,15 +38,17 @@ fn check_file(path: &Path) -> io::Result<()> {
 }
 
 /// Looks as `execvp` will, so that a mistake is told before anything is made.
-pub fn check(program: &OsStr) -> Result<()> {
+pub fn find(program: &OsStr) -> Result<PathBuf> {
     if program.as_bytes().contains(&b'/') {
-        return check_file(Path::new(program)).map_err(|error| refusal(program, &error, ""));
+        return check_file(Path::new(program))
+            .map(|()| program.into())
+            .map_err(|error| refusal(program, &error, ""));
     }
     let mut worst = io::Error::from(ErrorKind::NotFound);
     for folder in std::env::split_paths(&std::env::var_os("PATH").unwrap_or("/bin:/usr/bin".into()))
     {
         match check_file(&folder.join(program)) {
-            Ok(()) => return Ok(()),
+            Ok(()) => return Ok(folder.join(program)),
             Err(error)
                 if error.kind() == ErrorKind::PermissionDenied && folder.join(program).exists() =>
             {
@@ -98,11 +104,43 @@ pub fn preload(library: &Path, address: &str) {
     }
 }
 
+fn names_no_other_tool(variable: &str) -> bool {
+    let tool = std::env::var_os(variable).filter(|tool| !tool.is_empty());
+    tool.is_none_or(|tool| Path::new(&tool).ends_with(LIBRARY))
+}
+
+/// Kokkos before 3.7 knows only the older variable, which makes later ones warn.
+pub fn offer_to_kokkos(library: &Path, to_old_ones_too: bool) {
+    let names = ["KOKKOS_TOOLS_LIBS", "KOKKOS_PROFILE_LIBRARY"];
+    if names.into_iter().all(names_no_other_tool) {
+        names
+            .into_iter()
+            .take(1 + usize::from(to_old_ones_too))
+            .for_each(|name| set(name, library));
+    }
+}
+
+/// What a process must know before it has reached its collector.
+pub fn ask_for_own_code(settings: &Settings, choice: &Choice) {
+    let [python, depth, modules] = PYTHON_VARIABLES;
+    for (name, value) in [
+        (PATCH_VARIABLE, choice.instrumenter.as_ref().map(|_| "1".into())),
+        (python, choice.plan.sources.contains(Source::Python).then(|| "1".into())),
+        (depth, settings.python_depth.map(|depth| depth.to_string())),
+        (modules, settings.python_modules.as_ref().map(|modules| modules.join(","))),
+    ] {
+        let name = OsStr::from_bytes(name.to_bytes());
+        // An outer rexec may have set it.
+        if value.is_some() || std::env::var_os(name).is_some() {
+            set(name, value.unwrap_or_default());
+        }
+    }
+}
+
 /// Makes CUDA's driver and NVTX call the library as they start, unless they are to call another tool.
 pub fn inject(library: &Path, cupti: Option<&Path>) {
     for name in ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"] {
-        let tool = std::env::var_os(name).filter(|tool| !tool.is_empty());
-        if tool.is_none_or(|tool| Path::new(&tool).ends_with(LIBRARY)) {
+        if names_no_other_tool(name) {
             set(name, library);
         }
     }

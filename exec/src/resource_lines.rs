@@ -23,6 +23,22 @@ pub fn warnings(job: &Job) -> Vec<String> {
             Shortfall::Withdrawn,
             "set up a sandbox or a raw clone, so nothing later in their process is recorded",
         ),
+        (
+            Shortfall::NotPatched,
+            "could not patch all chosen functions: the system forbids it, or a debugger was there first",
+        ),
+        (
+            Shortfall::NotTimed,
+            "called instrumented functions from over 65,535 places, so some calls are counted but not timed",
+        ),
+        (
+            Shortfall::PythonUnknown,
+            "ran a Python whose calls cannot be recorded; that takes CPython 3.9 to 3.15, with its GIL",
+        ),
+        (
+            Shortfall::PythonTakenOver,
+            "set a Python profiler of their own, so their later Python calls are not recorded",
+        ),
     ];
     let line = |(shortfall, what): (Shortfall, &str)| {
         let threads = || job.parts.iter().flat_map(|part| part.threads());

@@ -5,11 +5,12 @@
 use std::ffi::{OsStr, OsString};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Arg, ArgAction, ArgMatches};
 use rexec_exporter::tau::{Resolution, View};
-use rexec_record::stored::schema::Fact;
+use rexec_record::stored::schema::{Fact, Window};
 use rustix::thread::CpuSet;
 
 use crate::misuse;
@@ -84,6 +85,22 @@ settings! {
         "Record POSIX and stdio calls, with bytes and time for each file";
     memory: bool = switch, "memory" tau "TAU_TRACK_HEAP TAU_TRACK_MEMORY_LEAKS" @export,
         "Record every allocation, and add heap events and leaks to the profiles";
+    instrument: String = verbatim, "instrument" <PATTERN>,
+        "Count and time the functions that match, such as `solve*,!solve_small,*@libblas`";
+    select: PathBuf = file, "select" <FILE> tau "TAU_SELECT_FILE",
+        "Instrument the functions that one of TAU's select files chooses";
+    dry_run: bool = switch, "dry-run",
+        "Only list the functions that would be instrumented or skipped";
+    delay: Duration = time, "delay" <T>,
+        "Start to record after T seconds, or a time such as 250ms or 2m";
+    duration: Duration = time_above_zero, "duration" <T>,
+        "Record for only this long";
+    python_depth: u32 = period, "python-depth" <N>,
+        "Record Python's calls only N deep, and turn -T python on";
+    python_modules: Vec<String> = list, "python-modules" <LIST>,
+        "Record Python's calls only in these modules, or not in `!these`, and turn -T python on";
+    native_stacks: bool = switch, "native-stacks",
+        "Keep the interpreter's frames in stacks, and leave Python's out";
     cupti_path: PathBuf = path, "cupti-path" <PATH>,
         "Use this CUPTI library, or the one in this folder, for CUDA's device times";
     sample_rate: u32 = rate, "sample-rate" <HZ>,
@@ -139,6 +156,17 @@ settings! {
 impl Settings {
     pub fn is_quiet(&self) -> bool {
         self.quiet == Some(true)
+    }
+
+    pub fn has_tag(&self, tag: &str) -> bool {
+        self.tags.iter().flatten().any(|given| given == tag)
+    }
+
+    pub fn window(&self) -> Option<Window> {
+        let ns = |time: Duration| time.as_nanos().try_into().unwrap_or(u64::MAX);
+        let window =
+            Window { delay_ns: self.delay.map_or(0, ns), duration_ns: self.duration.map(ns) };
+        Some(window).filter(|window| *window != Window::default())
     }
 
     pub fn view(&self) -> View {
@@ -202,8 +230,12 @@ impl Setting {
             let values: Vec<_> =
                 flags.try_get_many::<OsString>(self.flag).ok()??.map(OsString::as_os_str).collect();
             // Lists add up. Otherwise the last one counts, so that a script's choice can be overridden.
-            let kept = if self.value_name == Some("LIST") { 0 } else { values.len() - 1 };
-            Some((format!("--{}", self.flag), values[kept..].join(OsStr::new(","))))
+            let value = match self.value_name {
+                Some("LIST") => values.join(OsStr::new(",")),
+                Some("PATTERN") => values.join(OsStr::new(";")),
+                _ => values.last()?.into(),
+            };
+            Some((format!("--{}", self.flag), value))
         };
         let from_rexec = || Some((self.variable(), variable(&self.variable())?));
         let from_tau = || {
@@ -240,6 +272,34 @@ fn switch(value: &OsStr) -> Parsed<bool> {
 
 fn path(value: &OsStr) -> Parsed<PathBuf> {
     if value.is_empty() { Err("a folder".into()) } else { Ok(value.into()) }
+}
+
+fn file(value: &OsStr) -> Parsed<PathBuf> {
+    path(value).or(Err("a file".into()))
+}
+
+fn verbatim(value: &OsStr) -> Parsed<String> {
+    let text = value.to_string_lossy().into_owned();
+    if text.trim_matches([' ', ',', ';']).is_empty() {
+        Err("a function's name or a pattern".into())
+    } else {
+        Ok(text)
+    }
+}
+
+/// Such as `90s` or `2d 12h`.
+pub fn span(text: &str) -> Option<Duration> {
+    let span: jiff::Span = text.trim().to_lowercase().parse().ok()?;
+    span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
+}
+
+pub fn time(value: &OsStr) -> Parsed<Duration> {
+    let seconds = word(value).parse().ok().and_then(|it| Duration::try_from_secs_f64(it).ok());
+    seconds.or_else(|| span(&word(value))).ok_or("seconds, or a time such as 250ms or 2m".into())
+}
+
+fn time_above_zero(value: &OsStr) -> Parsed<Duration> {
+    Some(time(value)?).filter(|time| !time.is_zero()).ok_or("longer than 0".into())
 }
 
 fn name(value: &OsStr) -> Parsed<String> {

@@ -7,7 +7,7 @@ use crate::misuse;
 use crate::settings::Settings;
 
 /// Tags that choose a build of TAU. Sites invent their own, so any other is accepted too.
-const TAU_TAGS: &str = "serial profile trace disable papi pdt python openmp ompt opari cupti nccl \
+const TAU_TAGS: &str = "serial profile trace disable papi pdt ompt gomp kokkos opari cupti nccl \
     level_zero shmem callpath scorep apex mpit mpich openmpi \
     gnu gcc icc icpc icx icpx intel oneapi clang llvm cray pgi nvhpc nvcc amd aocc";
 
@@ -35,14 +35,24 @@ fn named(names: &[String], flag: &str) -> Result<Sources> {
 }
 
 pub fn choose(settings: &Settings) -> Result<Sources> {
-    let has_tag = |tag: &str| settings.tags.iter().flatten().any(|given| given == tag);
+    let has_tag = |tag| settings.has_tag(tag);
     let only = settings.only.as_deref().map(|names| named(names, "--only")).transpose()?;
     let disabled = named(settings.disable.as_deref().unwrap_or_default(), "--disable")?;
     let is_on = |source: &Source| {
         let is_serial = *source == Source::Mpi && has_tag("serial");
-        let is_added =
-            has_tag(source.name()) || (*source == Source::Io && settings.io == Some(true));
-        let is_wanted = only.map_or(source.is_default() || is_added, |only| only.contains(*source));
+        let is_added = has_tag(source.name())
+            || match source {
+                Source::Io => settings.io == Some(true),
+                Source::Python => {
+                    settings.python_depth.is_some() || settings.python_modules.is_some()
+                }
+                Source::Functions => settings.instrument.is_some() || settings.select.is_some(),
+                _ => false,
+            };
+        // Functions are never chosen for nothing.
+        let is_kept =
+            |only: Sources| only.contains(*source) || (*source == Source::Functions && is_added);
+        let is_wanted = only.map_or(source.is_default() || is_added, is_kept);
         is_wanted && !is_serial && !disabled.contains(*source)
     };
     Ok(Source::ALL.into_iter().filter(is_on).collect())

@@ -6,6 +6,7 @@ use std::path::Path;
 use rexec_analysis::report::first_finding;
 use rexec_analysis::words::{counted, name_rank_ranges, name_ranks, percent};
 use rexec_analysis::{Alignment, Excerpt, Job, Part, Process};
+use rexec_record::stored::schema::Category;
 
 const MOST_PROBLEMS: usize = 4;
 
@@ -25,7 +26,11 @@ fn quoted(path: &Path) -> String {
 
 pub fn headline(job: &Job) -> String {
     let calls_in = |part: &Part| -> u64 {
-        let is_call = |site: u32| part.checkpoint.sites[site as usize].category().is_call();
+        let is_call = |site: u32| {
+            let site = &part.checkpoint.sites[site as usize];
+            let is_own = matches!(site.category(), Category::Function | Category::Python);
+            is_own || (site.category().is_call() && !site.is_idling())
+        };
         part.threads()
             .flat_map(|thread| &thread.paths)
             .filter(|path| is_call(path.site))
@@ -131,5 +136,6 @@ pub fn warnings(job: &Job, gaps: &[u32], disk_error: Option<&str>) -> Vec<String
     ];
     lines.extend(findings.into_iter().flatten());
     lines.extend(crate::gpu_lines::warnings(job));
+    lines.extend(crate::own_lines::warnings(job));
     lines
 }

@@ -11,11 +11,13 @@ use std::ops::Range;
 use libc::{Elf64_Phdr, Elf64_Sym, PF_W, PF_X, PT_DYNAMIC, PT_GNU_RELRO, PT_LOAD, dl_phdr_info};
 use rustix::mm::{MprotectFlags, mprotect};
 
+const DT_PLTRELSZ: u64 = 2;
 const DT_HASH: u64 = 4;
 const DT_STRTAB: u64 = 5;
 const DT_SYMTAB: u64 = 6;
 const DT_RELA: u64 = 7;
 const DT_RELASZ: u64 = 8;
+const DT_JMPREL: u64 = 23;
 const DT_GNU_HASH: u64 = 0x6fff_fef5;
 const DT_RELACOUNT: u64 = 0x6fff_fff9;
 const SHN_UNDEF: u16 = 0;
@@ -24,7 +26,7 @@ const STB_WEAK: u8 = 2;
 /// It exists only while the loader is kept from unloading anything. Absent tables are at 0.
 pub struct Object<'a> {
     pub path: &'a CStr,
-    base: usize,
+    pub base: usize,
     headers: &'a [Elf64_Phdr],
     strings: usize,
     symbols: usize,
@@ -32,6 +34,7 @@ pub struct Object<'a> {
     hash: usize,
     /// Those that name a symbol, apart from calls: each is an offset, a word of info, an addend.
     relocations: &'a [[u64; 3]],
+    calls: &'a [[u64; 3]],
 }
 
 /// Goes on while `visit` returns true.
@@ -101,10 +104,10 @@ impl<'a> Object<'a> {
             address if is_absolute => address,
             offset => base.wrapping_add(offset),
         };
-        let relocations: &[[u64; 3]] = match table(DT_RELA) {
-            0 => &[],
+        let relocations = |tag, size| match table(tag) {
+            0 => &[][..],
             // SAFETY: the loader has read the same table.
-            start => unsafe { std::slice::from_raw_parts(start as _, value(DT_RELASZ) / 24) },
+            start => unsafe { std::slice::from_raw_parts(start as _, value(size) / 24) },
         };
         Self {
             path,
@@ -114,7 +117,10 @@ impl<'a> Object<'a> {
             symbols: table(DT_SYMTAB),
             gnu_hash: table(DT_GNU_HASH),
             hash: table(DT_HASH),
-            relocations: relocations.get(value(DT_RELACOUNT)..).unwrap_or_default(),
+            relocations: relocations(DT_RELA, DT_RELASZ)
+                .get(value(DT_RELACOUNT)..)
+                .unwrap_or_default(),
+            calls: relocations(DT_JMPREL, DT_PLTRELSZ),
         }
     }
 
@@ -130,6 +136,11 @@ impl<'a> Object<'a> {
     pub fn code(&self) -> impl Iterator<Item = Range<usize>> {
         let executable = self.segments(PT_LOAD).filter(|header| header.p_flags & PF_X != 0);
         executable.map(|header| self.span_of(header))
+    }
+
+    pub fn span(&self) -> Range<usize> {
+        let spans = self.segments(PT_LOAD).map(|header| self.span_of(header));
+        spans.reduce(|all, next| all.start.min(next.start)..all.end.max(next.end)).unwrap_or(0..0)
     }
 
     pub fn has_code_at(&self, address: usize) -> bool {
@@ -191,18 +202,34 @@ impl<'a> Object<'a> {
         self.definition(name).is_some()
     }
 
+    /// The addresses of a function or variable that it defines.
+    pub fn extent_of(&self, name: &[u8]) -> Option<Range<usize>> {
+        // SAFETY: in the object's symbol table, the size follows the value.
+        let [value, size] = unsafe { *(self.definition(name)? as *const [usize; 2]) };
+        let start = self.base.wrapping_add(value);
+        Some(start..start + size)
+    }
+
+    /// The names that it takes from other objects, each with the address that it has for it so far.
+    pub fn imports(&self) -> impl Iterator<Item = (&'a [u8], usize)> {
+        let all = self.calls.iter().chain(self.relocations);
+        all.filter_map(|it| self.import(it)).map(|(_, name, _, address)| (name, address))
+    }
+
+    /// Whether it is weak, and then as [`Self::weak_references`] has it.
+    fn import(&self, &[offset, info, _]: &[u64; 3]) -> Option<(bool, &'a [u8], usize, usize)> {
+        let (_, symbol, name) = self.symbol(Some(info >> 32).filter(|it| *it != 0)? as usize);
+        let slot = self.base.wrapping_add(offset as usize);
+        // SAFETY: the loader has written a word there.
+        (symbol.st_shndx == SHN_UNDEF && slot.is_multiple_of(8))
+            .then(|| (symbol.st_info >> 4 == STB_WEAK, name, slot, unsafe { *(slot as *const _) }))
+    }
+
     /// Each weak reference whose address the object takes: its name, where the address is kept,
     /// and the address.
     pub fn weak_references(&self) -> impl Iterator<Item = (&'a [u8], usize, usize)> {
-        self.relocations.iter().filter(|[_, info, _]| info >> 32 != 0).filter_map(|relocation| {
-            let &[offset, info, _] = relocation;
-            let (_, symbol, name) = self.symbol((info >> 32) as usize);
-            let slot = self.base.wrapping_add(offset as usize);
-            let is_weak = symbol.st_shndx == SHN_UNDEF && symbol.st_info >> 4 == STB_WEAK;
-            // SAFETY: the loader has written a word there.
-            (is_weak && slot.is_multiple_of(8))
-                .then(|| (name, slot, unsafe { *(slot as *const _) }))
-        })
+        let imports = self.relocations.iter().filter_map(|it| self.import(it));
+        imports.filter(|it| it.0).map(|(_, name, slot, address)| (name, slot, address))
     }
 
     /// Sets these words of the object to 0, even where they are read-only.

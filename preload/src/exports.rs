@@ -8,7 +8,7 @@ use std::ffi::CStr;
 use std::sync::Mutex;
 
 use crate::elf::{self, Object};
-use crate::gpu::Gate;
+use crate::gate::Gate;
 
 static MISSING: Mutex<Vec<&[u8]>> = Mutex::new(Vec::new());
 
@@ -26,7 +26,7 @@ pub fn withdraw_missing() {
     };
     elf::with_objects(|objects| {
         let ours = objects.iter().find(|object| object.is_this_library())?;
-        // A GPU library may yet be loaded, so its names stay. `dlsym` knows better than to give them.
+        // A GPU or OpenMP library may yet be loaded, so its names stay. `dlsym` knows better than to give them.
         let is_absent_gate = |name: &[u8]| {
             let mut others = objects.iter().filter(|object| !object.is_this_library());
             Gate::named(name).is_some() && !others.any(|object| object.defines(name))

@@ -10,14 +10,15 @@ use rexec_record::clock::Clock;
 use rexec_record::live::ring::{Producer, Room};
 use rexec_record::live::{self, Plan, Record};
 
-use crate::gpu;
 use crate::heap::Heap;
 use crate::link::Link;
 use crate::memory::ForkMark;
 use crate::metrics::Metrics;
+use crate::nesting::Nesting;
 use crate::pthread::Birth;
 use crate::sampling::Sampler;
 use crate::spare_stack::{SpareStack, is_on_an_alternate_stack};
+use crate::{gpu, openmp, python};
 
 /// Aligned so that two threads' lanes share no cache line.
 #[repr(align(128))]
@@ -43,6 +44,10 @@ pub struct Lane {
     pub metrics: Metrics,
     pub spare_stack: SpareStack,
     pub gpu: gpu::Calls,
+    /// For each call that the compiler's hooks have told of, whether it began in a pause.
+    pub hidden_calls: Nesting,
+    pub openmp: openmp::Work,
+    pub python: python::Calls,
 }
 
 // SAFETY: one thread at a time uses a lane. It changes hands through the pool's lock once its
@@ -50,6 +55,11 @@ pub struct Lane {
 unsafe impl Sync for Lane {}
 
 impl Lane {
+    /// For the stubs that do in assembly what [`Self::stamp`] and [`Self::write`] do.
+    pub const MAIN_OFFSET: usize = std::mem::offset_of!(Self, main);
+    pub const WRITER_OFFSET: usize = std::mem::offset_of!(Self, writer);
+    pub const IS_PLAIN_OFFSET: usize = std::mem::offset_of!(Self, is_plain);
+
     pub fn new(
         rings: live::Lane<'static>,
         clock: Clock,
@@ -74,6 +84,9 @@ impl Lane {
             metrics: Metrics::default(),
             spare_stack: SpareStack::default(),
             gpu: gpu::Calls::default(),
+            hidden_calls: Nesting::default(),
+            openmp: openmp::Work::default(),
+            python: python::Calls::default(),
         }
     }
 
@@ -184,6 +197,9 @@ impl Lane {
         self.writing_signal.set(false);
         self.sampler.reset();
         self.gpu.reset();
+        self.hidden_calls.clear();
+        self.openmp.reset();
+        self.python.reset();
         self.close_heap_counts();
     }
 }

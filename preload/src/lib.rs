@@ -12,12 +12,15 @@
 mod arch;
 #[macro_use]
 mod hook;
+#[macro_use]
+mod gate;
 
 mod crash;
 mod elf;
 mod exec;
 mod exports;
 mod fabric;
+mod functions;
 mod gpu;
 mod heap;
 mod io;
@@ -28,8 +31,13 @@ mod link;
 mod memory;
 mod metrics;
 mod mpi;
+mod names;
+mod nesting;
+mod openmp;
 mod process;
 mod pthread;
+mod python;
+mod regions;
 mod sampling;
 mod span;
 mod spare_stack;

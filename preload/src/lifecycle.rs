@@ -14,7 +14,10 @@ use crate::hook::{Caller, keeping_errno, next};
 use crate::link::Failure;
 use crate::process::Process;
 use crate::span::Span;
-use crate::{crash, elf, gpu, last_stack, process, sampling, standstill, thread, unwind};
+use crate::{
+    crash, elf, functions, gate, gpu, last_stack, process, python, sampling, standstill, thread,
+    unwind,
+};
 
 unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
@@ -33,7 +36,7 @@ static CONSTRUCTOR: extern "C" fn() = construct;
 
 /// CUDA loads this library by itself where only `LD_PRELOAD` has been cleared. No hook is then in
 /// place, and so no sample could be hidden from the program.
-fn is_loaded_late() -> bool {
+pub fn is_loaded_late() -> bool {
     let is_late = elf::with_objects(|objects| {
         let mut earlier = objects.iter().take_while(|object| !object.is_this_library());
         earlier.any(|object| object.defines(b"gnu_get_libc_version"))
@@ -57,6 +60,8 @@ extern "C" fn construct() {
     thread::lane();
     FIRST_STDERR.get_or_init(stderr_file);
     keeping_errno(crash::cover_all);
+    functions::patch_new_objects();
+    keeping_errno(python::find);
 }
 
 fn stderr_file() -> Option<(u64, u64)> {
@@ -218,7 +223,8 @@ hook! {
         }
         let result = real(library);
         unwind::forget();
-        gpu::forget();
+        gate::lookup::forget();
+        functions::forget_unloaded();
         if let Some(lane) = thread::existing_lane() {
             lane.write_now(Record::Unloaded {});
         }

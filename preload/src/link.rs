@@ -17,7 +17,7 @@ pub enum Failure {
 
 pub struct Link {
     pub hub: &'static Hub,
-    address: &'static [u8],
+    pub address: &'static [u8],
     /// The collector's progress when it was last given up on. Nobody waits again until it moves.
     stuck_at: AtomicU64,
 }

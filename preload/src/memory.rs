@@ -48,6 +48,7 @@ pub fn leak_one<T>(make: impl FnOnce() -> Option<T>) -> Option<&'static mut T> {
 ///
 /// The kernel clears it, so it also catches `_Fork` and a raw `clone`, which run no fork handlers.
 #[derive(Clone, Copy)]
+#[repr(transparent)]
 pub struct ForkMark(&'static AtomicBool);
 
 impl ForkMark {

@@ -29,13 +29,24 @@ static HUB: OnceRef<Hub> = OnceRef::new();
 static PLAN: OnceRef<Plan> = OnceRef::new();
 /// A bit for each source that is off, and one for all of them.
 pub static SILENCED: AtomicU32 = AtomicU32::new(0);
-const PAUSED: u32 = 1 << 31;
+pub const PAUSED: u32 = 1 << 31;
 /// For good, and for all children: see [`crate::withdrawal`].
 const WITHDRAWN: u32 = 1 << 30;
+/// The hub's `is_shut`, once there is a hub.
+pub static IS_SHUT: AtomicPtr<AtomicU32> = {
+    static NOT_YET: AtomicU32 = AtomicU32::new(0);
+    AtomicPtr::new((&raw const NOT_YET).cast_mut())
+};
+
+#[inline(always)]
+fn shut_word() -> u32 {
+    // SAFETY: it points to a static, or into a mapping that is never undone.
+    unsafe { &*IS_SHUT.load(Relaxed) }.load(Relaxed)
+}
 
 #[inline(always)]
 pub fn records(source: Source) -> bool {
-    SILENCED.load(Relaxed) & (PAUSED | 1 << source as u32) == 0
+    SILENCED.load(Relaxed) & (PAUSED | 1 << source as u32) | shut_word() == 0
 }
 
 /// Unlike [`records`], this holds during a pause too.
@@ -69,8 +80,10 @@ pub fn has_environment() -> bool {
     ADDRESS.get().is_some() || !unsafe { environ }.is_null()
 }
 
+/// By the program, or outside the window.
+#[inline(always)]
 pub fn is_paused() -> bool {
-    SILENCED.load(Relaxed) & PAUSED != 0
+    SILENCED.load(Relaxed) & PAUSED | shut_word() != 0
 }
 
 pub fn set_paused(paused: bool) {
@@ -78,6 +91,11 @@ pub fn set_paused(paused: bool) {
         true => SILENCED.fetch_or(PAUSED, Relaxed),
         false => SILENCED.fetch_and(!PAUSED, Relaxed),
     };
+}
+
+/// Since the program began.
+pub fn is_forked() -> bool {
+    Process::existing().is_some_and(|process| process.is_forked)
 }
 
 pub fn count_unrecorded() {
@@ -89,6 +107,7 @@ pub fn count_unrecorded() {
 pub struct Process {
     pub mark: ForkMark,
     pid: Pid,
+    is_forked: bool,
     attached: OnceLock<Attached>,
     pool: Mutex<Pool>,
     pub named: Named,
@@ -125,6 +144,7 @@ impl Process {
                 [Self {
                     mark,
                     pid,
+                    is_forked: !stale.is_null(),
                     attached: OnceLock::new(),
                     pool: Mutex::default(),
                     named: Named::default(),
@@ -195,13 +215,16 @@ impl Process {
             None => Request::Attach,
         };
         let address = ADDRESS
-            .get_or_try_init(|| leak(1, read_address()).and_then(<[_]>::first).ok_or(()))
+            .get_or_try_init(|| {
+                leak(1, read_variable(ADDRESS_VARIABLE)).and_then(<[_]>::first).ok_or(())
+            })
             .ok()?;
         let (grant, memory) = handshake::ask(address, request).ok()?;
         let map = |file, bytes| leak(1, Mapping::open(file, bytes))?.first();
         let hub = HUB
             .get_or_try_init(|| map(memory.hub, size_of::<Hub>()).map(Mapping::hub).ok_or(()))
             .ok()?;
+        IS_SHUT.store((&raw const hub.is_shut).cast_mut(), Relaxed);
         let attached = self
             .attached
             .get_or_init(|| Attached { link: Link::new(hub, address), launched: grant.launched });
@@ -218,9 +241,9 @@ impl Process {
     }
 }
 
-fn read_address() -> Option<&'static [u8]> {
+/// A copy that is never freed. `None` if the variable is empty too.
+pub fn read_variable(name: &CStr) -> Option<&'static [u8]> {
     // SAFETY: `getenv` returns null or a C string, which is copied before anything can change it.
-    let value =
-        unsafe { CStr::from_ptr(libc::getenv(ADDRESS_VARIABLE.as_ptr()).as_ref()?) }.to_bytes();
+    let value = unsafe { CStr::from_ptr(libc::getenv(name.as_ptr()).as_ref()?) }.to_bytes();
     (!value.is_empty()).then(|| leak(value.len(), value.iter().copied()))?
 }

@@ -17,7 +17,7 @@ use crate::arch::{COND_VERSION, MUTEX_KIND_INDEX, MUTEX_OWNER_INDEX, local};
 use crate::hook::{Caller, Real, next, next_of_version};
 use crate::lane::Lane;
 use crate::span::Span;
-use crate::{process, thread};
+use crate::{process, python, thread};
 
 type Opaque = *mut c_void;
 type Deadline = *const timespec;
@@ -54,6 +54,7 @@ fn create(
     real: impl FnOnce(Routine, Opaque) -> c_int,
 ) -> c_int {
     Span::around(Span::enter(Source::Pthread, FunctionId::pthread_create, caller), || {
+        python::expect_thread();
         // Whatever the sources, a thread needs its lane from the start if it is to be sampled.
         let Some(lane) = thread::lane().and_then(|_| thread::claim()) else {
             return real(routine, argument);
@@ -108,6 +109,10 @@ fn wait_for(
     holder: Option<u32>,
     wait: impl FnOnce() -> c_int,
 ) -> c_int {
+    // A runtime's sleep is part of a wait that is recorded already.
+    if thread::existing_lane().is_some_and(|lane| lane.openmp.is_waiting()) {
+        return wait();
+    }
     let span = Span::enter(Source::Pthread, function, caller);
     if let Some(span) = &span {
         span.note(Record::Object { address });

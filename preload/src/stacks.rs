@@ -8,6 +8,7 @@ use rexec_record::stored::schema::Code;
 
 use crate::arch::Registers;
 use crate::memory::leak_one;
+use crate::python::{self, Splicer};
 use crate::unwind::{self, Walker};
 
 /// A deeper stack keeps this many innermost frames, and up to as many outermost ones.
@@ -16,11 +17,17 @@ const HALF: usize = 2048;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     Sample,
+    Crash,
     EveryAllocation,
     SampledAllocation,
 }
 
 impl Purpose {
+    #[inline(always)]
+    fn is_heap(self) -> bool {
+        matches!(self, Self::EveryAllocation | Self::SampledAllocation)
+    }
+
     fn most_frames(self) -> usize {
         // These are taken by default, and no clock limits how often.
         if self == Self::SampledAllocation { 256 } else { 100_000 }
@@ -38,6 +45,7 @@ struct Buffers {
     sent: Vec<u64>,
     generation: u32,
     walker: Walker,
+    splicer: Option<Splicer>,
 }
 
 impl Buffers {
@@ -49,7 +57,9 @@ impl Buffers {
             frames.try_reserve_exact(3 * HALF).ok().map(|()| frames)
         };
         let (taken, sent) = (frames()?, frames()?);
-        leak_one(|| Some(Self { taken, sent, generation: 0, walker: Walker::new()? }))
+        leak_one(|| {
+            Some(Self { taken, sent, generation: 0, walker: Walker::new()?, splicer: None })
+        })
     }
 
     fn forget(&mut self) {
@@ -73,7 +83,7 @@ impl Buffers {
         let kept = self.walker.walk(
             registers,
             own_stack,
-            purpose == Purpose::Sample,
+            !purpose.is_heap(),
             purpose.most_frames(),
             #[inline(always)]
             |address| {
@@ -87,6 +97,21 @@ impl Buffers {
             taken.push(Code::UNKNOWN_CALLERS.offset);
         }
         kept.unwrap_or(0) as usize
+    }
+
+    #[inline(never)]
+    fn add_python(
+        &mut self,
+        interpreter: &python::Interpreter,
+        purpose: Purpose,
+        write: impl FnMut(Record) -> bool,
+    ) {
+        // The same native frames may be running other lines next time.
+        self.walker.forget();
+        self.splicer = self.splicer.take().or_else(|| Splicer::new(self.taken.capacity()));
+        if let Some(splicer) = &mut self.splicer {
+            splicer.splice(interpreter, &mut self.taken, purpose == Purpose::Crash, write);
+        }
     }
 
     #[inline(always)]
@@ -128,11 +153,15 @@ impl StackSender {
         registers: &mut Registers,
         own_stack: Range<u64>,
         purpose: Purpose,
-        write: impl FnMut(Record) -> bool,
+        mut write: impl FnMut(Record) -> bool,
     ) -> Option<u32> {
         let buffers = self.0.take().or_else(Buffers::new)?;
+        let interpreter = if purpose.is_heap() { None } else { python::for_stacks() };
         let keep = buffers.take(registers, own_stack, purpose);
-        let depth = buffers.send(keep, purpose != Purpose::Sample, write);
+        if let Some(interpreter) = interpreter {
+            buffers.add_python(interpreter, purpose, &mut write);
+        }
+        let depth = buffers.send(keep, purpose.is_heap(), write);
         self.0.set(Some(buffers));
         depth
     }

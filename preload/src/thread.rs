@@ -22,7 +22,7 @@ use crate::sampling::{self, ThreadAlarm};
 
 /// Starts as zeroes. It must stay tiny: glibc takes it out of every thread's stack.
 pub struct Local {
-    lane: Cell<Option<&'static Lane>>,
+    pub lane: Cell<Option<&'static Lane>>,
     /// The frame of the MPI call that the thread is in, or 0.
     pub mpi_frame: Cell<u64>,
     /// The thread belongs to an MPI or GPU library.
@@ -38,8 +38,12 @@ pub struct Local {
     pub alarm: ThreadAlarm,
     /// The thread is in a libfabric call.
     pub in_fabric: Cell<bool>,
-    /// rexec is calling a GPU vendor's library.
+    /// rexec is calling a library that has gates.
     pub in_gpu_tool: Cell<bool>,
+    /// An address in the OpenMP runtime whose work the thread is doing, or 0.
+    pub openmp_runtime: Cell<usize>,
+    /// The frame of the instrumented call that is being recorded the long way, or 0.
+    pub function_frame: Cell<u64>,
     pub fault: Cell<Fault>,
     /// The alternate signal stack that the program is not to see.
     pub spare_stack: Cell<*mut c_void>,

@@ -66,9 +66,8 @@ def test_kernels_have_the_programs_own_times(here):
 
 def test_perfettos_ui_draws_the_arrows(here):
     here.rexec(program(), "times", env=POCL)
-    check = """new Promise(done => setTimeout(done, 1000)).then(() => {
-        if (ctx.flows.connectedFlows.length !== 1) throw new Error("there is no arrow");
-    })"""
+    check = """await new Promise(done => setTimeout(done, 1000));
+        if (ctx.flows.connectedFlows.length !== 1) throw new Error("there is no arrow");"""
     shot = [ROOT / "scripts/perfetto-shot", "rexec.pftrace", "shot.png"]
     assert "OpenCL device 0, queue 1" in here.run(*shot, "--slice", "heavy", "--eval", check).stdout
 

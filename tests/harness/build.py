@@ -6,15 +6,16 @@ import subprocess
 
 from harness import ROOT
 
+API = ROOT / "api/include"
 COMPILERS = {".c": "gcc", ".cpp": "g++", ".f90": "gfortran"}
 
 
-def build(source, *flags, mpi=None):
+def build(source, *flags, mpi=None, compiler=None):
     """`source` is relative to tests/programs. Returns the executable or library."""
     source = (ROOT / "tests/programs" / source).resolve()
-    compiler = (mpi.compilers if mpi else COMPILERS)[source.suffix]
+    compiler = compiler or (mpi.compilers if mpi else COMPILERS)[source.suffix]
     command = [str(compiler), "-O2", "-g", "-pthread", str(source), *map(str, flags)]
-    inputs = [source, *sorted(source.parent.glob("*.h"))]
+    inputs = [source, *sorted(source.parent.glob("*.h")), *sorted(API.iterdir())]
     digest = hashlib.sha256(repr([command, [path.read_bytes() for path in inputs]]).encode())
     output = ROOT / "target/test-programs" / digest.hexdigest()[:16] / source.stem
     if not output.exists():
@@ -30,6 +31,6 @@ def build(source, *flags, mpi=None):
 def line_of(source, mark):
     """The number of the line that ends in a comment of just this word."""
     lines = (ROOT / "tests/programs" / source).read_text().splitlines()
-    ends = (f"/* {mark} */", f"! {mark}")
+    ends = (f"/* {mark} */", f"! {mark}", f"# {mark}")
     [number] = [number for number, line in enumerate(lines, 1) if line.endswith(ends)]
     return number

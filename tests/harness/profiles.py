@@ -1,7 +1,7 @@
 """A strict reader of TAU profiles."""
 
 import re
-from collections import namedtuple
+from collections import Counter, namedtuple
 from xml.etree import ElementTree
 
 Timer = namedtuple("Timer", "calls subroutines exclusive inclusive group")
@@ -35,6 +35,14 @@ class Profile:
             for name, timer in self.timers.items()
             if name.startswith(prefix) and "=>" not in name
         }
+
+    def own_calls(self, group="TAU_DEFAULT"):
+        """Counts of the flat timers of a group that are named by their code, without that place."""
+        counts = Counter()
+        for name, timer in self.timers.items():
+            if timer.group == group and " [{" in name and not name.startswith("["):
+                counts[name.split(" [{")[0]] += timer.calls
+        return dict(counts)
 
     def total(self, event):
         return round(self.events[event].count * self.events[event].mean)

@@ -10,8 +10,8 @@ use super::Split;
 use super::sites::{Role, SiteId, Sites};
 use crate::{Job, Part, Process};
 
-/// A thread of an MPI rank that spends less of its life in calls is taken for a worker, such as
-/// OpenMP's, whose idle time cannot be told from its work.
+/// A thread of an MPI rank that spends less of its life in calls, other than OpenMP's, is taken for
+/// a worker, for which its rank's time stands.
 const LEAST_IN_CALLS: f64 = 0.01;
 
 /// An index into [`Cast::actors`].
@@ -19,10 +19,12 @@ pub type ActorId = u32;
 
 pub struct Actor<'a> {
     pub part: &'a Part,
+    part_index: usize,
     pub process: &'a Process,
     pub thread: &'a Thread,
     /// Its process's first thread.
     pub main: ActorId,
+    /// Within the window, if there is one.
     pub life: Range<f64>,
     /// Those that it made from its own code. Calls inside them count as theirs.
     pub calls: Vec<CallTotal<'a>>,
@@ -69,6 +71,11 @@ pub fn time_of(job: &Job, part: &Part, tick: u64) -> f64 {
     part.timebase.wall_ns(tick).saturating_sub(job.span_ns.start) as f64 / 1e9
 }
 
+pub fn window_of(job: &Job, part: &Part) -> Option<Range<f64>> {
+    let since_start = |ns: u64| ns.saturating_sub(job.span_ns.start) as f64 / 1e9;
+    part.window_ns().map(|window| since_start(window.start)..since_start(window.end))
+}
+
 impl Actor<'_> {
     pub fn rank(&self) -> u32 {
         self.process.rank
@@ -96,7 +103,7 @@ impl Actor<'_> {
                 Role::Barrier | Role::Join | Role::Signal => &mut split.thread_waits,
                 Role::Io => &mut split.io,
                 Role::Gpu => &mut split.gpu,
-                Role::Routine | Role::Other => continue,
+                Role::Routine | Role::Other | Role::Idle => continue,
                 Role::Mpi | Role::MpiImmediate | Role::MpiProbe | Role::MpiFinalize => {
                     &mut split.mpi
                 }
@@ -105,7 +112,8 @@ impl Actor<'_> {
         let finalizing = finalizing.min(self.seconds_in(Role::MpiFinalize));
         split.mpi = (split.mpi - finalizing).max(0.0);
         split.mpi_startup += finalizing;
-        Split { compute: (length(&self.life) - split.total()).max(0.0), ..split }
+        let awake = length(&self.life) - self.seconds_in(Role::Idle);
+        Split { compute: (awake - split.total()).max(0.0), ..split }
     }
 }
 
@@ -129,7 +137,13 @@ impl<'a> Cast<'a> {
             actor.split = actor.split_time(finalizing);
             actor.is_program = actor.thread.origin() != Origin::Library
                 && actor.process.stored.world.is_some() == uses_mpi;
-            let is_worker = actor.split.compute > (1.0 - LEAST_IN_CALLS) * actor.split.total();
+            let is_openmps = |call: &&CallTotal| {
+                call.role != Role::Idle && cast.sites[call.site].category.is_openmp()
+            };
+            let in_openmp: f64 =
+                actor.calls.iter().filter(is_openmps).map(|call| call.seconds).sum();
+            let is_worker =
+                actor.split.compute + in_openmp >= (1.0 - LEAST_IN_CALLS) * actor.split.total();
             actor.is_counted = actor.is_program && !(uses_mpi && is_worker && actor.main != id);
         }
         cast
@@ -153,10 +167,14 @@ impl<'a> Cast<'a> {
                 calls.push(CallTotal { site, role, seconds: seconds_of(part, path.ticks), path });
             }
         }
-        let life = time_of(self.job, part, thread.started)..time_of(self.job, part, thread.until);
+        let window = window_of(self.job, part).unwrap_or(0.0..f64::MAX);
+        let [start, end] = [thread.started, thread.until].map(|tick| time_of(self.job, part, tick));
+        let life =
+            window.start.clamp(start, end.max(start))..window.end.clamp(start, end.max(start));
         let (split, is_program, is_counted) = Default::default();
         Actor {
             part,
+            part_index,
             process,
             thread,
             main,
@@ -167,6 +185,15 @@ impl<'a> Cast<'a> {
             is_counted,
             is_in_call,
         }
+    }
+
+    /// The site of one of an actor's paths.
+    pub fn site_of(&self, actor: &Actor, path: &Path) -> SiteId {
+        self.sites.of_part(actor.part_index)[path.site as usize]
+    }
+
+    pub fn programs(&self) -> impl Iterator<Item = &Actor<'a>> {
+        self.actors.iter().filter(|actor| actor.is_program)
     }
 
     pub fn counted(&self) -> impl Iterator<Item = &Actor<'a>> {

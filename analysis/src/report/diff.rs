@@ -9,7 +9,8 @@ use serde::Serialize;
 
 use super::cast::Cast;
 use super::samples::Sampled;
-use super::{Efficiency, SCHEMA, all_time, command, gpu, totals, verdict};
+use super::sites::Role;
+use super::{Efficiency, SCHEMA, all_time, command, gpu, own_code, totals, verdict};
 use crate::Job;
 
 #[derive(Serialize)]
@@ -27,6 +28,8 @@ pub struct Diff {
     pub calls: Vec<Change>,
     /// By the devices' own times.
     pub kernels: Vec<Change>,
+    /// With the time of what they call.
+    pub timers: Vec<Change>,
 }
 
 #[derive(Serialize)]
@@ -47,7 +50,7 @@ pub struct Change {
     pub before_seconds: f64,
     pub after_seconds: f64,
     pub change_seconds: f64,
-    /// Before and after; only for calls and kernels.
+    /// Before and after; not for `time` and `functions`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub counts: Option<[f64; 2]>,
 }
@@ -81,7 +84,8 @@ impl Changes {
 impl Diff {
     /// Both jobs' code has its names.
     pub fn of(before: &Job, after: &Job) -> Self {
-        let [mut time, mut functions, mut calls, mut kernels]: [Changes; 4] = Default::default();
+        let [mut time, mut functions, mut calls, mut kernels, mut timers]: [Changes; 5] =
+            Default::default();
         let mut are_sampled = true;
         let [before, after] = [(0, before), (1, after)].map(|(side, job)| {
             let cast = &Cast::of(job);
@@ -90,12 +94,14 @@ impl Diff {
             for (name, seconds) in all_time(cast).parts() {
                 time.add(side, name.into(), seconds / ranks, None);
             }
-            let sampled = Sampled::of(cast, cast.actors.iter().filter(|actor| actor.is_program));
+            let sampled = Sampled::of(cast, cast.programs());
             are_sampled &= !sampled.lines.0.is_empty();
             for (name, seconds) in sampled.functions.0 {
                 functions.add(side, name, seconds / ranks, None);
             }
-            for call in cast.counted().flat_map(|actor| &actor.calls) {
+            for call in
+                cast.counted().flat_map(|actor| &actor.calls).filter(|it| it.role != Role::Idle)
+            {
                 let (site, count) = (&cast.sites[call.site], call.path.calls as f64 / ranks);
                 let name = format!("{} in {}", site.call, site.caller);
                 calls.add(side, name, call.seconds / ranks, Some(count));
@@ -107,6 +113,12 @@ impl Diff {
                     kernel.seconds / ranks,
                     Some(kernel.calls as f64 / ranks),
                 );
+            }
+            for timer in own_code::timers(cast) {
+                // A Python function's line moves too.
+                let function = timer.name.rsplit_once(':').filter(|_| timer.kind == "python");
+                let name = function.map(|(name, _)| format!("{name})")).unwrap_or(timer.name);
+                timers.add(side, name, timer.seconds / ranks, Some(timer.calls as f64 / ranks));
             }
             Side {
                 run: job.name.clone(),
@@ -126,6 +138,7 @@ impl Diff {
             functions: if are_sampled { functions.largest_first() } else { Vec::new() },
             calls: calls.largest_first(),
             kernels: kernels.largest_first(),
+            timers: timers.largest_first(),
         }
     }
 }

@@ -6,6 +6,8 @@ mod findings;
 mod gpu;
 mod model;
 pub mod ncu;
+mod openmp;
+mod own_code;
 mod samples;
 mod sites;
 mod tally;
@@ -51,8 +53,10 @@ pub fn first_finding(job: &Job, excerpt: &Excerpt, progress: &dyn Fn()) -> Optio
     let (coverage, all_time) = (coverage(&cast, &waits), all_time(&cast).total());
     let first = findings::draft(&cast, &waits, coverage > 0.0, all_time).into_iter().next()?;
     let finding = first.finish(&cast, all_time);
-    let is_from_totals =
-        matches!(finding.kind, Kind::LockContention | Kind::TinyMessages | Kind::CrowdedCores);
+    let is_from_totals = matches!(
+        finding.kind,
+        Kind::LockContention | Kind::TinyMessages | Kind::CrowdedCores | Kind::OpenmpImbalance
+    );
     Some((finding, if is_from_totals || coverage == 0.0 { 1.0 } else { coverage }))
 }
 
@@ -69,7 +73,7 @@ impl Report {
         let (time, coverage) = (all_time(cast), coverage(cast, waits));
         let mut drafts = findings::draft(cast, waits, coverage > 0.0, time.total());
         let critical_path = (coverage > 0.0).then(|| examine_activity(cast, waits, &mut drafts));
-        let sampled = Sampled::of(cast, cast.actors.iter().filter(|actor| actor.is_program));
+        let sampled = Sampled::of(cast, cast.programs());
         let time_by_rank = totals::time_by_rank(cast);
         let hosts: BTreeSet<_> = time_by_rank.iter().map(|rank| &rank.host).collect();
         let mut report = Self {
@@ -88,6 +92,10 @@ impl Report {
                 MOST_HOT
             }),
             lines: sampled.lines.hottest_of(sampled.functions.total(), MOST_HOT),
+            timers: own_code::timers(cast),
+            counters: own_code::counters(cast),
+            metadata: own_code::metadata(cast),
+            openmp: openmp::regions(cast),
             mpi: totals::call_sites(cast, |site| site.call.starts_with("MPI_")),
             gpu: gpu::of(cast),
             memory: totals::memory(&time_by_rank),
@@ -97,7 +105,7 @@ impl Report {
             coverage,
             notes: verdict::ending(cast).into_iter().collect(),
         };
-        report.notes.extend(verdict::coverage_notes(waits, coverage));
+        report.notes.extend(verdict::coverage_notes(cast, waits, coverage));
         report.verdict = match status::deadlock_lines(job).first() {
             Some(deadlock) => verdict::sentence(deadlock),
             None => verdict::verdict(&report),

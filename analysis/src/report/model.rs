@@ -1,5 +1,7 @@
 //! What a report says. These are also the keys of `rexec report --json`, so fields are only added.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -20,6 +22,13 @@ pub struct Report {
     /// Sampled time outside MPI and waits, largest first. Empty without samples.
     pub functions: Vec<Hot>,
     pub lines: Vec<Hot>,
+    /// Instrumented functions, Python's, and regions. Largest first, by their own time.
+    pub timers: Vec<Timer>,
+    /// This and the next are what the program has said.
+    pub counters: Vec<Counter>,
+    pub metadata: BTreeMap<String, String>,
+    /// Largest first.
+    pub openmp: Vec<ParallelRegion>,
     /// Largest first.
     pub mpi: Vec<CallSite>,
     /// Absent if no device was used.
@@ -113,6 +122,45 @@ pub struct CallSite {
     pub spread: Spread,
 }
 
+#[derive(Serialize)]
+pub struct Timer {
+    pub name: String,
+    /// `function`, `python` or `region`.
+    pub kind: &'static str,
+    pub calls: u64,
+    /// Added up over threads. A call inside another of the same counts once.
+    pub seconds: f64,
+    /// Without the recorded calls and regions inside.
+    pub own_seconds: f64,
+    /// Of `seconds`, over the ranks that have it.
+    pub spread: Spread,
+}
+
+#[derive(Serialize)]
+pub struct Counter {
+    pub name: String,
+    pub count: u64,
+    pub min: f64,
+    pub mean: f64,
+    pub max: f64,
+    pub sum: f64,
+}
+
+#[derive(Default, Serialize)]
+pub struct ParallelRegion {
+    pub site: String,
+    pub calls: u64,
+    /// The most that took part in one process.
+    pub threads: u32,
+    /// Added up over threads, like the next.
+    pub seconds: f64,
+    pub barrier_seconds: f64,
+    pub barrier_share: f64,
+    /// Of one thread, outside barriers.
+    pub least_work_seconds: f64,
+    pub most_work_seconds: f64,
+}
+
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Spread {
     pub rank_count: u32,
@@ -139,6 +187,8 @@ pub enum Kind {
     LockContention,
     /// At a `pthread_barrier_wait`.
     BarrierWait,
+    /// At the barriers of one parallel region.
+    OpenmpImbalance,
     TinyMessages,
     CrowdedCores,
     /// Found from totals, where there is no timeline to say more.

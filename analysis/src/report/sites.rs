@@ -21,6 +21,8 @@ pub enum Role {
     Join,
     /// At a condition or a semaphore, for a thread that the recording does not name.
     Signal,
+    /// An OpenMP thread between two regions. This is no part of the job's time.
+    Idle,
     Io,
     Gpu,
     /// Counts as the program's own work.
@@ -33,6 +35,10 @@ impl Role {
         let starts = |prefixes: &[&str]| prefixes.iter().any(|it| name.starts_with(it));
         match site.category() {
             Category::Main | Category::Routine | Category::Range => Self::Routine,
+            Category::Function | Category::Python | Category::OpenMpWork => Self::Routine,
+            Category::OpenMpWait if site.is_idling() => Self::Idle,
+            Category::OpenMpWait if name.contains("barrier") => Self::Barrier,
+            Category::OpenMpWait => Self::Signal,
             Category::Cuda | Category::Hip | Category::OpenCl | Category::Nccl => Self::Gpu,
             Category::Io | Category::Read | Category::Write => Self::Io,
             Category::Fabric => Self::Other,
@@ -70,6 +76,13 @@ pub struct NamedSite {
     /// Such as `solve (grid.c:40)`.
     pub place: String,
     pub role: Role,
+    pub category: Category,
+}
+
+impl NamedSite {
+    pub fn is_parallel_region(&self) -> bool {
+        self.category == Category::OpenMpWork && self.call == "omp_parallel"
+    }
 }
 
 impl std::fmt::Display for NamedSite {
@@ -95,7 +108,13 @@ impl Sites {
                 ids.push(*known.entry(key).or_insert_with(|| {
                     let caller = part.places(site.instruction()).pop().map(|it| it.function);
                     let caller = caller.unwrap_or_default().into_owned();
-                    named.push(NamedSite { call: site.function.clone(), caller, place, role });
+                    let category = site.category();
+                    let call = if category.is_named_by_code() {
+                        part.site_name(number)
+                    } else {
+                        site.function.clone()
+                    };
+                    named.push(NamedSite { call, caller, place, role, category });
                     SiteId(named.len() as u32 - 1)
                 }));
             }

@@ -73,8 +73,8 @@ pub fn loads_of_ranks(cast: &Cast) -> BTreeMap<u32, Load> {
 /// Of those that share the work: neither short-lived ones, nor one that only joins the others.
 fn loads_of_threads(cast: &Cast) -> Vec<Load> {
     let works = |actor: &&Actor| 2.0 * actor.seconds_in(Role::Join) < length(&actor.life);
-    let load = |Actor { split, .. }: &Actor| Load {
-        runtime: split.total() - split.mpi_startup,
+    let load = |actor @ Actor { split, .. }: &Actor| Load {
+        runtime: split.total() - split.mpi_startup + actor.seconds_in(Role::Idle),
         useful: split.compute + split.io + split.gpu,
     };
     let mut loads: Vec<_> = cast.counted().filter(works).map(load).collect();

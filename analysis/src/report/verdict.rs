@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytesize::ByteSize;
 
-use super::cast::{Cast, share};
+use super::cast::{Cast, share, window_of};
 use super::waits::Waits;
 use super::{Finding, Gpu, Ncu, Report};
 use crate::words::{counted, duration, name_ranks, percent};
@@ -112,8 +112,23 @@ pub fn ending(cast: &Cast) -> Option<String> {
 }
 
 /// What the findings rest on, if that is not the whole timeline.
-pub fn coverage_notes(waits: &Waits, coverage: f64) -> Vec<String> {
-    let gaps = waits.gaps().cloned().reduce(|first, last| first.start..last.end);
+pub fn coverage_notes(cast: &Cast, waits: &Waits, coverage: f64) -> Vec<String> {
+    let window = cast.job.parts.first().and_then(|part| window_of(cast.job, part));
+    let window = window.map(|it| it.start.min(cast.seconds())..it.end.min(cast.seconds()));
+    let is_inside =
+        |gap: &Range<f64>| window.is_none() || (gap.start > 0.0) == (gap.end < cast.seconds());
+    let gaps = waits
+        .gaps()
+        .filter(|gap| is_inside(gap))
+        .cloned()
+        .reduce(|first, last| first.start..last.end);
+    let window = window.map(|Range { start, end }| {
+        format!(
+            "Only the time from {} to {} was recorded, and the shares are of that.",
+            duration(start),
+            duration(end)
+        )
+    });
     let extent = |Range { start, end }| {
         match coverage {
         0.0 => "There is no timeline, so late ranks are judged from totals, and there is no critical path.".into(),
@@ -131,5 +146,5 @@ pub fn coverage_notes(waits: &Waits, coverage: f64) -> Vec<String> {
             waits.stride()
         )
     });
-    gaps.map(extent).into_iter().chain(thinning).collect()
+    window.into_iter().chain(gaps.map(extent)).chain(thinning).collect()
 }

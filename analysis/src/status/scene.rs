@@ -136,6 +136,7 @@ fn stance(function: &str) -> Stance {
         "pthread_mutex_lock" => Stance::Mutex,
         "pthread_join" => Stance::Join,
         "pthread_cond_wait" | "pthread_barrier_wait" => Stance::Signal,
+        _ if function.starts_with("omp_") => Stance::Signal,
         "MPI_Intercomm_merge" => Stance::Mpi,
         _ if LOCAL.iter().any(|start| function.starts_with(start)) => Stance::Passing,
         _ if function.starts_with("MPI_") => Stance::Mpi,

@@ -1,6 +1,6 @@
 //! Names for code. Each build is read once for the whole job, and the names are kept with it.
 
-mod debug_file;
+pub mod debug_file;
 mod module;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,6 +17,7 @@ use rexec_record::stored::SYMBOLS_FILE;
 use rexec_record::stored::block::{Block, Header, Kind, Packer};
 use rexec_record::stored::schema::{BuildSymbols, Category, Code, Line, Module, Symbol, Symbols};
 
+pub use self::module::demangle;
 use crate::{Job, Part};
 
 /// By build id, and then by offset.
@@ -39,11 +40,12 @@ pub struct Outcome {
     pub unreadable: BTreeSet<PathBuf>,
 }
 
-/// Names threads' routines from symbol tables alone, which is quick enough for every rank to do.
+/// Names threads' routines and the like from symbol tables alone, which is quick enough for every rank to do.
 pub fn name_routines(job: &mut Job) {
     let routines = |part: &Part| {
         let sites = part.checkpoint.sites.iter();
-        sites.filter(|site| site.category() == Category::Routine).map(|site| site.code).collect()
+        let is_wanted = |it: Category| it.is_named_by_code() || it.is_openmp();
+        sites.filter(|site| is_wanted(site.category())).map(|site| site.instruction()).collect()
     };
     let mut known = Known::new();
     for (module, offsets) in wanted(job, &known, routines) {

@@ -89,7 +89,7 @@ fn unwind_entry(file: &Elf, address: u64) -> Option<u64> {
 }
 
 /// The compiler's copies and pieces of a function, such as `solve.constprop.0`, count as it.
-fn demangle(name: &str) -> String {
+pub fn demangle(name: &str) -> String {
     let marks = [".constprop.", ".isra.", ".part.", ".cold", ".lto_priv.", ".llvm."];
     let end = marks.into_iter().filter_map(|mark| name.find(mark)).min().unwrap_or(name.len());
     addr2line::demangle_auto(Cow::from(&name[..end]), None).into_owned()

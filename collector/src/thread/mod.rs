@@ -1,33 +1,69 @@
 //! One thread: its stack of open calls, and what they leave in the totals and on the timeline.
 
 mod activity;
+mod functions;
+mod openmp;
+mod own_calls;
 mod ranges;
 mod repeats;
 
 use rexec_record::functions::FunctionId;
 use rexec_record::live::Record;
-use rexec_record::stored::schema::{self, OpenCall, Outcome, Shortfall, Sizes, Transfer, Usage};
+use rexec_record::stored::schema::{
+    self, Counter, OpenCall, Outcome, Path, Shortfall, Sizes, Transfer, Usage,
+};
 use rexec_record::stored::timeline::Event;
 
 use self::activity::Recent;
+pub use self::own_calls::is_own;
+use self::ranges::Ranges;
 pub use self::repeats::Effect;
 use self::repeats::{Lesson, Repeats};
 use crate::Shared;
 use crate::addresses::Addresses;
-use crate::call_tree::{CallTree, Node, ROOT};
+use crate::call_tree::{CallTree, Node, ROOT, shift};
 use crate::mpi::{Detail, Mpi};
 use crate::resources::ThreadResources;
 use crate::timeline::Timeline;
 
 /// Frames further apart than this are on different stacks, and say nothing about each other.
 const STACK_REACH: u64 = 8 << 20;
-const DEEPEST: usize = 1024;
+/// As many calls as fit in a stack of 16 MiB.
+const DEEPEST: usize = 1 << 20;
+/// In place of a stack address, what is no call has a key with this bit, which no address has.
+const KEYED: u64 = 1 << 63;
 /// Polls further apart than this (10 to 30 µs) have real work between them, and stay apart.
 const POLL_GAP_TICKS: u64 = 30_000;
 
+/// How a frame is paired with its end.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Call,
+    Hooked,
+    Range,
+    Region,
+    /// A range or a region that has ended, and lasts as long as what is open inside it.
+    Popped,
+    Master,
+    Worker,
+    Wait,
+    Task,
+    Idle,
+}
+
+impl Kind {
+    #[inline(always)]
+    fn is_range(self) -> bool {
+        matches!(self, Self::Range | Self::Region | Self::Popped)
+    }
+}
+
 struct Frame {
     node: Node,
+    kind: Kind,
     address: u64,
+    /// A hooked function's stack pointer, or the site of the wait that a task has interrupted.
+    extra: u64,
     since: u64,
     /// Where its part of `details` starts.
     first_detail: usize,
@@ -61,8 +97,7 @@ pub struct Thread {
     /// How many calls to read before the next search for a short cut.
     rest: u32,
     recent: Recent,
-    /// The open ones for which the stack had no room.
-    ranges_left_out: u64,
+    pub ranges: Ranges,
     pub resources: ThreadResources,
 }
 
@@ -81,7 +116,7 @@ impl Thread {
             lesson: None,
             rest: repeats::FIRST_REST,
             recent: Recent::default(),
-            ranges_left_out: 0,
+            ranges: Ranges::default(),
             resources: ThreadResources::default(),
         }
     }
@@ -137,6 +172,10 @@ impl Thread {
         }
     }
 
+    pub fn counters(&mut self) -> &mut Vec<Counter> {
+        &mut self.stored.counters
+    }
+
     pub fn set_scheduling(&mut self, reading: schema::Scheduling) {
         self.note_scheduling(&reading);
         self.stored.scheduling = Some(reading);
@@ -183,10 +222,14 @@ impl Thread {
         self.stack.last().is_some_and(|top| address.wrapping_sub(top.address) < STACK_REACH)
     }
 
-    /// How many calls are open inside the one at `address`, if that is open.
+    /// The place on the stack of the call at `address`, if that is open.
     #[inline(always)]
-    pub fn calls_inside(&self, address: u64) -> Option<usize> {
-        self.stack.iter().rev().position(|frame| frame.address == address)
+    pub fn place_of(&self, address: u64) -> Option<usize> {
+        self.stack.iter().rposition(|frame| frame.address == address)
+    }
+
+    fn find(&self, kind: Kind, key: u64) -> Option<usize> {
+        self.stack.iter().rposition(|frame| (frame.kind, frame.address) == (kind, key | KEYED))
     }
 
     /// False if the record makes no sense.
@@ -199,12 +242,62 @@ impl Thread {
         addresses: &mut Addresses,
         shared: &mut Shared,
     ) -> bool {
+        let (definitions, outer) =
+            (&mut shared.definitions, self.stack.last().map(|it| it.node.site));
+        let site = || {
+            let code = addresses.locate(code, definitions);
+            definitions.site_of_call(function, code, outer)
+        };
+        self.push(function, code, address, site, &mut shared.timeline)
+    }
+
+    fn enter_keyed(
+        &mut self,
+        kind: Kind,
+        key: u64,
+        function: FunctionId,
+        code: u64,
+        addresses: &mut Addresses,
+        shared: &mut Shared,
+    ) -> bool {
         let definitions = &mut shared.definitions;
         let site = || {
             let code = addresses.locate(code, definitions);
             definitions.site(function, code)
         };
-        self.push(function, code, address, site, &mut shared.timeline)
+        self.push_keyed(kind, key, function, code, site, &mut shared.timeline)
+    }
+
+    fn push_keyed(
+        &mut self,
+        kind: Kind,
+        key: u64,
+        function: FunctionId,
+        code: u64,
+        site: impl FnOnce() -> Option<u32>,
+        timeline: &mut Timeline,
+    ) -> bool {
+        let is_pushed = self.push(function, code, key | KEYED, site, timeline);
+        if let Some(top) = self.stack.last_mut().filter(|_| is_pushed) {
+            top.kind = kind;
+            self.ranges.open += usize::from(kind.is_range());
+        }
+        is_pushed
+    }
+
+    /// For what goes on after an interruption, and so is not counted again.
+    fn push_again(&mut self, kind: Kind, key: u64, site: u32, timeline: &mut Timeline) {
+        if self.push_keyed(
+            kind,
+            key,
+            FunctionId::range,
+            KEYED | u64::from(site),
+            || Some(site),
+            timeline,
+        ) && let Some(path) = self.path()
+        {
+            self.tree.paths[path as usize].calls -= 1;
+        }
     }
 
     /// `site` is asked only the first time.
@@ -230,7 +323,9 @@ impl Thread {
         self.top_is_held = node.polls;
         self.stack.push(Frame {
             node,
+            kind: Kind::Call,
             address,
+            extra: 0,
             since: self.time,
             first_detail: self.details.len(),
             object: None,
@@ -241,15 +336,18 @@ impl Thread {
     /// Ends the innermost call.
     #[inline(always)]
     pub fn exit(&mut self, outcome: Outcome, timeline: &mut Timeline) {
-        let Some(&Frame { node, since, first_detail, .. }) = self.stack.last() else { return };
+        let Some(&Frame { node, kind, since, first_detail, .. }) = self.stack.last() else {
+            return;
+        };
         if self.top_is_held && outcome == Outcome::Empty {
             self.fold_poll(node.site, since, timeline);
         } else {
             self.write(timeline, Event::Exit { outcome });
         }
-        self.tree.paths[node.path as usize].ticks += self.time - since;
         self.details.truncate(first_detail);
         self.stack.pop();
+        self.ranges.open -= usize::from(kind.is_range());
+        add_time(&mut self.tree.paths, node, &self.stack, self.time - since);
     }
 
     fn fold_poll(&mut self, site: u32, start: u64, timeline: &mut Timeline) {
@@ -353,10 +451,22 @@ impl Thread {
 
     pub fn snapshot(&self, now: u64, open: Vec<OpenCall>) -> schema::Thread {
         let (until, mut paths) = (self.until(now), self.tree.paths.clone());
-        for frame in &self.stack {
-            paths[frame.node.path as usize].ticks += until - frame.since;
+        for (place, frame) in self.stack.iter().enumerate() {
+            add_time(&mut paths, frame.node, &self.stack[..place], until - frame.since);
         }
         let activity = Some(Box::new(self.activity()));
         schema::Thread { until, paths, open, activity, ..self.stored.clone() }
+    }
+}
+
+/// A total may be below 0 until all open calls have been added.
+#[inline(always)]
+fn add_time(paths: &mut [Path], node: Node, outer: &[Frame], ticks: u64) {
+    match outer.last().filter(|_| node.is_moved) {
+        Some(caller) => shift(paths, [caller.node.path, node.path], ticks),
+        None => {
+            let total = &mut paths[node.path as usize].ticks;
+            *total = total.wrapping_add(ticks);
+        }
     }
 }

@@ -2,38 +2,156 @@
 
 use rexec_record::functions::FunctionId;
 use rexec_record::live::NameKey;
-use rexec_record::stored::schema::Outcome;
+use rexec_record::stored::schema::{Category, Imbalance, Outcome};
 
-use super::{DEEPEST, Thread};
+use super::{Kind, Thread};
 use crate::Shared;
+use crate::mpi::Mpi;
+use crate::timeline::Timeline;
 
-/// In place of a stack address, a range has its domain and this bit, which no address has.
-const RANGE: u64 = 1 << 63;
-/// It has been popped, and ends with the last range of another domain that is inside it.
-const POPPED: u64 = 1 << 62;
-/// This much of the stack is kept for calls, lest ranges that are never popped crowd them out.
-const ROOM_FOR_CALLS: usize = 64;
+/// Ranges that are never ended must not fill the stack.
+const MOST_OPEN: usize = 1000;
+
+/// A thread's part.
+#[derive(Default)]
+pub struct Ranges {
+    /// On the stack.
+    pub open: usize,
+    /// Those that are open but not on it, each with how deep it was then.
+    hidden: Vec<(u64, usize)>,
+    /// Further ones, which are only counted.
+    forgotten: u64,
+    /// With the number of the name. The process takes them.
+    pub imbalances: Vec<(Imbalance, u32)>,
+}
+
+/// A range that has been interrupted.
+pub struct Cut {
+    kind: Kind,
+    key: u64,
+    site: u32,
+}
 
 impl Thread {
-    pub fn push_range(&mut self, name: NameKey, domain: u64, shared: &mut Shared) {
-        if self.stack.len() >= DEEPEST - ROOM_FOR_CALLS {
-            self.ranges_left_out += 1;
-            return self.lose(1, &mut shared.timeline);
-        }
+    /// A range's `key` is its domain, and a region's its name.
+    pub fn open_range(
+        &mut self,
+        kind: Kind,
+        key: u64,
+        name: NameKey,
+        is_hidden: bool,
+        shared: &mut Shared,
+    ) {
         let (definitions, timeline) = (&mut shared.definitions, &mut shared.timeline);
         let name = definitions.names.number(name);
         let site = || Some(definitions.range_site(name));
-        self.push(FunctionId::range, name.into(), domain | RANGE, site, timeline);
+        if !is_hidden {
+            if self.ranges.open < MOST_OPEN
+                && self.push_keyed(kind, key, FunctionId::range, name.into(), site, timeline)
+            {
+                return;
+            }
+            match kind {
+                Kind::Region => self.ranges.imbalances.push((Imbalance::TooDeep, name)),
+                _ => self.lose(1, timeline),
+            }
+        }
+        match self.ranges.hidden.len() {
+            ..MOST_OPEN => self.ranges.hidden.push((key, self.stack.len())),
+            _ => self.ranges.forgotten += 1,
+        }
     }
 
-    pub fn pop_range(&mut self, domain: u64, shared: &mut Shared) {
-        if self.ranges_left_out > 0 {
-            self.ranges_left_out -= 1;
-        } else if let Some(frame) = self.stack.iter_mut().rfind(|it| it.address == domain | RANGE) {
-            frame.address = POPPED;
+    /// Tells what was wrong with that, if anything.
+    pub fn close_range(
+        &mut self,
+        kind: Kind,
+        key: u64,
+        mpi: &mut Mpi,
+        shared: &mut Shared,
+    ) -> Option<Imbalance> {
+        let place = (self.ranges.open > 0).then(|| self.find(kind, key)).flatten();
+        let Ranges { hidden, forgotten, .. } = &mut self.ranges;
+        let is_innermost = |&(it, depth): &(u64, usize)| it == key && place < Some(depth);
+        if *forgotten > 0 {
+            *forgotten -= 1;
+            return None;
+        } else if let Some(index) = hidden.iter().rposition(is_innermost) {
+            hidden.remove(index);
+            return None;
         }
-        while self.stack.last().is_some_and(|top| top.address == POPPED) {
-            self.exit(Outcome::Returned, &mut shared.timeline);
+        let Some(place) = place else { return Some(Imbalance::NeverBegun) };
+        let inner = &self.stack[place + 1..];
+        let overlaps = inner.iter().any(|it| it.kind == Kind::Region);
+        if kind == Kind::Region && inner.iter().all(|it| it.kind.is_range()) {
+            self.end_at(place, Outcome::Returned, mpi, shared);
+        } else {
+            self.stack[place].kind = Kind::Popped;
         }
+        self.end_popped(&mut shared.timeline);
+        overlaps.then_some(Imbalance::Overlapping)
+    }
+
+    #[inline(always)]
+    pub fn end_popped(&mut self, timeline: &mut Timeline) {
+        while self.ranges.open > 0 && self.stack.last().is_some_and(|top| top.kind == Kind::Popped)
+        {
+            self.exit(Outcome::Returned, timeline);
+        }
+    }
+
+    /// Ends all that is open inside `place`. A function may open a range for its caller, so the
+    /// ranges in one are returned, to go on after it.
+    #[cold]
+    pub fn cut_back_to(&mut self, place: usize, mpi: &mut Mpi, shared: &mut Shared) -> Vec<Cut> {
+        use Category::{Function, OpenMpWork, Python, Range};
+        let category = shared.definitions.sites[self.stack[place].node.site as usize].category();
+        let mut cuts = Vec::new();
+        while let Some(top) = self.stack.last().filter(|_| self.stack.len() > place + 1) {
+            let (kind, key, site) = (top.kind, top.address, top.node.site);
+            let outcome = match kind {
+                Kind::Range | Kind::Region
+                    if matches!(category, Function | Python | OpenMpWork | Range) =>
+                {
+                    cuts.push(Cut { kind, key, site });
+                    Outcome::Returned
+                }
+                Kind::Region => {
+                    self.note_never_ended(site, shared);
+                    Outcome::Unwound
+                }
+                Kind::Popped | Kind::Wait | Kind::Idle => Outcome::Returned,
+                _ => Outcome::Unwound,
+            };
+            mpi.close_call(self, outcome, shared);
+        }
+        cuts
+    }
+
+    #[inline(always)]
+    pub fn resume(&mut self, cuts: Vec<Cut>, timeline: &mut Timeline) {
+        self.end_popped(timeline);
+        for Cut { kind, key, site } in cuts.into_iter().rev() {
+            self.push_again(kind, key, site, timeline);
+        }
+    }
+
+    /// Ends what is at `place` on the stack.
+    pub fn end_at(&mut self, place: usize, outcome: Outcome, mpi: &mut Mpi, shared: &mut Shared) {
+        let has_inner = place + 1 < self.stack.len();
+        let cuts = if has_inner { self.cut_back_to(place, mpi, shared) } else { Vec::new() };
+        mpi.close_call(self, outcome, shared);
+        self.resume(cuts, &mut shared.timeline);
+    }
+
+    /// For a thread that is ending, or exiting the process.
+    pub fn note_open_regions(&mut self, shared: &Shared) {
+        let regions = self.stack.iter().filter(|it| it.kind == Kind::Region);
+        let sites: Vec<_> = regions.map(|it| it.node.site).collect();
+        sites.into_iter().for_each(|site| self.note_never_ended(site, shared));
+    }
+
+    fn note_never_ended(&mut self, site: u32, shared: &Shared) {
+        self.ranges.imbalances.push((Imbalance::NeverEnded, shared.definitions.range_name(site)));
     }
 }

@@ -391,7 +391,7 @@ impl Thread {
         let lesson =
             self.lesson.take().filter(|lesson| lesson.frame == frame && start < self.time)?;
         let Lesson { shape, function, code, first_operation, .. } = lesson;
-        let node = self.tree.known(shape.outer.0, function, code)?;
+        let node = self.tree.known(shape.outer.0, function, code).filter(|it| !it.is_moved)?;
         let (mut at_start, mut at_end) = (vec![Event::Enter { site: node.site }], Vec::new());
         let (mut handover, mut sums) = (None, Vec::new());
         for effect in lesson.effects {
@@ -461,7 +461,8 @@ impl Known {
             return;
         }
         tree.paths[path as usize].calls += calls;
-        tree.paths[path as usize].ticks += std::mem::take(&mut self.ticks);
+        let ticks = &mut tree.paths[path as usize].ticks;
+        *ticks = ticks.wrapping_add(std::mem::take(&mut self.ticks));
         for effect in &self.sums {
             match *effect {
                 Effect::Message { transfer, peer, bytes } => {

@@ -17,7 +17,7 @@ fn any_record(dice: &mut Rng) -> Record {
     let memory: [AtomicU64; HEADER_WORDS + 16] = Default::default();
     let ring = Ring::new(&memory).unwrap();
     let mut words = [0; 8].map(|_| awkward_number(dice));
-    words[0] = dice.u64(..64);
+    words[0] = dice.u64(..96);
     assert!(Producer::new(ring).try_push(&words));
     Record::decode(&mut Consumer::new(ring, Bookmark::default()))
         .unwrap_or_else(|| any_record(dice))
@@ -62,6 +62,7 @@ fn collect(dice: &mut Rng, run: &Path) -> bool {
         trigger: Trigger::CpuTimer,
         period: 1000,
         every_allocation,
+        python_frames: true,
         metrics: Default::default(),
     };
     let config = Config {
@@ -71,6 +72,8 @@ fn collect(dice: &mut Rng, run: &Path) -> bool {
         ring_bytes: 1 << 18,
         timeline_bytes: Some(1 << 20),
         rank_in: |_| None,
+        patcher: None,
+        window: None,
     };
     let address = format!("rexec-fuzz-{pid}-{}", dice.u64(..));
     let listener = handshake::listen(address.as_bytes()).unwrap();

@@ -10,6 +10,7 @@ mod gpu;
 mod libraries;
 mod memory;
 mod overview;
+mod own_code;
 mod pieces;
 mod ranks;
 mod tables;
@@ -42,6 +43,8 @@ pub fn write(job: &Job, report: &Report, out: &mut dyn Write) -> io::Result<()> 
         ("ranks", "Time per rank", ranks::section(report)),
         ("critical-path", "Critical path", tables::critical_path(report)),
         ("code", "Code", Some(html! { (flames::section(job, report)) (tables::hot_code(report)) })),
+        ("timers", "Timers", own_code::section(report)),
+        ("openmp", "OpenMP", own_code::openmp(report)),
         ("gpu", "GPU", gpu::section(report)),
         ("communication", "Communication", communication(job, report)),
         ("memory", "Memory", Some(memory::section(job, report)?)),

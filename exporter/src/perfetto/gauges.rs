@@ -18,12 +18,40 @@ pub struct Gauges {
     last: FxHashMap<u64, Option<(u64, u64)>>,
 }
 
+fn packet() -> TracePacket {
+    TracePacket { trusted_packet_sequence_id: DESCRIPTIONS, ..Default::default() }
+}
+
 impl Gauges {
+    /// For one of the program's own, by its number and name.
+    pub fn count(
+        &mut self,
+        process: u64,
+        (number, name): (u32, &str),
+        ns: u64,
+        value: f64,
+        output: &mut Output,
+    ) {
+        let uuid = process | u64::from(number & 0xff_ffff) << 32 | 3 << 61;
+        self.last.entry(uuid).or_insert_with(|| {
+            let (name, counter) = (name.into(), Some(CounterDescriptor { unit: 0 }));
+            let track =
+                TrackDescriptor { uuid, name, parent_uuid: process, counter, ..Default::default() };
+            output.push(&TracePacket { track_descriptor: Some(Box::new(track)), ..packet() });
+            None
+        });
+        let event = TrackEvent {
+            r#type: COUNTER,
+            track_uuid: uuid,
+            double_counter_value: Some(value),
+            ..Default::default()
+        };
+        output.push(&TracePacket { timestamp: Some(ns), track_event: Some(event), ..packet() });
+    }
+
     /// `process` is the uuid of the process's track.
     pub fn write(&mut self, process: u64, gauge: Gauge, ns: u64, value: u64, output: &mut Output) {
         let uuid = process | (gauge as u64 + 1) << 32;
-        let packet =
-            || TracePacket { trusted_packet_sequence_id: DESCRIPTIONS, ..Default::default() };
         // In a group, which starts folded, they do not push the next rank off the screen.
         let group = process | 1 << 63;
         self.last.entry(group).or_insert_with(|| {

@@ -136,16 +136,8 @@ fn thread_name(part: &Part, thread: &Thread) -> String {
     let is_routine =
         |site: &u32| part.checkpoint.sites[*site as usize].category() == Category::Routine;
     match thread.paths.iter().map(|path| path.site).find(is_routine) {
-        Some(site) => site_name(part, site),
+        Some(site) => part.site_name(site),
         None if thread.origin() == Origin::Main => "main".into(),
         None => "thread".into(),
-    }
-}
-
-fn site_name(part: &Part, site: u32) -> String {
-    let site = &part.checkpoint.sites[site as usize];
-    match site.category() {
-        Category::Routine => part.places(site.code).swap_remove(0).function.into(),
-        _ => site.function.clone(),
     }
 }

@@ -142,6 +142,8 @@ pub struct TrackEvent {
     pub track_uuid: u64,
     #[prost(int64, optional, tag = 30)]
     pub counter_value: Option<i64>,
+    #[prost(double, optional, tag = 44)]
+    pub double_counter_value: Option<f64>,
     #[prost(fixed64, repeated, packed = "false", tag = 47)]
     pub flow_ids: Vec<u64>,
     #[prost(fixed64, optional, tag = 48)]

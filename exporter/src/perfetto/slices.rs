@@ -12,14 +12,16 @@ use super::devices::{Streams, flow_id};
 use super::gauges::Gauges;
 use super::output::Output;
 use super::schema::*;
-use super::site_name;
 use super::stacks::Stacks;
 
 /// A category's interned id is its place here, plus one.
-const CATEGORIES: [&str; 14] = [
+const CATEGORIES: [&str; 17] = [
     "thread", "pthread", "mpi", "message", "rexec", "io", "fabric", "cuda", "hip", "opencl",
-    "nccl", "range", "kernel", "transfer",
+    "nccl", "range", "kernel", "transfer", "function", "python", "openmp",
 ];
+
+/// Perfetto drops a slice that is more than 255 deep, and then ends the wrong ones.
+const DEEPEST: usize = 240;
 
 /// What a slice is called.
 #[derive(Clone, Copy)]
@@ -54,6 +56,8 @@ pub struct Track {
     interned: FxHashSet<u64>,
     /// The flows that its next slice starts.
     launches: Vec<u64>,
+    /// For each open call, whether it has a slice.
+    open: Vec<bool>,
 }
 
 impl Track {
@@ -81,7 +85,14 @@ impl Track {
             })),
             ..Default::default()
         });
-        Self { id, owner, time: 0, interned: FxHashSet::default(), launches: Vec::new() }
+        Self {
+            id,
+            owner,
+            time: 0,
+            interned: FxHashSet::default(),
+            launches: Vec::new(),
+            open: Vec::new(),
+        }
     }
 }
 
@@ -259,7 +270,7 @@ impl Label {
             Self::OmissionEnd => "left out up to here".into(),
             Self::Crash => "crash".into(),
             Self::Killed => "killed".into(),
-            Self::Site(site) => site_name(part, site),
+            Self::Site(site) => part.site_name(site),
             Self::Work(work, name) => part.work_name(work, name).into(),
         }
     }
@@ -283,6 +294,9 @@ impl Label {
                 Category::OpenCl => 10,
                 Category::Nccl => 11,
                 Category::Range => 12,
+                Category::Function => 15,
+                Category::Python => 16,
+                Category::OpenMpWork | Category::OpenMpWait => 17,
             },
             Self::Work(Work::Range, _) => 12,
             Self::Work(Work::Kernel, _) => 13,
@@ -296,6 +310,12 @@ impl Label {
 impl Observer for Slices<'_, '_, '_> {
     fn begin(&mut self, thread: usize, time: u64, site: u32, sends: &[MessageId]) {
         let (label, part) = (Label::Site(site), self.part);
+        let open = &mut self.tracks[thread].open;
+        let is_shown = open.len() < DEEPEST || label.call_site(part).is_some();
+        open.push(is_shown);
+        if !is_shown {
+            return;
+        }
         let launches = std::mem::take(&mut self.tracks[thread].launches);
         self.write(thread, self.ns(time), SLICE_BEGIN, Some(label), |event| {
             event.flow_ids.extend(sends.iter().map(|id| id.0).chain(launches));
@@ -307,13 +327,17 @@ impl Observer for Slices<'_, '_, '_> {
     }
 
     fn end(&mut self, thread: usize, time: u64, site: u32, outcome: Outcome, details: &[Event]) {
-        let part = self.part;
+        if self.tracks[thread].open.pop() == Some(false) {
+            return;
+        }
+        let (part, site) = (self.part, &self.part.checkpoint.sites[site as usize]);
         self.write(thread, self.ns(time), SLICE_END, None, |event| {
             let mut arguments = Arguments(&mut event.debug_annotations);
             arguments.of_call(part, details);
             // `exit` is as good a way to leave `main` as returning.
             if outcome != Outcome::Returned
-                && part.checkpoint.sites[site as usize].category() != Category::Main
+                && site.category() != Category::Main
+                && !site.is_idling()
             {
                 arguments.outcome(outcome);
             }
@@ -355,6 +379,10 @@ impl Observer for Slices<'_, '_, '_> {
             }
             Event::Gauge { gauge, value } => {
                 self.gauges.write(process_uuid, gauge, ns, value, self.output)
+            }
+            Event::Count { name, bits } => {
+                let counter = (name, self.part.name(name));
+                self.gauges.count(process_uuid, counter, ns, f64::from_bits(bits), self.output)
             }
             _ => _ = self.write_work(thread, ns, event),
         }

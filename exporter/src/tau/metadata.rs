@@ -50,6 +50,12 @@ pub fn xml(profile: &Profile, view: View) -> String {
         Some(stream) => facts.push(Fact::new("rexec Stream", stream_name(stream))),
         None => add_thread_facts(&mut facts, profile),
     }
+    for fact in process.stored.annotations.iter().flat_map(|it| &it.metadata) {
+        let is_taken = ["Metric Name", RUN_KEY].contains(&&*fact.key)
+            || facts.iter().any(|it| it.key == fact.key);
+        let key = if is_taken { format!("{} (program's)", fact.key) } else { fact.key.clone() };
+        facts.push(Fact::new(&key, &fact.value));
+    }
     facts.sort_by(|a, b| a.key.cmp(&b.key));
 
     let mut xml = String::from("<metadata>");
@@ -77,7 +83,7 @@ fn add_thread_facts(facts: &mut Vec<Fact>, profile: &Profile) {
         facts.push(Fact::new("rexec Crash Stack", stack.join(" < ")));
     }
     let open = thread.open.iter().filter_map(|call| part.checkpoint.sites.get(call.site as usize));
-    let open = open.filter(|site| site.category().is_call());
+    let open = open.filter(|site| site.category().is_call() && !site.is_idling());
     let open: Vec<_> = open.map(|site| site.function.as_str()).collect();
     facts.extend((!open.is_empty()).then(|| Fact::new("rexec Unfinished Calls", open.join(", "))));
     facts.extend(

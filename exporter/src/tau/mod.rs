@@ -13,7 +13,7 @@ use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
 use rexec_analysis::{Job, Part, Process};
-use rexec_record::stored::schema::{Category, Metric, Stream, Thread};
+use rexec_record::stored::schema::{Category, Counter, Metric, Stream, Thread};
 
 /// Followed by a metric's name, where there are several.
 pub const METRIC_FOLDER_PREFIX: &str = "MULTI__";
@@ -133,8 +133,9 @@ impl Profile<'_> {
             || view.call_sites
             || self.process.stored.crash.is_some()
             || sites.any(|site| {
-                site.category() == Category::Routine
-                    && !self.part.places(site.code)[0].file.is_empty()
+                let is_located = matches!(site.category(), Category::Routine | Category::Function);
+                site.category().is_openmp()
+                    || (is_located && !self.part.places(site.code)[0].file.is_empty())
             })
     }
 
@@ -163,11 +164,12 @@ impl Profile<'_> {
         writeln!(out, "0 aggregates")?;
 
         let usage::Events(events) = self.events(view);
-        if !events.is_empty() {
+        let counters = if self.stream().is_none() { &self.thread().counters[..] } else { &[] };
+        if !events.is_empty() || !counters.is_empty() {
             writeln!(
                 out,
                 "{} userevents\n# eventname numevents max min mean sumsqr",
-                events.len()
+                events.len() + counters.len()
             )?;
         }
         for (name, (sizes, unit)) in events {
@@ -175,6 +177,13 @@ impl Profile<'_> {
             let [max, min] = [sizes.max, sizes.min].map(|size| size as f64 * unit);
             let squares = sizes.sum_of_squares * unit * unit;
             writeln!(out, "\"{name}\" {count} {max} {min} {mean} {squares}")?;
+        }
+        for &Counter { name, count, min, max, sum, sum_of_squares } in counters {
+            let (name, mean) = (names::plain(self.part.name(name)), sum / count.max(1) as f64);
+            // Readers take no `inf`, and pprof no number of hundreds of digits.
+            let [max, min, mean, squares] =
+                [max, min, mean, sum_of_squares].map(|it| it.clamp(f64::MIN, f64::MAX));
+            writeln!(out, "\"{name}\" {count} {max:?} {min:?} {mean:?} {squares:?}")?;
         }
         Ok(())
     }

@@ -21,7 +21,7 @@ impl Timer {
     }
 
     pub fn of(part: &Part, site: u32, view: View) -> Self {
-        let site = &part.checkpoint.sites[site as usize];
+        let (number, site) = (site, &part.checkpoint.sites[site as usize]);
         let Site { function, code, .. } = site;
         let (name, group) = match site.category() {
             Category::Main => ("taupreload_main".into(), "TAU_DEFAULT"),
@@ -37,6 +37,12 @@ impl Timer {
             Category::OpenCl => (function.clone(), "OPENCL"),
             Category::Nccl => (function.clone(), "NCCL"),
             Category::Range => (plain(function), "TAU_USER"),
+            Category::Function => (located(&part.places(*code)[0]), "TAU_DEFAULT"),
+            Category::Python => (located(&part.places(*code)[0]), "TAU_PYTHON"),
+            Category::OpenMpWait if site.is_idling() => (function.clone(), "OPENMP"),
+            Category::OpenMpWork | Category::OpenMpWait => {
+                (format!("{function} {}", located(&part.call_site(number))), "OPENMP")
+            }
         };
         Self { name, group }
     }

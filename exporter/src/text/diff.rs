@@ -27,6 +27,7 @@ pub fn diff(diff: &Diff) -> String {
     for (heading, changes) in [
         ("Time", &diff.time),
         ("Functions", &diff.functions),
+        ("Timers", &diff.timers),
         ("Calls", &diff.calls),
         ("Kernels", &diff.kernels),
     ] {

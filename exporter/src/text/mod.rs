@@ -2,6 +2,7 @@
 
 mod diff;
 mod gpu;
+mod own_code;
 mod report;
 
 use rexec_analysis::words::printable;

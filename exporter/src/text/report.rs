@@ -4,7 +4,7 @@ use bytesize::ByteSize;
 use rexec_analysis::report::{CallSite, Hot, Report, Spread};
 use rexec_analysis::words::{counted, duration, percent};
 
-use super::{Screen, gpu, shortened};
+use super::{Screen, gpu, own_code, shortened};
 
 const MOST_FINDINGS: usize = 3;
 pub const MOST_ROWS: usize = 4;
@@ -20,6 +20,8 @@ pub fn report(report: &Report) -> String {
     if report.lines.iter().take(MOST_ROWS).any(is_news) {
         hot_code(&mut screen, "Hot lines", &report.lines);
     }
+    own_code::timers(&mut screen, &report.timers);
+    own_code::openmp(&mut screen, &report.openmp);
     calls(&mut screen, "MPI", &report.mpi);
     if let Some(gpu) = &report.gpu {
         calls(&mut screen, "GPU calls", &gpu.calls);

@@ -10,6 +10,8 @@ pub const COND_VERSION: &std::ffi::CStr = c"GLIBC_2.3.2";
 pub const DLSYM_VERSION: &std::ffi::CStr = c"GLIBC_2.2.5";
 /// The symbol versions of the malloc family.
 pub const MALLOC_VERSIONS: [&std::ffi::CStr; 2] = [c"GLIBC_2.2.5", c"GLIBC_2.16"];
+/// Which word of a `jmp_buf` holds the stack pointer.
+const JUMP_STACK_INDEX: usize = 6;
 /// Where `__kind` is among the `int`s of a `pthread_mutex_t`. Static initialisers fix it for good.
 pub const MUTEX_KIND_INDEX: usize = 4;
 pub const MUTEX_OWNER_INDEX: usize = 2;
@@ -49,6 +51,14 @@ pub fn has_glibcs_thread_pointer() -> bool {
     // SAFETY: it reads the first word of the thread's block, which glibc points at itself.
     unsafe { asm!("mov {}, qword ptr fs:[0]", out(reg) own_address, options(nostack, readonly)) };
     own_address != 0
+}
+
+/// Where `longjmp` is going to leave the stack pointer. glibc keeps it scrambled.
+pub fn stack_in(jump_buffer: &[u64; 8]) -> u64 {
+    let guard: u64;
+    // SAFETY: it reads a word of the thread's block.
+    unsafe { asm!("mov {}, qword ptr fs:[0x30]", out(reg) guard, options(nostack, readonly)) };
+    jump_buffer[JUMP_STACK_INDEX].rotate_right(17) ^ guard
 }
 
 /// Unlike `syscall`, it passes no hook and leaves `errno` alone: an error is a negative result.
@@ -403,8 +413,8 @@ macro_rules! gate_doors {
     };
 }
 
-/// Exports `$symbol`, which passes its two arguments to `$choose` and jumps to the address that it
-/// gets, leaving no frame. That function may also take a [`crate::hook::Caller`].
+/// Exports `$symbol`, which passes its two arguments and the place of its return address to
+/// `$choose`, and jumps to the address that it gets, leaving no frame. That function may also take a [`crate::hook::Caller`].
 macro_rules! chooser_stub {
     ($symbol:expr, $choose:path) => {
         #[unsafe(naked)]
@@ -415,6 +425,7 @@ macro_rules! chooser_stub {
                 "sub rsp, 24",
                 ".cfi_adjust_cfa_offset 24",
                 "mov [rsp], rdi; mov [rsp + 8], rsi",
+                "lea rdx, [rsp + 24]",
                 "call {choose}",
                 "mov rdi, [rsp]; mov rsi, [rsp + 8]",
                 "add rsp, 24",

@@ -8,9 +8,9 @@ use rexec_record::functions::Source;
 use rexec_record::live::Record;
 use rexec_record::stored::schema::Platform;
 
-use super::gate::Call;
-use super::library::Library;
 use super::{as_tool, name, roctracer};
+use crate::gate::Call;
+use crate::gate::library::Library;
 
 // A `dim3` takes two words.
 gates! {

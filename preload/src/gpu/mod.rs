@@ -1,36 +1,23 @@
 //! GPUs: the calls that give them work, and the times that they took over it.
 
-#[macro_use]
-mod gate;
-#[macro_use]
-mod library;
-
 mod cuda;
 mod flusher;
 mod hip;
-mod lookup;
 mod nccl;
 mod opencl;
 mod ranges;
 mod roctracer;
 
 use std::cell::Cell;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Release};
 
-use rexec_record::live::{NameKey, Record};
+use rexec_record::live::Record;
 use rexec_record::stored::schema::{Category, Cause, Origin, Platform};
 
-pub use self::cuda::check_for_driver;
-pub use self::gate::Gate;
-pub use self::lookup::forget;
-use crate::arch::local;
-use crate::hook::keeping_errno;
+pub use self::cuda::{DRIVER, check_for_driver, note_driver_wanted};
+use crate::gate::{Gate, as_tool};
 use crate::lane::Lane;
+use crate::names::name;
 use crate::{thread, unwind};
-
-/// The collector keeps no more of a name.
-const LONGEST_NAME: usize = 4096;
 
 /// A lane's part.
 #[derive(Default)]
@@ -44,7 +31,7 @@ pub struct Calls {
 }
 
 impl Calls {
-    fn frame(&self, library: Category) -> &Cell<u64> {
+    pub fn frame(&self, library: Category) -> &Cell<u64> {
         &self.frames[(library as usize).saturating_sub(Category::Cuda as usize)]
     }
 
@@ -65,31 +52,10 @@ pub fn gates() -> impl Iterator<Item = &'static Gate> {
         .copied()
 }
 
-/// Tells the collector the name, unless that has been done lately.
-fn name(lane: &Lane, text: &[u8], is_range: bool) -> NameKey {
-    static TOLD: [AtomicU64; 4096] = [const { AtomicU64::new(0) }; _];
-    let key = NameKey::of(text);
-    let told = &TOLD[key.0 as usize % TOLD.len()];
-    if told.load(Acquire) != key.0 {
-        Record::spell(&text[..text.len().min(LONGEST_NAME)]).for_each(|it| lane.write_now(it));
-        lane.write_now(Record::Name { key, is_range });
-        told.store(key.0, Release);
-    }
-    key
-}
-
 fn tell(platform: Platform, cause: Cause, code: i32) {
     if let Some(lane) = thread::lane() {
         lane.write_now(Record::GpuTrouble { platform, cause, code });
     }
-}
-
-/// For rexec's own calls to a vendor's library, which gates let pass.
-fn as_tool<R>(work: impl FnOnce() -> R) -> R {
-    let before = local().in_gpu_tool.replace(true);
-    let result = keeping_errno(work);
-    local().in_gpu_tool.set(before);
-    result
 }
 
 /// For a thread that only does a library's errands, and may not have been seen to start.

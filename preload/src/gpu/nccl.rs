@@ -4,8 +4,8 @@
 use rexec_record::functions::Source;
 use rexec_record::live::{NameKey, Record};
 
-use super::gate::Call;
 use crate::arch::ARGUMENT_REGISTERS;
+use crate::gate::Call;
 
 /// What a communicator that does not block returns for success.
 const IN_PROGRESS: i32 = 7;

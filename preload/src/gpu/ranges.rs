@@ -8,8 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use rexec_record::functions::Source;
 use rexec_record::live::{NameKey, Record};
 
-use super::gate::Call;
 use super::name;
+use crate::gate::Call;
 use crate::{process, thread};
 
 /// NVTX's default domain is 0, and the others are the keys of their names.
@@ -54,7 +54,9 @@ fn write(record: impl FnOnce() -> Option<Record>) {
 }
 
 fn push(domain: u64, text: Text) -> c_int {
-    write(|| Some(Record::RangePush { name: text.key()?, domain }));
+    write(|| {
+        Some(Record::RangePush { name: text.key()?, domain, is_hidden: process::is_paused() })
+    });
     NO_TRACKING
 }
 

@@ -13,9 +13,9 @@ use rexec_record::live::{Record, StreamId};
 use rexec_record::stored::schema::{Category, Cause, Platform, Work};
 
 use super::flusher::{Flusher, Occasion};
-use super::gate::Call;
-use super::library::{Library, find_loaded, is_named};
 use super::{as_tool, helpers_lane, hip, name, tell, tell_time};
+use crate::gate::Call;
+use crate::gate::library::{Library, find_loaded, is_named};
 use crate::lane::Lane;
 use crate::thread;
 

@@ -46,7 +46,7 @@ pub fn name(span: &Span, descriptor: c_int, path: &[u8]) {
     if !is_own_process() {
         return;
     }
-    Record::spell(path).for_each(|record| span.note(record));
+    Record::spell(path, false).for_each(|record| span.note(record));
     span.note(Record::Named { descriptor });
     set_named(descriptor);
 }

@@ -112,7 +112,7 @@ fn run_any(caller: Caller, function: FunctionId, wrapper: &dyn Forward) -> c_int
     }
     let _outermost = Outermost::enter(caller);
     let is_paused = process::is_paused();
-    if !is_paused && !process::records(Source::Mpi) {
+    if !process::is_on(Source::Mpi) {
         return forward(None);
     }
     let abi = abi::get();
@@ -138,7 +138,7 @@ fn run_any(caller: Caller, function: FunctionId, wrapper: &dyn Forward) -> c_int
 /// `MPI_Pcontrol`. The standard leaves levels other than these to each tool.
 pub fn control(arguments: &[Word]) {
     match arguments.first().map(|level| level.int()) {
-        Some(0) if process::records(Source::Mpi) => process::set_paused(true),
+        Some(0) if process::is_on(Source::Mpi) => process::set_paused(true),
         Some(1) => process::set_paused(false),
         _ => {}
     }

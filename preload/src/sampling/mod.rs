@@ -63,7 +63,7 @@ impl Sampler {
             write(record);
             true
         };
-        self.stack.send(registers, own_stack, Purpose::Sample, write).unwrap_or(0)
+        self.stack.send(registers, own_stack, Purpose::Crash, write).unwrap_or(0)
     }
 }
 

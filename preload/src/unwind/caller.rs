@@ -8,6 +8,7 @@ use super::readable::Memory;
 use super::rule::Rule;
 use super::tables::{self, Scratch, Step};
 use crate::arch::Registers;
+use crate::functions::see_through;
 use crate::memory::leak_one;
 
 const MOST_FRAMES: usize = 24;
@@ -35,7 +36,8 @@ impl CallerFinder {
                 Step::Follow(rule) => _ = rule.apply(&mut registers, &mut memory)?,
                 Step::Taken { .. } => {}
             }
-            let (back, top) = (registers.0[Registers::INSTRUCTION], registers.0[Registers::STACK]);
+            let (back, top) =
+                (see_through(registers.0[Registers::INSTRUCTION]), registers.0[Registers::STACK]);
             address = back.checked_sub(1).filter(|address| (4096..1 << 56).contains(address))?;
             Some((back, top.wrapping_sub(size_of::<u64>() as u64)))
         };

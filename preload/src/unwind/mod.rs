@@ -22,6 +22,7 @@ use self::rule::Rule;
 use self::tables::{Scratch, Step};
 use self::trail::{Trail, Visit};
 use crate::arch::Registers;
+use crate::functions::see_through;
 
 static GENERATION: AtomicU32 = AtomicU32::new(0);
 
@@ -67,6 +68,9 @@ impl Walker {
         mut report: impl FnMut(u64),
     ) -> Option<u32> {
         let (trail, own_code) = (&mut self.trail, own_code());
+        if keeps_first {
+            crate::functions::settle(registers);
+        }
         let mut memory = Memory::new(registers.0[Registers::STACK], own_stack);
         let (mut address, mut reported) = (registers.0[Registers::INSTRUCTION], 0);
         trail.begin();
@@ -110,6 +114,10 @@ impl Walker {
                 }
                 None => break,
             };
+            registers.0[Registers::INSTRUCTION] = see_through(registers.0[Registers::INSTRUCTION]);
+            if was_interrupted {
+                crate::functions::settle(registers);
+            }
             address = match registers.0[Registers::INSTRUCTION] {
                 0 => {
                     trail.spoil();

@@ -4,6 +4,7 @@
 //! the same words. Checking those is several times quicker than following rules.
 
 use super::readable::Memory;
+use crate::functions::see_through;
 
 /// A deeper stack is walked whole each time.
 const LONGEST: usize = 256;
@@ -66,7 +67,7 @@ impl Trail {
         }
         let has_changed = |pair: &[Visit]| {
             let (caller, slot) = (&pair[0], pair[1].frame_pointer_slot);
-            memory.word(caller.stack_pointer - 8) != Some(caller.address + 1)
+            memory.word(caller.stack_pointer - 8).map(see_through) != Some(caller.address + 1)
                 || (caller.needs_frame_pointer
                     && slot != 0
                     && memory.word(slot) != Some(caller.frame_pointer))

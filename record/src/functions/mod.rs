@@ -18,10 +18,14 @@ pub enum Source {
     Cuda,
     Rocm,
     OpenCl,
+    OpenMp,
+    Regions,
+    Functions,
+    Python,
 }
 
 impl Source {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 14] = [
         Self::Mpi,
         Self::Pthread,
         Self::Sampling,
@@ -32,10 +36,14 @@ impl Source {
         Self::Cuda,
         Self::Rocm,
         Self::OpenCl,
+        Self::OpenMp,
+        Self::Regions,
+        Self::Functions,
+        Self::Python,
     ];
 
     pub fn is_default(self) -> bool {
-        !matches!(self, Self::Io | Self::Fabric)
+        !matches!(self, Self::Io | Self::Fabric | Self::Python)
     }
 
     pub fn name(self) -> &'static str {
@@ -50,6 +58,10 @@ impl Source {
             Self::Cuda => "cuda",
             Self::Rocm => "rocm",
             Self::OpenCl => "opencl",
+            Self::OpenMp => "openmp",
+            Self::Regions => "regions",
+            Self::Functions => "functions",
+            Self::Python => "python",
         }
     }
 }
@@ -96,6 +108,10 @@ macro_rules! functions_with_mpi {
             Main: main;
             Routine: thread;
             Range: range;
+            Function: function;
+            Python: python;
+            OpenMpWork: omp_parallel omp_task;
+            OpenMpWait: omp_barrier omp_implicit_barrier omp_taskwait omp_taskgroup omp_idle;
             Pthread:
                 pthread_create pthread_join pthread_timedjoin_np pthread_clockjoin_np
                 pthread_barrier_wait

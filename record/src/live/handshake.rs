@@ -2,7 +2,8 @@
 //!
 //! The collector listens on an abstract Unix socket, named in the environment. A connection
 //! carries one [`Request`] and one [`Grant`], with the descriptors of the hub and of a chunk
-//! attached. Each end checks that the other runs as the same user.
+//! attached. Or it carries a count of [`Patch`]es, and then those. Each end checks that the other
+//! runs as the same user.
 //!
 //! The client's side makes raw system calls and allocates nothing: it leaves `errno` alone, is no
 //! cancellation point, and works in a signal handler.
@@ -19,6 +20,7 @@ use rustix::net::{
     SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
 };
 
+use super::patch::Patch;
 use super::{Chunk, Plan};
 use crate::clock::Clock;
 use crate::functions::FUNCTIONS;
@@ -31,14 +33,20 @@ pub const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Keeps apart a `rexec` and a `librexec.so` from different builds. Raise the first number with
 /// any change to [`super`].
-const PROTOCOL: u32 = 5 << 16 | FUNCTIONS.len() as u32;
+const PROTOCOL: u32 = 6 << 16 | FUNCTIONS.len() as u32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Request {
     /// From a process that has just been forked or exec'd.
     Attach,
     MoreLanes,
+    /// For the module that has code at this address.
+    Patches(u64),
 }
+
+const PATCHES_PER_MESSAGE: usize = 16;
+/// The collector may have a gigabyte of symbols and code to read.
+const PATIENCE_FOR_PATCHES: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Grant {
@@ -76,15 +84,48 @@ pub fn may_be_listening(address: &[u8]) -> bool {
     probe() != Err(Errno::CONNREFUSED)
 }
 
-pub fn ask(address: &[u8], request: Request) -> io::Result<(Grant, Memory<OwnedFd>)> {
+fn send_request(address: &[u8], request: Request) -> io::Result<OwnedFd> {
     let (connection, address) =
         (socket(SocketFlags::empty())?, SocketAddrUnix::new_abstract_name(address)?);
     set_socket_timeout(&connection, Timeout::Send, Some(PATIENCE))?;
     retry_on_intr(|| net::connect(&connection, &address))?;
     meet(&connection)?;
-    let words = [PROTOCOL, request as u32].map(u32::to_ne_bytes);
-    retry_on_intr(|| net::send(&connection, words.as_flattened(), SendFlags::NOSIGNAL))?;
+    let request = match request {
+        Request::Attach => 0,
+        Request::MoreLanes => 1,
+        Request::Patches(code) => code,
+    };
+    send(&connection, bytemuck::bytes_of(&[PROTOCOL.into(), request]))?;
+    Ok(connection)
+}
 
+fn send(connection: &OwnedFd, message: &[u8]) -> io::Result<()> {
+    retry_on_intr(|| net::send(connection, message, SendFlags::NOSIGNAL)).map(drop)
+}
+
+fn receive(connection: &OwnedFd, message: &mut [u8]) -> io::Result<()> {
+    let (bytes, _) = retry_on_intr(|| net::recv(connection, &mut *message, RecvFlags::empty()))?;
+    (bytes == message.len()).then_some(()).ok_or(Errno::PROTO)
+}
+
+/// `room` is asked for a place for so many, unless there are none.
+pub fn ask_for_patches<'a>(
+    address: &[u8],
+    code: u64,
+    room: impl FnOnce(usize) -> io::Result<&'a mut [Patch]>,
+) -> io::Result<&'a mut [Patch]> {
+    let (connection, mut count) = (send_request(address, Request::Patches(code))?, 0);
+    set_socket_timeout(&connection, Timeout::Recv, Some(PATIENCE_FOR_PATCHES))?;
+    receive(&connection, bytemuck::bytes_of_mut(&mut count))?;
+    let patches = if count == 0 { &mut [] } else { room(count)? };
+    for message in patches.chunks_mut(PATCHES_PER_MESSAGE) {
+        receive(&connection, bytemuck::cast_slice_mut(message))?;
+    }
+    Ok(patches)
+}
+
+pub fn ask(address: &[u8], request: Request) -> io::Result<(Grant, Memory<OwnedFd>)> {
+    let connection = send_request(address, request)?;
     let mut words = [[0; 4]; 11];
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
     let mut attached = RecvAncillaryBuffer::new(&mut space);
@@ -125,15 +166,22 @@ impl Client {
     pub fn accept(listener: impl AsFd) -> io::Result<Self> {
         let connection = net::accept_with(listener, SocketFlags::CLOEXEC)?;
         let pid = meet(&connection)?;
-        let mut words = [[0; 4]; 2];
-        retry_on_intr(|| net::recv(&connection, words.as_flattened_mut(), RecvFlags::empty()))?;
-        let request = match words.map(u32::from_ne_bytes) {
-            [PROTOCOL, 0] => Request::Attach,
-            [PROTOCOL, 1] => Request::MoreLanes,
-            // Another build, or `may_be_listening`, which hangs up without a word.
-            _ => return Err(Errno::PROTO),
+        let mut words = [0u64; 2];
+        // `may_be_listening` hangs up without a word.
+        receive(&connection, bytemuck::bytes_of_mut(&mut words))?;
+        let request = match words {
+            [protocol, _] if protocol != PROTOCOL.into() => return Err(Errno::PROTO),
+            [_, 0] => Request::Attach,
+            [_, 1] => Request::MoreLanes,
+            [_, code] => Request::Patches(code),
         };
         Ok(Self { connection, pid, request })
+    }
+
+    pub fn hand_over(self, patches: &[Patch]) -> io::Result<()> {
+        send(&self.connection, bytemuck::bytes_of(&patches.len()))?;
+        let mut messages = patches.chunks(PATCHES_PER_MESSAGE);
+        messages.try_for_each(|message| send(&self.connection, bytemuck::cast_slice(message)))
     }
 
     pub fn grant(self, grant: Grant, memory: Memory<BorrowedFd>) -> io::Result<()> {

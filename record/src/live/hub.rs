@@ -29,6 +29,8 @@ pub struct Hub {
     progress: AtomicU32,
     /// Calls by threads that could get no lane.
     unrecorded: AtomicU64,
+    /// Not 0 outside the time that `--delay` and `--duration` give.
+    pub is_shut: AtomicU32,
 }
 
 impl Hub {

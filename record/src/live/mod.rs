@@ -16,6 +16,7 @@ pub mod handshake;
 mod hub;
 #[cfg(not(loom))]
 mod mapping;
+pub mod patch;
 #[cfg(not(loom))]
 mod plan;
 mod record;
@@ -25,6 +26,9 @@ mod tally;
 
 /// Names the CUPTI library to use, or its folder.
 pub const CUPTI_VARIABLE: &str = "REXEC_CUPTI_PATH";
+/// Set where Python's calls are to be recorded, with its two filters.
+pub const PYTHON_VARIABLES: [&std::ffi::CStr; 3] =
+    [c"REXEC_TRACING_PYTHON", c"REXEC_TRACING_DEPTH", c"REXEC_TRACING_MODULES"];
 
 pub use record::*;
 #[cfg(not(loom))]

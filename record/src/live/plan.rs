@@ -21,6 +21,8 @@ pub struct Plan {
     pub period: u32,
     /// Otherwise allocations are sampled.
     pub every_allocation: bool,
+    /// Stacks show Python's frames in place of the interpreter's.
+    pub python_frames: bool,
     /// Those in use come first.
     pub metrics: [Option<Counter>; MOST_METRICS],
 }
@@ -35,16 +37,25 @@ impl Plan {
         let metrics = self.metrics.map(|metric| metric.map_or(u8::MAX, Counter::number));
         let metrics = u64::from_le_bytes(metrics);
         let (low, high) = (metrics as u32, (metrics >> 32) as u32);
-        [self.sources.0, trigger, self.period, self.every_allocation.into(), low, high]
+        let flags = u32::from(self.every_allocation) | u32::from(self.python_frames) << 1;
+        [self.sources.0, trigger, self.period, flags, low, high]
     }
 
-    pub(super) fn unpack([sources, trigger, period, every, low, high]: [u32; 6]) -> Self {
+    pub(super) fn unpack([sources, trigger, period, flags, low, high]: [u32; 6]) -> Self {
         let trigger = match trigger {
             0 => Trigger::CpuTimer,
             1 => Trigger::WallTimer,
             _ => Counter::numbered(trigger as u8 - 2).map_or(Trigger::CpuTimer, Trigger::Perf),
         };
         let metrics = (u64::from(high) << 32 | u64::from(low)).to_le_bytes().map(Counter::numbered);
-        Self { sources: Sources(sources), trigger, period, every_allocation: every != 0, metrics }
+        let (every_allocation, python_frames) = (flags & 1 != 0, flags & 2 != 0);
+        Self {
+            sources: Sources(sources),
+            trigger,
+            period,
+            every_allocation,
+            python_frames,
+            metrics,
+        }
     }
 }

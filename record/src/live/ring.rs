@@ -82,6 +82,12 @@ pub struct Producer<'a> {
 }
 
 impl<'a> Producer<'a> {
+    /// For [`Self::try_push_straight`] in assembly.
+    pub const WINDOW_OFFSET: usize = std::mem::offset_of!(Self, window);
+    pub const WINDOW_END_OFFSET: usize = std::mem::offset_of!(Self, window_end);
+    /// Of the pointer to `head`.
+    pub const HEADER_OFFSET: usize = std::mem::offset_of!(Self, ring.header);
+
     pub fn new(ring: Ring<'a>) -> Self {
         let (window, window_end) = Default::default();
         Self { ring, window, window_end, limit: Cell::new(ring.capacity() / 2) }

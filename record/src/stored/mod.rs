@@ -23,7 +23,7 @@
 //!
 //! To extend the format, add protobuf fields or event kinds and raise [`block::VERSION`] if an
 //! older reader would misread the result. Never change the meaning of an existing number.
-//! Version 1 differs only in what it lacks: the events of kinds 18 to 22, and some fields.
+//! Version 1 differs only in what it lacks: the events of kinds 18 to 23, and some fields.
 
 pub mod block;
 pub mod schema;

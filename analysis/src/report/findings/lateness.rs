@@ -30,6 +30,7 @@ pub fn find(cast: &Cast, waits: &Waits, floods: &Floods, least: f64) -> Vec<Draf
     for ((id, wait), blame) in (0..).zip(&waits.all).zip(&blames) {
         if let Some(kind) = kind_of(wait.reason)
             && cast[wait.actor].is_counted
+            && !cast.sites[wait.site].category.is_openmp()
             && !floods.explains(wait)
         {
             groups.entry((kind, wait.site)).or_default().push(id);

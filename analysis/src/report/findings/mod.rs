@@ -5,6 +5,7 @@ mod floods;
 mod imbalance;
 mod lateness;
 mod locks;
+mod openmp;
 mod sentences;
 
 use super::cast::{Cast, share};
@@ -90,6 +91,7 @@ pub fn draft(cast: &Cast, waits: &Waits, has_timeline: bool, all_time: f64) -> V
     let mut drafts = lateness::find(cast, waits, &floods, least);
     drafts.extend(floods.draft);
     drafts.extend(locks::find(cast, waits));
+    drafts.extend(openmp::find(cast));
     drafts.extend(crowding::find(cast));
     drafts.extend((!has_timeline).then(|| imbalance::find(cast)));
     drafts.retain(|draft| draft.losers.total() >= least);

@@ -12,6 +12,7 @@ pub fn title(kind: Kind) -> &'static str {
         Kind::CollectiveWait => "Waiting at a collective",
         Kind::LockContention => "Lock contention",
         Kind::BarrierWait => "Waiting at a thread barrier",
+        Kind::OpenmpImbalance => "OpenMP imbalance",
         Kind::TinyMessages => "Flood of tiny messages",
         Kind::CrowdedCores => "Crowding on cores",
         Kind::LoadImbalance => "Load imbalance",
@@ -26,6 +27,9 @@ fn advice(kind: Kind) -> &'static str {
         Kind::CollectiveWait => "Even out the work before the collective.",
         Kind::LockContention => "Hold the lock for less time, or split it.",
         Kind::BarrierWait => "Even out the threads' work before the barrier.",
+        Kind::OpenmpImbalance => {
+            "Even out the threads' work, as with schedule(dynamic), or use fewer barriers."
+        }
         Kind::TinyMessages => "Pack them into fewer, larger messages.",
         Kind::CrowdedCores => {
             "Run fewer threads, or give them more cores (mpirun --bind-to, srun --cpus-per-task)."
@@ -59,7 +63,7 @@ fn who_and_where(finding: &Finding) -> String {
             };
             format!("{}{place} because of {cause}.", subject(losers, "wait"))
         }
-        Kind::LockContention | Kind::BarrierWait => {
+        Kind::LockContention | Kind::BarrierWait | Kind::OpenmpImbalance => {
             format!("Threads of {} wait for each other{place}.", ranks(losers))
         }
         Kind::TinyMessages => format!("{} tiny messages{place}.", subject(culprits, "send")),
@@ -84,6 +88,7 @@ fn meanwhile(finding: &Finding) -> Option<String> {
         Kind::LockContention => format!("Meanwhile the holder is in {list}."),
         Kind::CrowdedCores => format!("They run {list}."),
         Kind::BarrierWait => format!("The last thread's extra time goes to {list}."),
+        Kind::OpenmpImbalance => format!("The busiest thread's extra time goes to {list}."),
         _ if finding.caused_by.len() == 1 => {
             format!("The extra time of {} goes to {list}.", ranks(&finding.caused_by))
         }

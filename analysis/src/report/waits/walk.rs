@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::Reason;
 use crate::replay::replay_around;
-use crate::report::cast::{ActorId, Cast, seconds_of, time_of};
+use crate::report::cast::{Actor, ActorId, Cast, seconds_of, time_of, window_of};
 use crate::report::sites::{Role, SiteId};
 use crate::{Arrival, Excerpt, MessageId, Observer, Part, Started};
 
@@ -19,6 +19,8 @@ use crate::{Arrival, Excerpt, MessageId, Observer, Part, Started};
 const LEAST_IN_POLLS: f64 = 0.25;
 /// More unfinished operations than this are requests that the program has freed or forgotten.
 const MOST_PENDING: usize = 1 << 20;
+/// In seconds: how long a thread may last after its routine.
+const SHUTTING_DOWN: f64 = 0.01;
 
 pub type Key = u64;
 
@@ -92,6 +94,8 @@ struct ThreadState {
     completed: Vec<u64>,
     arrivals: Vec<(u64, Option<MessageId>)>,
     polling: Option<Polling>,
+    /// Its latest call was OpenMP's idling.
+    has_idled: bool,
 }
 
 /// A call that has ended before all of its messages had their names.
@@ -133,6 +137,10 @@ pub fn walk(cast: &Cast, excerpt: &Excerpt, visitor: &mut impl Visitor, progress
             visitor,
             progress,
         };
+        if let Some(Range { start, end }) = window_of(cast.job, part) {
+            walk.visitor.gap(0.0..start.min(cast.seconds()));
+            walk.visitor.gap(end.min(cast.seconds())..cast.seconds());
+        }
         let windows = excerpt.windows_in_ticks(part);
         if !part.checkpoint.launch.traced || replay_around(part, &windows, &mut walk).is_err() {
             visitor.gap(0.0..cast.seconds());
@@ -222,6 +230,16 @@ impl<V: Visitor> Walk<'_, V> {
         self.visitor.need(key, reason, call);
     }
 
+    fn idle(&mut self, call: Call) {
+        let Actor { main, life, .. } = &self.cast[call.actor];
+        self.visitor.need(join_key(*main), Reason::Join, call);
+        // No region ends the last idling, but the program does.
+        if life.end - call.end < SHUTTING_DOWN {
+            self.visitor
+                .offer(join_key(*main), Offer { actor: *main, site: call.site, time: call.end });
+        }
+    }
+
     fn wait_for_threads(&mut self, call: Call, role: Role, details: &[Event]) {
         let main = self.cast[call.actor].main;
         for detail in details {
@@ -246,6 +264,15 @@ impl<V: Visitor> Walk<'_, V> {
 impl<V: Visitor> Observer for Walk<'_, V> {
     fn begin(&mut self, thread: usize, time: u64, site: u32, _: &[MessageId]) {
         let is_call = self.role(site) != Role::Routine;
+        let (site, actor) = (self.sites[site as usize], self.first_actor + thread as u32);
+        // A region's master ends the idling of the others.
+        if !is_call && self.cast.sites[site].is_parallel_region() && !self.threads[thread].has_idled
+        {
+            self.visitor.offer(
+                join_key(self.cast[actor].main),
+                Offer { actor, site, time: self.time(time) },
+            );
+        }
         let state = &mut self.threads[thread];
         if state.depth == 0 {
             state.since = time;
@@ -290,8 +317,9 @@ impl<V: Visitor> Observer for Walk<'_, V> {
             .arrivals
             .drain(..)
             .for_each(|(number, id)| self.receive(number, id, call, with_polls));
-        self.threads[thread] = state;
+        self.threads[thread] = ThreadState { has_idled: role == Role::Idle, ..state };
         match role {
+            Role::Idle => self.idle(call),
             Role::MpiFinalize => self.meet(key(Reason::Collective, 0, 0), Reason::Collective, call),
             Role::Barrier | Role::Join | Role::Lock => self.wait_for_threads(call, role, details),
             _ => {}

@@ -13,7 +13,7 @@ use rexec_record::stored::schema::{Category, Outcome, Platform};
 
 use super::cupti::Cupti;
 use crate::arch::{Registers, local};
-use crate::gpu::library::is_named;
+use crate::gate::library::is_named;
 use crate::lane::Lane;
 use crate::{elf, process, thread};
 

@@ -11,10 +11,10 @@ use rexec_record::functions::Source;
 use rexec_record::stored::schema::Cause;
 
 use super::{DRIVER, activity, callbacks, search, tell};
+use crate::gate::Call;
+use crate::gate::library::Library;
 use crate::gpu::as_tool;
 use crate::gpu::flusher::{Flusher, Occasion};
-use crate::gpu::gate::Call;
-use crate::gpu::library::Library;
 use crate::{process, thread};
 
 const ALREADY_SUBSCRIBED: i32 = 39;

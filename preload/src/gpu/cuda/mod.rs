@@ -18,10 +18,10 @@ use rexec_record::live::Record;
 use rexec_record::stored::schema::{Cause, Platform};
 
 use self::cupti::hand_over;
-use super::gate::Call;
-use super::library::{find_loaded, is_named};
-use super::lookup::is_own;
 use crate::arch::local;
+use crate::gate::Call;
+use crate::gate::library::{find_loaded, is_named};
+use crate::gate::lookup::is_own;
 use crate::process;
 
 pub const DRIVER: &CStr = c"libcuda.so.1";

@@ -7,7 +7,7 @@ use rexec_record::live::CUPTI_VARIABLE;
 use rexec_record::stored::schema::Cause;
 
 use crate::elf;
-use crate::gpu::library::{Library, find_loaded, is_named, path_of};
+use crate::gate::library::{Library, find_loaded, is_named, path_of};
 
 /// With their major versions, newest first.
 const NAMES: [(i32, &str); 3] =

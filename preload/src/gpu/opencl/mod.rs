@@ -15,9 +15,9 @@ use rustix::process::getpid;
 
 use self::queues::{create, create_with_list, hide_flag, hide_times};
 use super::flusher::{at_exit, nap};
-use super::gate::{Call, plain};
-use super::library::Library;
 use super::{as_tool, helpers_lane, name};
+use crate::gate::library::Library;
+use crate::gate::{Call, plain};
 use crate::lane::Lane;
 
 const COMPLETE: i32 = 0;

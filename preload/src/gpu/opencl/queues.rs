@@ -7,8 +7,8 @@ use rexec_record::live::StreamId;
 use rexec_record::stored::schema::Platform;
 
 use super::{OpenCl, ask, opencl};
+use crate::gate::Call;
 use crate::gpu::as_tool;
-use crate::gpu::gate::Call;
 
 const QUEUE_DEVICE: u32 = 0x1091;
 const PROPERTIES: u32 = 0x1093;

@@ -53,9 +53,6 @@ macro_rules! and_gpu_records { ($consumer:ident { $($others:tt)* }) => { mpi::an
     /// The text so far is the name that has this key.
     Name { key: NameKey, is_range: bool }
 
-    /// A range opens on the thread. Each domain's ranges nest.
-    RangePush { name: NameKey, domain: u64 }
-    RangePop { domain: u64 }
     /// A range that any thread may end.
     RangeStart { id: u64, name: NameKey }
     RangeEnd { id: u64 }

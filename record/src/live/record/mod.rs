@@ -11,6 +11,7 @@ mod mpi;
 
 pub use self::gpu::{NameKey, StreamId};
 pub use self::mpi::*;
+pub use self::own::{SCRIPT_BIT, Team};
 use super::ring::Consumer;
 use crate::functions::FunctionId;
 use crate::stored::schema::{Cause, Movement, Origin, Outcome, Platform, Shortfall, Work};
@@ -54,8 +55,9 @@ words! {
     Shortfall: |value| value as u64, |word| Shortfall::try_from(word as i32).unwrap_or_default();
 }
 
-// It uses the macro above.
+// They use the macro above.
 mod gpu;
+mod own;
 
 /// An encoded record.
 pub struct Words {
@@ -129,6 +131,9 @@ macro_rules! records {
 impl Record {
     /// The bits of a header that are not its time.
     pub const KIND_MASK: u64 = 0xff;
+    /// For the stubs that are written in assembly.
+    pub const ENTER_KIND: u8 = Kind::Enter as u8;
+    pub const EXIT_KIND: u8 = Kind::Exit as u8;
 
     /// The low bits of the time in a header.
     #[inline(always)]
@@ -137,12 +142,12 @@ impl Record {
     }
 
     /// The `Text` records of a name.
-    pub fn spell(text: &[u8]) -> impl Iterator<Item = Self> {
-        text.chunks(48).map(|piece| {
+    pub fn spell(text: &[u8], is_aside: bool) -> impl Iterator<Item = Self> {
+        text.chunks(48).map(move |piece| {
             let mut words = [[0; 8]; 6];
             words.as_flattened_mut()[..piece.len()].copy_from_slice(piece);
             let [a, b, c, d, e, f] = words.map(u64::from_le_bytes);
-            Self::Text { a, b, c, d, e, f }
+            Self::Text { is_aside, a, b, c, d, e, f }
         })
     }
 
@@ -152,7 +157,7 @@ impl Record {
     }
 }
 
-gpu::and_gpu_records!(records {
+own::and_own_records!(records {
     /// A new thread has the lane, and the one before is gone. `created` is a whole tick.
     ThreadStart { tid: u32, origin: Origin, created: u64 }
     /// The thread is ending. Its destructors may still make calls.
@@ -169,7 +174,7 @@ gpu::and_gpu_records!(records {
     /// A library may have been unloaded, so addresses may mean something new.
     Unloaded {}
 
-    /// `code` is the return address, or the routine itself for `main` and a thread's routine.
+    /// `code` is the return address, or the routine itself for one of the program's.
     /// `frame` is a stack address, lower for inner calls. It pairs `Enter` with `Exit`, and
     /// shows which open calls a `longjmp` has abandoned.
     Enter { function: FunctionId, code: u64, frame: u64 }
@@ -209,8 +214,8 @@ gpu::and_gpu_records!(records {
     }
 
     // Files.
-    /// The next bytes of a name, padded with zeroes.
-    Text { a: u64, b: u64, c: u64, d: u64, e: u64, f: u64 }
+    /// The next bytes of a name, padded with zeroes. A sample's is aside from any that it interrupts.
+    Text { is_aside: bool, a: u64, b: u64, c: u64, d: u64, e: u64, f: u64 }
     /// The text so far names this descriptor, which is -1 for a file that could not be opened.
     Named { descriptor: i32 }
     Duplicated { descriptor: i32, from: i32 }

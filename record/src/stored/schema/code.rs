@@ -34,6 +34,16 @@ impl Code {
     pub const UNKNOWN_CALLERS: Self = Self { module: None, offset: 1 };
     /// Stands for the middle of a very deep stack.
     pub const FRAMES_LEFT_OUT: Self = Self { module: None, offset: 2 };
+    const FIRST_SCRIPT: u64 = 1 << 62;
+
+    pub fn of_script(number: u32) -> Self {
+        Self { module: None, offset: Self::FIRST_SCRIPT + u64::from(number) }
+    }
+
+    /// Its place in [`super::Stacks::scripts`], if it is a line of Python.
+    pub fn script(self) -> Option<usize> {
+        Some(self.offset.checked_sub(Self::FIRST_SCRIPT).filter(|_| self.module.is_none())? as usize)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Enumeration)]
@@ -55,12 +65,28 @@ pub enum Category {
     Nccl = 24,
     /// What the program has named, as with NVTX. It has no code.
     Range = 25,
+    /// One of the program's, which has been instrumented.
+    Function = 26,
+    Python = 27,
+    /// A parallel region or a task.
+    OpenMpWork = 28,
+    /// Within a region or, as `omp_idle`, between two.
+    OpenMpWait = 29,
 }
 
 impl Category {
     /// The others are stretches of the program's own code.
     pub fn is_call(self) -> bool {
-        !matches!(self, Self::Main | Self::Routine | Self::Range)
+        !matches!(self, Self::Main | Self::Range | Self::OpenMpWork) && !self.is_named_by_code()
+    }
+
+    /// Its site's code is the function itself.
+    pub fn is_named_by_code(self) -> bool {
+        matches!(self, Self::Routine | Self::Function | Self::Python)
+    }
+
+    pub fn is_openmp(self) -> bool {
+        matches!(self, Self::OpenMpWork | Self::OpenMpWait)
     }
 
     pub fn is_gpu(self) -> bool {
@@ -75,15 +101,21 @@ pub struct Site {
     pub function: String,
     #[prost(enumeration = "Category", tag = 2)]
     pub category: i32,
-    /// The return address; for `Main` and `Routine`, the routine's own.
+    /// The return address; for `Main` and those named by their code, the routine's own.
     #[prost(message, required, tag = 3)]
     pub code: Code,
 }
 
 impl Site {
+    /// An OpenMP thread is between two regions.
+    pub fn is_idling(&self) -> bool {
+        self.category() == Category::OpenMpWait && self.function == "omp_idle"
+    }
+
     /// The code to name it by. A return address may already be on the next line.
     pub fn instruction(&self) -> Code {
-        let offset = self.code.offset.saturating_sub(self.category().is_call().into());
+        let is_return = self.category().is_call() || self.category().is_openmp();
+        let offset = self.code.offset.saturating_sub(is_return.into());
         Code { offset, ..self.code }
     }
 }

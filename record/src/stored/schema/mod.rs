@@ -6,6 +6,7 @@
 mod code;
 mod gpu;
 mod mpi;
+mod own;
 mod stacks;
 mod standing;
 mod usage;
@@ -15,6 +16,7 @@ use prost::{Enumeration, Message};
 pub use self::code::*;
 pub use self::gpu::*;
 pub use self::mpi::*;
+pub use self::own::*;
 pub use self::stacks::*;
 pub use self::standing::*;
 pub use self::usage::*;
@@ -58,9 +60,12 @@ pub struct Checkpoint {
     /// The first error in writing this recording, or empty.
     #[prost(string, tag = 14)]
     pub disk_error: String,
-    /// Of kernels, which may be mangled, and of ranges.
+    /// Of kernels, which may be mangled, and of ranges and counters.
     #[prost(string, repeated, tag = 15)]
     pub names: Vec<String>,
+    /// Present if functions were chosen.
+    #[prost(message, optional, boxed, tag = 16)]
+    pub instrumented: Option<Box<Instrumented>>,
 }
 
 /// What can change no more, moved out of the checkpoint to keep it small.
@@ -112,6 +117,8 @@ pub struct Launch {
     /// Where the recording was made.
     #[prost(bytes = "vec", tag = 13)]
     pub run_folder: Vec<u8>,
+    #[prost(message, optional, tag = 14)]
+    pub window: Option<Window>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -217,6 +224,8 @@ pub struct Process {
     pub last_stopped: u64,
     #[prost(message, optional, boxed, tag = 20)]
     pub gpu: Option<Box<Gpu>>,
+    #[prost(message, optional, boxed, tag = 21)]
+    pub annotations: Option<Box<Annotations>>,
 }
 
 /// The fault that began a process's end. Its handler may have exited, or raised another signal.
@@ -281,6 +290,9 @@ pub struct Thread {
     /// Absent in version 1.
     #[prost(message, optional, boxed, tag = 16)]
     pub activity: Option<Box<Activity>>,
+    /// In the order of their names' numbers.
+    #[prost(message, repeated, tag = 17)]
+    pub counters: Vec<Counter>,
 }
 
 /// How a thread was measured less well than planned.
@@ -296,9 +308,18 @@ pub enum Shortfall {
     HeapLevelUnknown = 3,
     /// It set a seccomp filter or the like, so nothing later in its process is recorded.
     Withdrawn = 4,
+    /// A module's patches could not be had, or not be applied.
+    NotPatched = 5,
+    /// Instrumented functions were called from too many places, and some calls have no times.
+    NotTimed = 6,
+    /// Its process's Python is not one whose calls rexec can record.
+    PythonUnknown = 7,
+    /// It set a Python profiler of its own.
+    PythonTakenOver = 8,
 }
 
-/// The exact totals of one site under one chain of callers.
+/// The exact totals of one site under one chain of callers. In a very deep or large tree, a call
+/// may be filed under a shorter chain. Its time then counts only along that one.
 #[derive(Clone, PartialEq, Message)]
 pub struct Path {
     /// An earlier index into the thread's paths.

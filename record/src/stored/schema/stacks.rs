@@ -2,7 +2,7 @@
 
 use prost::Message;
 
-use super::{Code, Sizes};
+use super::{Code, Line, Sizes};
 
 /// A collector's frames and totals are those of all its `Stacks` joined, in the order written.
 #[derive(Clone, PartialEq, Message)]
@@ -16,6 +16,9 @@ pub struct Stacks {
     /// [`super::Launch::every_allocation`].
     #[prost(message, repeated, tag = 3)]
     pub allocations: Vec<StackTotal>,
+    /// Lines of Python: see [`Code::script`].
+    #[prost(message, repeated, tag = 4)]
+    pub scripts: Vec<Line>,
 }
 
 impl Stacks {
@@ -23,6 +26,7 @@ impl Stacks {
         self.frames.extend(later.frames);
         self.samples.extend(later.samples);
         self.allocations.extend(later.allocations);
+        self.scripts.extend(later.scripts);
     }
 }
 

@@ -147,6 +147,8 @@ mpi::and_mpi_events!(events {
     /// Work starts on one of the process's streams. `detail` is its name, or else its bytes.
     /// `launch` is 0 if it is not known.
     22 Work { stream: u32, work: Work, detail: u64, ns: u64, launch: u64 }
+    /// The program has given a counter a value. `bits` are those of an `f64`.
+    23 Count { name: u32, bits: u64 }
 });
 
 impl Event {
@@ -154,7 +156,7 @@ impl Event {
     #[inline(always)]
     pub fn is_aside(self) -> bool {
         matches!(self, Self::Sample { .. } | Self::Gauge { .. } | Self::Stall { .. })
-            || matches!(self, Self::Work { .. })
+            || matches!(self, Self::Work { .. } | Self::Count { .. })
     }
 }
 
@@ -324,7 +326,8 @@ mod tests {
             Event::Launch { launch: a },
             Event::Kernel { name: a as u32 },
             Event::Work { stream: 2, work: Work::Fill, detail: a, ns: b, launch: a },
-        ][random.usize(..22)]
+            Event::Count { name: a as u32, bits: b },
+        ][random.usize(..23)]
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! A vendor's library, opened at run time.
+//! A library that is opened at run time.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString, OsStr, c_int, c_void};
@@ -28,6 +28,9 @@ pub fn find_loaded(wanted: impl Fn(&Object) -> bool) -> Option<PathBuf> {
 }
 
 impl Library {
+    /// All that the program's own look-ups would search.
+    pub const GLOBAL: Self = Self(libc::RTLD_DEFAULT);
+
     fn open_with(path: &Path, flags: c_int) -> Option<Self> {
         let path = CString::new(path.as_os_str().as_bytes()).ok()?;
         // SAFETY: `path` is a C string. A vendor's library may be loaded at any time.
@@ -70,7 +73,7 @@ macro_rules! imports {
         }
 
         impl $name {
-            fn of(library: $crate::gpu::library::Library) -> Option<Self> {
+            fn of(library: $crate::gate::library::Library) -> Option<Self> {
                 Some(Self {$($function: {
                     let name = $crate::hook::c_name(concat!(stringify!($function), "\0"));
                     let address = library.address_of(name)?;

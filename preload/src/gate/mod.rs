@@ -1,25 +1,27 @@
-//! Standing in front of a GPU library's function, however the program comes by it.
+//! Standing in front of a GPU or OpenMP library's function, however the program comes by it.
 //!
 //! Linked calls reach a gate by its exported name. A function that the program looks up is
 //! replaced by a *door*, which leads through the gate to the very address that was found.
 #![allow(unsafe_code)]
 
+#[macro_use]
+pub mod library;
+mod doors;
+pub mod lookup;
+
 use std::ffi::CStr;
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
 use rexec_record::functions::{FUNCTIONS, FunctionId, Source};
 use rexec_record::stored::schema::{Category, Outcome};
 
-use super::lookup;
-use crate::arch::{ARGUMENT_REGISTERS, GATE_DOOR_BYTES, local};
-use crate::hook::Caller;
+use crate::arch::{ARGUMENT_REGISTERS, local};
+use crate::hook::{Caller, keeping_errno};
 use crate::span::Span;
-use crate::{process, thread};
+use crate::{gpu, openmp, process, thread};
 
 /// Enough for an `ncclUniqueId`, which is passed by value.
 const MOST_WORDS: usize = 22;
-const DOOR_COUNT: usize = 512;
 
 pub struct Gate {
     pub name: &'static CStr,
@@ -38,10 +40,10 @@ pub struct Gate {
 /// words, its code, and its exported names if they differ.
 macro_rules! gates {
     ($sources:expr; $($function:tt $words:literal $run:path $(: $($symbol:ident)+)?;)*) => {
-        pub const GATES: &[&$crate::gpu::Gate] = &{
-            const ROWS: &[&[&$crate::gpu::Gate]] =
+        pub const GATES: &[&$crate::gate::Gate] = &{
+            const ROWS: &[&[&$crate::gate::Gate]] =
                 &[$(gates!(@row $sources, $function, $words, $run, $($($symbol)+)?)),*];
-            $crate::gpu::gate::flattened::<{ $crate::gpu::gate::count(ROWS) }>(ROWS)
+            $crate::gate::flattened::<{ $crate::gate::count(ROWS) }>(ROWS)
         };
     };
     (@row $sources:expr, $function:ident, $words:literal, $run:path, ) => {
@@ -49,7 +51,7 @@ macro_rules! gates {
     };
     (@row $sources:expr, $function:tt, $words:literal, $run:path, $($symbol:ident)+) => {
         &[$({
-            static GATE: $crate::gpu::Gate = $crate::gpu::Gate {
+            static GATE: $crate::gate::Gate = $crate::gate::Gate {
                 name: $crate::hook::c_name(concat!(stringify!($symbol), "\0")),
                 function: gates!(@function $function),
                 sources: $sources,
@@ -57,7 +59,7 @@ macro_rules! gates {
                 run: $run,
                 global: std::sync::atomic::AtomicUsize::new(0),
             };
-            entry_stub!(stringify!($symbol), GATE, $crate::gpu::gate::by_name);
+            entry_stub!(stringify!($symbol), GATE, $crate::gate::by_name);
             &GATE
         }),+]
     };
@@ -81,42 +83,34 @@ pub const fn flattened<const N: usize>(rows: &[&[&'static Gate]]) -> [&'static G
     all
 }
 
+fn all() -> impl Iterator<Item = &'static Gate> {
+    gpu::gates().chain(openmp::GATES.iter().copied())
+}
+
+/// For rexec's own calls to a vendor's library, which gates let pass.
+pub fn as_tool<R>(work: impl FnOnce() -> R) -> R {
+    let before = local().in_gpu_tool.replace(true);
+    let result = keeping_errno(work);
+    local().in_gpu_tool.set(before);
+    result
+}
+
 impl Gate {
     pub fn named(name: &[u8]) -> Option<&'static Self> {
-        let is_vendors = ["cu", "cl", "hip", "nccl", "roct", "_Z24hip"]
+        let is_vendors = ["cu", "cl", "hip", "nccl", "roct", "_Z24hip", "GOMP_"]
             .iter()
             .any(|start| name.starts_with(start.as_bytes()));
-        is_vendors.then(|| super::gates().find(|gate| gate.name.to_bytes() == name))?
+        is_vendors.then(|| all().find(|gate| gate.name.to_bytes() == name))?
+    }
+
+    fn is_openmp(&self) -> bool {
+        self.sources[0] == Source::OpenMp
     }
 
     pub fn is_on(&self) -> bool {
         process::plan().is_some() && self.sources.into_iter().any(process::is_on)
     }
-
-    /// An address to hand out in place of `real`: `real` itself, if all doors are taken.
-    pub fn door_to(&'static self, real: usize) -> usize {
-        let gate = std::ptr::from_ref(self) as usize;
-        let take = |door: &Door| match door.gate.compare_exchange(0, gate, AcqRel, Acquire) {
-            Ok(_) => {
-                door.real.store(real, Release);
-                true
-            }
-            Err(taken) => taken == gate && door.real.load(Acquire) == real,
-        };
-        let first = first_door as *const () as usize;
-        DOORS.iter().position(take).map_or(real, |index| first + index * GATE_DOOR_BYTES)
-    }
 }
-
-struct Door {
-    gate: AtomicUsize,
-    real: AtomicUsize,
-}
-
-static DOORS: [Door; DOOR_COUNT] =
-    [const { Door { gate: AtomicUsize::new(0), real: AtomicUsize::new(0) } }; _];
-
-gate_doors!(first_door, DOOR_COUNT, by_door);
 
 #[rustfmt::skip]
 pub unsafe extern "C-unwind" fn by_name(
@@ -124,27 +118,21 @@ pub unsafe extern "C-unwind" fn by_name(
 ) -> usize {
     // SAFETY: the stub passed the address of a static `Gate`.
     let gate = unsafe { &*(gate.to_bits() as *const Gate) };
-    match lookup::real(gate, caller.code() as usize) {
+    let asker = match gate.is_openmp() {
+        true => openmp::asker(gate, caller, a),
+        false => caller.code() as usize,
+    };
+    match lookup::real(gate, asker) {
         // Only a weak reference leads here. To all of these libraries, it is an error code.
         0 => usize::MAX,
         real => Call::make(gate, real, caller, [a, b, c, d, e, f]),
     }
 }
 
-#[rustfmt::skip]
-unsafe extern "C-unwind" fn by_door(
-    caller: Caller, index: f64, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize,
-) -> usize {
-    let door = &DOORS[index.to_bits() as usize];
-    // SAFETY: a door is given its static `Gate` before its address is handed out.
-    let gate = unsafe { &*(door.gate.load(Acquire) as *const Gate) };
-    Call::make(gate, door.real.load(Acquire), caller, [a, b, c, d, e, f])
-}
-
 pub struct Call {
     pub gate: &'static Gate,
     pub real: usize,
-    caller: Caller,
+    pub caller: Caller,
     /// The arguments. They may be changed before the call is passed on.
     pub words: [usize; MOST_WORDS],
 }

@@ -4,14 +4,16 @@
 use std::ffi::{CStr, c_char, c_void};
 use std::ops::Range;
 use std::sync::Mutex;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use libc::RTLD_NEXT;
 
+use super::doors::DOOR_COUNT;
 use super::library::{Library, find_loaded, path_of};
-use super::{Gate, as_tool, cuda};
+use super::{Gate, as_tool};
 use crate::hook::{Caller, Real, next, real_dlsym};
-use crate::{elf, unwind};
+use crate::{elf, functions, gpu, openmp, unwind};
 
 /// A function in a scope that only some objects see. Python loads its modules so, and two of
 /// them may each bring a copy of one library.
@@ -24,6 +26,9 @@ struct Private {
 /// With the generation that they were found in.
 static PRIVATE: Mutex<(u32, Vec<Private>)> = Mutex::new((0, Vec::new()));
 
+/// Callers of those, each with the number of a door to its function. They spare threads the lock.
+static RECENT: [AtomicUsize; 4096] = [const { AtomicUsize::new(0) }; _];
+
 pub fn is_own(address: usize) -> bool {
     unwind::own_code().contains(&(address as u64))
 }
@@ -32,38 +37,45 @@ pub fn is_own(address: usize) -> bool {
 #[inline]
 pub fn real(gate: &'static Gate, caller: usize) -> usize {
     match gate.global.load(Relaxed) {
-        0 => remembered(gate, caller).unwrap_or_else(|| as_tool(|| search(gate, caller))),
+        0 => private(gate, caller),
         real => real,
     }
 }
 
+fn private(gate: &'static Gate, caller: usize) -> usize {
+    let recent = &RECENT[gate.hash_with(caller) % RECENT.len()];
+    let known = Some(recent.load(Acquire)).filter(|known| known / DOOR_COUNT == caller);
+    known.and_then(|known| gate.behind_door(known % DOOR_COUNT)).unwrap_or_else(|| {
+        let real = remembered(gate, caller).unwrap_or_else(|| as_tool(|| search(gate, caller)));
+        if let Some(door) = (real != 0).then(|| gate.door_number(real)).flatten() {
+            recent.store(caller.wrapping_mul(DOOR_COUNT) + door, Release);
+        }
+        real
+    })
+}
+
 /// For when a library may have been unloaded.
 pub fn forget() {
-    let known = super::gates().filter(|gate| gate.global.load(Relaxed) != 0);
-    known.for_each(|gate| gate.global.store(0, Relaxed));
+    let all = super::all().map(|gate| &gate.global).chain(&RECENT);
+    all.filter(|known| known.load(Relaxed) != 0).for_each(|known| known.store(0, Relaxed));
 }
 
 fn remembered(gate: &Gate, caller: usize) -> Option<usize> {
-    let private = PRIVATE.lock().ok().filter(|private| private.0 == unwind::generation())?;
+    // A forked child may have it locked for good.
+    let private = PRIVATE.try_lock().ok().filter(|private| private.0 == unwind::generation())?;
     let is_it = |it: &&Private| std::ptr::eq(it.gate, gate) && it.callers.contains(&caller);
     private.1.iter().find(is_it).map(|it| it.real)
 }
 
 #[cold]
 fn search(gate: &'static Gate, caller: usize) -> usize {
-    let (generation, global) = (unwind::generation(), next(gate.name) as usize);
-    if global != 0 {
-        gate.global.store(global, Relaxed);
-        return global;
+    let generation = unwind::generation();
+    let bound = gate.is_openmp().then(|| openmp::bound_to(gate.name, caller)).flatten();
+    let Some((callers, real)) = bound.or_else(|| in_any_scope(gate, caller)) else { return 0 };
+    if gate.is_openmp() {
+        openmp::note_runtime(real);
     }
-    // A tail call hides who the caller was.
-    let anywhere = || {
-        let defines = |it: &elf::Object| !it.is_this_library() && it.defines(gate.name.to_bytes());
-        defined_from(Library::loaded(&find_loaded(defines)?)?, gate)
-    };
-    let (callers, own) = in_scope_of(caller, gate).unwrap_or((caller..caller + 1, None));
-    let Some(real) = own.or_else(anywhere) else { return 0 };
-    if let Ok(mut private) = PRIVATE.lock() {
+    if let Ok(mut private) = PRIVATE.try_lock() {
         if std::mem::replace(&mut private.0, generation) != generation {
             private.1.clear();
         }
@@ -72,6 +84,21 @@ fn search(gate: &'static Gate, caller: usize) -> usize {
         }
     }
     real
+}
+
+/// The function, after the code that is known to share it with `caller`.
+fn in_any_scope(gate: &Gate, caller: usize) -> Option<(Range<usize>, usize)> {
+    let (callers, own) = in_scope_of(caller, gate).unwrap_or((caller..caller + 1, None));
+    let global = Some(next(gate.name) as usize).filter(|global| *global != 0);
+    if !gate.is_openmp() {
+        gate.global.store(global.unwrap_or(0), Relaxed);
+    }
+    // A tail call hides who the caller was.
+    let anywhere = || {
+        let defines = |it: &elf::Object| !it.is_this_library() && it.defines(gate.name.to_bytes());
+        defined_from(Library::loaded(&find_loaded(defines)?)?, gate)
+    };
+    Some((callers, global.or(own).or_else(anywhere)?))
 }
 
 fn defined_from(library: Library, gate: &Gate) -> Option<usize> {
@@ -98,7 +125,12 @@ const _: () = {
     chooser_stub!("dlopen", choose_dlopen);
 };
 
-unsafe extern "C" fn choose_dlsym(scope: *mut c_void, name: *const c_char) -> usize {
+unsafe extern "C" fn choose_dlsym(
+    scope: *mut c_void,
+    name: *const c_char,
+    back: &mut u64,
+) -> usize {
+    functions::restore_return_address(back);
     // SAFETY: the program passed a C string.
     let is_gate = || Gate::named(unsafe { CStr::from_ptr(name) }.to_bytes()).is_some();
     match scope != RTLD_NEXT && !name.is_null() && is_gate() {
@@ -128,10 +160,11 @@ unsafe extern "C" fn gated_dlsym(caller: Caller, scope: *mut c_void, name: *cons
 static DLOPEN: Real = Real::new("dlopen\0");
 look_up_early!(DLOPEN.resolve(next));
 
-unsafe extern "C" fn choose_dlopen(path: *const c_char) -> usize {
+unsafe extern "C" fn choose_dlopen(path: *const c_char, _flags: usize, back: &mut u64) -> usize {
+    functions::restore_return_address(back);
     // SAFETY: the program passed null or a C string.
-    if !path.is_null() && unsafe { CStr::from_ptr(path) } == cuda::DRIVER {
-        cuda::note_driver_wanted();
+    if !path.is_null() && unsafe { CStr::from_ptr(path) } == gpu::DRIVER {
+        gpu::note_driver_wanted();
     }
     DLOPEN.resolve(next)
 }

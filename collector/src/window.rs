@@ -1,0 +1,24 @@
+//! Opening and shutting the time in which processes record.
+
+use std::io;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread::{Builder, sleep};
+use std::time::Duration;
+
+use rexec_record::stored::schema::Window;
+
+use crate::Handle;
+
+pub fn keep(Window { delay_ns, duration_ns }: Window, handle: Handle) -> io::Result<()> {
+    let set_shut = move |is_shut: bool| handle.hub().is_shut.store(is_shut.into(), Relaxed);
+    set_shut(delay_ns > 0);
+    let keep_time = move || {
+        sleep(Duration::from_nanos(delay_ns));
+        set_shut(false);
+        if let Some(ns) = duration_ns {
+            sleep(Duration::from_nanos(ns));
+            set_shut(true);
+        }
+    };
+    Builder::new().name("rexec-window".into()).spawn(keep_time).map(drop)
+}

@@ -1,0 +1,75 @@
+//! The hooks of `-finstrument-functions`, and `longjmp`, which ends calls without a return.
+#![allow(unsafe_code)]
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rexec_record::functions::Source;
+use rexec_record::live::Record;
+
+use super::patching::is_chosen;
+use super::{WORD, unless_recording, write};
+use crate::hook::{Real, next};
+use crate::lane::Lane;
+use crate::{arch, process, thread};
+
+static WATCHES_JUMPS: AtomicBool = AtomicBool::new(false);
+
+#[inline(always)]
+pub fn watch_jumps() {
+    if !WATCHES_JUMPS.load(Relaxed) {
+        WATCHES_JUMPS.store(true, Relaxed);
+    }
+}
+
+#[inline(always)]
+fn tell(function: u64, frame: u64, record: impl FnOnce(&Lane) -> Option<Record>) {
+    if process::is_on(Source::Functions) && is_chosen(function) {
+        unless_recording(frame, || {
+            let lane = thread::lane()?;
+            record(lane).map(|record| write(lane, frame, record))
+        });
+    }
+}
+
+hook! {
+    fn __cyg_profile_func_enter(code: u64, call_site: u64) -> u64,
+    found by next, else 0,
+    |caller, real| {
+        watch_jumps();
+        tell(code, caller.frame(), |lane| {
+            let is_hidden = process::is_paused();
+            lane.hidden_calls.push(is_hidden);
+            (!is_hidden).then_some(Record::HookEnter { code, stack: caller.frame() + WORD })
+        });
+        real(code, call_site)
+    }
+}
+
+hook! {
+    fn __cyg_profile_func_exit(code: u64, call_site: u64) -> u64,
+    found by next, else 0,
+    |caller, real| {
+        tell(code, caller.frame(), |lane| (!lane.hidden_calls.pop()).then_some(Record::HookExit { code }));
+        real(code, call_site)
+    }
+}
+
+macro_rules! jumps {
+    ($($name:literal)*) => {$(
+        const _: () = {
+            static REAL: Real = Real::new(concat!($name, "\0"));
+            look_up_early!(REAL.resolve(next));
+            chooser_stub!($name, choose);
+
+            extern "C" fn choose(buffer: &[u64; 8]) -> usize {
+                if WATCHES_JUMPS.load(Relaxed) && let Some(lane) = thread::existing_lane() {
+                    lane.write_now(Record::Landed { stack: arch::stack_in(buffer) });
+                }
+                REAL.resolve(next)
+            }
+        };
+    )*};
+}
+
+jumps!("longjmp" "_longjmp" "siglongjmp" "__longjmp_chk");

@@ -1,0 +1,297 @@
+//! Recording the calls of Python functions, as the interpreter's profiler.
+//!
+//! An audit hook tells when the program starts, and of threads that come from outside. Nearly
+//! everything here runs under the main interpreter's lock.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_char, c_int};
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU64};
+
+use rexec_record::functions::{FunctionId, Source};
+use rexec_record::live::{PYTHON_VARIABLES, Record};
+use rexec_record::stored::schema::{Outcome, Shortfall};
+
+use super::Interpreter;
+use super::objects::{MOST_TEXT_BYTES, Reader};
+use crate::gate::library::Library;
+use crate::lane::Lane;
+use crate::{process, thread};
+
+/// In place of a stack address, a call has this less its depth.
+const OUTERMOST_FRAME: u64 = 1 << 62;
+/// In place of a key, for code that the filters leave out.
+const LEFT_OUT: u64 = 1;
+/// What runs the program, and is no part of it.
+const MACHINERY: [&[u8]; 6] = [
+    b"rexec",
+    b"runpy",
+    b"importlib._bootstrap",
+    b"importlib._bootstrap_external",
+    b"_frozen_importlib",
+    b"_frozen_importlib_external",
+];
+
+type Object = u64;
+type Profiler = unsafe extern "C" fn(Object, Object, c_int, Object) -> c_int;
+
+imports! {
+    struct Api {
+        fn PySys_AddAuditHook(unsafe extern "C" fn(*const c_char) -> c_int, usize) -> c_int;
+        fn Py_IsInitialized() -> c_int;
+        fn PyEval_GetGlobals() -> Object;
+        fn PyDict_GetItemString(Object, *const c_char) -> Object;
+        fn PyInterpreterState_Main() -> Object;
+        fn PyInterpreterState_ThreadHead(Object) -> Object;
+        fn PyThreadState_Get() -> Object;
+        fn PyThreadState_GetID(Object) -> u64;
+        fn PyThreadState_GetInterpreter(Object) -> Object;
+        fn PyThreadState_Next(Object) -> Object;
+        fn _PyEval_SetProfile(Object, Profiler, Object) -> c_int;
+        fn PyErr_Clear() -> ();
+        fn PyFrame_GetCode(Object) -> Object;
+        fn Py_DecRef(Object) -> ();
+    }
+}
+
+struct Tracer {
+    interpreter: &'static Interpreter,
+    api: Api,
+    /// A code object keeps a word for each tool that asks.
+    request_slot: unsafe extern "C" fn(usize) -> isize,
+    get_word: unsafe extern "C" fn(Object, isize, &mut u64) -> c_int,
+    set_word: unsafe extern "C" fn(Object, isize, u64) -> c_int,
+    deepest: u64,
+    /// Separated by commas. One that begins with `!` is left out.
+    modules: &'static [u8],
+}
+
+static TRACER: OnceLock<Tracer> = OnceLock::new();
+/// Negative until the program starts.
+static SLOT: AtomicIsize = AtomicIsize::new(-1);
+static NEWEST_THREAD: AtomicU64 = AtomicU64::new(0);
+static EXPECTS_THREAD: AtomicBool = AtomicBool::new(false);
+static IS_ADOPTING: AtomicBool = AtomicBool::new(false);
+
+/// A lane's part.
+#[derive(Default)]
+pub struct Calls {
+    /// For each open call, whether it is recorded.
+    open: Cell<Vec<bool>>,
+    recorded: Cell<u64>,
+}
+
+impl Calls {
+    pub fn reset(&self) {
+        self.open.take();
+        self.recorded.take();
+    }
+
+    #[inline(always)]
+    fn with_open<R>(&self, work: impl FnOnce(&mut Vec<bool>) -> R) -> R {
+        let mut open = self.open.take();
+        let result = work(&mut open);
+        std::mem::forget(self.open.replace(open));
+        result
+    }
+}
+
+pub fn install(interpreter: &'static Interpreter) -> Option<()> {
+    let either =
+        |new, old| Library::GLOBAL.address_of(new).or_else(|| Library::GLOBAL.address_of(old));
+    let [_, depth, modules] = PYTHON_VARIABLES.map(process::read_variable);
+    let deepest = depth.and_then(|depth| str::from_utf8(depth).ok()?.parse().ok());
+    // SAFETY: the signatures are those of `cpython/code.h`, and a hook may be added at any time.
+    #[allow(clippy::missing_transmute_annotations)]
+    unsafe {
+        use std::mem::transmute;
+        let tracer = Tracer {
+            interpreter,
+            api: Api::of(Library::GLOBAL)?,
+            request_slot: transmute(either(
+                c"PyUnstable_Eval_RequestCodeExtraIndex",
+                c"_PyEval_RequestCodeExtraIndex",
+            )?),
+            get_word: transmute(either(c"PyUnstable_Code_GetExtra", c"_PyCode_GetExtra")?),
+            set_word: transmute(either(c"PyUnstable_Code_SetExtra", c"_PyCode_SetExtra")?),
+            deepest: deepest.unwrap_or(u64::MAX),
+            modules: modules.unwrap_or_default(),
+        };
+        ((TRACER.get_or_init(|| tracer).api.PySys_AddAuditHook)(audit, 0) == 0).then_some(())
+    }
+}
+
+unsafe extern "C" fn audit(event: *const c_char) -> c_int {
+    let Some(tracer @ Tracer { api, .. }) = TRACER.get() else { return 0 };
+    // SAFETY: the interpreter calls it with a name, and with its lock held.
+    unsafe {
+        let event = CStr::from_ptr(event).to_bytes();
+        if event == b"cpython._PySys_ClearAuditHooks" {
+            super::farewell::spare_note_of(audit as *const () as usize);
+        }
+        if (api.Py_IsInitialized)() == 0 {
+            return 0;
+        }
+        let state = (api.PyThreadState_Get)();
+        if (api.PyThreadState_GetInterpreter)(state) != (api.PyInterpreterState_Main)()
+            || IS_ADOPTING.load(Relaxed)
+        {
+            return 0;
+        }
+        // The second is how a program that embeds Python begins.
+        let is_start = || {
+            event.starts_with(b"cpython.run_")
+                || (event == b"exec" && (api.PyEval_GetGlobals)() == 0)
+        };
+        if SLOT.load(Relaxed) < 0 && is_start() {
+            SLOT.store((tracer.request_slot)(0), Relaxed);
+        }
+        if SLOT.load(Relaxed) >= 0 {
+            if (api.PyThreadState_GetID)(state) > NEWEST_THREAD.load(Relaxed) {
+                tracer.adopt_new_threads();
+            }
+            if event == b"sys.setprofile" {
+                thread::lane().inspect(|lane| give_up(lane));
+            }
+        }
+    }
+    0
+}
+
+/// For any new thread. Python makes the state of one of its own before it starts it.
+pub fn expect_thread() {
+    EXPECTS_THREAD.store(true, Relaxed);
+}
+
+/// A thread has only one profiler.
+fn give_up(lane: &Lane) {
+    lane.python.reset();
+    lane.write_now(Record::Exit { outcome: Outcome::Unwound, frame: OUTERMOST_FRAME });
+    lane.write_now(Record::FellShort { shortfall: Shortfall::PythonTakenOver });
+}
+
+unsafe extern "C" fn profile(_: Object, frame: Object, event: c_int, result: Object) -> c_int {
+    const CALL: c_int = 0;
+    const RETURN: c_int = 3;
+    let Some(tracer) = TRACER.get() else { return 0 };
+    // The new thread is yet to get the lock.
+    if EXPECTS_THREAD.load(Relaxed) {
+        EXPECTS_THREAD.store(false, Relaxed);
+        tracer.adopt_new_threads();
+    }
+    match event {
+        CALL => thread::lane().and_then(|lane| tracer.enter(lane, frame)),
+        RETURN => thread::existing_lane().and_then(|lane| exit(lane, result != 0)),
+        _ => None,
+    };
+    0
+}
+
+#[inline(always)]
+fn write(lane: &Lane, record: Record) {
+    let here = 0;
+    lane.write(lane.stamp(), &raw const here as u64, record);
+}
+
+#[inline(always)]
+fn exit(lane: &Lane, has_result: bool) -> Option<()> {
+    lane.python.with_open(Vec::pop).filter(|is_recorded| *is_recorded)?;
+    lane.python.recorded.update(|depth| depth - 1);
+    let outcome = if has_result { Outcome::Returned } else { Outcome::Unwound };
+    write(lane, Record::Exit { outcome, frame: OUTERMOST_FRAME - lane.python.recorded.get() });
+    Some(())
+}
+
+impl Tracer {
+    #[cold]
+    fn adopt_new_threads(&self) {
+        let (api, newest) = (&self.api, NEWEST_THREAD.load(Relaxed));
+        IS_ADOPTING.store(true, Relaxed);
+        // SAFETY: the lock keeps the states from being freed. The newest come first.
+        unsafe {
+            let mut state = (api.PyInterpreterState_ThreadHead)((api.PyInterpreterState_Main)());
+            while state != 0 && (api.PyThreadState_GetID)(state) > newest {
+                NEWEST_THREAD.fetch_max((api.PyThreadState_GetID)(state), Relaxed);
+                // An audit hook of the program's may forbid it.
+                if (api._PyEval_SetProfile)(state, profile, 0) != 0 {
+                    (api.PyErr_Clear)();
+                }
+                state = (api.PyThreadState_Next)(state);
+            }
+        }
+        IS_ADOPTING.store(false, Relaxed);
+    }
+
+    #[inline(always)]
+    fn enter(&self, lane: &Lane, frame: Object) -> Option<()> {
+        let depth = lane.python.recorded.get();
+        let is_wanted = depth < self.deepest && process::records(Source::Python);
+        let code = if is_wanted { self.key_of(lane, frame) } else { LEFT_OUT };
+        lane.python.with_open(|open| {
+            let has_room = open.len() < open.capacity() || open.try_reserve(4096).is_ok();
+            has_room.then(|| open.push(code != LEFT_OUT))
+        })?;
+        (code != LEFT_OUT).then(|| {
+            lane.python.recorded.set(depth + 1);
+            write(
+                lane,
+                Record::Enter {
+                    function: FunctionId::python,
+                    code,
+                    frame: OUTERMOST_FRAME - depth,
+                },
+            );
+        })
+    }
+
+    #[inline(always)]
+    fn key_of(&self, lane: &Lane, frame: Object) -> u64 {
+        let (slot, mut key) = (SLOT.load(Relaxed), 0);
+        // SAFETY: the frame is running, and keeps its code alive.
+        unsafe {
+            let code = (self.api.PyFrame_GetCode)(frame);
+            (self.api.Py_DecRef)(code);
+            (self.get_word)(code, slot, &mut key);
+            if key == 0 {
+                key = self.introduce(lane, code).unwrap_or(LEFT_OUT);
+                (self.set_word)(code, slot, key);
+            }
+        }
+        key
+    }
+
+    /// `None` if it is left out.
+    #[cold]
+    #[inline(never)]
+    fn introduce(&self, lane: &Lane, code: Object) -> Option<u64> {
+        let (reader, mut text) = (Reader::new(self.interpreter), Vec::new());
+        text.try_reserve_exact(MOST_TEXT_BYTES).ok()?;
+        // SAFETY: the globals are those of the frame that is starting, and the result is borrowed.
+        let module = unsafe {
+            let globals = Some((self.api.PyEval_GetGlobals)()).filter(|globals| *globals != 0)?;
+            (self.api.PyDict_GetItemString)(globals, c"__name__".as_ptr())
+        };
+        reader.spell(module, &mut text);
+        self.takes(&text).then_some(())?;
+        let code = reader.code(code)?;
+        let key = code.key(None, lane.clock.now());
+        reader
+            .definition(code, None, key, false, &mut text)?
+            .for_each(|record| lane.write_now(record));
+        Some(key)
+    }
+
+    fn takes(&self, module: &[u8]) -> bool {
+        let is_in = |package: &[u8]| {
+            module.split_at_checked(package.len()).is_some_and(|(start, rest)| {
+                start.eq_ignore_ascii_case(package) && matches!(rest, [] | [b'.', ..])
+            })
+        };
+        let names = self.modules.split(|byte| *byte == b',').filter(|name| !name.is_empty());
+        let mut wanted = names.clone().filter(|name| name[0] != b'!').peekable();
+        let mut unwanted = names.filter_map(|name| name.strip_prefix(b"!")).chain(MACHINERY);
+        (wanted.peek().is_none() || wanted.any(is_in)) && !unwanted.any(is_in)
+    }
+}

@@ -1,0 +1,97 @@
+//! What a program says about itself: regions, counters and metadata.
+#![allow(unsafe_code)]
+
+mod others;
+
+use std::ffi::c_int;
+
+use rexec_record::functions::Source;
+use rexec_record::live::Record;
+
+use crate::lane::Lane;
+use crate::names::{LONGEST_NAME, name, spell};
+use crate::{process, thread};
+
+fn tell(text: &[u8], record: impl FnOnce(&Lane, &[u8]) -> Record) {
+    if let Some(lane) = thread::lane().filter(|_| process::is_on(Source::Regions)) {
+        // Fortran pads with spaces.
+        let text = Some(text.trim_ascii()).filter(|text| !text.is_empty()).unwrap_or(b"[no name]");
+        let record = record(lane, text);
+        lane.write(lane.stamp(), &raw const record as u64, record);
+    }
+}
+
+fn begin(text: &[u8]) {
+    tell(text, |lane, text| Record::RegionBegin {
+        name: name(lane, text, true),
+        is_hidden: process::is_paused(),
+    });
+}
+
+fn end(text: &[u8]) {
+    tell(text, |lane, text| Record::RegionEnd {
+        name: name(lane, text, true),
+        is_forked: process::is_forked(),
+    });
+}
+
+fn count(text: &[u8], value: f64) {
+    if value.is_finite() && !process::is_paused() {
+        tell(text, |lane, text| Record::Count {
+            name: name(lane, text, true),
+            bits: value.to_bits(),
+        });
+    }
+}
+
+fn describe(key: &[u8], value: &[u8]) {
+    tell(key, |lane, key| {
+        let key = &key[..key.len().min(LONGEST_NAME / 4)];
+        spell(lane, key);
+        spell(lane, until_nul(value.trim_ascii()));
+        Record::Fact { key_bytes: key.len() as u32 }
+    });
+}
+
+fn set_paused(paused: bool) {
+    if thread::lane().is_some() && process::is_on(Source::Regions) {
+        process::set_paused(paused);
+    }
+}
+
+fn until_nul(text: &[u8]) -> &[u8] {
+    text.split(|byte| *byte == 0).next().unwrap_or_default()
+}
+
+/// # Safety
+/// `text` is null or has so many bytes.
+unsafe fn counted<'a>(text: *const u8, length: usize) -> &'a [u8] {
+    if text.is_null() {
+        return &[];
+    }
+    // SAFETY: as the caller promises.
+    until_nul(unsafe { std::slice::from_raw_parts(text, length) })
+}
+
+/// What `api/` and `python/` look up. Programs have the numbers built in, so those never change.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rexec_annotate_v1(
+    action: c_int,
+    name: *const u8,
+    name_bytes: usize,
+    text: *const u8,
+    text_bytes: usize,
+    number: f64,
+) {
+    // SAFETY: each text comes with its length.
+    let (name, text) = unsafe { (counted(name, name_bytes), counted(text, text_bytes)) };
+    match action {
+        1 => begin(name),
+        2 => end(name),
+        3 => count(name, number),
+        4 => describe(name, text),
+        5 => set_paused(true),
+        6 => set_paused(false),
+        _ => {}
+    }
+}

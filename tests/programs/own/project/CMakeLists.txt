@@ -1,0 +1,11 @@
+cmake_minimum_required(VERSION 3.13)
+project(annotated C CXX Fortran)
+find_package(rexec 0.1 REQUIRED)
+
+add_compile_options(-Wall -Wextra -pedantic -Werror)
+add_executable(in_c main.c)
+add_executable(in_cpp main.cpp)
+add_executable(in_fortran main.f90)
+target_link_libraries(in_c rexec::rexec)
+target_link_libraries(in_cpp rexec::rexec)
+target_link_libraries(in_fortran rexec::fortran)
