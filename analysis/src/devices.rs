@@ -63,7 +63,7 @@ impl Part {
             // AMD's runtime names a kernel by its descriptor.
             Work::Kernel => {
                 let symbol = self.symbol_name(name).trim_end_matches(".kd");
-                return addr2line::demangle_auto(symbol.into(), None);
+                return crate::symbols::unmangled(symbol);
             }
             Work::Range => self.symbol_name(name),
             Work::CopyToDevice => "Memory copy Host to Device",

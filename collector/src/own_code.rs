@@ -37,6 +37,8 @@ impl OwnCode {
         match record {
             Record::Landed { stack } => thread.land(stack, mpi, shared),
             Record::HookEnter { code, stack } => {
+                // clang calls no hook as an exception passes.
+                thread.land(stack, mpi, shared);
                 thread.enter_hooked(code, stack, addresses, shared)
             }
             Record::HookExit { code } => thread.exit_hooked(code, mpi, shared),

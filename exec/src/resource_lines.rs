@@ -37,7 +37,7 @@ pub fn warnings(job: &Job) -> Vec<String> {
         ),
         (
             Shortfall::PythonTakenOver,
-            "set a Python profiler of their own, so their later Python calls are not recorded",
+            "met a Python profiler or audit hook of the program's own, so some Python calls are not recorded",
         ),
     ];
     let line = |(shortfall, what): (Shortfall, &str)| {

@@ -39,6 +39,10 @@ const RUNTIME_FUNCTIONS: [&str; 10] = [
     "__tsan_",
 ];
 
+/// A function of each runtime that walks stacks itself: OCaml's, Java's and V8.
+const STACK_WALKERS: [&str; 3] =
+    ["caml_start_program", "JNI_CreateJavaVM", "_ZN2v87Isolate3NewERKNS0_12CreateParamsE"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reason {
     Runtime,
@@ -80,7 +84,7 @@ pub fn is_runtime(module: &Path) -> bool {
 pub fn for_module(path: &Path, image: &Image) -> Option<Reason> {
     let mut names = image.functions.iter().flat_map(|function| &function.names);
     let walks_stacks =
-        image.has_section(".go.buildinfo") || names.any(|it| it == "caml_start_program");
+        image.has_section(".go.buildinfo") || names.any(|it| STACK_WALKERS.contains(&it.as_str()));
     is_runtime(path).then_some(Reason::Runtime).or(walks_stacks.then_some(Reason::OwnStacks))
 }
 
@@ -113,7 +117,12 @@ pub fn check_body(start: u64, entry: &Entry, code: &Code) -> Result<(), Reason> 
         };
         let is_usual = slot == (Register::RSP, 0)
             && row.register(X86_64::RA) == Some(RegisterRule::Offset(-8));
-        if entry.is_signal_trampoline() || (row.contains(entry.initial_address()) && !is_usual) {
+        // `_start` says so only after its `endbr64`.
+        let is_outermost = matches!(row.register(X86_64::RA), None | Some(RegisterRule::Undefined));
+        if is_outermost
+            || entry.is_signal_trampoline()
+            || (row.contains(entry.initial_address()) && !is_usual)
+        {
             return Err(Reason::NotCalled);
         }
         while decoder.can_decode() && decoder.ip() < row.end_address() {

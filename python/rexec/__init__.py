@@ -20,6 +20,11 @@ class Region(_native.Region):
     """A context manager and a decorator. It may be used again, and by any thread."""
 
     def __call__(self, function: _Function) -> _Function:
+        if isinstance(function, (staticmethod, classmethod)):
+            return cast(_Function, type(function)(self(function.__func__)))
+        if isinstance(function, type):
+            raise TypeError("a region decorates a function or a method, and not a class")
+
         def plain(*arguments: Any, **keywords: Any) -> Any:
             with self:
                 return function(*arguments, **keywords)
@@ -30,11 +35,32 @@ class Region(_native.Region):
         async def coroutine(*arguments: Any, **keywords: Any) -> Any:
             return await _each_step_in(self, function(*arguments, **keywords).__await__())
 
+        async def stream(*arguments: Any, **keywords: Any) -> Any:
+            items = function(*arguments, **keywords)
+            step = items.asend(None)
+            while True:
+                try:
+                    item = await _each_step_in(self, step.__await__())
+                except StopAsyncIteration:
+                    return
+                try:
+                    step = items.asend((yield item))
+                except GeneratorExit:
+                    await items.aclose()
+                    raise
+                except BaseException as error:
+                    step = items.athrow(error)
+
         wrapper = plain
         if inspect.iscoroutinefunction(function):
             wrapper = coroutine
+        elif inspect.isasyncgenfunction(function):
+            wrapper = stream
         elif inspect.isgeneratorfunction(function):
-            wrapper = generator
+            flags = function.__code__.co_flags if hasattr(function, "__code__") else 0
+            wrapper = (
+                types.coroutine(generator) if flags & inspect.CO_ITERABLE_COROUTINE else generator
+            )
         return cast(_Function, functools.wraps(function)(wrapper))
 
 

@@ -117,6 +117,16 @@ def test_samples_and_a_crash_see_through_the_patches(here):
     assert re.match(rf"inner \(busy.c:{line_of('own/busy.c', 'fault')}\) < outer .* < main ", crash)
 
 
+def test_the_entry_point_and_runtimes_that_walk_stacks_are_left_alone(here):
+    assert_same(here, build("own/entry.c", "-nostartfiles"), options=["--instrument", "*"])
+    assert here.profile().own_calls() == {"f": 1}
+    script = "try { null.x } catch {} let a = []; for (let i = 0; i < 2e5; i++) a.push({i})"
+    result = assert_same(
+        here, "node", "-e", script, options=["--instrument", "v8::internal::Runtime_*"]
+    )
+    assert "walks the stack itself" in result.stderr
+
+
 def test_a_library_is_patched_each_time_that_it_is_loaded(here):
     library = build("own/plugin.c", "-DLIBRARY", "-shared", "-fPIC")
     result = here.rexec("--instrument", "plugged", build("own/plugin.c"), library)

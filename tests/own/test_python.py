@@ -79,7 +79,15 @@ def test_filters(here):
 
 def test_a_program_keeps_its_own_profiler(here):
     [warning] = warnings(assert_same(here, DEBIAN, TRACED, "profile", options=["-T", "python"]))
-    assert "a Python profiler of their own" in warning and calls(here)["leaf"] == 1
+    assert "a Python profiler or audit hook" in warning and calls(here)["leaf"] == 1
+
+
+def test_an_audit_hook_that_lets_go_of_the_lock(here):
+    code = """import sys, threading, time
+sys.addaudithook(lambda event, _: event == "sys.setprofile" and time.sleep(0.01))
+for _ in range(20): threading.Thread(target=int).start()"""
+    [warning] = warnings(assert_same(here, DEBIAN, "-c", code, options=["-T", "python"]))
+    assert "audit hook" in warning
 
 
 def test_mpi4pys_calls_are_inside_pythons(here):
@@ -98,7 +106,7 @@ def test_the_wheel(here, python, installed):
     assert (result.stdout, result.stderr) == ("[0, 1, 2, 3] One step.\n1 2 3 []\n[1, 2]\n", "")
     profile = here.profile()
     regions = {name: it.calls for name, it in profile.timers.items() if it.group == "TAU_USER"}
-    assert regions == {"solve": 1, "step": 4, "fails": 1, "generator": 4, "coroutine": 4}
+    assert regions == {"odd": 5, "solve": 1, "step": 4, "fails": 1, "generator": 4, "coroutine": 4}
     assert (profile.events["residual"], profile.metadata["cells"]) == ((4, 1.5, 0, 0.75, 3.5), "64")
 
     launched = here.run(python, "-m", "rexec", "--python-depth", "4", script, env=installed)

@@ -17,7 +17,7 @@ use rexec_record::stored::SYMBOLS_FILE;
 use rexec_record::stored::block::{Block, Header, Kind, Packer};
 use rexec_record::stored::schema::{BuildSymbols, Category, Code, Line, Module, Symbol, Symbols};
 
-pub use self::module::demangle;
+pub use self::module::{demangle, unmangled};
 use crate::{Job, Part};
 
 /// By build id, and then by offset.

@@ -92,7 +92,13 @@ fn unwind_entry(file: &Elf, address: u64) -> Option<u64> {
 pub fn demangle(name: &str) -> String {
     let marks = [".constprop.", ".isra.", ".part.", ".cold", ".lto_priv.", ".llvm."];
     let end = marks.into_iter().filter_map(|mark| name.find(mark)).min().unwrap_or(name.len());
-    addr2line::demangle_auto(Cow::from(&name[..end]), None).into_owned()
+    unmangled(&name[..end]).into_owned()
+}
+
+/// A C name such as `f` is also the mangled form of a type.
+pub fn unmangled(name: &str) -> Cow<'_, str> {
+    let is_mangled = name.starts_with("_Z") || name.starts_with("_R");
+    if is_mangled { addr2line::demangle_auto(name.into(), None) } else { name.into() }
 }
 
 /// `path` is a way to read the file that was at `ran_at`.

@@ -413,7 +413,7 @@ macro_rules! gate_doors {
     };
 }
 
-/// Exports `$symbol`, which passes its two arguments and the place of its return address to
+/// Exports `$symbol`, which passes three arguments and the place of its return address to
 /// `$choose`, and jumps to the address that it gets, leaving no frame. That function may also take a [`crate::hook::Caller`].
 macro_rules! chooser_stub {
     ($symbol:expr, $choose:path) => {
@@ -424,10 +424,10 @@ macro_rules! chooser_stub {
                 ".cfi_startproc",
                 "sub rsp, 24",
                 ".cfi_adjust_cfa_offset 24",
-                "mov [rsp], rdi; mov [rsp + 8], rsi",
-                "lea rdx, [rsp + 24]",
+                "mov [rsp], rdi; mov [rsp + 8], rsi; mov [rsp + 16], rdx",
+                "lea rcx, [rsp + 24]",
                 "call {choose}",
-                "mov rdi, [rsp]; mov rsi, [rsp + 8]",
+                "mov rdi, [rsp]; mov rsi, [rsp + 8]; mov rdx, [rsp + 16]",
                 "add rsp, 24",
                 ".cfi_adjust_cfa_offset -24",
                 "movq xmm0, qword ptr [rsp]",

@@ -50,7 +50,8 @@ hook! {
     fn __cyg_profile_func_exit(code: u64, call_site: u64) -> u64,
     found by next, else 0,
     |caller, real| {
-        tell(code, caller.frame(), |lane| (!lane.hidden_calls.pop()).then_some(Record::HookExit { code }));
+        tell(code, caller.frame(), |lane| // A `longjmp` may have left flags behind, and a stray exit does no harm.
+ (!(lane.hidden_calls.pop() && process::is_paused())).then_some(Record::HookExit { code }));
         real(code, call_site)
     }
 }

@@ -117,17 +117,28 @@ fn in_scope_of(caller: usize, gate: &Gate) -> Option<(Range<usize>, Option<usize
     Some((code, Library::loaded(&path).and_then(|library| defined_from(library, gate))))
 }
 
-// Both functions look at who calls them, so any other use must reach them by a jump.
+// These functions look at who calls them, so any other use must reach them by a jump.
 const _: () = {
     chooser_stub!("dlsym", choose_dlsym);
 };
 const _: () = {
     chooser_stub!("dlopen", choose_dlopen);
 };
+const _: () = {
+    static REAL: Real = Real::new("dlmopen\0");
+    look_up_early!(REAL.resolve(next));
+    chooser_stub!("dlmopen", choose);
+
+    extern "C" fn choose(_: usize, _: usize, _: usize, back: &mut u64) -> usize {
+        functions::restore_return_address(back);
+        REAL.resolve(next)
+    }
+};
 
 unsafe extern "C" fn choose_dlsym(
     scope: *mut c_void,
     name: *const c_char,
+    _: usize,
     back: &mut u64,
 ) -> usize {
     functions::restore_return_address(back);
@@ -160,7 +171,12 @@ unsafe extern "C" fn gated_dlsym(caller: Caller, scope: *mut c_void, name: *cons
 static DLOPEN: Real = Real::new("dlopen\0");
 look_up_early!(DLOPEN.resolve(next));
 
-unsafe extern "C" fn choose_dlopen(path: *const c_char, _flags: usize, back: &mut u64) -> usize {
+unsafe extern "C" fn choose_dlopen(
+    path: *const c_char,
+    _flags: usize,
+    _: usize,
+    back: &mut u64,
+) -> usize {
     functions::restore_return_address(back);
     // SAFETY: the program passed null or a C string.
     if !path.is_null() && unsafe { CStr::from_ptr(path) } == gpu::DRIVER {

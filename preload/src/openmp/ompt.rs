@@ -91,7 +91,8 @@ extern "C" fn parallel_begin(
     code: u64,
 ) {
     const LEAGUE: c_int = 0x4000_0000;
-    if let Some(region) = region.filter(|_| flags & LEAGUE == 0) {
+    // Each team of a league begins with a region that has no code.
+    if let Some(region) = region.filter(|_| flags & LEAGUE == 0 && code != 0) {
         region.set(super::begin_region(programs(code)).map_or(0, |team| team.0));
     }
 }

@@ -73,6 +73,9 @@ static TRACER: OnceLock<Tracer> = OnceLock::new();
 static SLOT: AtomicIsize = AtomicIsize::new(-1);
 static NEWEST_THREAD: AtomicU64 = AtomicU64::new(0);
 static EXPECTS_THREAD: AtomicBool = AtomicBool::new(false);
+/// Setting a profiler calls the program's audit hooks. One may let go of the lock, and another
+/// thread's state be freed meanwhile.
+static HAS_OTHER_HOOKS: AtomicBool = AtomicBool::new(false);
 static IS_ADOPTING: AtomicBool = AtomicBool::new(false);
 
 /// A lane's part.
@@ -130,6 +133,9 @@ unsafe extern "C" fn audit(event: *const c_char) -> c_int {
         let event = CStr::from_ptr(event).to_bytes();
         if event == b"cpython._PySys_ClearAuditHooks" {
             super::farewell::spare_note_of(audit as *const () as usize);
+        }
+        if event == b"sys.addaudithook" {
+            HAS_OTHER_HOOKS.store(true, Relaxed);
         }
         if (api.Py_IsInitialized)() == 0 {
             return 0;
@@ -211,12 +217,16 @@ impl Tracer {
         IS_ADOPTING.store(true, Relaxed);
         // SAFETY: the lock keeps the states from being freed. The newest come first.
         unsafe {
+            let (own, is_safe) = ((api.PyThreadState_Get)(), !HAS_OTHER_HOOKS.load(Relaxed));
             let mut state = (api.PyInterpreterState_ThreadHead)((api.PyInterpreterState_Main)());
             while state != 0 && (api.PyThreadState_GetID)(state) > newest {
                 NEWEST_THREAD.fetch_max((api.PyThreadState_GetID)(state), Relaxed);
-                // An audit hook of the program's may forbid it.
-                if (api._PyEval_SetProfile)(state, profile, 0) != 0 {
-                    (api.PyErr_Clear)();
+                if is_safe || state == own {
+                    // A hook may forbid it.
+                    let is_refused = (api._PyEval_SetProfile)(state, profile, 0) != 0;
+                    is_refused.then(|| (api.PyErr_Clear)());
+                } else if let Some(lane) = thread::lane() {
+                    lane.write_now(Record::FellShort { shortfall: Shortfall::PythonTakenOver });
                 }
                 state = (api.PyThreadState_Next)(state);
             }

@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import types
 
 import rexec
 
@@ -24,7 +25,25 @@ async def nap(number):
     return number
 
 
+class Odd:
+    @rexec.region("odd")
+    @staticmethod
+    def static(number):
+        return number
+
+    @rexec.region("odd")
+    @types.coroutine
+    def old_style(self):
+        yield
+
+    @rexec.region("odd")
+    async def stream(self):
+        yield Odd().static(1)
+
+
 async def naps():
+    await Odd().old_style()
+    assert [it async for it in Odd().stream()] == [1]
     return await asyncio.gather(nap(1), nap(2))
 
 

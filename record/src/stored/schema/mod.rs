@@ -314,7 +314,7 @@ pub enum Shortfall {
     NotTimed = 6,
     /// Its process's Python is not one whose calls rexec can record.
     PythonUnknown = 7,
-    /// It set a Python profiler of its own.
+    /// It set a Python profiler of its own, or started a thread after an audit hook was added.
     PythonTakenOver = 8,
 }
 
