@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
-# Measures rexec's overhead beside its peers. It needs two idle cores. See --help.
+# Measures rexec's overhead beside its peers or, with `scale`, how it reads large recordings. It
+# needs two idle cores. See --help.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 scripts/need-packages.sh build-essential python3-venv openmpi-bin libopenmpi-dev eztrace heaptrack \
-    uftrace
+    uftrace otf2-tools
 # shellcheck source=scripts/once.sh
 source scripts/once.sh
 once target/bench/python from_pypi viztracer==1.1.1
@@ -13,4 +14,8 @@ for program in callcost steps functions; do
     mpicc.openmpi -O2 -g -pthread "bench/$program.c" -o "target/bench/$program"
 done
 mpicc.openmpi -O2 -shared -fPIC bench/floor.c -o target/bench/floor.so
+if [[ ${1-} == scale ]]; then
+    cargo build --quiet --locked --release --example generate --example count_calls
+    exec python3 bench/scale.py
+fi
 exec python3 bench/compare.py "$@"

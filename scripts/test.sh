@@ -6,11 +6,9 @@ cd "$(dirname "$0")/.."
 scripts/need-packages.sh build-essential
 # The builds take longest, so they go on while the rest is installed.
 {
-    cargo fmt --all --check
-    cargo clippy --quiet --locked --workspace --all-targets -- -D warnings
-    cargo test --quiet --locked
     cargo build --quiet --locked --release --bins --lib --example walks --example widen
     cargo test --quiet --locked --release --test fuzz
+    cargo fmt --all --check
 } &
 builds=$!
 trap 'kill "$builds" 2>/dev/null || true' EXIT
@@ -35,10 +33,20 @@ ruff check --quiet --no-cache
 ruff format --quiet --no-cache --check
 mypy --cache-dir target/mypy bench scripts/*.py python/rexec
 shellcheck scripts/*.sh .ci/run
-RUSTFLAGS="--cfg loom" cargo test --quiet --locked --target-dir target/loom -p rexec-record --test loom
+rm -rf target/wheels
+maturin build --quiet --locked --manifest-path python/Cargo.toml
+wait "$builds"
 
+# The end-to-end tests sleep a lot, so these go on beside them. Those that need the cores to
+# themselves wait for the lock.
+{
+    flock --shared 3
+    renice -n 19 "$BASHPID" >/dev/null
+    cargo clippy --quiet --locked --workspace --all-targets -- -D warnings
+    cargo test --quiet --locked --tests
+    RUSTFLAGS="--cfg loom" cargo test --quiet --locked --target-dir target/loom -p rexec-record --test loom
+} 3>target/machine.lock &
+builds=$!
+pytest --quiet --numprocesses 2 "$@"
 wait "$builds"
 trap - EXIT
-rm -rf target/wheels
-maturin build --quiet --locked --release --manifest-path python/Cargo.toml
-pytest --quiet --numprocesses 2 "$@"

@@ -29,6 +29,8 @@ impl Excerpt {
     pub const ALL_TIME: Range<u64> = 0..u64::MAX;
     pub const WHOLE: Self = Self { bounds: Self::ALL_TIME, left_out: None };
 
+    pub const NOTHING: Self = Self { bounds: 0..0, left_out: None };
+
     /// Leaves the middle of `bounds` out if they hold more than `most` slices, samples and readings.
     pub fn of(job: &Job, bounds: Range<u64>, most: Option<u64>, progress: &dyn Fn()) -> Self {
         let edge = |side| edge(job, &bounds, side, most?.div_ceil(2), progress);

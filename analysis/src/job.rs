@@ -1,15 +1,43 @@
 //! All parts of a run, numbered together and put on one clock.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::path::Path;
+use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use rexec_record::stored::RANK_PREFIX;
 use rexec_record::stored::schema::{ClockInfo, Ending};
 use rustc_hash::FxHashMap;
 
-use crate::{Alignment, Part, Process, Timebase, clocks};
+use crate::{Alignment, Part, Process, Timebase, clocks, find, load_index, parallel};
+
+/// A choice of ranks.
+#[derive(Clone, Debug)]
+pub struct Ranks(Vec<RangeInclusive<u32>>);
+
+impl Ranks {
+    pub fn new(mut ranges: Vec<RangeInclusive<u32>>) -> Self {
+        ranges.sort_by_key(|range| *range.start());
+        // Each is stretched to the furthest end so far, so that one look decides.
+        let mut end = 0;
+        let stretch = |range: RangeInclusive<u32>| {
+            end = end.max(*range.end());
+            *range.start()..=end
+        };
+        Self(ranges.into_iter().map(stretch).collect())
+    }
+
+    pub fn all() -> Self {
+        Self(vec![0..=u32::MAX])
+    }
+
+    pub fn contains(&self, rank: u32) -> bool {
+        self.0[..self.0.partition_point(|range| *range.start() <= rank)]
+            .last()
+            .is_some_and(|it| it.contains(&rank))
+    }
+}
 
 pub struct Job {
     /// The name of the run's folder.
@@ -24,37 +52,65 @@ pub struct Job {
     pub span_ns: Range<u64>,
     /// The ranks that were started and have left nothing here.
     pub missing_ranks: Vec<Range<u32>>,
+    /// It is made of TAU's profiles, and not of a recording.
+    pub is_from_profiles: bool,
 }
 
 impl Job {
     /// Reads all that is readable. `progress` is called for each rank.
     pub fn open(run: &Path, progress: &dyn Fn()) -> Result<Self> {
-        let rank_of = |entry: std::fs::DirEntry| {
-            Some((
-                entry.file_name().to_str()?.strip_prefix(RANK_PREFIX)?.parse::<u32>().ok()?,
-                entry.path(),
-            ))
-        };
-        let entries = run.read_dir().with_context(|| format!("cannot read {}", run.display()))?;
-        let folders: BTreeSet<_> = entries.flatten().filter_map(rank_of).collect();
-        if folders.is_empty() {
+        let mut job = Self::open_unaligned(run, progress)?;
+        job.align(run, progress);
+        Ok(job)
+    }
+
+    /// Each host keeps its own clock, so no timeline is read.
+    pub fn open_unaligned(run: &Path, progress: &dyn Fn()) -> Result<Self> {
+        let ranks =
+            find::ranks_in(run).with_context(|| format!("cannot read {}", run.display()))?;
+        let ranks = Vec::from_iter(ranks.collect::<BTreeSet<_>>());
+        if ranks.is_empty() {
             bail!("{} is not a recording: it has no {RANK_PREFIX}N folders", run.display());
         }
-        let (mut parts, mut problems) = (Vec::new(), Vec::new());
-        for (rank, folder) in folders {
-            match Part::open(&folder) {
-                Ok(part) => parts.extend(part),
-                Err(error) => problems.push(format!("rank {rank} is left out: {error:#}")),
-            }
-            progress();
-        }
-        if let Some(reason) = problems.first().filter(|_| parts.is_empty()) {
+        let job = Self::open_parts(run, &ranks, progress);
+        if let Some(reason) = job.problems.first().filter(|_| job.parts.is_empty()) {
             bail!("cannot read {}: {reason}", run.display());
         }
-        let mut job = Self { problems, ..Self::of(run, parts) };
-        job.alignment = clocks::align(&mut job.parts, progress);
-        job.span_ns = job.find_span();
         Ok(job)
+    }
+
+    /// Those of the collectors of these ranks, as if there were no others.
+    pub fn open_parts(run: &Path, ranks: &[u32], progress: &dyn Fn()) -> Self {
+        let (mut parts, mut problems) = (Vec::new(), Vec::new());
+        let open = |place: usize, _: &dyn Fn()| {
+            let part = Part::open(&run.join(format!("{RANK_PREFIX}{}", ranks[place])));
+            part.map_err(|error| format!("rank {} is left out: {error:#}", ranks[place]))
+        };
+        parallel::each("reading ranks", ranks.len(), progress, open, |part| match part {
+            Ok(part) => parts.extend(part),
+            Err(problem) => problems.push(problem),
+        });
+        Self { problems, ..Self::of(run, parts) }
+    }
+
+    /// Puts all hosts on one clock: as the run's index has it, if that is of these very parts.
+    pub fn align(&mut self, run: &Path, progress: &dyn Fn()) {
+        let index = load_index(run).filter(|index| index.parts.len() == self.parts.len());
+        if index.is_none_or(|index| self.follow(&index).is_none()) {
+            self.alignment = clocks::align(&mut self.parts, progress);
+            self.span_ns = self.find_span();
+        }
+    }
+
+    /// In nanoseconds since the epoch, for times that count from the job's start.
+    pub fn bounds(&self, from: Option<Duration>, to: Option<Duration>) -> Result<Range<u64>> {
+        let wall_ns = |time: Duration| {
+            self.span_ns.start.saturating_add(time.as_nanos().try_into().unwrap_or(u64::MAX))
+        };
+        let bounds = from.map_or(0, wall_ns)..to.map_or(u64::MAX, wall_ns);
+        let seconds = self.span_ns.end.saturating_sub(self.span_ns.start) as f64 / 1e9;
+        ensure!(bounds.start <= self.span_ns.end, "{} took only {seconds:.2} s", self.name);
+        Ok(bounds)
     }
 
     pub fn of(run: &Path, mut parts: Vec<Part>) -> Self {
@@ -62,13 +118,21 @@ impl Job {
         share_timebases(&mut parts);
         let name = run.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let (problems, span_ns, missing_ranks) = Default::default();
-        let job = Self { name, parts, problems, alignment: None, span_ns, missing_ranks };
+        let job = Self {
+            name,
+            parts,
+            problems,
+            alignment: None,
+            span_ns,
+            missing_ranks,
+            is_from_profiles: false,
+        };
         Self { span_ns: job.find_span(), missing_ranks: job.find_missing_ranks(), ..job }
     }
 
     /// Forgets all other ranks' processes. What is said about the job as a whole stays.
-    pub fn keep_ranks(&mut self, is_kept: impl Fn(u32) -> bool) {
-        self.parts.iter_mut().for_each(|part| part.processes.retain(|it| is_kept(it.rank)));
+    pub fn keep_ranks(&mut self, ranks: &Ranks) {
+        self.parts.iter_mut().for_each(|part| part.processes.retain(|it| ranks.contains(it.rank)));
         self.parts.retain(|part| !part.processes.is_empty());
     }
 

@@ -23,6 +23,8 @@ pub struct Numbering<T> {
     /// `None` where the count so far is unknown.
     counts: FxHashMap<(Transfer, Channel), Option<u64>>,
     new_channels_start_at: Option<u64>,
+    /// The only posted receive, which is then in neither of the next two. Most end at once.
+    alone: Option<(u64, Channel)>,
     posted: FxHashMap<u64, Channel>,
     posted_by_pattern: FxHashMap<Channel, BTreeSet<u64>>,
     /// Complete, by channel and operation. `None` only takes up a number.
@@ -38,6 +40,7 @@ impl<T> Numbering<T> {
             private,
             counts: FxHashMap::default(),
             new_channels_start_at: Some(0),
+            alone: None,
             posted: FxHashMap::default(),
             posted_by_pattern: FxHashMap::default(),
             waiting: FxHashMap::default(),
@@ -69,16 +72,21 @@ impl<T> Numbering<T> {
         self.new_channels_start_at = None;
     }
 
+    #[inline(always)]
     fn next_count(&mut self, transfer: Transfer, channel: Channel) -> Option<u64> {
-        let count = self
-            .counts
-            .entry((transfer, channel))
-            .or_insert(self.new_channels_start_at)
-            .as_mut()?;
+        let count = match self.counts.get_mut(&(transfer, channel)) {
+            Some(count) => count.as_mut()?,
+            None => self
+                .counts
+                .entry((transfer, channel))
+                .or_insert(self.new_channels_start_at)
+                .as_mut()?,
+        };
         *count = count.wrapping_add(1);
         Some(*count).filter(|_| channel.communicator != Channel::UNKNOWN)
     }
 
+    #[inline(always)]
     fn next_id(&mut self, transfer: Transfer, channel: Channel) -> Option<MessageId> {
         let count = self.next_count(transfer, channel)?;
         let (me, peer) = (self.world_rank as u64, channel.peer as u64);
@@ -125,20 +133,43 @@ impl<T> Numbering<T> {
         }
     }
 
+    #[inline]
     pub fn post(&mut self, operation: u64, pattern: Channel) {
+        if self.alone.is_none() && self.posted.is_empty() && self.waiting.is_empty() {
+            self.alone = Some((operation, pattern));
+        } else {
+            self.alone
+                .take()
+                .into_iter()
+                .chain([(operation, pattern)])
+                .for_each(|it| self.file(it));
+        }
+    }
+
+    fn file(&mut self, (operation, pattern): (u64, Channel)) {
         self.posted.insert(operation, pattern);
         self.posted_by_pattern.entry(pattern).or_default().insert(operation);
     }
 
     /// Ends a posted receive, with a message or without. `numbered` gets each receive whose
     /// turn has now come.
+    #[inline]
     pub fn settle(
         &mut self,
         operation: u64,
         message: Option<(Channel, T)>,
-        numbered: impl FnMut(T, Option<MessageId>),
+        mut numbered: impl FnMut(T, Option<MessageId>),
     ) {
-        self.end(operation, message.map(|(channel, receive)| (channel, Some(receive))), numbered);
+        match (self.alone.take_if(|(alone, _)| *alone == operation), message) {
+            (Some(_), Some((channel, receive))) => {
+                numbered(receive, self.receive_id(operation, channel))
+            }
+            (_, message) => self.end(
+                operation,
+                message.map(|(channel, receive)| (channel, Some(receive))),
+                numbered,
+            ),
+        }
     }
 
     fn end(
@@ -147,6 +178,7 @@ impl<T> Numbering<T> {
         message: Option<(Channel, Option<T>)>,
         mut numbered: impl FnMut(T, Option<MessageId>),
     ) {
+        self.alone.take().into_iter().for_each(|it| self.file(it));
         let pattern = self.posted.remove(&operation);
         if let Some(pattern) = pattern
             && let Some(others) = self.posted_by_pattern.get_mut(&pattern)

@@ -59,6 +59,10 @@ impl Part {
                 .push(format!("its stacks and the totals of some threads are missing: {error}"));
         }
         validate(&checkpoint)?;
+        Ok(Some(Self { problems, ..Self::of(folder, checkpoint) }))
+    }
+
+    pub(crate) fn of(folder: &Path, mut checkpoint: Checkpoint) -> Self {
         crate::devices::find_runtime_threads(&mut checkpoint);
         let Stacks { samples, allocations, .. } = &mut checkpoint.stacks;
         for totals in [samples, allocations] {
@@ -72,15 +76,15 @@ impl Part {
         let loses_sight_of_program =
             checkpoint.last && last.is_none_or(|image| image.ending() == Ending::Replaced);
         let processes = gather_processes(&mut checkpoint);
-        Ok(Some(Self {
+        Self {
             folder: folder.into(),
             timebase: Timebase::new(&checkpoint.clock),
             symbols: FxHashMap::default(),
             checkpoint,
             processes,
-            problems,
+            problems: Vec::new(),
             loses_sight_of_program,
-        }))
+        }
     }
 
     /// Unlike `timebase`, this does not depend on which other parts are in the job.

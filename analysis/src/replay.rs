@@ -39,7 +39,7 @@ pub trait Observer {
 /// Each has its name, if that is known.
 #[derive(Clone, Copy)]
 pub enum Started {
-    Send(Option<MessageId>),
+    Send { id: Option<MessageId>, time: u64, channel: Channel, bytes: u64 },
     Receive,
     Collective { channel: Channel, group: u32, ordinal: Option<u64> },
 }
@@ -80,6 +80,8 @@ struct Replay<'a, O> {
     part: &'a Part,
     observer: &'a mut O,
     places: FxHashMap<u32, usize>,
+    /// The thread of the last event, and its place.
+    latest: (Option<u32>, usize),
     threads: Vec<ThreadState>,
     numberings: Vec<Numbering<Arrival>>,
     next_operation: u64,
@@ -115,7 +117,11 @@ pub(crate) fn replay_around(
             Piece::Resume(opening) => replay.resuming = Some(opening),
             Piece::Events(block) => {
                 replay.resume(block.header.first_tick);
-                timeline::decode(block, |thread, time, event| replay.apply(thread, time, event))?;
+                timeline::decode(
+                    block,
+                    #[inline(always)]
+                    |thread, time, event| replay.apply(thread, time, event),
+                )?;
                 replay.observer.block_done();
             }
         }
@@ -148,6 +154,7 @@ impl<'a, O: Observer> Replay<'a, O> {
             part,
             observer,
             places,
+            latest: (None, 0),
             threads,
             numberings,
             next_operation: 0,
@@ -196,21 +203,26 @@ impl<'a, O: Observer> Replay<'a, O> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn apply(&mut self, id: u32, time: u64, event: Event) {
         let operation = self.next_operation;
         if matches!(event, Event::Send { .. } | Event::Post { .. } | Event::Collective { .. }) {
             self.next_operation = operation.wrapping_add(1);
         }
         self.time = self.time.max(time);
-        let Some(&place) = self.places.get(&id) else { return };
+        if self.latest.0 != Some(id) {
+            let Some(&place) = self.places.get(&id) else { return };
+            self.latest = (Some(id), place);
+        }
+        let place = self.latest.1;
         if event.is_aside() {
             return self.observer.aside(place, time, event);
         }
         let (thread, observer) = (&mut self.threads[place], &mut *self.observer);
         let numbering = &mut self.numberings[thread.process];
         let aged = |age: u64| operation.wrapping_sub(age).wrapping_sub(1);
-        if std::mem::replace(&mut thread.unseen, event == Event::Unseen {}) || thread.unseen {
+        if std::mem::replace(&mut thread.unseen, matches!(event, Event::Unseen {})) || thread.unseen
+        {
             return numbering.pass_over(event, operation, |it, id| observer.arrival(it, id));
         }
         thread.time = thread.time.max(time);
@@ -236,9 +248,13 @@ impl<'a, O: Observer> Replay<'a, O> {
                 thread.announce(place, observer);
                 return observer.lost(place, thread.time, records);
             }
-            Event::Send { channel, .. } => {
+            Event::Send { channel, bytes } => {
                 let id = numbering.send(channel);
-                observer.started(place, operation, Started::Send(id));
+                observer.started(
+                    place,
+                    operation,
+                    Started::Send { id, time: thread.time, channel, bytes },
+                );
                 thread.sends.extend(id.filter(|_| thread.held))
             }
             Event::Launch { launch } if thread.held => observer.launch(place, thread.time, launch),
@@ -276,6 +292,7 @@ impl<'a, O: Observer> Replay<'a, O> {
 }
 
 impl ThreadState {
+    #[inline]
     fn announce(&mut self, place: usize, observer: &mut impl Observer) {
         if std::mem::take(&mut self.held)
             && let Some(call) = self.open.last()
@@ -285,6 +302,7 @@ impl ThreadState {
         }
     }
 
+    #[inline]
     fn end(&mut self, place: usize, outcome: Outcome, observer: &mut impl Observer) {
         self.announce(place, observer);
         if let Some(call) = self.open.pop() {

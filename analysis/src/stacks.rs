@@ -21,7 +21,7 @@ pub struct Place<'a> {
 }
 
 /// What a stack can be weighed by.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Weight {
     Samples,
     Allocated,
@@ -96,7 +96,7 @@ impl Part {
         let mut places = self.places(code);
         let mut place = places.swap_remove(places.len() - 1);
         // Without a line, only the offset tells two calls in a function apart.
-        if place.file.is_empty() {
+        if place.file.is_empty() && code.script().is_none() {
             let start = self.symbols.get(&code).map_or(code.offset, |it| it.function_offset);
             place.function =
                 format!("{}+{:#x}", place.function, code.offset.saturating_sub(start)).into();

@@ -1,12 +1,24 @@
 //! Ticks as nanoseconds.
 
-use rexec_record::stored::schema::ClockInfo;
+use rexec_record::stored::schema::{ClockInfo, Conversion};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Timebase {
     tick: u64,
     wall_ns: u64,
     ns_per_tick: f64,
+}
+
+impl From<Conversion> for Timebase {
+    fn from(Conversion { tick, wall_ns, ns_per_tick }: Conversion) -> Self {
+        Self { tick, wall_ns, ns_per_tick }
+    }
+}
+
+impl From<Timebase> for Conversion {
+    fn from(Timebase { tick, wall_ns, ns_per_tick }: Timebase) -> Self {
+        Self { tick, wall_ns, ns_per_tick }
+    }
 }
 
 impl Timebase {

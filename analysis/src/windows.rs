@@ -8,7 +8,7 @@ use rexec_record::stored::schema::Outcome;
 use rexec_record::stored::timeline::Event;
 
 use crate::replay::replay_around;
-use crate::{Arrival, Excerpt, MessageId, Observer, Part};
+use crate::{Arrival, Excerpt, MessageId, Observer, Part, Started};
 
 #[derive(Clone, Default)]
 struct ThreadState {
@@ -108,6 +108,13 @@ impl<O: Observer> Observer for Windows<'_, O> {
     fn launch(&mut self, thread: usize, time: u64, launch: u64) {
         if self.advance(thread, time) {
             self.observer.launch(thread, time, launch);
+        }
+    }
+
+    /// Only sends tell their time.
+    fn started(&mut self, thread: usize, number: u64, operation: Started) {
+        if matches!(operation, Started::Send { time, .. } if self.shows(time)) {
+            self.observer.started(thread, number, operation);
         }
     }
 

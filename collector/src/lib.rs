@@ -61,7 +61,7 @@ use crate::writer::Writer;
 /// Every wake-up on a rank's core stalls the whole job at its next collective. So they are few,
 /// and fall on wall-clock instants that all ranks share.
 const TICK: Duration = Duration::from_millis(250);
-const TICKS_PER_CHECKPOINT: u128 = 4;
+const TICKS_PER_SECOND: u128 = 4;
 /// A job that is killed as it starts should leave something too.
 const FIRST_CHECKPOINT: Duration = Duration::from_millis(30);
 /// How long the other processes get to die once the launched one is killed.
@@ -77,6 +77,8 @@ pub struct Config {
     pub ring_bytes: u32,
     /// The most timeline to keep; `None` for totals only.
     pub timeline_bytes: Option<u64>,
+    /// A folder of the rank's own, in which the timeline stays until the end.
+    pub spool: Option<PathBuf>,
     pub rank_in: RankIn,
     pub patcher: Option<Arc<dyn Patcher>>,
     pub window: Option<Window>,
@@ -157,7 +159,8 @@ impl Collector {
         };
         config.window.map(|window| window::keep(window, handle.clone())).transpose()?;
         let arrivals = Door::open(&config, clock, listener, hub_file, handle.clone())?;
-        let writer = Writer::start(config.folder, config.timeline_bytes, handle.clone())?;
+        let writer =
+            Writer::start(config.folder, config.spool, config.timeline_bytes, handle.clone())?;
         let timeline = Timeline::new(config.timeline_bytes.is_some(), writer.queue())?;
         Ok(Self {
             handle,
@@ -216,7 +219,7 @@ impl Collector {
             }
             hub.serve(ticket);
 
-            let period = Some(tick / TICKS_PER_CHECKPOINT);
+            let period = Some(tick / (TICKS_PER_SECOND * u128::from(launch.checkpoint_seconds())));
             let due = ticked && mem::replace(&mut last_period, period) != period;
             let wanted = handle.checkpoint_wanted.swap(false, Relaxed);
             if wanted || (due && !self.writer.is_behind()) {

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rexec_record::stored::SEGMENT_PREFIX;
 use rustix::process::{Resource, getrlimit};
@@ -39,8 +39,21 @@ impl Segments {
         self.file.is_some()
     }
 
-    pub fn close(&mut self) {
+    /// Moves them to `folder`, unless they are there. Those that cannot be moved stay.
+    pub fn end_in(&mut self, folder: &Path, progress: impl Fn()) -> io::Result<()> {
+        // Other machines see a file on NFS whole only once it is closed.
         self.file = None;
+        if self.folder == folder {
+            return Ok(());
+        }
+        for path in
+            self.kept.iter().map(|(number, _)| self.path(*number)).filter(|path| path.exists())
+        {
+            fs::copy(&path, folder.join(path.file_name().unwrap_or_default()))?;
+            fs::remove_file(path)?;
+            progress();
+        }
+        fs::remove_dir(&self.folder)
     }
 
     fn path(&self, number: u64) -> PathBuf {
@@ -71,7 +84,7 @@ impl Segments {
                 None => 0,
             };
             self.kept.push_back((number, 0));
-            self.close();
+            self.file = None;
             self.file = Some(File::create(self.path(number))?);
         }
         let (Some(mut file), Some((_, size))) = (self.file.take(), self.kept.back_mut()) else {

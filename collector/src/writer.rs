@@ -71,11 +71,16 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn start(folder: PathBuf, timeline_cap: Option<u64>, handle: Handle) -> io::Result<Self> {
+    pub fn start(
+        folder: PathBuf,
+        spool: Option<PathBuf>,
+        timeline_cap: Option<u64>,
+        handle: Handle,
+    ) -> io::Result<Self> {
         let (jobs, receiver) = mpsc::channel();
         let status = Arc::<Status>::default();
         let queue = Queue { jobs, status: status.clone() };
-        let segments = Segments::new(folder.clone(), timeline_cap.unwrap_or(0));
+        let segments = Segments::new(spool.unwrap_or(folder.clone()), timeline_cap.unwrap_or(0));
         status.segment_limit.store(segments.limit(), Relaxed);
         let checkpoints = Checkpoints {
             folder,
@@ -129,12 +134,12 @@ fn write_all(
                 result
             }
             Job::Checkpoint(mut checkpoint, ended) => {
+                if checkpoint.last {
+                    first_error = first_error
+                        .and(segments.end_in(&checkpoints.folder, || handle.note_progress()));
+                }
                 if let Err(error) = &first_error {
                     checkpoint.disk_error = error.to_string();
-                }
-                // Other machines see a file on NFS whole only once it is closed.
-                if checkpoint.last {
-                    segments.close();
                 }
                 let result = checkpoints.write(*checkpoint, ended);
                 status.queued_checkpoints.fetch_sub(1, Relaxed);

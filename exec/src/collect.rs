@@ -3,6 +3,9 @@
 use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use rexec_analysis::{Job, Part, symbols};
@@ -13,8 +16,8 @@ use crate::merge::Merge;
 use crate::outputs::{self, Existing, Outputs};
 use crate::plan::Choice;
 use crate::rank::{self, Place};
-use crate::run::Seat;
-use crate::settings::Settings;
+use crate::run::{STALE, Seat};
+use crate::settings::{ProfileFormat, Settings};
 use crate::summary::shown;
 use crate::{detach, ending_lines, naming, say, warn};
 
@@ -58,18 +61,24 @@ impl Session<'_> {
             Err(error) => return self.report(if self.is_first { Err(error) } else { Ok(()) }),
         };
         let (handle, seat) = (collector.handle(), self.seat.clone());
+        let launch = self.launch();
+        let rest = Duration::from_secs(launch.checkpoint_seconds().into()).min(STALE / 3);
         let _ = std::thread::Builder::new().name("rexec-pulse".into()).spawn(move || {
+            let mut last = Instant::now();
             loop {
                 if detach::await_warning() {
                     handle.checkpoint_now();
                 }
-                seat.heartbeat();
+                if last.elapsed() >= rest {
+                    seat.heartbeat();
+                    last = Instant::now();
+                }
             }
         });
 
         let handle = collector.handle();
         let progress = || handle.note_progress();
-        let (written, module_files) = collector.run(&self.launch());
+        let (written, module_files) = collector.run(&launch);
         let run = &self.seat.run;
         if run.folder.is_dir() {
             if let Ok(Some(part)) = Part::open(&self.seat.folder()) {
@@ -120,10 +129,27 @@ impl Session<'_> {
             plan: self.choice.plan,
             ring_bytes: self.settings.ring_size.unwrap_or(RING_BYTES),
             timeline_bytes: self.is_traced().then_some(cap),
+            spool: self.spool(),
             rank_in: rank::rank_in,
             patcher: self.choice.instrumenter.clone().map(|it| it as _),
             window: self.settings.window(),
         }
+    }
+
+    fn spool(&self) -> Option<PathBuf> {
+        let base = self.settings.spool.as_ref().filter(|_| self.is_traced())?;
+        let make = || {
+            let folder = outputs::writable(base)?.join(&self.seat.address);
+            std::fs::DirBuilder::new()
+                .mode(0o700)
+                .create(&folder)
+                .with_context(|| outputs::cannot_write(base))?;
+            Ok(folder)
+        };
+        let tell = |error: anyhow::Error| {
+            self.is_first.then(|| warn(format_args!("timelines are not spooled: {error:#}")))
+        };
+        make().map_err(tell).ok()
     }
 
     fn launch(&self) -> Launch {
@@ -150,6 +176,9 @@ impl Session<'_> {
 
     /// Comes before any merge, since the scheduler may not wait for that.
     fn write_own_profiles(&self, job: &mut Job, progress: &dyn Fn()) -> Result<()> {
+        if self.settings.profile_format() != ProfileFormat::Files {
+            return Ok(());
+        }
         symbols::name_routines(job);
         if job.processes().next().is_some() && job.parts_keep_to_their_ranks() {
             let folder = self.outputs.profile_folder(&self.seat.run, progress);

@@ -1,7 +1,6 @@
 //! Reading the arguments.
 
 use std::ffi::OsString;
-use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,6 +9,7 @@ use clap::builder::PossibleValuesParser;
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Command, value_parser};
 
+use rexec_analysis::Ranks;
 use rexec_analysis::stacks::Weight;
 
 use crate::clean::Which;
@@ -17,6 +17,7 @@ use crate::export::{Export, Format};
 use crate::misuse;
 use crate::report::Form;
 use crate::settings::{self, SETTINGS, Setting, Settings};
+use crate::shares::Share;
 
 /// Kept for subcommands, so that no script comes to rely on them running a program.
 const RESERVED: [&str; 1] = ["avail"];
@@ -25,7 +26,7 @@ const USAGE: &str = "rexec [OPTIONS] [--] PROGRAM [ARGS...]
        rexec report [RUN] [--json | --html FILE] [--ncu FILE]
        rexec status [RUN] [--json] [--watch]
        rexec diff RUN RUN [--json] [--fail-above PCT]
-       rexec export [RUN] --format tau|perfetto|folded [-o PATH] [--ranks LIST] [--from T] [--to T]
+       rexec export [RUN] --format tau|perfetto|parquet|folded [-o PATH] [--ranks LIST] [--from T] [--to T]
        rexec finish [RUN]
        rexec ls [DIR]
        rexec clean [RUN... | --older-than AGE | --all]";
@@ -126,9 +127,9 @@ fn diff_command() -> Command {
 
 fn export_command() -> Command {
     let option = |name, value| Arg::new(name).long(name).value_name(value);
-    let formats = PossibleValuesParser::new(["tau", "perfetto", "folded"]);
+    let formats = PossibleValuesParser::new(["tau", "perfetto", "parquet", "folded"]);
     Command::new("rexec export")
-        .about("Write a recording's profiles, trace or stacks")
+        .about("Write a recording's profiles, trace, tables or stacks")
         .args_override_self(true)
         .arg(run_argument())
         .arg(
@@ -143,7 +144,7 @@ fn export_command() -> Command {
             path("PATH")
                 .short('o')
                 .long("output")
-                .help("The profiles' folder, or the file; - prints folded stacks"),
+                .help("The profiles' or tables' folder, or the file; - prints folded stacks"),
         )
         .arg(
             Arg::new("weight")
@@ -154,10 +155,13 @@ fn export_command() -> Command {
                 .help("What folded stacks count [default: samples]"),
         )
         .arg(option("ranks", "LIST").value_parser(ranks).help("Only these ranks, such as 0-3,17"))
+        .arg(option("from", "T").value_parser(moment).help("Start T seconds into the job"))
+        .arg(option("to", "T").value_parser(moment).help("End T seconds into the job"))
         .arg(
-            option("from", "T").value_parser(moment).help("Start the trace T seconds into the job"),
+            option("share", "K/N")
+                .value_parser(share)
+                .help("Do only share K, from 0, of N [default: this task's, under mpirun or srun]"),
         )
-        .arg(option("to", "T").value_parser(moment).help("End the trace T seconds into the job"))
         .args(SETTINGS.iter().filter(|setting| setting.for_export).map(Setting::argument))
 }
 
@@ -203,8 +207,15 @@ fn percent(text: &str) -> Result<f64, &'static str> {
     number.filter(is_sane).ok_or("it must be a percentage, such as 5 or 2.5%")
 }
 
-fn ranks(text: &str) -> Result<Vec<RangeInclusive<u32>>, &'static str> {
-    settings::ranges(text).ok_or("it must be a list such as 0-3,17")
+fn ranks(text: &str) -> Result<Ranks, &'static str> {
+    settings::ranges(text).map(Ranks::new).ok_or("it must be a list such as 0-3,17")
+}
+
+fn share(text: &str) -> Result<Share, &'static str> {
+    let parse = |(number, count): (&str, &str)| {
+        Share::new(number.trim().parse().ok()?, count.trim().parse().ok()?)
+    };
+    text.split_once('/').and_then(parse).ok_or("it must be such as 0/4, 1/4, 2/4 or 3/4")
 }
 
 pub fn parse(mut arguments: Vec<OsString>) -> Result<Request> {
@@ -277,18 +288,29 @@ fn export_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
     let weight = WEIGHTS.into_iter().find(|(name, _)| *name == word("weight"));
     let [from, to] = ["from", "to"].map(|id| flags.get_one::<Duration>(id).copied());
     let format = match word("format").as_str() {
-        "perfetto" if to.is_some_and(|to| to <= from.unwrap_or_default()) => {
+        _ if to.is_some_and(|to| to <= from.unwrap_or_default()) => {
             return Err(misuse("--to must be later than --from"));
         }
-        "perfetto" => Format::Perfetto { from, to },
+        "perfetto" => Format::Perfetto,
+        "parquet" => Format::Parquet,
         _ if from.or(to).is_some() => {
-            return Err(misuse("--from and --to need --format perfetto: totals have no times"));
+            return Err(misuse(
+                "--from and --to need --format perfetto or parquet: totals have no times",
+            ));
         }
         "tau" => Format::Tau,
         _ => Format::Folded(weight.map_or(Weight::Samples, |(_, weight)| weight)),
     };
     let [run, output] = ["RUN", "PATH"].map(|id| flags.get_one(id).cloned());
-    let export = Export { run, format, output, ranks: flags.get_one("ranks").cloned() };
+    let export = Export {
+        run,
+        format,
+        output,
+        from,
+        to,
+        ranks: flags.get_one("ranks").cloned(),
+        share: flags.get_one("share").copied(),
+    };
     Ok(Request::Export { settings, export })
 }
 

@@ -18,11 +18,7 @@ pub fn diff(
     is_json: bool,
     limit_percent: Option<f64>,
 ) -> Result<()> {
-    let open = |run: &PathBuf| -> Result<_> {
-        let (job, folder) = reading::open(settings, Some(run))?;
-        reading::announce(settings, &job, &folder, &[]);
-        Ok(job)
-    };
+    let open = |run: &PathBuf| reading::open_either(settings, Some(run));
     let diff = Diff::of(&open(before)?, &open(after)?);
     if is_json { print_json(&diff) } else { print(&text::diff(&diff)) }?;
     let message = match (limit_percent, diff.change_percent) {

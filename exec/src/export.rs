@@ -1,30 +1,31 @@
-//! `rexec export`: a recording's profiles, trace or stacks.
+//! `rexec export`: a recording's profiles, trace, tables or stacks.
 
-use std::ops::RangeInclusive;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use rexec_analysis::stacks::Weight;
-use rexec_analysis::{Excerpt, Job};
+use rexec_analysis::{Excerpt, Job, Ranks, load_index};
 use rexec_exporter::folded;
+use rexec_exporter::parquet::{self, Layout};
 use rexec_exporter::tau::Resolution;
 
 use crate::files::{self, Lock};
 use crate::outputs::{self, Existing, Shelf, TRACE_FILE, cannot_write, chosen_folder, writable};
-use crate::settings::Settings;
+use crate::settings::{ProfileFormat, Settings};
+use crate::shares::{self, Share};
 use crate::summary::{self, shown};
-use crate::{ending_lines, reading, say};
+use crate::{ending_lines, reading, say, tables};
 
 const FOLDED_FILE: &str = "rexec.folded";
+const TABLES_FOLDER: &str = "rexec.parquet";
 
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
     Tau,
-    /// The times count from the job's start.
-    Perfetto {
-        from: Option<Duration>,
-        to: Option<Duration>,
-    },
+    Perfetto,
+    Parquet,
     Folded(Weight),
 }
 
@@ -32,56 +33,97 @@ pub struct Export {
     pub run: Option<PathBuf>,
     pub format: Format,
     pub output: Option<PathBuf>,
-    pub ranks: Option<Vec<RangeInclusive<u32>>>,
+    pub ranks: Option<Ranks>,
+    /// These count from the job's start.
+    pub from: Option<Duration>,
+    pub to: Option<Duration>,
+    pub share: Option<Share>,
+}
+
+impl Export {
+    /// The trace's file, or the folder for profiles or tables.
+    pub fn destination(&self, settings: &Settings) -> Result<PathBuf> {
+        let (output, base) = (self.output.as_deref(), settings.output.as_deref());
+        match self.format {
+            Format::Tau => writable(&chosen_folder(output.or(base), "PROFILEDIR")),
+            Format::Parquet => tables::prepare(
+                output.unwrap_or(&base.unwrap_or(Path::new(".")).join(TABLES_FOLDER)),
+            ),
+            _ => output_file(output, base, TRACE_FILE),
+        }
+    }
+
+    pub fn bounds(&self, job: &Job) -> Result<Range<u64>> {
+        let needs_timeline = self.format == Format::Perfetto || self.from.or(self.to).is_some();
+        let is_traced =
+            job.parts.is_empty() || job.parts.iter().any(|part| part.checkpoint.launch.traced);
+        ensure!(
+            is_traced || !needs_timeline,
+            "{} has no timeline: it was recorded with --no-trace",
+            job.name
+        );
+        job.bounds(self.from, self.to).context("--from is past the end")
+    }
 }
 
 pub fn export(settings: &Settings, export: &Export) -> Result<()> {
-    let base = settings.output.as_deref();
-    let (mut job, run) = reading::open(settings, export.run.as_deref())?;
-    if let Some(ranks) = &export.ranks {
-        job.keep_ranks(|rank| ranks.iter().any(|range| range.contains(&rank)));
-        ensure!(!job.parts.is_empty(), "{} has none of those ranks", shown(&run));
+    let run = reading::find(settings, export.run.as_deref())?;
+    let is_one_sum = matches!(export.format, Format::Folded(_))
+        || (export.format == Format::Tau && settings.profile_format() == ProfileFormat::Merged);
+    match export.share.or_else(Share::of_this_task).filter(|share| share.count > 1) {
+        Some(share) if !is_one_sum => return shares::export(settings, export, &run, share),
+        // It needs no timeline, so one task does it all.
+        Some(share) if share.number > 0 => return Ok(()),
+        _ => {}
     }
-    let mut left_out = None;
+    let job = reading::open(settings, &run, export.ranks.as_ref())?;
+    let (bounds, mut left_out) = (export.bounds(&job)?, None);
     let (line, gaps) = match export.format {
         Format::Tau => {
-            let shelf =
-                Shelf(writable(&chosen_folder(export.output.as_deref().or(base), "PROFILEDIR"))?);
-            write_profiles(&job, settings, &shelf)?;
-            (summary::profiles_line(&outputs::profiles_in(&job, &shelf.0)), Vec::new())
+            let shelf = Shelf(export.destination(settings)?);
+            replace_profiles(&shelf, |progress| {
+                outputs::write_all_profiles(&job, settings, &shelf.0, Existing::Replace, progress)
+            })?;
+            (
+                summary::profiles_line(&outputs::profiles_in(
+                    &job,
+                    settings.profile_format(),
+                    &shelf.0,
+                )),
+                Vec::new(),
+            )
         }
-        Format::Perfetto { from, to } => {
-            ensure!(
-                job.parts.iter().any(|part| part.checkpoint.launch.traced),
-                "{} has no timeline: it was recorded with --no-trace",
-                shown(&run)
-            );
-            let wall_ns = |time: Duration| {
-                job.span_ns.start.saturating_add(time.as_nanos().try_into().unwrap_or(u64::MAX))
-            };
-            let bounds = from.map_or(0, wall_ns)..to.map_or(u64::MAX, wall_ns);
-            ensure!(
-                bounds.start <= job.span_ns.end,
-                "--from is past the end of {}",
-                summary::headline(&job)
-            );
+        Format::Perfetto => {
             let excerpt = Excerpt::of(&job, bounds, settings.trace_slices, &|| {});
-            left_out = summary::left_out_line(&job, &excerpt, &run);
-            let file = output_file(export.output.as_deref(), base, TRACE_FILE)?;
+            left_out = summary::left_out_line(&job, &excerpt, &run.folder);
+            let file = export.destination(settings)?;
             (summary::trace_line(&file), outputs::write_trace(&job, &excerpt, &file, &|| {})?)
+        }
+        Format::Parquet => {
+            let folder = export.destination(settings)?;
+            let layout = Layout::for_parts(
+                load_index(&run.folder).map_or(job.parts.len(), |it| it.parts.len()),
+            );
+            let write = || {
+                let draft = files::draft_folder(&folder)?;
+                let gaps = parquet::write(&job, bounds, layout, draft.path())?;
+                tables::publish(draft.path(), &folder).map(|()| gaps)
+            };
+            (tables::line(&folder), write().with_context(|| cannot_write(&folder))?)
         }
         Format::Folded(weight) => {
             (write_folded(&job, settings, weight, export.output.as_deref())?, Vec::new())
         }
     };
-    reading::announce(settings, &job, &run, &gaps);
+    reading::announce(settings, &job, &run.folder, &gaps);
     if !settings.is_quiet() {
         ending_lines::lines(&job, None).into_iter().chain([line]).chain(left_out).for_each(say);
     }
     Ok(())
 }
 
-fn write_profiles(job: &Job, settings: &Settings, shelf: &Shelf) -> Result<()> {
+/// `write` is to call its argument now and then.
+pub fn replace_profiles(shelf: &Shelf, write: impl FnOnce(&dyn Fn()) -> Result<()>) -> Result<()> {
     let Some(lock) = Lock::take(shelf.lock(), || false).with_context(|| cannot_write(&shelf.0))?
     else {
         return Ok(());
@@ -95,8 +137,7 @@ fn write_profiles(job: &Job, settings: &Settings, shelf: &Shelf) -> Result<()> {
     }
     shelf.disown();
     shelf.clear_profiles(&lock, &|| {}).with_context(|| cannot_write(&shelf.0))?;
-    outputs::write_profiles(job, settings.view(), &shelf.0, Existing::Replace, &|| lock.refresh())?;
-    outputs::write_stand_ins(job, &shelf.0, &|| lock.refresh())
+    write(&|| lock.refresh())
 }
 
 fn write_folded(

@@ -39,6 +39,26 @@ pub fn publish<R>(
     Ok(result)
 }
 
+/// It is removed when it is dropped.
+pub fn draft_folder(inside: &Path) -> io::Result<tempfile::TempDir> {
+    let usual = std::os::unix::fs::PermissionsExt::from_mode(0o777);
+    tempfile::Builder::new().prefix(DRAFT_PREFIX).permissions(usual).tempdir_in(inside)
+}
+
+/// Moves every file under `from` to the same place under `to`.
+pub fn move_files(from: &Path, to: &Path, progress: &dyn Fn()) -> io::Result<()> {
+    fs::create_dir_all(to)?;
+    for entry in from.read_dir()?.collect::<io::Result<Vec<_>>>()? {
+        let target = to.join(entry.file_name());
+        match entry.file_type()?.is_dir() {
+            true => move_files(&entry.path(), &target, progress)?,
+            false => fs::rename(entry.path(), target)?,
+        }
+        progress();
+    }
+    Ok(())
+}
+
 /// Like [`publish`], but fails with `AlreadyExists` and does not replace.
 pub fn publish_new(
     path: &Path,

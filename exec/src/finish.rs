@@ -29,7 +29,7 @@ pub fn finish(settings: &Settings, given: Option<&Path>) -> Result<()> {
             STALE.as_secs()
         );
     }
-    let job = Job::open(&run.folder, &|| {})?;
+    let job = Job::open_unaligned(&run.folder, &|| {})?;
     let launch = job.parts.first().map(|part| part.checkpoint.launch.clone()).unwrap_or_default();
     let settings = &Settings { quiet: settings.quiet, ..Settings::recall(&launch.settings) };
     let old_run = Path::new(OsStr::from_bytes(&launch.run_folder));

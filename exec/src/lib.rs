@@ -22,16 +22,19 @@ mod outputs;
 mod own_lines;
 mod plan;
 mod program;
+mod progress;
 mod rank;
 mod reading;
 mod report;
 mod resource_lines;
 mod run;
 mod settings;
+mod shares;
 mod signals;
 mod sources;
 mod status;
 mod summary;
+mod tables;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -81,7 +84,17 @@ fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
 
 /// Returns the exit status, unless it becomes the program.
 pub fn main(arguments: Vec<OsString>) -> i32 {
-    let result = command_line::parse(arguments).and_then(|request| match request {
+    let request = command_line::parse(arguments).inspect(|request| {
+        if let Request::Report { settings, .. }
+        | Request::Diff { settings, .. }
+        | Request::Export { settings, .. }
+        | Request::Finish { settings, .. } = request
+            && !settings.is_quiet()
+        {
+            progress::show_on_a_terminal();
+        }
+    });
+    let result = request.and_then(|request| match request {
         Request::Launch { settings, command } => launch::launch(&settings, &command),
         Request::Report { settings, run, form, ncu } => {
             report::report(&settings, run.as_deref(), &form, ncu.as_deref())

@@ -5,18 +5,22 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use rexec_analysis::{Excerpt, Job, status};
+use rexec_analysis::report::telling_ranks;
+use rexec_analysis::{Excerpt, Job, Part, status};
 use rexec_exporter::tau;
 
 use crate::outputs::{self, Existing, Outputs};
 use crate::run::Run;
-use crate::settings::Settings;
+use crate::settings::{ProfileFormat, Settings};
 use crate::summary::{self, shown};
 use crate::{ending_lines, naming, resource_lines, say, warn};
 
 /// Perfetto's UI still opens this many.
 const TRACE_SLICES: u64 = 5_000_000;
 const FEWEST_SLICES: u64 = 1000;
+/// A job of more ranks is large, and only so many of its timelines are read.
+const MOST_RANKS: u32 = 256;
+const TELLING_RANKS: u32 = 16;
 
 pub struct Merge<'a> {
     pub run: &'a Run,
@@ -32,11 +36,23 @@ pub struct Merge<'a> {
 
 impl Merge<'_> {
     pub fn run(&self) -> Result<()> {
-        self.write(Job::open(&self.run.folder, self.progress)?)
+        self.write(Job::open_unaligned(&self.run.folder, self.progress)?)
     }
 
+    /// The job's hosts are yet to be put on one clock.
     pub fn write(&self, mut job: Job) -> Result<()> {
         let &Self { run, settings, progress, .. } = self;
+        let most_ranks = settings.trace_ranks.unwrap_or(MOST_RANKS);
+        let is_large = job.parts.len() > most_ranks as usize;
+        if !is_large
+            || job
+                .parts
+                .windows(2)
+                .all(|two| two[0].checkpoint.clock.domain == two[1].checkpoint.clock.domain)
+        {
+            job.align(&run.folder, progress);
+            run.store_index(&job);
+        }
         let unnamed =
             naming::name_code(&mut job, &run.folder, settings, self.module_files, progress);
         // Ranks that start far apart each merge, and only the first and the last need say so.
@@ -54,7 +70,10 @@ impl Merge<'_> {
         let profiles = self.write_profiles(&job, &folder);
         let file = self.outputs.trace_file(run, progress);
         let is_traced = job.parts.iter().any(|part| part.checkpoint.launch.traced);
-        let trace = is_traced.then(|| self.write_trace(&job, &file)).transpose();
+        let few = (is_traced && is_large)
+            .then(|| self.telling_part_of(&job, most_ranks.min(TELLING_RANKS)));
+        let trace =
+            is_traced.then(|| self.write_trace(few.as_ref().unwrap_or(&job), &file)).transpose();
         if !matches!(trace, Ok(Some(_))) {
             // An earlier run's would pass for this one's.
             let _ = fs::remove_file(&file);
@@ -89,17 +108,43 @@ impl Merge<'_> {
             ending_lines::lines(&job, told).into_iter().for_each(say);
             status::deadlock_lines(&job).into_iter().for_each(say);
             resource_lines::heap_lines(&job).into_iter().for_each(say);
-            say(summary::profiles_line(&outputs::profiles_in(&job, &folder)));
+            if settings.profile_format() != ProfileFormat::None {
+                say(summary::profiles_line(&outputs::profiles_in(
+                    &job,
+                    settings.profile_format(),
+                    &folder,
+                )));
+            }
             if let Some((_, excerpt)) = &trace {
                 say(summary::trace_line(&file));
+                few.iter()
+                    .flat_map(|few| summary::other_ranks_line(few, &job, &run.folder))
+                    .for_each(say);
                 summary::left_out_line(&job, excerpt, &run.folder).into_iter().for_each(say);
             }
-            // The same excerpt as the trace's bounds how long a large job's end can take.
-            let excerpt = trace.map_or(Excerpt::WHOLE, |(_, excerpt)| excerpt);
+            // Reading no more than the trace has bounds how long a job's end can take.
+            let excerpt =
+                trace.filter(|_| !is_large).map_or(Excerpt::NOTHING, |(_, excerpt)| excerpt);
             summary::finding_line(&job, &excerpt, progress).into_iter().for_each(say);
             say(summary::next_line(&job, &run.folder));
         }
         Ok(())
+    }
+
+    fn telling_part_of(&self, job: &Job, count: u32) -> Job {
+        let (folder, ranks) = (&self.run.folder, telling_ranks(job, count as usize));
+        let parts = job
+            .parts
+            .iter()
+            .filter(|part| part.processes.iter().any(|it| ranks.contains(&it.rank)));
+        let mut few =
+            Job::open_parts(folder, &Vec::from_iter(parts.map(Part::rank)), self.progress);
+        few.align(folder, self.progress);
+        naming::find_names(&mut few, folder, self.settings, self.module_files, self.progress);
+        Job {
+            span_ns: few.span_ns.start.min(job.span_ns.start)..few.span_ns.end.max(job.span_ns.end),
+            ..few
+        }
     }
 
     fn why_empty(&self, job: &Job) -> &str {
@@ -115,12 +160,14 @@ impl Merge<'_> {
     }
 
     fn write_profiles(&self, job: &Job, folder: &Path) -> Result<()> {
+        if self.settings.profile_format() == ProfileFormat::None {
+            return Ok(());
+        }
         if !job.parts_keep_to_their_ranks() {
             // What a rank wrote alone may have other numbers in the whole job.
             tau::profiles(job).for_each(|profile| _ = fs::remove_file(folder.join(profile.path())));
         }
-        outputs::write_profiles(job, self.settings.view(), folder, Existing::Keep, self.progress)?;
-        outputs::write_stand_ins(job, folder, self.progress)
+        outputs::write_all_profiles(job, self.settings, folder, Existing::Keep, self.progress)
     }
 
     /// Returns the ranks that have gaps, and what is shown. Short of room, it shows less.

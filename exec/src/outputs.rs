@@ -13,14 +13,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use flate2::write::GzEncoder;
-use rexec_analysis::{Excerpt, Job};
+use rexec_analysis::tau::{MERGED_FILE, METRIC_FOLDER_PREFIX};
+use rexec_analysis::{Excerpt, Job, parallel};
+use rexec_exporter::perfetto::{self, Piece};
 use rexec_exporter::tau::{self, View};
 use rexec_record::live::handshake::PATIENCE;
 use rustix::fs::{Access, access};
 
 use crate::files::{self, Lock};
 use crate::run::{DATA_FOLDER, Run, State};
-use crate::settings::variable;
+use crate::settings::{ProfileFormat, Settings, variable};
 use crate::summary::shown;
 use crate::warn;
 
@@ -192,7 +194,7 @@ impl Shelf {
         };
         let (mut all, mut foreign) = (Vec::new(), Vec::new());
         let is_metrics =
-            |name: &OsString| name.as_bytes().starts_with(tau::METRIC_FOLDER_PREFIX.as_bytes());
+            |name: &OsString| name.as_bytes().starts_with(METRIC_FOLDER_PREFIX.as_bytes());
         let mut folders: Vec<_> =
             names_in(&self.0)?.into_iter().filter(is_metrics).map(PathBuf::from).collect();
         folders.retain(|folder| self.0.join(folder).is_dir());
@@ -239,10 +241,14 @@ fn names_in(folder: &Path) -> io::Result<Vec<OsString>> {
     folder.read_dir()?.map(|entry| Ok(entry?.file_name())).collect()
 }
 
-/// The folder that holds `job`'s profiles, or a pattern for those of its metrics.
-pub fn profiles_in(job: &Job, folder: &Path) -> PathBuf {
+/// A pattern for `job`'s profiles.
+pub fn profiles_in(job: &Job, format: ProfileFormat, folder: &Path) -> PathBuf {
     let has_metrics = job.parts.iter().any(|part| !part.checkpoint.launch.metrics.is_empty());
-    if has_metrics { folder.join(format!("{}*", tau::METRIC_FOLDER_PREFIX)) } else { folder.into() }
+    folder.join(match format {
+        ProfileFormat::Merged => MERGED_FILE.into(),
+        _ if has_metrics => format!("{METRIC_FOLDER_PREFIX}*/profile.*"),
+        _ => "profile.*".into(),
+    })
 }
 
 /// What becomes of the profiles that this run has written before.
@@ -260,7 +266,7 @@ pub fn write_profiles(
     existing: Existing,
     progress: &dyn Fn(),
 ) -> Result<()> {
-    for profile in tau::profiles(job) {
+    let write = |profile: tau::Profile| {
         let path = folder.join(profile.path());
         let is_missing = || File::open(&path).and_then(tau::gaps::is_stand_in).unwrap_or(true);
         if existing == Existing::Replace || is_missing() || profile.uses_debug_information(view) {
@@ -268,14 +274,41 @@ pub fn write_profiles(
                 .and_then(|()| files::publish(&path, |file| profile.write(view, file)))
                 .with_context(|| cannot_write(&path))?;
         }
-        progress();
-    }
-    Ok(())
+        Ok(())
+    };
+    let write_all = |place: usize, progress: &dyn Fn()| {
+        tau::profiles_of(job, &job.parts[place]).try_for_each(|it| write(it).map(|()| progress()))
+    };
+    parallel::try_each("writing profiles", job.parts.len(), progress, write_all, |result| result)
 }
 
-/// For a whole job. A rank that writes its own profile meanwhile keeps it.
-pub fn write_stand_ins(job: &Job, folder: &Path, progress: &dyn Fn()) -> Result<()> {
-    for (name, text) in tau::gaps::stand_ins(job) {
+/// For a whole job, in the format that the settings ask for.
+pub fn write_all_profiles(
+    job: &Job,
+    settings: &Settings,
+    folder: &Path,
+    existing: Existing,
+    progress: &dyn Fn(),
+) -> Result<()> {
+    if settings.profile_format() == ProfileFormat::Merged {
+        let path = folder.join(MERGED_FILE);
+        return files::publish(&path, |file| {
+            tau::merged::write(job, settings.view(), file, progress)
+        })
+        .with_context(|| cannot_write(&path));
+    }
+    write_profiles(job, settings.view(), folder, existing, progress)?;
+    write_stand_ins(job, job.processes().map(|(_, it)| it.rank), folder, progress)
+}
+
+/// `ranks` have profiles. One that writes its own meanwhile keeps it.
+pub fn write_stand_ins(
+    job: &Job,
+    ranks: impl Iterator<Item = u32>,
+    folder: &Path,
+    progress: &dyn Fn(),
+) -> Result<()> {
+    for (name, text) in tau::gaps::stand_ins(job, ranks) {
         let path = folder.join(name);
         match files::publish_new(&path, |file| file.write_all(text.as_bytes())) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
@@ -292,6 +325,7 @@ pub fn write_trace(
     path: &Path,
     progress: &dyn Fn(),
 ) -> Result<Vec<u32>> {
-    files::publish(path, |file| rexec_exporter::perfetto::write(job, excerpt, file, progress))
+    let piece = Piece::whole(path.parent().unwrap_or(Path::new(".")));
+    files::publish(path, |file| perfetto::write(job, excerpt, piece, file, progress))
         .with_context(|| cannot_write(path))
 }

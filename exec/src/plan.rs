@@ -4,6 +4,7 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
 use anyhow::Result;
+use rexec_analysis::tau::TIME_NAMES;
 use rexec_record::counters::{Counter, Kind};
 use rexec_record::functions::Source;
 use rexec_record::live::{MOST_METRICS, Plan, Trigger};
@@ -16,9 +17,6 @@ use crate::{misuse, sources};
 /// The usual kernel's tick, and so the most that a CPU-time timer gives.
 const USUAL_RATE: u32 = 250;
 const USUAL_PERIOD_NS: u32 = 1_000_000_000 / USUAL_RATE;
-/// TAU's names for the time, which every profile has.
-const TIME_NAMES: [&str; 5] =
-    ["TIME", "GET_TIME_OF_DAY", "CLOCK_GET_TIME", "LINUX_TIMERS", "P_WALL_CLOCK_TIME"];
 
 pub struct Choice {
     pub plan: Plan,

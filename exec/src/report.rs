@@ -27,8 +27,7 @@ pub fn report(
     form: &Form,
     ncu: Option<&Path>,
 ) -> Result<()> {
-    let (job, folder) = reading::open(settings, run)?;
-    reading::announce(settings, &job, &folder, &[]);
+    let job = reading::open_either(settings, run)?;
     let mut report = Report::of(&job);
     if let Some(file) = ncu {
         let joined = ncu::read(file).and_then(|metrics| report.join(&metrics));

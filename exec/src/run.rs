@@ -7,6 +7,7 @@
 //!   NAME/
 //!     .job           ID.G: whose folder this is
 //!     .running/N     rank N's collector is at work; touched as a heartbeat
+//!     .witness       the last rank that was seen to be at work
 //!     .unmerged      a rank has finished since the last merge began
 //!     .merged        the outputs have been written since the last rank came
 //!     .crash-teller  the rank that has told of its crash before the merge
@@ -21,16 +22,16 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
+pub use rexec_analysis::find::{DATA_FOLDER, LATEST};
+use rexec_analysis::{Job, find};
 use rexec_collector::procfs;
 use rexec_record::live::handshake::{self, may_be_listening};
-use rexec_record::stored::RANK_PREFIX;
+use rexec_record::stored::{INDEX_FILE, RANK_PREFIX};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::files;
 use crate::summary::shown;
 
-pub const DATA_FOLDER: &str = "rexec.data";
-pub const LATEST: &str = "latest";
 const CRASH_TELLER: &str = ".crash-teller";
 pub const HEARTBEAT: Duration = Duration::from_secs(5);
 /// A collector on another machine is dead after this long without a heartbeat.
@@ -109,32 +110,28 @@ impl Run {
 
     /// Takes a run's folder or name, a `rexec.data`, or the folder that holds one.
     pub fn find(given: Option<&Path>, base: &Path) -> anyhow::Result<Self> {
-        let candidates = match given {
-            Some(given) => vec![
-                given.join(DATA_FOLDER).join(LATEST),
-                given.join(LATEST),
-                given.into(),
-                base.join(DATA_FOLDER).join(given),
-            ],
-            None => vec![base.join(DATA_FOLDER).join(LATEST)],
-        };
-        let is_run = |folder: &&PathBuf| Self { folder: folder.into() }.is_a_recording();
-        let found = candidates.iter().find(is_run).with_context(|| {
-            format!("there is no recording at {}", shown(given.unwrap_or(&candidates[0])))
-        })?;
-        Ok(Self { folder: found.canonicalize()? })
+        let usual = base.join(DATA_FOLDER).join(LATEST);
+        let folder = find::recording(given, base);
+        Ok(Self {
+            folder: folder.with_context(|| {
+                format!("there is no recording at {}", shown(given.unwrap_or(&usual)))
+            })?,
+        })
     }
 
     pub fn is_a_recording(&self) -> bool {
-        self.folder.join(".job").is_file() || self.ranks().next().is_some()
+        find::is_a_recording(&self.folder)
     }
 
     pub fn ranks(&self) -> impl Iterator<Item = u32> + use<> {
-        let rank = |entry: fs::DirEntry| {
-            let rank = entry.file_name().to_str()?.strip_prefix(RANK_PREFIX)?.parse().ok();
-            rank.filter(|_| entry.path().is_dir())
-        };
-        self.folder.read_dir().into_iter().flatten().flatten().filter_map(rank)
+        find::ranks_in(&self.folder).into_iter().flatten()
+    }
+
+    /// For a whole job that has ended. Nothing is lost without it.
+    pub fn store_index(&self, job: &Job) {
+        if let Ok(Some(bytes)) = job.index_to_store(&self.folder) {
+            let _ = files::publish(&self.folder.join(INDEX_FILE), |file| file.write_all(&bytes));
+        }
     }
 
     pub fn rank_folder(&self, rank: u32) -> PathBuf {
@@ -178,10 +175,17 @@ impl Run {
                 _ => files::age(mark).is_some_and(|age| age < STALE),
             }
         };
+        // Of ranks that end one by one, only those that find the witness gone list the folder.
+        let witness = self.folder.join(".witness");
+        if fs::read_link(&witness).is_ok_and(|rank| is_alive(&self.running().join(rank))) {
+            return true;
+        }
+        let _ = fs::remove_file(&witness);
         for mark in
             self.running().read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
         {
             if is_alive(&mark) {
+                let _ = std::os::unix::fs::symlink(mark.file_name().unwrap_or_default(), witness);
                 return true;
             }
             let _ = fs::remove_file(mark);
@@ -250,6 +254,7 @@ impl Seat {
             match fs::create_dir(seat.folder()) {
                 Ok(()) => {
                     let _ = fs::remove_file(seat.run.merged_flag());
+                    let _ = fs::remove_file(seat.run.folder.join(INDEX_FILE));
                     seat.start_work().inspect_err(|_| seat.abandon())?;
                     return Ok(seat);
                 }

@@ -30,6 +30,14 @@ pub struct Setting {
     pub help: &'static str,
 }
 
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum ProfileFormat {
+    #[default]
+    Files,
+    Merged,
+    None,
+}
+
 type Parsed<T> = Result<T, String>;
 
 macro_rules! settings {
@@ -121,10 +129,16 @@ settings! {
         "Keep at most this much timeline for all ranks together (10G)";
     ring_size: u32 = ring_bytes, "ring-size" <SIZE>,
         "Give each thread this much shared memory (1M)";
+    spool: PathBuf = path, "spool" <DIR>,
+        "Keep each rank's timeline in this folder on its own node, until the rank ends";
+    trace_ranks: u32 = period, "trace-ranks" <N>,
+        "Above N ranks (256), put only up to 16 telling ones in the job's trace";
     collector_cpus: CpuSet = cpus, "collector-cpus" <LIST>,
         "Run the collector on these CPUs, such as 0,4-7, and not on the rank's";
     trace_slices: u64 = slice_count, "trace-slices" <N> @export,
         "Put about N slices in the trace, from its start and its end, or `all` (5M; all in an export)";
+    profile_format: ProfileFormat = kind_of_profiles, "profile-format" <FORMAT> tau "TAU_PROFILE_FORMAT" @export,
+        "Write the profiles as a `profile` file for each thread, `merged` into tauprofile.xml, or `none`";
     callpath: bool = switch, "callpath" tau "TAU_CALLPATH" @export,
         "Add call paths to the profiles";
     callpath_depth: usize = count, "callpath-depth" <N> tau "TAU_CALLPATH_DEPTH" @export,
@@ -156,6 +170,10 @@ settings! {
 impl Settings {
     pub fn is_quiet(&self) -> bool {
         self.quiet == Some(true)
+    }
+
+    pub fn profile_format(&self) -> ProfileFormat {
+        self.profile_format.unwrap_or_default()
     }
 
     pub fn has_tag(&self, tag: &str) -> bool {
@@ -352,6 +370,16 @@ fn resolution(value: &OsStr) -> Parsed<Resolution> {
         "function" => Ok(Resolution::Function),
         "file" => Ok(Resolution::File),
         _ => Err("line, function or file".into()),
+    }
+}
+
+fn kind_of_profiles(value: &OsStr) -> Parsed<ProfileFormat> {
+    match word(value).as_str() {
+        // TAU's snapshots have the same totals, and rexec has the trace for their times.
+        "profile" | "snapshot" => Ok(ProfileFormat::Files),
+        "merged" => Ok(ProfileFormat::Merged),
+        "none" => Ok(ProfileFormat::None),
+        _ => Err("profile, merged or none".into()),
     }
 }
 

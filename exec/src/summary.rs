@@ -20,7 +20,7 @@ pub fn shown(path: &Path) -> String {
 }
 
 /// As a shell takes it.
-fn quoted(path: &Path) -> String {
+pub fn quoted(path: &Path) -> String {
     shlex::try_quote(&shown(path)).unwrap_or_default().into_owned()
 }
 
@@ -50,8 +50,20 @@ pub fn headline(job: &Job) -> String {
     )
 }
 
-pub fn profiles_line(folder: &Path) -> String {
-    format!("profiles: {} (for pprof, ParaProf or Hatchet)", shown(&folder.join("profile.*")))
+pub fn profiles_line(pattern: &Path) -> String {
+    let readers =
+        if pattern.ends_with("profile.*") { "pprof, ParaProf or Hatchet" } else { "ParaProf" };
+    format!("profiles: {} (for {readers})", shown(pattern))
+}
+
+pub fn other_ranks_line(shown: &Job, all: &Job, run: &Path) -> Option<String> {
+    let ranks = name_ranks(shown.parts.iter().map(Part::rank))?;
+    Some(format!(
+        "to stay small, the trace has {} of the {} ranks ({ranks}); for others, run: rexec export {} --format perfetto --ranks LIST -o more.pftrace",
+        shown.parts.len(),
+        all.parts.len(),
+        quoted(run)
+    ))
 }
 
 pub fn trace_line(file: &Path) -> String {

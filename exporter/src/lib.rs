@@ -2,6 +2,7 @@
 
 pub mod folded;
 pub mod html;
+pub mod parquet;
 pub mod perfetto;
 pub mod tau;
 pub mod text;

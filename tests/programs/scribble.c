@@ -9,6 +9,9 @@ int main(int argc, char **argv) {
     while (end - start < 1 << 16 && fgets(line, sizeof line, maps))
         if (strstr(line, "memfd:rexec")) sscanf(line, "%lx-%lx", &start, &end);
     CHECK(end - start >= 1 << 16);
+    // A ring that is ruined before its first reading leaves nothing to write a profile of.
+    tick();
+    usleep(300000);
     for (int round = 0; round < 300; round++) {
         for (int i = 0; i < 300; i++) tick();
         // Most of them hit the headers.

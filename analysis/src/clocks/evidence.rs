@@ -4,16 +4,24 @@
 use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
 
-use rexec_record::stored::schema::{Channel, Outcome};
+use rexec_record::stored::schema::{Channel, Outcome, Path, Transfer};
 use rexec_record::stored::timeline::Event;
 use rustc_hash::FxHashMap;
 
 use super::links::{Flight, Link};
-use crate::{Arrival, MessageId, Observer, Part, replay};
+use crate::{Arrival, MessageId, Observer, Part, parallel, replay};
 
 /// A collective's members are compared with those of this many clocks. Comparing all with all
 /// would take work out of proportion to the recording.
 const WITNESSES: usize = 4;
+/// Of each kind. Past that, an even sample stands for all, so that memory does not follow the run's length.
+const MOST_CLUES: u64 = 2_000_000;
+
+enum Clue {
+    Sent(MessageId, Reading),
+    Arrived(MessageId, Reading),
+    Visit((u64, u64), [Reading; 2]),
+}
 
 #[derive(Clone, Copy)]
 struct Reading {
@@ -37,10 +45,28 @@ impl<'a> Evidence<'a> {
         Self { starts_ns, half_ns, links, messages, collectives }
     }
 
-    pub fn read(&mut self, part: &Part, clock: usize, progress: &dyn Fn()) {
-        let entered = vec![Vec::new(); part.threads().count()];
-        // A timeline that cannot be read is no evidence, and writing the trace reports it.
-        let _ = replay(part, &mut Reader { evidence: self, part, clock, entered, progress });
+    pub fn read(&mut self, parts: &[Part], clock_of: &[usize], progress: &dyn Fn()) {
+        let strides = strides(parts);
+        let read = |place: usize, progress: &dyn Fn()| {
+            let (part, clock) = (&parts[place], clock_of[place]);
+            let entered = vec![Vec::new(); part.threads().count()];
+            let mut reader = Reader { clues: Vec::new(), strides, part, clock, entered, progress };
+            // A timeline that cannot be read is no evidence, and writing the trace reports it.
+            let _ = replay(part, &mut reader);
+            reader.clues
+        };
+        parallel::each("aligning clocks", parts.len(), progress, read, |clues| {
+            clues.into_iter().for_each(|it| self.add(it))
+        });
+    }
+
+    fn add(&mut self, clue: Clue) {
+        let flight = match clue {
+            Clue::Sent(id, sent) => self.other_end(id, sent).map(|arrived| (sent, arrived)),
+            Clue::Arrived(id, arrived) => self.other_end(id, arrived).map(|sent| (sent, arrived)),
+            Clue::Visit(collective, [came, left]) => return self.add_visit(collective, came, left),
+        };
+        flight.into_iter().for_each(|(sent, arrived)| self.add_flight(sent, arrived));
     }
 
     pub fn into_links(mut self) -> Vec<Link> {
@@ -90,8 +116,35 @@ impl<'a> Evidence<'a> {
     }
 }
 
-struct Reader<'a, 'e> {
-    evidence: &'a mut Evidence<'e>,
+/// One in how many messages is looked at, and one in how many collectives.
+fn strides(parts: &[Part]) -> [u64; 2] {
+    let paths = || {
+        parts
+            .iter()
+            .flat_map(|part| part.threads().flat_map(|it| &it.paths).map(move |path| (part, path)))
+    };
+    let traffic =
+        paths().flat_map(|(_, path)| &path.traffic).filter(|it| it.transfer() == Transfer::Send);
+    let messages = traffic.map(|it| it.bytes.count).fold(0, u64::saturating_add);
+    let is_telling = |(part, path): &(&Part, &Path)| {
+        waits_for_all(&part.checkpoint.sites[path.site as usize].function, 1)
+    };
+    let visits =
+        paths().filter(is_telling).map(|(_, path)| path.calls).fold(0, u64::saturating_add);
+    [messages, visits].map(|count| count.div_ceil(MOST_CLUES).max(1))
+}
+
+fn waits_for_all(function: &str, received: u64) -> bool {
+    match function.trim_end_matches("_c") {
+        "MPI_Barrier" => true,
+        "MPI_Allreduce" | "MPI_Allgather" | "MPI_Alltoall" => received > 0,
+        _ => false,
+    }
+}
+
+struct Reader<'a> {
+    clues: Vec<Clue>,
+    strides: [u64; 2],
     part: &'a Part,
     clock: usize,
     /// When each thread's open calls began.
@@ -99,32 +152,25 @@ struct Reader<'a, 'e> {
     progress: &'a dyn Fn(),
 }
 
-impl Reader<'_, '_> {
+impl Reader<'_> {
     fn at(&self, tick: u64) -> Reading {
         Reading { clock: self.clock, ns: self.part.timebase.wall_ns(tick) }
     }
 
     fn waits_for_all(&self, site: u32, group: u32, received: u64) -> bool {
         let checkpoint = &self.part.checkpoint;
-        let needs_all = match checkpoint.sites[site as usize].function.trim_end_matches("_c") {
-            "MPI_Barrier" => true,
-            "MPI_Allreduce" | "MPI_Allgather" | "MPI_Alltoall" => received > 0,
-            _ => false,
-        };
+        let needs_all = waits_for_all(&checkpoint.sites[site as usize].function, received);
         // On an inter-communicator, a rank waits only for the other side.
         needs_all && checkpoint.groups.get(group as usize).is_some_and(|it| it.remote.is_empty())
     }
 }
 
-impl Observer for Reader<'_, '_> {
+impl Observer for Reader<'_> {
     fn begin(&mut self, thread: usize, time: u64, _: u32, sends: &[MessageId]) {
         self.entered[thread].push(time);
         let sent = self.at(time);
-        for id in sends {
-            if let Some(arrived) = self.evidence.other_end(*id, sent) {
-                self.evidence.add_flight(sent, arrived);
-            }
-        }
+        let chosen = sends.iter().filter(|id| id.0.is_multiple_of(self.strides[0]));
+        self.clues.extend(chosen.map(|id| Clue::Sent(*id, sent)));
     }
 
     fn end(&mut self, thread: usize, time: u64, site: u32, outcome: Outcome, details: &[Event]) {
@@ -132,19 +178,23 @@ impl Observer for Reader<'_, '_> {
             && let [Event::Ordinal { ordinal }, Event::Collective { channel, group, received, .. }] =
                 *details
             && outcome == Outcome::Returned
+            && ordinal.is_multiple_of(self.strides[1])
             && channel.communicator != Channel::SELF
             && self.waits_for_all(site, group, received)
         {
-            let (came, left) = (self.at(entered), self.at(time));
-            self.evidence.add_visit((channel.communicator, ordinal), came, left);
+            self.clues.push(Clue::Visit(
+                (channel.communicator, ordinal),
+                [self.at(entered), self.at(time)],
+            ));
         }
     }
 
     fn arrival(&mut self, arrival: Arrival, id: Option<MessageId>) {
         let arrived = self.at(arrival.time);
-        if let Some(sent) = id.and_then(|id| self.evidence.other_end(id, arrived)) {
-            self.evidence.add_flight(sent, arrived);
-        }
+        self.clues.extend(
+            id.filter(|id| id.0.is_multiple_of(self.strides[0]))
+                .map(|id| Clue::Arrived(id, arrived)),
+        );
     }
 
     fn lost(&mut self, _: usize, _: u64, _: u64) {}

@@ -188,6 +188,19 @@ mod tests {
     }
 
     #[test]
+    fn a_thousand_clocks_are_fitted_pair_by_pair() {
+        // As a barrier and a halo exchange leave them.
+        let both_ways = |clock: usize| {
+            [(0, clock), (clock, 0), (clock, clock % 999 + 1), (clock % 999 + 1, clock)]
+        };
+        let (errors, links) = skewed(1000, &Vec::from_iter((1..1000).flat_map(both_ways)));
+        let found = super::super::tree::corrections(1000, &links, HALF, &|| {});
+        assert!(links.iter().all(|link| link.tightest(&found).1 >= 0.0));
+        let left = |clock: usize| errors[clock].offset + found[clock].offset;
+        assert!((0..1000).all(|clock| (left(clock) - left(0)).abs() < 2.0 * LATENCY));
+    }
+
+    #[test]
     fn without_a_way_back_messages_are_in_order_but_nothing_is_certain() {
         assert_eq!(outcome(3, &[(0, 1), (1, 2)]).1, None);
     }

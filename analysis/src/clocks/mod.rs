@@ -6,11 +6,15 @@
 mod evidence;
 mod fit;
 mod links;
+mod tree;
 
 use rustc_hash::FxHashMap;
 
 use self::evidence::Evidence;
 use crate::Part;
+
+/// The time that one fit takes grows faster than the square of this.
+const MOST_FITTED_AT_ONCE: usize = 64;
 
 /// How well the clocks of a job on several hosts agree.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -58,11 +62,10 @@ pub fn align(parts: &mut [Part], progress: &dyn Fn()) -> Option<Alignment> {
 
     let half_ns = longest_ns as f64 / 2.0;
     let mut evidence = Evidence::new(&starts_ns, half_ns);
-    for (part, clock) in parts.iter().zip(&clock_of) {
-        evidence.read(part, *clock, progress);
-    }
+    evidence.read(parts, &clock_of, progress);
     let links = evidence.into_links();
-    let corrections = fit::corrections(hosts, &links, half_ns / 1e3, progress);
+    let solve = if hosts <= MOST_FITTED_AT_ONCE { fit::corrections } else { tree::corrections };
+    let corrections = solve(hosts, &links, half_ns / 1e3, progress);
     for (part, clock) in parts.iter_mut().zip(clock_of) {
         let links::Correction { offset, tilt } = corrections[clock];
         let middle_ns = starts_ns[clock].saturating_add(half_ns as u64);

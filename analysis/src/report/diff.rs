@@ -87,6 +87,8 @@ impl Diff {
         let [mut time, mut functions, mut calls, mut kernels, mut timers]: [Changes; 5] =
             Default::default();
         let mut are_sampled = true;
+        // TAU's profiles do not say where a call was made.
+        let has_sites = [before, after].iter().all(|job| !job.is_from_profiles);
         let [before, after] = [(0, before), (1, after)].map(|(side, job)| {
             let cast = &Cast::of(job);
             let rank_count = totals::loads_of_ranks(cast).len() as u32;
@@ -103,7 +105,11 @@ impl Diff {
                 cast.counted().flat_map(|actor| &actor.calls).filter(|it| it.role != Role::Idle)
             {
                 let (site, count) = (&cast.sites[call.site], call.path.calls as f64 / ranks);
-                let name = format!("{} in {}", site.call, site.caller);
+                let name = if has_sites {
+                    format!("{} in {}", site.call, site.caller)
+                } else {
+                    site.call.clone()
+                };
                 calls.add(side, name, call.seconds / ranks, Some(count));
             }
             for kernel in gpu::kernels(job) {

@@ -7,6 +7,7 @@ mod gpu;
 mod model;
 pub mod ncu;
 mod openmp;
+mod outliers;
 mod own_code;
 mod samples;
 mod sites;
@@ -19,6 +20,7 @@ use std::collections::BTreeSet;
 
 use self::cast::{Cast, share};
 pub use self::model::*;
+pub use self::outliers::telling_ranks;
 use self::samples::Sampled;
 use self::tally::Tally;
 use self::waits::activity::{self, Question};

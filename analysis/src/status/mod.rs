@@ -70,7 +70,8 @@ fn age_seconds(part: &Part, now_ns: u64) -> f64 {
 }
 
 fn is_stale(part: &Part, now_ns: u64) -> bool {
-    !part.checkpoint.last && age_seconds(part, now_ns) > STALE_SECONDS
+    let period = f64::from(part.checkpoint.launch.checkpoint_seconds());
+    !part.checkpoint.last && age_seconds(part, now_ns) > STALE_SECONDS + period - 1.0
 }
 
 fn staleness(ranks: &[Rank]) -> Option<Finding> {

@@ -66,10 +66,10 @@ fn export_all(run: &Path) -> bool {
         memory_context: true,
     };
     tau::profiles(&job).for_each(|profile| profile.write(view, &mut sink()).unwrap());
-    assert!(tau::gaps::stand_ins(&job).len() < 1 << 20);
+    assert!(tau::gaps::stand_ins(&job, job.processes().map(|(_, it)| it.rank)).len() < 1 << 20);
     for most in [None, Some(20)] {
         let excerpt = Excerpt::of(&job, Excerpt::ALL_TIME, most, &|| {});
-        perfetto::write(&job, &excerpt, &mut sink(), &|| {}).unwrap();
+        perfetto::write(&job, &excerpt, perfetto::Piece::whole(run), &mut sink(), &|| {}).unwrap();
     }
     for weight in [Weight::Samples, Weight::Allocated, Weight::Peak, Weight::Leaked] {
         folded::write(&job, weight, true, &mut sink()).unwrap();

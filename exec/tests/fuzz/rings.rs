@@ -74,6 +74,7 @@ fn collect(dice: &mut Rng, run: &Path) -> bool {
         rank_in: |_| None,
         patcher: None,
         window: None,
+        spool: None,
     };
     let address = format!("rexec-fuzz-{pid}-{}", dice.u64(..));
     let listener = handshake::listen(address.as_bytes()).unwrap();

@@ -9,10 +9,11 @@ mod schema;
 mod slices;
 mod stacks;
 
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
+use std::path::Path;
 
 use rexec_analysis::stacks::file_name;
-use rexec_analysis::{Excerpt, Job, Part, Process, replay_excerpt};
+use rexec_analysis::{Excerpt, Job, Part, Process, parallel, replay_excerpt};
 use rexec_record::stored::schema::{Category, Origin, Thread};
 use rustc_hash::FxHashSet;
 
@@ -28,17 +29,37 @@ const FIRST_MADE_UP_ID: u32 = 5_000_000;
 /// The sequence of the packets that describe tracks.
 const DESCRIPTIONS: u32 = 1;
 
+/// A rank's slices wait for their turn in memory up to this size, and then on disk.
+const MOST_WAITING_BYTES: usize = 4 << 20;
+const MOST_IDS: u32 = 0x7000_0000;
+
+/// Traces can be joined end to end if they are different pieces of one whole.
+#[derive(Clone, Copy)]
+pub struct Piece<'a> {
+    pub number: u32,
+    pub count: u32,
+    /// For temporary files.
+    pub folder: &'a Path,
+}
+
+impl<'a> Piece<'a> {
+    pub fn whole(folder: &'a Path) -> Self {
+        Self { number: 0, count: 1, folder }
+    }
+}
+
 /// Returns the ranks whose timelines have gaps. `progress` is called every few milliseconds.
 pub fn write(
     job: &Job,
     excerpt: &Excerpt,
+    piece: Piece,
     file: &mut dyn Write,
     progress: &dyn Fn(),
 ) -> io::Result<Vec<u32>> {
     let mut tracks = Tracks {
         output: Output::new(file),
-        last_id: DESCRIPTIONS,
-        system_ids: FxHashSet::default(),
+        last_id: DESCRIPTIONS + MOST_IDS / piece.count * piece.number,
+        system_ids: (piece.count == 1 || job.alignment.is_none()).then(FxHashSet::default),
     };
     // Lets the UI keep ranks in order, from its version 57 on.
     tracks.describe(TrackDescriptor {
@@ -49,16 +70,45 @@ pub fn write(
     let (span, mut with_gaps) = (&job.span_ns, Vec::new());
     let mut stacks =
         Stacks::start(tracks.new_id(), span.end.saturating_sub(span.start), &mut tracks.output);
-    for part in &job.parts {
-        let threads =
-            part.processes.iter().flat_map(|process| tracks.add(job, part, process)).collect();
-        let mut slices =
-            Slices::new(part, &mut stacks, threads, span.start, &mut tracks.output, progress);
-        if replay_excerpt(part, excerpt, &mut slices)? {
-            with_gaps.push(part.rank());
+    let tracks_of = |part: &Part| {
+        Vec::from_iter(part.processes.iter().flat_map(|it| tracks.add(job, part, it)))
+    };
+    let threads: Vec<_> = job.parts.iter().map(tracks_of).collect();
+    let write_slices = |place: usize, progress: &dyn Fn()| {
+        let mut waiting = tempfile::spooled_tempfile_in(MOST_WAITING_BYTES, piece.folder);
+        let mut output = Output::new(&mut waiting);
+        let mut slices = Slices::new(
+            &job.parts[place],
+            threads[place].clone(),
+            span.start,
+            &mut output,
+            progress,
+        );
+        let has_gaps = replay_excerpt(&job.parts[place], excerpt, &mut slices)?;
+        let samples = slices.finish(excerpt);
+        output.finish()?;
+        waiting.rewind()?;
+        io::Result::Ok((place, waiting, samples, has_gaps))
+    };
+    let output = &mut tracks.output;
+    parallel::try_each("writing the trace", job.parts.len(), progress, write_slices, |written| {
+        let (place, mut waiting, samples, has_gaps) = written?;
+        let (part, mut main_thread) = (&job.parts[place], 0);
+        with_gaps.extend(has_gaps.then(|| part.rank()));
+        samples.into_iter().for_each(|sample| stacks.sample(part, sample, output));
+        let ns_of = |tick| {
+            part.timebase
+                .wall_ns(tick)
+                .clamp(excerpt.bounds.start, excerpt.bounds.end)
+                .saturating_sub(span.start)
+        };
+        for process in &part.processes {
+            stacks.heap(part, process, threads[place][main_thread].owner.pid, ns_of, output);
+            main_thread += process.threads.len();
         }
-        slices.write_endings(excerpt);
-    }
+        stacks.next_part();
+        output.append(&mut waiting)
+    })?;
     stacks.finish(&mut tracks.output);
     tracks.output.finish()?;
     Ok(with_gaps)
@@ -67,8 +117,8 @@ pub fn write(
 struct Tracks<'a> {
     output: Output<'a>,
     last_id: u32,
-    /// The pids and tids given out.
-    system_ids: FxHashSet<u32>,
+    /// The pids and tids given out. Absent if another piece may have the same from another host.
+    system_ids: Option<FxHashSet<u32>>,
 }
 
 impl Tracks<'_> {
@@ -88,7 +138,8 @@ impl Tracks<'_> {
 
     /// The real id if it is free: Perfetto silently merges equal ones, as from two hosts.
     fn unique(&mut self, real: u32) -> u32 {
-        let is_free = (1..FIRST_MADE_UP_ID).contains(&real) && self.system_ids.insert(real);
+        let is_free = (1..FIRST_MADE_UP_ID).contains(&real)
+            && self.system_ids.as_mut().is_some_and(|ids| ids.insert(real));
         if is_free { real } else { FIRST_MADE_UP_ID + self.new_id() }
     }
 

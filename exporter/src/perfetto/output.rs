@@ -1,6 +1,6 @@
 //! Framing and compressing packets.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
@@ -33,7 +33,7 @@ impl<'a> Output<'a> {
     }
 
     fn flush(&mut self) {
-        if self.result.is_ok() {
+        if self.result.is_ok() && !self.batch.is_empty() {
             self.result = self.write_batch();
         }
         self.batch.clear();
@@ -46,6 +46,13 @@ impl<'a> Output<'a> {
         self.batch.clear();
         prost::encoding::message::encode(PACKET, &packet, &mut self.batch);
         self.file.write_all(&self.batch)
+    }
+
+    /// Adds what another has written.
+    pub fn append(&mut self, other: &mut impl Read) -> io::Result<()> {
+        self.flush();
+        std::mem::replace(&mut self.result, Ok(()))?;
+        io::copy(other, self.file).map(drop)
     }
 
     pub fn finish(mut self) -> io::Result<()> {

@@ -12,7 +12,7 @@ use super::devices::{Streams, flow_id};
 use super::gauges::Gauges;
 use super::output::Output;
 use super::schema::*;
-use super::stacks::Stacks;
+use super::stacks::Sample;
 
 /// A category's interned id is its place here, plus one.
 const CATEGORIES: [&str; 17] = [
@@ -48,6 +48,7 @@ pub struct Owner {
 }
 
 /// A thread's track and its sequence, which share an id.
+#[derive(Clone)]
 pub struct Track {
     id: u32,
     pub owner: Owner,
@@ -98,7 +99,7 @@ impl Track {
 
 pub struct Slices<'a, 'j, 'o> {
     part: &'j Part,
-    stacks: &'a mut Stacks<'j>,
+    samples: Vec<Sample>,
     gauges: Gauges,
     streams: Streams,
     /// By thread.
@@ -115,19 +116,17 @@ pub struct Slices<'a, 'j, 'o> {
 impl<'a, 'j, 'o> Slices<'a, 'j, 'o> {
     pub fn new(
         part: &'j Part,
-        stacks: &'a mut Stacks<'j>,
         tracks: Vec<Track>,
         start_ns: u64,
         output: &'a mut Output<'o>,
         progress: &'a dyn Fn(),
     ) -> Self {
         let packet = TracePacket { sequence_flags: NEEDS_STATE, ..Default::default() };
-        stacks.next_part();
         let processes = part.processes.iter().flat_map(|it| it.threads.iter().map(move |_| it));
         let (processes, (gauges, streams)) = (processes.collect(), Default::default());
         Self {
             part,
-            stacks,
+            samples: Vec::new(),
             gauges,
             streams,
             processes,
@@ -139,13 +138,12 @@ impl<'a, 'j, 'o> Slices<'a, 'j, 'o> {
         }
     }
 
-    /// Each process's heap, its death if it did not exit, and where the trace leaves it out.
-    pub fn write_endings(&mut self, Excerpt { bounds, left_out }: &Excerpt) {
+    /// Writes each process's death if it did not exit, and where the trace leaves it out. The
+    /// samples are for a sequence that all parts share.
+    pub fn finish(mut self, Excerpt { bounds, left_out }: &Excerpt) -> Vec<Sample> {
         let (part, start_ns, mut main_thread) = (self.part, self.start_ns, 0);
         let wall_ns = |tick| part.timebase.wall_ns(tick);
-        let ns_of = |tick| wall_ns(tick).clamp(bounds.start, bounds.end).saturating_sub(start_ns);
         for process in &part.processes {
-            self.stacks.heap(part, process, self.tracks[main_thread].owner.pid, ns_of, self.output);
             if bounds.contains(&wall_ns(process.stored.ended)) {
                 self.write_death(process, main_thread);
             }
@@ -158,6 +156,7 @@ impl<'a, 'j, 'o> Slices<'a, 'j, 'o> {
             main_thread += process.threads.len();
             (self.progress)();
         }
+        self.samples
     }
 
     fn write_death(&mut self, process: &Process, main_thread: usize) {
@@ -282,28 +281,15 @@ impl Label {
     }
 
     fn category(self, part: &Part) -> u64 {
-        match self {
-            Self::Site(site) => match part.checkpoint.sites[site as usize].category() {
-                Category::Main | Category::Routine => 1,
-                Category::Pthread => 2,
-                Category::Mpi => 3,
-                Category::Io | Category::Read | Category::Write => 6,
-                Category::Fabric => 7,
-                Category::Cuda => 8,
-                Category::Hip => 9,
-                Category::OpenCl => 10,
-                Category::Nccl => 11,
-                Category::Range => 12,
-                Category::Function => 15,
-                Category::Python => 16,
-                Category::OpenMpWork | Category::OpenMpWait => 17,
-            },
-            Self::Work(Work::Range, _) => 12,
-            Self::Work(Work::Kernel, _) => 13,
-            Self::Work(..) => 14,
-            Self::Message => 4,
-            _ => 5,
-        }
+        let name = match self {
+            Self::Site(site) => part.checkpoint.sites[site as usize].category().name(),
+            Self::Work(Work::Range, _) => "range",
+            Self::Work(Work::Kernel, _) => "kernel",
+            Self::Work(..) => "transfer",
+            Self::Message => "message",
+            _ => "rexec",
+        };
+        (1..).zip(CATEGORIES).find(|(_, it)| *it == name).map_or(0, |(id, _)| id)
     }
 }
 
@@ -375,7 +361,7 @@ impl Observer for Slices<'_, '_, '_> {
         let (Owner { process_uuid, pid, tid }, ns) = (self.tracks[thread].owner, self.ns(time));
         match event {
             Event::Sample { frame, periods } => {
-                self.stacks.sample(self.part, [pid, tid], ns, frame, periods, self.output)
+                self.samples.push(Sample { pid, tid, ns, frame, periods })
             }
             Event::Gauge { gauge, value } => {
                 self.gauges.write(process_uuid, gauge, ns, value, self.output)

@@ -17,6 +17,14 @@ const BUILD_ID: &str = "rexec";
 /// A sample that stands for several periods is repeated, as the UI counts samples.
 const MOST_REPEATS: u64 = 1000;
 
+pub struct Sample {
+    pub pid: u32,
+    pub tid: u32,
+    pub ns: u64,
+    pub frame: u32,
+    pub periods: u64,
+}
+
 pub struct Stacks<'a> {
     sequence: u32,
     /// What the next packet has to bring along.
@@ -94,11 +102,18 @@ impl<'a> Stacks<'a> {
         let (iid, function_name_id) =
             (self.frames.len() as u64 + 1, self.string(&place.function, false));
         let (mapping_id, lines) = &mut self.mappings[&path];
-        self.new.frames.push(Frame { iid, function_name_id, mapping_id: *mapping_id, rel_pc: iid });
+        // Another piece of the trace has the same mappings.
+        let address = u64::from(self.sequence) << 24 | iid;
+        self.new.frames.push(Frame {
+            iid,
+            function_name_id,
+            mapping_id: *mapping_id,
+            rel_pc: address,
+        });
         if !place.file.is_empty() {
             let (function_name, source_file_name) = (place.function.to_string(), place.file.into());
             let line = Line { function_name, source_file_name, line_number: place.line };
-            lines.push(AddressSymbols { address: iid, line });
+            lines.push(AddressSymbols { address, line });
         }
         self.frames.insert(place, iid);
         iid
@@ -144,10 +159,7 @@ impl<'a> Stacks<'a> {
     pub fn sample(
         &mut self,
         part: &'a Part,
-        [pid, tid]: [u32; 2],
-        ns: u64,
-        frame: u32,
-        periods: u64,
+        Sample { pid, tid, ns, frame, periods }: Sample,
         output: &mut Output,
     ) {
         let Some(callstack_iid) = self.callstack(part, frame) else { return };

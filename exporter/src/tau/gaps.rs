@@ -11,9 +11,9 @@ use super::metadata::{RUN_KEY, escape};
 const MOST: u32 = 100_000;
 const MARK: &str = "<attribute><name>rexec Missing Rank</name><value>on</value></attribute>";
 
-/// The paths and texts of the files, below the highest rank that has a profile.
-pub fn stand_ins(job: &Job) -> Vec<(PathBuf, String)> {
-    let ranks: BTreeSet<_> = job.processes().map(|(_, it)| it.rank).collect();
+/// The paths and texts of the files, below the highest of the `ranks` that have profiles.
+pub fn stand_ins(job: &Job, ranks: impl Iterator<Item = u32>) -> Vec<(PathBuf, String)> {
+    let ranks: BTreeSet<_> = ranks.collect();
     // A rank that is not below the job's size comes from a stray variable, and may be huge.
     let end =
         ranks.range(..job.size().min(ranks.len() as u32 + MOST)).next_back().copied().unwrap_or(0);

@@ -1,6 +1,7 @@
 //! TAU's `profile.N.C.T` files: one for each thread and metric, with times in microseconds.
 
 pub mod gaps;
+pub mod merged;
 mod metadata;
 mod mpi;
 mod names;
@@ -12,11 +13,9 @@ mod usage;
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
+use rexec_analysis::tau::{MERGED_FILE, METRIC_FOLDER_PREFIX, place_of};
 use rexec_analysis::{Job, Part, Process};
 use rexec_record::stored::schema::{Category, Counter, Metric, Stream, Thread};
-
-/// Followed by a metric's name, where there are several.
-pub const METRIC_FOLDER_PREFIX: &str = "MULTI__";
 
 /// How finely `[SAMPLE]` rows tell places apart.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -47,6 +46,7 @@ pub struct View {
     pub memory_context: bool,
 }
 
+#[derive(Clone, Copy)]
 pub struct Profile<'a> {
     job: &'a Job,
     part: &'a Part,
@@ -58,7 +58,11 @@ pub struct Profile<'a> {
 }
 
 pub fn profiles(job: &Job) -> impl Iterator<Item = Profile<'_>> {
-    job.processes().flat_map(move |(part, process)| {
+    job.parts.iter().flat_map(|part| profiles_of(job, part))
+}
+
+pub fn profiles_of<'a>(job: &'a Job, part: &'a Part) -> impl Iterator<Item = Profile<'a>> {
+    part.processes.iter().flat_map(move |process| {
         let metrics = [None].into_iter().chain((0..part.checkpoint.launch.metrics.len()).map(Some));
         metrics.flat_map(move |metric| {
             (0..process.threads.len() + process.streams().len()).map(move |thread| Profile {
@@ -73,15 +77,15 @@ pub fn profiles(job: &Job) -> impl Iterator<Item = Profile<'_>> {
 }
 
 pub fn is_profile_name(name: &str) -> bool {
-    let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-    name.strip_prefix("profile.").is_some_and(|rest| rest.split('.').map(is_number).eq([true; 3]))
+    name == MERGED_FILE || place_of(name).is_some()
 }
 
 /// Whether rexec wrote this profile, and so can write it again from a recording.
 pub fn is_from_rexec(profile: impl Read) -> io::Result<bool> {
     let mut start = Vec::new();
     profile.take(512).read_to_end(&mut start)?;
-    Ok(String::from_utf8_lossy(&start).contains(&format!("<name>{}</name>", metadata::RUN_KEY)))
+    let marks = [&format!("<name>{}</name>", metadata::RUN_KEY), merged::MARK];
+    Ok(marks.into_iter().any(|mark| String::from_utf8_lossy(&start).contains(mark)))
 }
 
 impl Profile<'_> {
@@ -139,20 +143,39 @@ impl Profile<'_> {
             })
     }
 
-    fn events(&self, view: View) -> usage::Events {
-        self.stream().map(streams::events).unwrap_or_else(|| {
+    fn timers(&self, view: View) -> timers::Rows {
+        self.stream()
+            .map_or_else(|| timers::rows(self, view), |stream| streams::rows(self, stream, view))
+    }
+
+    /// Each name with its count, largest, smallest, mean and sum of squares.
+    fn events(&self, view: View) -> Vec<(String, String)> {
+        let usage::Events(events) = self.stream().map(streams::events).unwrap_or_else(|| {
             let mut events =
                 usage::Events(mpi::events(self.part, self.process, self.thread(), view));
             events.add_usage(self, view);
             events
-        })
+        });
+        let sizes = events.into_iter().map(|(name, (sizes, unit))| {
+            let (count, mean) = (sizes.count, sizes.sum as f64 / sizes.count as f64 * unit);
+            let [max, min] = [sizes.max, sizes.min].map(|size| size as f64 * unit);
+            (name, format!("{count} {max} {min} {mean} {}", sizes.sum_of_squares * unit * unit))
+        });
+        let counters = self.thread().counters.iter().filter(|_| self.stream().is_none());
+        let counters = counters.map(|&Counter { name, count, min, max, sum, sum_of_squares }| {
+            // Readers take no `inf`, and pprof no number of hundreds of digits.
+            let [max, min, mean, squares] = [max, min, sum / count.max(1) as f64, sum_of_squares]
+                .map(|it| it.clamp(f64::MIN, f64::MAX));
+            (
+                names::plain(self.part.name(name)),
+                format!("{count} {max:?} {min:?} {mean:?} {squares:?}"),
+            )
+        });
+        sizes.chain(counters).collect()
     }
 
     pub fn write(&self, view: View, out: &mut dyn Write) -> io::Result<()> {
-        let timers = match self.stream() {
-            Some(stream) => streams::rows(self, stream, view),
-            None => timers::rows(self, view),
-        };
+        let (timers, events) = (self.timers(view), self.events(view));
         writeln!(out, "{} templated_functions_MULTI_{}", timers.len(), self.metric_name())?;
         writeln!(out, "# Name Calls Subrs Excl Incl ProfileCalls # {}", metadata::xml(self, view))?;
         for (name, timers::Row { calls, subroutines, exclusive, inclusive, group }) in timers {
@@ -162,29 +185,13 @@ impl Profile<'_> {
             )?;
         }
         writeln!(out, "0 aggregates")?;
-
-        let usage::Events(events) = self.events(view);
-        let counters = if self.stream().is_none() { &self.thread().counters[..] } else { &[] };
-        if !events.is_empty() || !counters.is_empty() {
+        if !events.is_empty() {
             writeln!(
                 out,
                 "{} userevents\n# eventname numevents max min mean sumsqr",
-                events.len() + counters.len()
+                events.len()
             )?;
         }
-        for (name, (sizes, unit)) in events {
-            let (count, mean) = (sizes.count, sizes.sum as f64 / sizes.count as f64 * unit);
-            let [max, min] = [sizes.max, sizes.min].map(|size| size as f64 * unit);
-            let squares = sizes.sum_of_squares * unit * unit;
-            writeln!(out, "\"{name}\" {count} {max} {min} {mean} {squares}")?;
-        }
-        for &Counter { name, count, min, max, sum, sum_of_squares } in counters {
-            let (name, mean) = (names::plain(self.part.name(name)), sum / count.max(1) as f64);
-            // Readers take no `inf`, and pprof no number of hundreds of digits.
-            let [max, min, mean, squares] =
-                [max, min, mean, sum_of_squares].map(|it| it.clamp(f64::MIN, f64::MAX));
-            writeln!(out, "\"{name}\" {count} {max:?} {min:?} {mean:?} {squares:?}")?;
-        }
-        Ok(())
+        events.into_iter().try_for_each(|(name, numbers)| writeln!(out, "\"{name}\" {numbers}"))
     }
 }

@@ -34,6 +34,7 @@ pub enum Kind {
     Opening = 3,
     Events = 4,
     Symbols = 5,
+    Index = 6,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -133,10 +134,17 @@ impl RawHeader {
         let (serial, first_tick, last_tick) =
             (fields.get_u64_le(), fields.get_u64_le(), fields.get_u64_le());
         let (length, checksum) = (fields.get_u32_le(), fields.get_u32_le());
-        let kind = [Kind::Checkpoint, Kind::Retired, Kind::Opening, Kind::Events, Kind::Symbols]
-            .into_iter()
-            .find(|known| *known as u16 == kind)
-            .ok_or_else(|| damaged("a block is of no known kind"))?;
+        let kind = [
+            Kind::Checkpoint,
+            Kind::Retired,
+            Kind::Opening,
+            Kind::Events,
+            Kind::Symbols,
+            Kind::Index,
+        ]
+        .into_iter()
+        .find(|known| *known as u16 == kind)
+        .ok_or_else(|| damaged("a block is of no known kind"))?;
         let header = Header { kind, serial, first_tick, last_tick };
         Ok(Some(Self { bytes, header, length, checksum }))
     }

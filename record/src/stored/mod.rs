@@ -9,8 +9,8 @@
 //! | `retired` | Appended, once many threads have ended or many stacks are new | [`schema::Retired`] |
 //! | `timeline.N` | Appended | One [`schema::Opening`], then [`timeline`] events |
 //!
-//! Beside those folders, `symbols` holds one [`schema::Symbols`] for all ranks. It is written by
-//! rename, after the program has ended.
+//! Beside those folders, `symbols` holds one [`schema::Symbols`] for all ranks, and `index` may
+//! hold one [`schema::Index`]. Both are written by rename, after the program has ended.
 //!
 //! **The checkpoint is the commit point.** The valid one with the higher serial number counts.
 //! It says how much of `retired` and of the timeline it covers, and readers ignore the rest, so
@@ -32,6 +32,7 @@ pub mod timeline;
 pub const CHECKPOINT_FILES: [&str; 2] = ["checkpoint.0", "checkpoint.1"];
 pub const RETIRED_FILE: &str = "retired";
 pub const SYMBOLS_FILE: &str = "symbols";
+pub const INDEX_FILE: &str = "index";
 /// Followed by the segment's number.
 pub const SEGMENT_PREFIX: &str = "timeline.";
 /// Followed by the rank.

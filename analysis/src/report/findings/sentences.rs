@@ -34,7 +34,7 @@ fn advice(kind: Kind) -> &'static str {
         Kind::CrowdedCores => {
             "Run fewer threads, or give them more cores (mpirun --bind-to, srun --cpus-per-task)."
         }
-        Kind::LoadImbalance => "Even out the work. With a timeline, the report can say more.",
+        Kind::LoadImbalance => "Even out the work. From a timeline, 'rexec report' can say more.",
         Kind::RexecStall => "Give the collector a core with --collector-cpus, or use --no-trace.",
     }
 }

@@ -92,17 +92,46 @@ enum Activity {
     Sample(ActorId, u32),
 }
 
+/// For one part.
 struct Answers {
-    /// By actor.
+    first_actor: ActorId,
+    /// By actor, from that one on.
     curves: Vec<Vec<Curve>>,
     /// By actor and frame, for those outside calls.
     seconds_per_period: FxHashMap<(ActorId, u32), f64>,
     seconds: Vec<FxHashMap<Activity, f64>>,
 }
 
+impl Answers {
+    fn new(
+        cast: &Cast,
+        actors: Range<ActorId>,
+        curves: Vec<Vec<Curve>>,
+        question_count: usize,
+    ) -> Self {
+        let mut seconds_per_period = FxHashMap::default();
+        for (id, _) in actors.clone().zip(&curves).filter(|(_, curves)| !curves.is_empty()) {
+            for sample in cast[id].samples().iter().filter(|sample| !cast[id].is_in_call(sample)) {
+                let period = samples::seconds(sample) / sample.share.count.max(1) as f64;
+                seconds_per_period.insert((id, sample.context.frame), period);
+            }
+        }
+        Self {
+            first_actor: actors.start,
+            curves,
+            seconds_per_period,
+            seconds: vec![FxHashMap::default(); question_count],
+        }
+    }
+}
+
 impl Visitor for Answers {
+    fn is_interested(&self) -> bool {
+        self.curves.iter().any(|curves| !curves.is_empty())
+    }
+
     fn call(&mut self, call: Call) {
-        for curve in &mut self.curves[call.actor as usize] {
+        for curve in &mut self.curves[(call.actor - self.first_actor) as usize] {
             let seconds = curve.over(call.start, call.end);
             if seconds != 0.0 {
                 *self.seconds[curve.question].entry(Activity::Call(call.site)).or_default() +=
@@ -113,7 +142,7 @@ impl Visitor for Answers {
 
     fn sample(&mut self, actor: ActorId, time: f64, frame: u32, periods: u64) {
         let Some(period) = self.seconds_per_period.get(&(actor, frame)) else { return };
-        for curve in &mut self.curves[actor as usize] {
+        for curve in &mut self.curves[(actor - self.first_actor) as usize] {
             let seconds = curve.at(time).weight * period * periods as f64;
             *self.seconds[curve.question].entry(Activity::Sample(actor, frame)).or_default() +=
                 seconds;
@@ -125,40 +154,47 @@ impl Visitor for Answers {
 pub fn answer(cast: &Cast, waits: &Waits, questions: Vec<Question>) -> Vec<Tally<String>> {
     let mut waits_by_actor = vec![Vec::new(); cast.actors.len()];
     waits.all.iter().for_each(|wait| waits_by_actor[wait.actor as usize].push(wait));
-    let mut answers = Answers {
-        curves: cast.actors.iter().map(|_| Vec::new()).collect(),
-        seconds_per_period: FxHashMap::default(),
-        seconds: vec![FxHashMap::default(); questions.len()],
-    };
-    let mut remainders = vec![0.0; questions.len()];
-    for (index, Question { changes, is_about_locks }) in questions.into_iter().enumerate() {
-        let is_left_out = |it: Reason| it.is_lateness() || (is_about_locks && it == Reason::Lock);
-        for (actor, changes) in changes {
+    let mut all = vec![Tally::default(); questions.len()];
+    let remainder = samples::remainder_name(cast);
+    let curves_of = |actor: ActorId| {
+        let asked = questions
+            .iter()
+            .enumerate()
+            .filter_map(|(index, it)| Some((index, it, it.changes.get(&actor)?)));
+        let curve = |(index, question, changes): (_, &Question, &Vec<_>)| {
+            let is_left_out =
+                |it: Reason| it.is_lateness() || (question.is_about_locks && it == Reason::Lock);
             let own = waits_by_actor[actor as usize].iter().filter(|it| is_left_out(it.reason));
-            let masks = own.map(|wait| &wait.span).chain(waits.gaps.iter()).collect();
-            let mut curve = Curve::new(index, changes, masks);
-            remainders[index] += curve.over(cast[actor].life.start, cast[actor].life.end);
-            answers.curves[actor as usize].push(curve);
-        }
-    }
-    for (id, actor) in
-        (0..).zip(&cast.actors).filter(|it| !answers.curves[it.0 as usize].is_empty())
-    {
-        for sample in actor.samples().iter().filter(|sample| !actor.is_in_call(sample)) {
-            let period = samples::seconds(sample) / sample.share.count.max(1) as f64;
-            answers.seconds_per_period.insert((id, sample.context.frame), period);
-        }
-    }
-    walk(cast, &Excerpt::WHOLE, &mut answers, &|| {});
-
+            Curve::new(
+                index,
+                changes.clone(),
+                own.map(|wait| &wait.span).chain(waits.gaps.iter()).collect(),
+            )
+        };
+        asked.map(curve).collect()
+    };
+    let visitor = |actors: Range<_>| {
+        Answers::new(cast, actors.clone(), actors.map(curves_of).collect(), questions.len())
+    };
     let name = |activity| match activity {
         Activity::Call(site) => Some(cast.sites[site].call.clone()),
         Activity::Sample(actor, frame) => samples::function(cast[actor].part, frame),
     };
-    let tally = |(seconds, all): (FxHashMap<Activity, f64>, f64)| {
-        let remainder = (samples::remainder_name(cast).into(), all - seconds.values().sum::<f64>());
-        let named = seconds.into_iter().filter_map(|(activity, it)| Some((name(activity)?, it)));
-        named.chain([remainder]).collect()
-    };
-    answers.seconds.into_iter().zip(remainders).map(tally).collect()
+    walk("explaining waits", cast, &Excerpt::WHOLE, &|| {}, visitor, |part| {
+        for (actor, curves) in (part.first_actor..).zip(part.curves) {
+            for mut curve in curves {
+                all[curve.question].add(
+                    remainder.into(),
+                    curve.over(cast[actor].life.start, cast[actor].life.end),
+                );
+            }
+        }
+        for (tally, seconds) in all.iter_mut().zip(part.seconds) {
+            tally.add(remainder.into(), -seconds.values().sum::<f64>());
+            tally.extend(
+                seconds.into_iter().filter_map(|(activity, it)| Some((name(activity)?, it))),
+            );
+        }
+    });
+    all
 }

@@ -2,6 +2,7 @@
 //! each the latest offer that came before its call ended.
 
 use std::ops::Range;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustc_hash::FxHashMap;
 
@@ -16,6 +17,7 @@ const SHORTEST: f64 = 5e-6;
 /// At 56 bytes each.
 pub const MOST_NEEDS: usize = 3_000_000;
 const SLICES: u32 = 1024;
+const BATCH: usize = 4096;
 
 /// Where there are too many needs, the run is cut into slices, and one in `stride` is kept.
 #[derive(Clone, Copy)]
@@ -53,14 +55,37 @@ struct Needs {
     needs: Vec<Need>,
     most: usize,
     thinning: Thinning,
-    /// By actor.
-    stalls: Vec<Vec<Range<f64>>>,
+}
+
+/// One part's visitor. What is kept in the end does not depend on the order of the batches.
+struct Gatherer<'a> {
+    all: &'a Mutex<Needs>,
+    batch: Vec<Need>,
+    stalls: Vec<(ActorId, Range<f64>)>,
     gaps: Vec<Range<f64>>,
+}
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Gatherer<'_> {
+    fn keep(&mut self, need: Need) {
+        self.batch.extend((need.call.end - need.call.start >= SHORTEST).then_some(need));
+        if self.batch.len() >= BATCH {
+            self.hand_in();
+        }
+    }
+
+    fn hand_in(&mut self) {
+        let mut all = lock(self.all);
+        self.batch.drain(..).for_each(|need| all.keep(need));
+    }
 }
 
 impl Needs {
     fn keep(&mut self, need: Need) {
-        if need.call.end - need.call.start < SHORTEST || self.thinning.weight(need.call) == 0 {
+        if self.thinning.weight(need.call) == 0 {
             return;
         }
         self.needs.push(need);
@@ -71,7 +96,7 @@ impl Needs {
     }
 }
 
-impl Visitor for Needs {
+impl Visitor for Gatherer<'_> {
     fn need(&mut self, key: Key, reason: Reason, call: Call) {
         let latest = Offer { actor: call.actor, site: call.site, time: call.start };
         self.keep(Need { key, reason, call, latest });
@@ -83,7 +108,7 @@ impl Visitor for Needs {
     }
 
     fn stall(&mut self, actor: ActorId, span: Range<f64>) {
-        self.stalls[actor as usize].push(span);
+        self.stalls.push((actor, span));
     }
 
     fn gap(&mut self, span: Range<f64>) {
@@ -93,7 +118,9 @@ impl Visitor for Needs {
 
 struct Offers<'a> {
     /// By key, and then by their ends.
-    needs: &'a mut [Need],
+    needs: &'a [Need],
+    /// For each of those.
+    latest: Vec<Mutex<Offer>>,
     by_key: FxHashMap<Key, Range<u32>>,
     /// How far the hosts' clocks may be apart.
     slack: f64,
@@ -101,34 +128,47 @@ struct Offers<'a> {
 
 impl<'a> Offers<'a> {
     fn new(needs: &'a mut [Need], slack: f64) -> Self {
-        needs.sort_unstable_by(|a, b| a.key.cmp(&b.key).then(a.call.end.total_cmp(&b.call.end)));
+        // Times are not negative, so their bits are in order.
+        needs.sort_unstable_by_key(|it| {
+            (it.key, it.call.end.to_bits(), it.call.actor, it.call.start.to_bits())
+        });
         let mut by_key = FxHashMap::default();
         for (place, need) in (0..).zip(&*needs).filter(|(_, need)| need.reason != Reason::Lock) {
             by_key.entry(need.key).or_insert(place..place).end += 1;
         }
-        Self { needs, by_key, slack }
+        Self {
+            latest: needs.iter().map(|need| Mutex::new(need.latest)).collect(),
+            needs,
+            by_key,
+            slack,
+        }
     }
 
     /// An offer went only to the first need that it was in time for. It was for the later ones too.
-    fn pass_on(self) {
+    fn pass_on(self) -> Vec<Offer> {
+        let mut latest: Vec<_> = self.latest.into_iter().map(|it| *lock(&it)).collect();
         for Range { start, end } in self.by_key.into_values() {
             for place in start as usize + 1..end as usize {
-                let earlier = self.needs[place - 1].latest;
-                if earlier.time > self.needs[place].latest.time {
-                    self.needs[place].latest = earlier;
+                if latest[place - 1].time > latest[place].time {
+                    latest[place] = latest[place - 1];
                 }
             }
         }
+        latest
     }
 }
 
-impl Visitor for Offers<'_> {
+impl Visitor for &Offers<'_> {
     fn offer(&mut self, key: Key, offer: Offer) {
         let Some(places) = self.by_key.get(&key) else { return };
-        let needs = &mut self.needs[places.start as usize..places.end as usize];
+        let needs = &self.needs[places.start as usize..places.end as usize];
         let first = needs.partition_point(|need| need.call.end + self.slack < offer.time);
-        if let Some(need) = needs.get_mut(first).filter(|need| need.latest.time < offer.time) {
-            need.latest = offer;
+        if needs.get(first).is_some_and(|need| need.call.start < offer.time) {
+            let mut latest = lock(&self.latest[places.start as usize + first]);
+            // Of two at one time the same must win, whichever comes first.
+            if (latest.time, offer.actor) < (offer.time, latest.actor) {
+                *latest = offer;
+            }
         }
     }
 }
@@ -156,29 +196,33 @@ fn wait_of(needs: &[Need], thinning: Thinning) -> Option<Wait> {
 pub fn find(cast: &Cast, excerpt: &Excerpt, most_needs: usize, progress: &dyn Fn()) -> Waits {
     let since_start = |ns: u64| ns.saturating_sub(cast.job.span_ns.start) as f64 / 1e9;
     let left_out = excerpt.left_out.iter().map(|it| since_start(it.start)..since_start(it.end));
-    let mut kept = Needs {
-        needs: Vec::new(),
-        most: most_needs,
-        thinning: Thinning { slice: cast.seconds().max(1e-6) / f64::from(SLICES), stride: 1 },
-        stalls: vec![Vec::new(); cast.actors.len()],
-        gaps: left_out.collect(),
-    };
-    walk(cast, excerpt, &mut kept, progress);
-    let Needs { mut needs, thinning, stalls, gaps, .. } = kept;
+    let thinning = Thinning { slice: cast.seconds().max(1e-6) / f64::from(SLICES), stride: 1 };
+    let all = Mutex::new(Needs { needs: Vec::new(), most: most_needs, thinning });
+    let (mut stalls, mut gaps) = (vec![Vec::new(); cast.actors.len()], Vec::from_iter(left_out));
+    let gatherer =
+        |_| Gatherer { all: &all, batch: Vec::new(), stalls: Vec::new(), gaps: Vec::new() };
+    walk("finding waits", cast, excerpt, progress, gatherer, |mut part| {
+        part.hand_in();
+        part.stalls.into_iter().for_each(|(actor, span)| stalls[actor as usize].push(span));
+        gaps.extend(part.gaps);
+    });
+    let Needs { mut needs, thinning, .. } =
+        all.into_inner().unwrap_or_else(PoisonError::into_inner);
 
     let slack = cast.job.alignment.map_or(0, |it| it.conflict_ns.unwrap_or(0) + 1000) as f64 / 1e9;
-    let mut offers = Offers::new(&mut needs, slack);
+    let offers = Offers::new(&mut needs, slack);
     for (actor, it) in (0..).zip(&cast.actors) {
         let end = Offer { actor, site: Default::default(), time: it.life.end };
-        offers.offer(join_key(it.main), end);
+        (&offers).offer(join_key(it.main), end);
     }
     if !offers.by_key.is_empty() {
-        walk(cast, excerpt, &mut offers, progress);
+        walk("matching waits", cast, excerpt, progress, |_| &offers, drop);
     }
-    offers.pass_on();
+    let latest = offers.pass_on();
+    needs.iter_mut().zip(latest).for_each(|(need, latest)| need.latest = latest);
 
     let call_of = |need: &Need| (need.call.actor, need.call.end.to_bits());
-    needs.sort_unstable_by_key(|need| (call_of(need), need.key));
+    needs.sort_unstable_by_key(|need| (call_of(need), need.key, need.call.start.to_bits()));
     let calls = needs.chunk_by(|a, b| call_of(a) == call_of(b));
     let mut all: Vec<_> = calls.filter_map(|needs| wait_of(needs, thinning)).collect();
     drop(needs);

@@ -13,7 +13,7 @@ use super::Reason;
 use crate::replay::replay_around;
 use crate::report::cast::{Actor, ActorId, Cast, seconds_of, time_of, window_of};
 use crate::report::sites::{Role, SiteId};
-use crate::{Arrival, Excerpt, MessageId, Observer, Part, Started};
+use crate::{Arrival, Excerpt, MessageId, Observer, Part, Started, parallel};
 
 /// A thread that spends this much of its time in polls that find nothing is only waiting.
 const LEAST_IN_POLLS: f64 = 0.25;
@@ -46,6 +46,9 @@ impl Call {
 }
 
 pub trait Visitor {
+    fn is_interested(&self) -> bool {
+        true
+    }
     /// The call may have had to wait for the key. It starts with any polls that led up to it.
     fn need(&mut self, _key: Key, _reason: Reason, _call: Call) {}
     fn offer(&mut self, _key: Key, _offer: Offer) {}
@@ -119,33 +122,45 @@ struct Walk<'a, V> {
     progress: &'a dyn Fn(),
 }
 
-/// Visits at least what happens in the excerpt. A timeline that cannot be read is one gap.
-pub fn walk(cast: &Cast, excerpt: &Excerpt, visitor: &mut impl Visitor, progress: &dyn Fn()) {
-    for (index, part) in cast.job.parts.iter().enumerate() {
-        let (first_actor, count) = (cast.first_actors[index], part.threads().count());
-        let actors =
-            (first_actor..).take(count).map(|id| ((cast[id].main, cast[id].thread.tid), id));
+/// Visits at least what happens in the excerpt, with a visitor for each part. `done` gets those in
+/// order. A timeline that cannot be read is one gap.
+pub fn walk<V: Visitor + Send>(
+    stage: &'static str,
+    cast: &Cast,
+    excerpt: &Excerpt,
+    progress: &dyn Fn(),
+    visitor_for: impl Fn(Range<ActorId>) -> V + Sync,
+    done: impl FnMut(V),
+) {
+    let visit = |index: usize, progress: &dyn Fn()| {
+        let (part, first_actor) = (&cast.job.parts[index], cast.first_actors[index]);
+        let actors = first_actor..first_actor + part.threads().count() as ActorId;
+        let mut visitor = visitor_for(actors.clone());
+        if let Some(Range { start, end }) = window_of(cast.job, part) {
+            visitor.gap(0.0..start.min(cast.seconds()));
+            visitor.gap(end.min(cast.seconds())..cast.seconds());
+        }
         let mut walk = Walk {
             cast,
             part,
             sites: cast.sites.of_part(index),
             first_actor,
-            actors: actors.collect(),
-            threads: (0..count).map(|_| ThreadState::default()).collect(),
+            actors: actors.clone().map(|id| ((cast[id].main, cast[id].thread.tid), id)).collect(),
+            threads: actors.map(|_| ThreadState::default()).collect(),
             pending: FxHashMap::default(),
             unnamed: FxHashMap::default(),
-            visitor,
+            visitor: &mut visitor,
             progress,
         };
-        if let Some(Range { start, end }) = window_of(cast.job, part) {
-            walk.visitor.gap(0.0..start.min(cast.seconds()));
-            walk.visitor.gap(end.min(cast.seconds())..cast.seconds());
-        }
-        let windows = excerpt.windows_in_ticks(part);
-        if !part.checkpoint.launch.traced || replay_around(part, &windows, &mut walk).is_err() {
+        let is_wanted = part.checkpoint.launch.traced
+            && !excerpt.bounds.is_empty()
+            && walk.visitor.is_interested();
+        if !is_wanted || replay_around(part, &excerpt.windows_in_ticks(part), &mut walk).is_err() {
             visitor.gap(0.0..cast.seconds());
         }
-    }
+        visitor
+    };
+    parallel::each(stage, cast.job.parts.len(), progress, visit, done);
 }
 
 impl<V: Visitor> Walk<'_, V> {
@@ -184,7 +199,7 @@ impl<V: Visitor> Walk<'_, V> {
                 self.pending.insert(number, Pending::Receive(call.offer()));
                 return;
             }
-            Started::Send(Some(MessageId(id))) => {
+            Started::Send { id: Some(MessageId(id)), .. } => {
                 self.visitor.offer(id, call.offer());
                 (!id, Reason::LateReceiver)
             }

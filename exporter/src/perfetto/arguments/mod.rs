@@ -56,13 +56,8 @@ impl Arguments<'_> {
     }
 
     pub fn outcome(&mut self, outcome: Outcome) {
-        let word = match outcome {
-            Outcome::Returned | Outcome::Empty => return,
-            Outcome::Failed => "failed",
-            Outcome::Unwound => "unwound",
-            Outcome::Unfinished => "unfinished",
-            Outcome::Cut => "cut",
-        };
-        self.add(Key::outcome, Value::Text(word.into()));
+        if !matches!(outcome, Outcome::Returned | Outcome::Empty) {
+            self.add(Key::outcome, Value::Text(outcome.name().into()));
+        }
     }
 }

@@ -75,6 +75,25 @@ pub enum Category {
 }
 
 impl Category {
+    /// In traces and tables.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Main | Self::Routine => "thread",
+            Self::Pthread => "pthread",
+            Self::Mpi => "mpi",
+            Self::Io | Self::Read | Self::Write => "io",
+            Self::Fabric => "fabric",
+            Self::Cuda => "cuda",
+            Self::Hip => "hip",
+            Self::OpenCl => "opencl",
+            Self::Nccl => "nccl",
+            Self::Range => "range",
+            Self::Function => "function",
+            Self::Python => "python",
+            Self::OpenMpWork | Self::OpenMpWait => "openmp",
+        }
+    }
+
     /// The others are stretches of the program's own code.
     pub fn is_call(self) -> bool {
         !matches!(self, Self::Main | Self::Range | Self::OpenMpWork) && !self.is_named_by_code()
@@ -107,6 +126,9 @@ pub struct Site {
 }
 
 impl Site {
+    /// In a job that is made of TAU's flat profiles, it stands for all that a timer calls.
+    pub const CALLEES: &str = "[callees]";
+
     /// An OpenMP thread is between two regions.
     pub fn is_idling(&self) -> bool {
         self.category() == Category::OpenMpWait && self.function == "omp_idle"
@@ -159,4 +181,17 @@ pub struct Line {
     pub file: String,
     #[prost(uint32, tag = 3)]
     pub number: u32,
+}
+
+impl super::Outcome {
+    /// In traces and tables.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Returned | Self::Empty => "returned",
+            Self::Failed => "failed",
+            Self::Unwound => "unwound",
+            Self::Unfinished => "unfinished",
+            Self::Cut => "cut",
+        }
+    }
 }

@@ -5,6 +5,7 @@
 
 mod code;
 mod gpu;
+mod index;
 mod mpi;
 mod own;
 mod stacks;
@@ -15,6 +16,7 @@ use prost::{Enumeration, Message};
 
 pub use self::code::*;
 pub use self::gpu::*;
+pub use self::index::*;
 pub use self::mpi::*;
 pub use self::own::*;
 pub use self::stacks::*;
@@ -119,6 +121,13 @@ pub struct Launch {
     pub run_folder: Vec<u8>,
     #[prost(message, optional, tag = 14)]
     pub window: Option<Window>,
+}
+
+impl Launch {
+    /// Between checkpoints. A large job's ranks share one file system.
+    pub fn checkpoint_seconds(&self) -> u32 {
+        self.size.unwrap_or(1).div_ceil(2048).clamp(1, 60)
+    }
 }
 
 #[derive(Clone, PartialEq, Message)]

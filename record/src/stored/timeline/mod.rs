@@ -39,6 +39,23 @@ fn put_varint(column: &mut Vec<u8>, mut value: u64) {
     column.push(value as u8);
 }
 
+#[inline(always)]
+fn get_varint(column: &mut &[u8]) -> io::Result<u64> {
+    let (value, rest) = match **column {
+        [low @ ..0x80, ref rest @ ..] => (low.into(), rest),
+        [low, high @ ..0x80, ref rest @ ..] => (u64::from(low & 0x7f) | u64::from(high) << 7, rest),
+        _ => get_long_varint(column)?,
+    };
+    *column = rest;
+    Ok(value)
+}
+
+/// It takes a copy, so that the caller's can stay in registers.
+#[inline(never)]
+fn get_long_varint(mut column: &[u8]) -> io::Result<(u64, &[u8])> {
+    Ok((decode_varint(&mut column)?, column))
+}
+
 /// Whether a step takes one byte or two is noise, on which a branch would be mispredicted.
 #[inline(always)]
 fn put_steps<const N: usize>(column: &mut Vec<u8>, steps: [u64; N]) {
@@ -75,7 +92,7 @@ macro_rules! integer_fields {
             }
             #[inline(always)]
             fn get(column: &mut &[u8]) -> io::Result<Self> {
-                Ok($narrow(decode_varint(column)?))
+                Ok($narrow(get_varint(column)?))
             }
         }
     )*};
@@ -109,12 +126,14 @@ macro_rules! events {
                 }
             }
 
+            /// Each kind has a call of its own, so a visitor that is inlined need not ask again.
             #[inline(always)]
-            fn get(kind: u8, column: &mut &[u8]) -> io::Result<Self> {
+            fn get(kind: u8, column: &mut &[u8], mut visit: impl FnMut(Self)) -> io::Result<()> {
                 match kind {
-                    $($kind => Ok(Self::$name { $($field: Field::get(column)?),* }),)*
-                    _ => Err(damaged("an event is of no known kind")),
+                    $($kind => visit(Self::$name { $($field: Field::get(column)?),* }),)*
+                    _ => return Err(damaged("an event is of no known kind")),
                 }
+                Ok(())
             }
         }
     };
@@ -279,14 +298,19 @@ pub fn decode(block: &Block, mut visit: impl FnMut(u32, u64, Event)) -> io::Resu
     let (mut thread, mut time) = (0, 0u64);
     while let Some(&kind) = events.split_off_first() {
         if kind == SWITCH {
-            thread = decode_varint(&mut events)? as u32;
-            time = time.wrapping_add_signed(unzigzag(decode_varint(&mut steps)?));
+            thread = get_varint(&mut events)? as u32;
+            time = time.wrapping_add_signed(unzigzag(get_varint(&mut steps)?));
             continue;
         }
         if kind & STEP != 0 {
-            time = time.wrapping_add(decode_varint(&mut steps)?);
+            time = time.wrapping_add(get_varint(&mut steps)?);
         }
-        visit(thread, time, Event::get(kind & !STEP, &mut events)?);
+        Event::get(
+            kind & !STEP,
+            &mut events,
+            #[inline(always)]
+            |event| visit(thread, time, event),
+        )?;
     }
     Ok(())
 }

@@ -1,0 +1,113 @@
+//! Reading some ranks of a job, with what the run's index says about all of them.
+
+use std::fs::File;
+use std::io::{self, BufReader};
+use std::path::Path;
+
+use prost::Message;
+use rexec_record::stored::INDEX_FILE;
+use rexec_record::stored::block::{Block, Header, Kind, Packer};
+use rexec_record::stored::schema::{Index, IndexedPart};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::{Alignment, Job, Part, Ranks};
+
+pub fn load_index(run: &Path) -> Option<Index> {
+    let mut file = BufReader::new(File::open(run.join(INDEX_FILE)).ok()?);
+    Block::read(&mut file).ok()??.message(Kind::Index).ok()
+}
+
+fn mark(part: &Part) -> u64 {
+    xxh3_64(&part.checkpoint.clock.encode_to_vec())
+}
+
+impl Job {
+    /// For a whole job that is on one clock.
+    pub fn index(&self) -> Index {
+        let entry = |part: &Part| IndexedPart {
+            rank: part.rank(),
+            mark: mark(part),
+            ranks: part.processes.iter().map(|process| process.rank).collect(),
+            numbers: part.processes.iter().map(|process| process.number).collect(),
+            timebase: part.timebase.into(),
+        };
+        Index {
+            parts: self.parts.iter().map(entry).collect(),
+            start_ns: self.span_ns.start,
+            end_ns: self.span_ns.end,
+            clocks: self.alignment.map_or(1, |it| it.hosts as u32),
+            uncertainty_ns: self.alignment.and_then(|it| it.uncertainty_ns),
+            conflict_ns: self.alignment.and_then(|it| it.conflict_ns),
+            missing_ranks: self.missing_ranks.iter().flat_map(|it| [it.start, it.end]).collect(),
+            problems: self.problems.clone(),
+        }
+    }
+
+    /// The content of the index file, unless `run` has that already.
+    pub fn index_to_store(&self, run: &Path) -> io::Result<Option<Vec<u8>>> {
+        let index = Some(self.index()).filter(|index| load_index(run).as_ref() != Some(index));
+        index
+            .map(|index| Packer::new()?.pack_message(Header::untimed(Kind::Index, 0), &index))
+            .transpose()
+    }
+
+    /// `None`, with nothing changed, if the index is out of date.
+    pub(crate) fn follow(&mut self, index: &Index) -> Option<()> {
+        let entry = |part: &Part| {
+            let entry =
+                &index.parts[index.parts.binary_search_by_key(&part.rank(), |it| it.rank).ok()?];
+            (entry.mark == mark(part) && entry.numbers.len() == part.processes.len())
+                .then_some(entry)
+        };
+        let entries: Vec<_> = self.parts.iter().map(entry).collect::<Option<_>>()?;
+        for (part, entry) in self.parts.iter_mut().zip(entries) {
+            part.timebase = entry.timebase.into();
+            part.processes
+                .iter_mut()
+                .zip(&entry.numbers)
+                .for_each(|(it, number)| it.number = *number);
+        }
+        let Index { clocks, uncertainty_ns, conflict_ns, .. } = *index;
+        self.alignment = (clocks > 1).then_some(Alignment {
+            hosts: clocks as usize,
+            uncertainty_ns,
+            conflict_ns,
+        });
+        self.span_ns = index.start_ns..index.end_ns;
+        Some(())
+    }
+
+    /// Reads only `parts`, which are among the index's. `None` if that is out of date.
+    pub fn open_indexed(
+        run: &Path,
+        index: &Index,
+        parts: &[u32],
+        progress: &dyn Fn(),
+    ) -> Option<Self> {
+        let mut job = Self::open_parts(run, parts, progress);
+        job.follow(index)?;
+        (job.parts.len() + job.problems.len() == parts.len()).then_some(())?;
+        job.missing_ranks =
+            index.missing_ranks.as_chunks().0.iter().map(|&[start, end]| start..end).collect();
+        job.problems.extend_from_slice(&index.problems);
+        Some(job)
+    }
+
+    /// With the help of the index, if there is one.
+    pub fn open_ranks(run: &Path, ranks: &Ranks, progress: &dyn Fn()) -> anyhow::Result<Self> {
+        let indexed = load_index(run)
+            .and_then(|index| Self::open_indexed(run, &index, &ranks.parts_in(&index), progress));
+        let mut job = indexed.map_or_else(|| Self::open(run, progress), Ok)?;
+        job.keep_ranks(ranks);
+        anyhow::ensure!(!job.parts.is_empty(), "{} has none of those ranks", job.name);
+        Ok(job)
+    }
+}
+
+impl Ranks {
+    /// The collectors that have any of them.
+    pub fn parts_in(&self, index: &Index) -> Vec<u32> {
+        let has_any = |part: &&IndexedPart| part.ranks.iter().any(|rank| self.contains(*rank));
+        index.parts.iter().filter(has_any).map(|part| part.rank).collect()
+    }
+}

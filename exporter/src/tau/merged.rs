@@ -1,0 +1,123 @@
+//! `tauprofile.xml`: all profiles in one file, as a run of XML documents. The first names the
+//! timers and events, and each further one is a thread's.
+
+use std::collections::BTreeMap;
+use std::fmt::Write as _;
+use std::io::{self, Write};
+
+use rexec_analysis::{Job, parallel};
+
+use super::metadata::{escape, xml};
+use super::{Profile, View, profiles, profiles_of};
+
+pub(super) const MARK: &str = "<!-- Written by rexec. -->";
+
+/// Each with its id. A timer also has its group.
+#[derive(Default)]
+struct Names {
+    timers: BTreeMap<String, (usize, String)>,
+    events: BTreeMap<String, usize>,
+}
+
+fn threads(job: &Job, place: usize) -> impl Iterator<Item = Profile<'_>> {
+    profiles_of(job, &job.parts[place]).filter(|profile| profile.metric.is_none())
+}
+
+fn names(job: &Job, view: View, progress: &dyn Fn()) -> Names {
+    let mut names = Names::default();
+    let rows = |place, _: &dyn Fn()| {
+        Vec::from_iter(threads(job, place).map(|it| (it.timers(view), it.events(view))))
+    };
+    parallel::each("naming timers", job.parts.len(), progress, rows, |threads| {
+        for (timers, events) in threads {
+            names.timers.extend(timers.into_iter().map(|(name, row)| (name, (0, row.group))));
+            names.events.extend(events.into_iter().map(|(name, _)| (name, 0)));
+        }
+    });
+    names.timers.values_mut().enumerate().for_each(|(id, it)| it.0 = id);
+    names.events.values_mut().enumerate().for_each(|(id, it)| *it = id);
+    names
+}
+
+/// The thread's, in each metric.
+fn in_all_metrics(time: Profile<'_>) -> impl Iterator<Item = Profile<'_>> {
+    let counted = (0..time.part.checkpoint.launch.metrics.len())
+        .map(move |it| Profile { metric: Some(it), ..time });
+    [time].into_iter().chain(counted)
+}
+
+fn metrics(time: Profile) -> String {
+    let metric = |(id, it): (usize, Profile)| {
+        format!(
+            "<metric id=\"{id}\"><name>{}</name><units>unknown</units></metric>\n",
+            it.metric_name()
+        )
+    };
+    in_all_metrics(time).enumerate().map(metric).collect()
+}
+
+fn document(time: Profile, view: View, names: &Names, out: &mut String) -> std::fmt::Result {
+    let (rank, process, thread) = (time.process.rank, time.process.number, time.thread);
+    let id = format!("{rank}.{process}.{thread}.{}", time.process.stored.pid);
+    writeln!(
+        out,
+        "<profile_xml>\n<thread id=\"{id}\" node=\"{rank}\" context=\"{process}\" thread=\"{thread}\">"
+    )?;
+    writeln!(
+        out,
+        "{}\n</thread>\n<definitions thread=\"{id}\">\n{}</definitions>",
+        xml(&time, view),
+        metrics(time)
+    )?;
+    let by_metric: Vec<_> = in_all_metrics(time).map(|it| it.timers(view)).collect();
+    let ids: Vec<_> = (0..by_metric.len()).map(|id| id.to_string()).collect();
+    let end_us = time.part.own_timebase().wall_ns(time.thread().until) / 1000;
+    writeln!(
+        out,
+        "<profile thread=\"{id}\">\n<timestamp>{end_us}</timestamp>\n<interval_data metrics=\"{} \">",
+        ids.join(" ")
+    )?;
+    for (name, row) in &by_metric[0] {
+        write!(out, "{} {} {} ", names.timers[name].0, row.calls, row.subroutines)?;
+        for (exclusive, inclusive) in by_metric
+            .iter()
+            .map(|rows| rows.get(name).map_or((0, 0), |it| (it.exclusive, it.inclusive)))
+        {
+            write!(out, "{exclusive} {inclusive} ")?;
+        }
+        writeln!(out)?;
+    }
+    writeln!(out, "</interval_data>\n<atomic_data>")?;
+    time.events(view)
+        .iter()
+        .try_for_each(|(name, numbers)| writeln!(out, "{} {numbers}", names.events[name]))?;
+    writeln!(out, "</atomic_data>\n</profile>\n</profile_xml>")
+}
+
+pub fn write(job: &Job, view: View, out: &mut dyn Write, progress: &dyn Fn()) -> io::Result<()> {
+    let (names, first) = (names(job, view, progress), profiles(job).next());
+    write!(
+        out,
+        "<profile_xml>\n{MARK}\n<definitions thread=\"*\">\n{}",
+        first.map(metrics).unwrap_or_default()
+    )?;
+    for (name, (id, group)) in &names.timers {
+        writeln!(
+            out,
+            "<event id=\"{id}\"><name>{}</name><group>{group}</group></event>",
+            escape(name.trim_end())
+        )?;
+    }
+    for (name, id) in &names.events {
+        writeln!(out, "<userevent id=\"{id}\"><name>{}</name></userevent>", escape(name))?;
+    }
+    writeln!(out, "</definitions>\n</profile_xml>")?;
+    let documents = |place, _: &dyn Fn()| {
+        let mut text = String::new();
+        threads(job, place).for_each(|profile| _ = document(profile, view, &names, &mut text));
+        text
+    };
+    parallel::try_each("writing profiles", job.parts.len(), progress, documents, |text| {
+        out.write_all(text.as_bytes())
+    })
+}
