@@ -12,12 +12,13 @@
 //! | 36 | 4 | CRC-32 of the 36 bytes above and of the payload |
 //! | 40 |   | Payload: one or more zstd frames |
 
+use std::cell::RefCell;
 use std::io::{self, ErrorKind, Read, Seek};
 
 use prost::Message;
 use prost::bytes::{Buf, BufMut};
 use zstd::bulk::Compressor;
-use zstd::zstd_safe::{CParameter, ParamSwitch};
+use zstd::zstd_safe::{CParameter, DCtx, ParamSwitch, ResetDirective};
 
 pub const VERSION: u16 = 2;
 const MAGIC: [u8; 4] = *b"RXEC";
@@ -150,6 +151,11 @@ impl RawHeader {
     }
 }
 
+thread_local! {
+    /// A new one for each block would spend its time in page faults.
+    static UNPACKER: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
+}
+
 impl Block {
     /// Returns `None` at the end of the input. A newer format's error is `Unsupported`.
     pub fn read(input: &mut impl Read) -> io::Result<Option<Self>> {
@@ -176,9 +182,14 @@ impl Block {
             return Err(damaged("a block is out of place"));
         }
         let mut content = Vec::new();
-        let decoder = zstd::Decoder::with_buffer(self.payload.as_slice())?;
         let most = USUAL_CONTENT_BYTES.max(BEST_COMPRESSION * self.payload.len() as u64);
-        if decoder.take(most + 1).read_to_end(&mut content)? as u64 > most {
+        let length = UNPACKER.with_borrow_mut(|unpacker| {
+            // A damaged block leaves it in the middle of a frame.
+            let _ = unpacker.reset(ResetDirective::SessionOnly);
+            let decoder = zstd::Decoder::with_context(self.payload.as_slice(), unpacker);
+            decoder.take(most + 1).read_to_end(&mut content)
+        })?;
+        if length as u64 > most {
             return Err(damaged("a block is too large"));
         }
         Ok(content)

@@ -73,6 +73,19 @@ fn put_steps<const N: usize>(column: &mut Vec<u8>, steps: [u64; N]) {
     column.truncate(length);
 }
 
+/// It has no branch on the length either.
+#[inline(always)]
+fn get_step(column: &mut &[u8]) -> io::Result<u64> {
+    match **column {
+        [low, high, ..] if low & high < 0x80 => {
+            let is_long = low >> 7;
+            *column = &column[1 + usize::from(is_long)..];
+            Ok(u64::from(low & 0x7f) | u64::from(high * is_long) << 7)
+        }
+        _ => get_varint(column),
+    }
+}
+
 #[inline(always)]
 fn zigzag(value: i64) -> u64 {
     (value << 1 ^ value >> 63) as u64
@@ -303,7 +316,7 @@ pub fn decode(block: &Block, mut visit: impl FnMut(u32, u64, Event)) -> io::Resu
             continue;
         }
         if kind & STEP != 0 {
-            time = time.wrapping_add(get_varint(&mut steps)?);
+            time = time.wrapping_add(get_step(&mut steps)?);
         }
         Event::get(
             kind & !STEP,
