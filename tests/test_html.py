@@ -115,10 +115,12 @@ def test_names_stay_text(browser, lopsided):
 
 def test_the_flame_graph_zooms_and_searches(browser, lopsided):
     with visit(browser, page_of(lopsided)) as page:
-        whole = str(page.locator(".flame").evaluate("flame => flame.clientWidth"))
+        width = page.locator(".flame").evaluate("flame => flame.clientWidth")
+        # It is scaled in floating point.
+        whole = re.compile(rf"^({width}(\.000\d*)?|{width - 1}\.999\d*)$")
         expect(frame(page, "all")).to_have_attribute("width", whole)
         before = frame(page, MARKUP).get_attribute("width")
-        assert 0 < float(before) < int(whole) / 2
+        assert 0 < float(before) < width / 2
         frame(page, MARKUP).click()
         expect(frame(page, MARKUP)).to_have_attribute("width", whole)
         expect(frame(page, "shared_work")).to_have_count(0)
