@@ -8,9 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from compare import BUILD, MPIRUN, PROGRAMS
+from model import BUILD, MPIRUN, PROGRAMS, REXEC
 
-REXEC = str(BUILD / "release/rexec")
 EXAMPLES = BUILD / "release/examples"
 SIZES = [(1000, 10**7), (10_000, 10**7), (1000, 10**8), (10_000, 10**8)]
 LARGEST = (100_000, 10**8)

@@ -5,17 +5,20 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 scripts/need-packages.sh build-essential python3-venv openmpi-bin libopenmpi-dev eztrace heaptrack \
-    uftrace otf2-tools
+    uftrace otf2-tools linux-perf libgoogle-perftools4 lammps lammps-examples hpcc
 # shellcheck source=scripts/once.sh
 source scripts/once.sh
-once target/bench/python from_pypi viztracer==1.1.1
-cargo build --quiet --locked --release
-for program in callcost steps functions; do
+once target/bench/python from_pypi viztracer==1.1.1 matplotlib==3.11.2
+# shellcheck source=scripts/cargo-env.sh
+source scripts/cargo-env.sh
+cargo build --quiet --locked --release --workspace --bins --lib --example longest_hold
+cc -O2 -g bench/gaps.c -o target/bench/gaps
+for program in callcost steps functions threads; do
     mpicc.openmpi -O2 -g -pthread "bench/$program.c" -o "target/bench/$program"
 done
 mpicc.openmpi -O2 -shared -fPIC bench/floor.c -o target/bench/floor.so
 if [[ ${1-} == scale ]]; then
-    cargo build --quiet --locked --release --example generate --example count_calls
+    cargo build --quiet --locked --release --workspace --example generate --example count_calls
     exec python3 bench/scale.py
 fi
-exec python3 bench/compare.py "$@"
+exec target/bench/python/bin/python bench/compare.py "$@"

@@ -18,5 +18,7 @@ slurm)
     exit 2
     ;;
 esac
+# shellcheck source=scripts/cargo-env.sh
+source scripts/cargo-env.sh
 cargo build --quiet --locked --release
 exec "${apart[@]}" target/venv/bin/pytest --quiet -rP "tests/long/$1.py" "${@:2}"

@@ -3,19 +3,25 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-scripts/need-packages.sh build-essential
+scripts/need-packages.sh build-essential python3-venv
+# shellcheck source=scripts/cargo-env.sh
+source scripts/cargo-env.sh
 # The builds take longest, so they go on while the rest is installed.
 {
-    cargo build --quiet --locked --release --bins --lib --example walks --example widen
-    cargo test --quiet --locked --release --test fuzz
+    # The tests run on the very build that is shipped.
+    # shellcheck source=scripts/old-glibc.sh
+    source scripts/old-glibc.sh
+    scripts/package.sh >/dev/null
+    cargo build --quiet --locked --release --workspace --example walks --example widen
+    cargo test --quiet --locked --release --workspace --test fuzz
     cargo fmt --all --check
 } &
 builds=$!
 trap 'kill "$builds" 2>/dev/null || true' EXIT
 
-scripts/need-packages.sh python3-venv python3-pip shellcheck \
+scripts/need-packages.sh python3-pip shellcheck \
     linux-perf lammps-examples libjemalloc-dev libgoogle-perftools-dev \
-    gdb git fzf jq sqlite3 bc xz-utils zstd \
+    gdb git fzf jq sqlite3 bc xz-utils zstd zsh man-db environment-modules \
     clang libomp-dev libc++abi1-14 cmake pkg-config libtrilinos-kokkos-dev
 [[ -n ${CHROMIUM-} ]] || scripts/need-packages.sh chromium fonts-liberation
 scripts/need-packages.sh "lib$(basename "$(readlink -f /usr/bin/python3)")-testsuite"
@@ -31,10 +37,8 @@ scripts/perfetto-sql --ui-dir >/dev/null
 
 ruff check --quiet --no-cache
 ruff format --quiet --no-cache --check
-mypy --cache-dir target/mypy bench scripts/*.py python/rexec
-shellcheck scripts/*.sh .ci/run
-rm -rf target/wheels
-maturin build --quiet --locked --manifest-path python/Cargo.toml
+mypy --cache-dir target/mypy bench install scripts/*.py python/rexec
+shellcheck scripts/*.sh install/*.sh .ci/run
 wait "$builds"
 
 # The end-to-end tests sleep a lot, so these go on beside them. Those that need the cores to

@@ -1,7 +1,6 @@
 """The command line, and what the program inherits."""
 
 import os
-import shutil
 import signal
 
 import pytest
@@ -73,14 +72,6 @@ def test_the_program_keeps_its_descriptors_signals_and_children(here):
 def test_the_users_own_preload_stays(here):
     result = here.rexec("grep", "-c", "libm.so", "/proc/self/maps", env={"LD_PRELOAD": "libm.so.6"})
     assert int(result.stdout) > 0
-
-
-def test_it_runs_from_a_path_with_spaces(here):
-    (here / "my tools").mkdir()
-    for name in ["rexec", "librexec.so"]:
-        shutil.copy(REXEC.with_name(name), here / "my tools")
-    here.run(here / "my tools/rexec", build("ticks.c"), 3)
-    assert here.profile().calls()["sem_wait"] == 3
 
 
 def test_awkward_arguments_stay_text_in_the_profile(here):

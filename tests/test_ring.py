@@ -4,18 +4,8 @@ import hatchet
 from harness import ROOT
 from harness.build import build
 from harness.mpis import OPEN_MPI
+from harness.ring import CALLS, RING
 from harness.trace import argument
-
-RING = ROOT / "examples/ring_c.c"
-CALLS = {
-    "MPI_Init": 1,
-    "MPI_Comm_rank": 1,
-    "MPI_Comm_size": 1,
-    "MPI_Send": 10,
-    "MPI_Recv": 10,
-    "MPI_Reduce": 1,
-    "MPI_Finalize": 1,
-}
 
 
 def test_four_ranks_leave_exact_profiles_and_one_trace(here, mpi):

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -30,6 +30,7 @@ pub struct Session<'a> {
     pub choice: &'a Choice,
     pub place: &'a Place,
     pub outputs: &'a Outputs,
+    pub spool: Option<&'a Path>,
     pub seat: &'a Seat,
     /// The run's first rank to start.
     pub is_first: bool,
@@ -137,7 +138,7 @@ impl Session<'_> {
     }
 
     fn spool(&self) -> Option<PathBuf> {
-        let base = self.settings.spool.as_ref().filter(|_| self.is_traced())?;
+        let base = self.spool.filter(|_| self.is_traced())?;
         let make = || {
             let folder = outputs::writable(base)?.join(&self.seat.address);
             std::fs::DirBuilder::new()
@@ -156,7 +157,15 @@ impl Session<'_> {
         let mut metadata = procfs::machine_facts();
         metadata.push(Fact::new("rexec Version", env!("CARGO_PKG_VERSION")));
         metadata.extend(self.place.launcher.map(|name| Fact::new("rexec Launcher", name)));
+        for Fact { key, value } in self.settings.metadata.iter().flatten() {
+            metadata.retain(|fact| fact.key != *key);
+            metadata.push(Fact::new(key, value));
+        }
+        let own_profiles = self.outputs.own_profiles.as_ref().map(|shelf| shelf.0.as_os_str());
+        let instrumenter = self.choice.instrumenter.as_ref();
         Launch {
+            excluded_calls: instrumenter.map(|it| it.excluded_calls.clone()).unwrap_or_default(),
+            own_profile_folder: own_profiles.unwrap_or_default().as_bytes().into(),
             rank: self.place.rank,
             size: self.place.size,
             host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
@@ -167,7 +176,7 @@ impl Session<'_> {
             every_allocation: self.choice.plan.every_allocation,
             pid: self.pid,
             window: self.settings.window(),
-            settings: self.settings.given.clone(),
+            settings: self.settings.facts(),
             run_folder: self.seat.run.folder.as_os_str().as_bytes().into(),
             profile_folder: self.outputs.profiles.0.as_os_str().as_bytes().into(),
             trace_folder: self.outputs.trace.0.as_os_str().as_bytes().into(),
@@ -181,7 +190,8 @@ impl Session<'_> {
         }
         symbols::name_routines(job);
         if job.processes().next().is_some() && job.parts_keep_to_their_ranks() {
-            let folder = self.outputs.profile_folder(&self.seat.run, progress);
+            let folder = Outputs::own_profile_folder(&self.seat.run, &job.parts[0], progress)
+                .unwrap_or_else(|| self.outputs.profile_folder(&self.seat.run, progress));
             outputs::write_profiles(
                 job,
                 self.settings.view(),

@@ -12,15 +12,14 @@ use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Command, value_parser};
 use rexec_analysis::Ranks;
 use rexec_analysis::stacks::Weight;
 
+use crate::avail::Topic;
 use crate::clean::Which;
 use crate::export::{Export, Format};
-use crate::misuse;
 use crate::report::Form;
-use crate::settings::{self, SETTINGS, Setting, Settings};
+use crate::settings::path_keys::Template;
+use crate::settings::{SETTINGS, Setting, Settings, values};
 use crate::shares::Share;
-
-/// Kept for subcommands, so that no script comes to rely on them running a program.
-const RESERVED: [&str; 1] = ["avail"];
+use crate::{misuse, program, tau_exec};
 
 const USAGE: &str = "rexec [OPTIONS] [--] PROGRAM [ARGS...]
        rexec report [RUN] [--json | --html FILE] [--ncu FILE]
@@ -29,7 +28,8 @@ const USAGE: &str = "rexec [OPTIONS] [--] PROGRAM [ARGS...]
        rexec export [RUN] --format tau|perfetto|parquet|folded [-o PATH] [--ranks LIST] [--from T] [--to T]
        rexec finish [RUN]
        rexec ls [DIR]
-       rexec clean [RUN... | --older-than AGE | --all]";
+       rexec clean [RUN... | --older-than AGE | --all]
+       rexec avail [PROGRAM | --toml | --man | --completions SHELL]";
 
 const OLD: Duration = Duration::from_secs(7 * 24 * 3600);
 
@@ -40,13 +40,6 @@ const WEIGHTS: [(&str, Weight); 4] = [
     ("leaked", Weight::Leaked),
 ];
 
-const TAU_FLAGS: [&str; 7] =
-    ["-io", "-memory", "-ebs", "-ebs_period", "-ebs_source", "-ebs_resolution", "-ebs_unwind"];
-
-/// These ask for sources that are on in any case.
-const TAU_SOURCE_FLAGS: [&str; 7] =
-    ["-cupti", "-cuda", "-nccl", "-rocm", "-opencl", "-ompt", "-gomp"];
-
 pub enum Request {
     Launch { settings: Settings, command: Vec<OsString> },
     Report { settings: Settings, run: Option<PathBuf>, form: Form, ncu: Option<PathBuf> },
@@ -56,6 +49,7 @@ pub enum Request {
     Finish { settings: Settings, run: Option<PathBuf> },
     List { base: PathBuf },
     Clean { base: PathBuf, which: Which, is_dry_run: bool },
+    Avail { settings: Settings, topic: Topic },
     Print(String),
 }
 
@@ -84,7 +78,7 @@ fn base_option() -> Arg {
 }
 
 fn base(flags: &ArgMatches, settings: &Settings) -> PathBuf {
-    flags.get_one("base").or(settings.output.as_ref()).cloned().unwrap_or_default()
+    flags.get_one("base").cloned().unwrap_or_else(|| settings.base())
 }
 
 fn switch(name: &'static str) -> Arg {
@@ -93,7 +87,8 @@ fn switch(name: &'static str) -> Arg {
 
 /// One that reads recordings and prints an answer.
 fn question(name: &'static str, about: &'static str) -> Command {
-    let shared = SETTINGS.iter().filter(|setting| ["quiet", "debug-dirs"].contains(&setting.flag));
+    let shared =
+        SETTINGS.iter().filter(|setting| ["config", "quiet", "debug-dirs"].contains(&setting.flag));
     Command::new(name)
         .about(about)
         .args_override_self(true)
@@ -193,12 +188,29 @@ fn clean_command() -> Command {
         .arg(base_option())
 }
 
+fn avail_command() -> Command {
+    let shell = Arg::new("completions").long("completions").value_name("SHELL").ignore_case(true);
+    let config = SETTINGS.iter().filter(|setting| setting.flag == "config");
+    Command::new("rexec avail")
+        .about("Say what works on this machine, and list the sources, counters and settings")
+        .arg(path("PROGRAM").help("Say which MPI and GPU libraries this would load"))
+        .arg(switch("toml").help("Print a rexec.toml with every setting, commented out"))
+        .arg(switch("man").help("Print the man page"))
+        .arg(
+            shell
+                .value_parser(value_parser!(clap_complete::Shell))
+                .help("Print a shell's completions"),
+        )
+        .group(ArgGroup::new("topic").args(["PROGRAM", "toml", "man", "completions"]))
+        .args(config.map(Setting::argument))
+}
+
 fn age(text: &str) -> Result<Duration, &'static str> {
-    settings::span(text).ok_or("it must be a time with its unit, such as 12h or 30d")
+    values::span(text).ok_or("it must be a time with its unit, such as 12h or 30d")
 }
 
 fn moment(text: &str) -> Result<Duration, String> {
-    settings::time(text.as_ref()).map_err(|expected| format!("it must be {expected}"))
+    values::time(text.as_ref()).map_err(|expected| format!("it must be {}", expected.what))
 }
 
 fn percent(text: &str) -> Result<f64, &'static str> {
@@ -208,7 +220,7 @@ fn percent(text: &str) -> Result<f64, &'static str> {
 }
 
 fn ranks(text: &str) -> Result<Ranks, &'static str> {
-    settings::ranges(text).map(Ranks::new).ok_or("it must be a list such as 0-3,17")
+    values::ranges(text).map(Ranks::new).ok_or("it must be a list such as 0-3,17")
 }
 
 fn share(text: &str) -> Result<Share, &'static str> {
@@ -218,33 +230,47 @@ fn share(text: &str) -> Result<Share, &'static str> {
     text.split_once('/').and_then(parse).ok_or("it must be such as 0/4, 1/4, 2/4 or 3/4")
 }
 
-pub fn parse(mut arguments: Vec<OsString>) -> Result<Request> {
-    let first = arguments.first().and_then(|first| first.to_str()).unwrap_or_default();
-    if RESERVED.contains(&first) {
-        return Err(misuse(format!(
-            "'{first}' is kept for a subcommand that this version lacks; to profile that program, write 'rexec -- {first}'"
-        )));
-    }
-    type Reader = fn(&ArgMatches, Settings) -> Result<Request>;
-    let (command, read): (_, Reader) = match first {
-        "report" => (report_command(), report_request),
-        "status" => (status_command(), status_request),
-        "diff" => (diff_command(), diff_request),
-        "export" => (export_command(), export_request),
-        "finish" => (finish_command(), finish_request),
-        "ls" => (ls_command(), ls_request),
-        "clean" => (clean_command(), clean_request),
-        _ => (launch_command(), launch_request),
-    };
+type Reader = fn(&ArgMatches, Settings) -> Result<Request>;
+
+const SUBCOMMANDS: [(&str, fn() -> Command, Reader); 8] = [
+    ("report", report_command, report_request),
+    ("status", status_command, status_request),
+    ("diff", diff_command, diff_request),
+    ("export", export_command, export_request),
+    ("finish", finish_command, finish_request),
+    ("ls", ls_command, ls_request),
+    ("clean", clean_command, clean_request),
+    ("avail", avail_command, avail_request),
+];
+
+/// With its subcommands, for the man page and for completions.
+pub fn whole_command() -> Command {
+    launch_command()
+        .subcommands(SUBCOMMANDS.map(|(name, command, _)| command().name(name)))
+        .disable_help_subcommand(true)
+}
+
+/// As `tau_exec` there are no subcommands.
+pub fn parse(mut arguments: Vec<OsString>, is_tau_exec: bool) -> Result<Request> {
+    let is_asked_for = |name| !is_tau_exec && arguments.first().is_some_and(|first| first == name);
+    let subcommand = SUBCOMMANDS.into_iter().find(|(name, ..)| is_asked_for(*name));
+    let (_, command, read) = subcommand.unwrap_or(("", launch_command, launch_request));
+    arguments.drain(..usize::from(subcommand.is_some()));
+    let warnings = tau_exec::respell_flags(&mut arguments, subcommand.is_some())?;
+    let command = command().no_binary_name(true);
     let name = command.get_name().to_owned();
-    let is_subcommand = name != "rexec";
-    arguments.drain(..usize::from(is_subcommand));
-    respell_tau_flags(&mut arguments, is_subcommand)?;
-    match command.no_binary_name(true).try_get_matches_from(arguments) {
-        Ok(flags) => read(&flags, Settings::read(&flags)?),
-        Err(error) if !error.use_stderr() => Ok(Request::Print(error.to_string())),
-        Err(error) => Err(misuse(format!("{} (see '{name} --help')", in_one_line(&error)))),
-    }
+    let flags = match command.try_get_matches_from(arguments) {
+        Ok(flags) => flags,
+        Err(error) if !error.use_stderr() => return Ok(Request::Print(error.to_string())),
+        Err(error) => return Err(misuse(format!("{} (see '{name} --help')", in_one_line(&error)))),
+    };
+    let program = flags.try_get_one::<OsString>("command").ok().flatten();
+    let mut settings =
+        Settings::read(&flags, program.and_then(|it| program::find(it).ok()).as_deref())?;
+    settings.warnings.extend(warnings);
+    // TAU traces only on request.
+    settings.no_trace = settings.no_trace.or(is_tau_exec.then_some(true));
+    read(&flags, settings)
 }
 
 fn launch_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
@@ -255,7 +281,7 @@ fn launch_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
 }
 
 fn with_base(flags: &ArgMatches, settings: Settings) -> Settings {
-    Settings { output: Some(base(flags, &settings)), ..settings }
+    Settings { output: Some(Template::literal(&base(flags, &settings))), ..settings }
 }
 
 fn report_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
@@ -334,39 +360,15 @@ fn clean_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
     Ok(Request::Clean { base, which, is_dry_run: flags.get_flag("dry-run") })
 }
 
-/// TAU's flags are words behind one dash. Read as letters, `-ompt` would mean `-o mpt`.
-fn respell_tau_flags(arguments: &mut [OsString], is_subcommand: bool) -> Result<()> {
-    let mut arguments = arguments.iter_mut();
-    while let Some(argument) = arguments.next() {
-        let mut option = argument.to_string_lossy().into_owned();
-        // What follows the program is its own.
-        if option == "--" || !(is_subcommand || option.starts_with('-')) {
-            break;
-        }
-        let start = option.strip_prefix('-').and_then(|word| word.as_bytes().get(..2));
-        if start.is_some_and(|start| start.iter().all(u8::is_ascii_alphanumeric))
-            && !option.starts_with("-T")
-        {
-            let (name, value) = option.split_at(option.find('=').unwrap_or(option.len()));
-            if !is_subcommand && TAU_SOURCE_FLAGS.contains(&option.as_str()) {
-                *argument = format!("-T{}", &option[1..]).into();
-                continue;
-            }
-            if !TAU_FLAGS.contains(&name) {
-                return Err(misuse(format!("unknown option '{option}' (see 'rexec --help')")));
-            }
-            option = format!("-{}{value}", name.replace('_', "-"));
-            *argument = option.clone().into();
-        }
-        let is_named = |setting: &&Setting| {
-            option.strip_prefix("--") == Some(setting.flag)
-                || setting.short.is_some_and(|short| option == format!("-{short}"))
-        };
-        if SETTINGS.iter().find(is_named).is_some_and(|setting| setting.value_name.is_some()) {
-            arguments.next();
-        }
-    }
-    Ok(())
+fn avail_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
+    let topic = match (flags.get_one("PROGRAM").cloned(), flags.get_one("completions").copied()) {
+        (Some(program), _) => Topic::Program(program),
+        (_, Some(shell)) => Topic::Completions(shell),
+        _ if flags.get_flag("toml") => Topic::Toml,
+        _ if flags.get_flag("man") => Topic::Man,
+        _ => Topic::Everything,
+    };
+    Ok(Request::Avail { settings, topic })
 }
 
 fn in_one_line(error: &clap::Error) -> String {

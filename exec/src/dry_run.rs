@@ -9,11 +9,9 @@ use rexec_collector::Patcher;
 use rexec_patcher::{Module, Verdict};
 
 use crate::instrument::Instrumenter;
-use crate::{misuse, own_lines, print, warn};
+use crate::{own_lines, print, warn};
 
-pub fn list(instrumenter: Option<&Instrumenter>, program: &Path) -> Result<()> {
-    let instrumenter =
-        instrumenter.ok_or_else(|| misuse("--dry-run needs --instrument or --select"))?;
+pub fn list(instrumenter: &Instrumenter, program: &Path) -> Result<()> {
     let modules = rexec_patcher::modules_of(program);
     let modules =
         modules.with_context(|| format!("cannot list the functions of {}", program.display()))?;

@@ -11,8 +11,10 @@ use rexec_exporter::folded;
 use rexec_exporter::parquet::{self, Layout};
 use rexec_exporter::tau::Resolution;
 
+use crate::destinations::or_here;
 use crate::files::{self, Lock};
-use crate::outputs::{self, Existing, Shelf, TRACE_FILE, cannot_write, chosen_folder, writable};
+use crate::outputs::{self, Existing, Shelf, TRACE_FILE, cannot_write, writable};
+use crate::settings::path_keys::Template;
 use crate::settings::{ProfileFormat, Settings};
 use crate::shares::{self, Share};
 use crate::summary::{self, shown};
@@ -43,13 +45,13 @@ pub struct Export {
 impl Export {
     /// The trace's file, or the folder for profiles or tables.
     pub fn destination(&self, settings: &Settings) -> Result<PathBuf> {
-        let (output, base) = (self.output.as_deref(), settings.output.as_deref());
+        let output = self.output.as_deref();
         match self.format {
-            Format::Tau => writable(&chosen_folder(output.or(base), "PROFILEDIR")),
+            Format::Tau => writable(&chosen_folder(output, settings.profile_folder())),
             Format::Parquet => tables::prepare(
-                output.unwrap_or(&base.unwrap_or(Path::new(".")).join(TABLES_FOLDER)),
+                output.unwrap_or(&or_here(Some(settings.base())).join(TABLES_FOLDER)),
             ),
-            _ => output_file(output, base, TRACE_FILE),
+            _ => output_file(output, settings.trace_folder(), TRACE_FILE),
         }
     }
 
@@ -156,14 +158,18 @@ fn write_folded(
             count => Ok(format!("folded stacks: {}", count.context("cannot write the stacks")?)),
         };
     }
-    let file = output_file(output, settings.output.as_deref(), FOLDED_FILE)?;
+    let file = output_file(output, settings.trace_folder(), FOLDED_FILE)?;
     let count = files::publish(&file, write).with_context(|| cannot_write(&file))?;
     Ok(format!("folded stacks: {count}, in {}", shown(&file)))
 }
 
+fn chosen_folder(output: Option<&Path>, usual: Option<&Template>) -> PathBuf {
+    or_here(output.map(Into::into).or(usual.map(Template::afterwards)))
+}
+
 pub fn output_file(
     output: Option<&Path>,
-    base: Option<&Path>,
+    usual_folder: Option<&Template>,
     usual_name: &str,
 ) -> Result<PathBuf> {
     let names_a_folder =
@@ -180,6 +186,6 @@ pub fn output_file(
             writable(file.parent().unwrap_or(Path::new("/")))?;
             Ok(file)
         }
-        None => Ok(writable(&chosen_folder(output.or(base), "TRACEDIR"))?.join(usual_name)),
+        None => Ok(writable(&chosen_folder(output, usual_folder))?.join(usual_name)),
     }
 }

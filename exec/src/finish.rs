@@ -1,7 +1,5 @@
 //! `rexec finish`: the outputs that a job's collectors would have written, had they lived.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -17,7 +15,7 @@ use crate::settings::Settings;
 use crate::summary::shown;
 
 pub fn finish(settings: &Settings, given: Option<&Path>) -> Result<()> {
-    let run = &Run::find(given, settings.output.as_deref().unwrap_or(Path::new("")))?;
+    let run = &Run::find(given, &settings.base())?;
     let start = Instant::now();
     while matches!(run.state(None), State::Ending) && start.elapsed() < PATIENCE {
         std::thread::sleep(Duration::from_millis(20));
@@ -32,12 +30,11 @@ pub fn finish(settings: &Settings, given: Option<&Path>) -> Result<()> {
     let job = Job::open_unaligned(&run.folder, &|| {})?;
     let launch = job.parts.first().map(|part| part.checkpoint.launch.clone()).unwrap_or_default();
     let settings = &Settings { quiet: settings.quiet, ..Settings::recall(&launch.settings) };
-    let old_run = Path::new(OsStr::from_bytes(&launch.run_folder));
-    // A folder is written to only if it says that it is still this run's.
-    let shelf = |path: &[u8]| Shelf(OsStr::from_bytes(path).into()).moved_with(run, old_run);
+    let shelf = |path| Shelf::of_launch(path, &launch, run);
     let outputs = &Outputs {
         data: run.folder.parent().unwrap_or(Path::new("/")).into(),
         profiles: shelf(&launch.profile_folder),
+        own_profiles: None,
         trace: shelf(&launch.trace_folder),
     };
     let merge = |seat: &Seat| {

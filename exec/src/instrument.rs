@@ -2,22 +2,23 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::io::Read;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+use bytesize::ByteSize;
 use rexec_collector::Patcher;
 use rexec_patcher::{Module, Outcome, Selection, Verdict};
+use rexec_record::functions::FUNCTIONS;
 use rexec_record::live::patch::Patch;
 use rexec_record::stored::schema::{Fact, Instrumented};
 
-use crate::misuse;
 use crate::settings::Settings;
+use crate::{misuse, text_file};
 
-const MOST_SELECT_BYTES: u64 = 16 << 20;
+const MOST_SELECT_BYTES: ByteSize = ByteSize::mib(16);
 /// Of each list that every checkpoint holds.
 const MOST_KEPT: usize = 20;
 
@@ -25,6 +26,7 @@ type Patches = Arc<OnceLock<Arc<[Patch]>>>;
 
 pub struct Instrumenter {
     selection: Selection,
+    pub excluded_calls: Vec<String>,
     debug_folders: Vec<PathBuf>,
     state: Mutex<State>,
 }
@@ -37,23 +39,20 @@ struct State {
     totals: Instrumented,
 }
 
-fn read_select_file(path: &Path, selection: &mut Selection) -> Result<()> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(MOST_SELECT_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= MOST_SELECT_BYTES, "it has over {} MiB", MOST_SELECT_BYTES >> 20);
-    selection.add_select_file(&String::from_utf8_lossy(&bytes))
-}
-
-fn selection(settings: &Settings) -> Result<Selection> {
+/// Also returns the library calls that the select file excludes.
+fn selection(settings: &Settings) -> Result<(Selection, Vec<String>)> {
     let mut selection = Selection::default();
+    if let Some(path) = &settings.select {
+        text_file::read(path, MOST_SELECT_BYTES)
+            .and_then(|text| selection.add_select_file(&text))
+            .with_context(|| format!("cannot use the select file {}", path.display()))?;
+    }
+    let calls = FUNCTIONS.iter().filter(|(name, kind)| kind.is_call() && selection.excludes(name));
+    let excluded_calls = calls.map(|(name, _)| name.to_string()).collect();
     if let Some(patterns) = &settings.instrument {
         selection.add_patterns(patterns).context("cannot use --instrument")?;
     }
-    if let Some(path) = &settings.select {
-        read_select_file(path, &mut selection)
-            .with_context(|| format!("cannot use the select file {}", path.display()))?;
-    }
-    selection.complete()
+    Ok((selection.complete()?, excluded_calls))
 }
 
 impl Instrumenter {
@@ -62,9 +61,10 @@ impl Instrumenter {
         if settings.instrument.is_none() && settings.select.is_none() {
             return Ok(None);
         }
-        let selection = selection(settings).map_err(|error| misuse(format!("{error:#}")))?;
+        let (selection, excluded_calls) =
+            selection(settings).map_err(|error| misuse(format!("{error:#}")))?;
         let debug_folders = settings.debug_dirs.clone().unwrap_or_default();
-        Ok(Some(Self { selection, debug_folders, state: Mutex::default() }))
+        Ok(Some(Self { selection, excluded_calls, debug_folders, state: Mutex::default() }))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

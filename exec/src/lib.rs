@@ -1,9 +1,11 @@
 //! The `rexec` command.
 
+mod avail;
 mod catalogue;
 mod clean;
 mod collect;
 mod command_line;
+mod destinations;
 mod detach;
 mod diff;
 mod dry_run;
@@ -14,7 +16,9 @@ mod finish;
 mod first_process;
 mod gpu_lines;
 mod instrument;
+mod intentions;
 mod launch;
+mod library;
 mod merge;
 mod naming;
 mod ncu;
@@ -32,14 +36,20 @@ mod settings;
 mod shares;
 mod signals;
 mod sources;
+mod spelling;
 mod status;
 mod summary;
 mod tables;
+mod tau_exec;
+mod text_file;
 
 use std::ffi::OsString;
 use std::io::Write;
+use std::path::Path;
 
 use command_line::Request;
+
+const MISUSE: i32 = 2;
 
 /// An error that has an exit status of its own. Any other gives 1.
 #[derive(Debug)]
@@ -57,7 +67,7 @@ impl std::fmt::Display for Refusal {
 impl std::error::Error for Refusal {}
 
 fn misuse(message: impl ToString) -> anyhow::Error {
-    Refusal { status: 2, message: message.to_string() }.into()
+    Refusal { status: MISUSE, message: message.to_string() }.into()
 }
 
 /// One line, in one write, so that ranks do not garble each other. A closed stderr is no error.
@@ -83,8 +93,10 @@ fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
 }
 
 /// Returns the exit status, unless it becomes the program.
-pub fn main(arguments: Vec<OsString>) -> i32 {
-    let request = command_line::parse(arguments).inspect(|request| {
+pub fn main(mut arguments: impl Iterator<Item = OsString>) -> i32 {
+    let is_tau_exec =
+        arguments.next().is_some_and(|name| Path::new(&name).ends_with(tau_exec::NAME));
+    let request = command_line::parse(arguments.collect(), is_tau_exec).inspect(|request| {
         if let Request::Report { settings, .. }
         | Request::Diff { settings, .. }
         | Request::Export { settings, .. }
@@ -109,12 +121,15 @@ pub fn main(arguments: Vec<OsString>) -> i32 {
         Request::Finish { settings, run } => finish::finish(&settings, run.as_deref()),
         Request::List { base } => print(&catalogue::listing(&base)?),
         Request::Clean { base, which, is_dry_run } => clean::clean(&base, &which, is_dry_run),
+        Request::Avail { settings, topic } => avail::avail(&settings, &topic),
         Request::Print(text) => print(&text),
     });
     result.map_or_else(
         |error| {
             say(format_args!("{error:#}"));
-            error.downcast_ref::<Refusal>().map_or(1, |refusal| refusal.status)
+            let status = error.downcast_ref::<Refusal>().map(|refusal| refusal.status);
+            // TAU has no status of its own for a misuse.
+            status.filter(|status| !is_tau_exec || *status != MISUSE).unwrap_or(1)
         },
         |()| 0,
     )

@@ -5,5 +5,5 @@
 
 #[unsafe(no_mangle)]
 extern "C" fn main() -> std::ffi::c_int {
-    rexec_command::main(std::env::args_os().skip(1).collect())
+    rexec_command::main(std::env::args_os())
 }

@@ -66,8 +66,23 @@ impl Merge<'_> {
             return Ok(());
         }
 
+        let apart: Option<Vec<_>> = match settings.profile_format() {
+            ProfileFormat::Files => {
+                job.parts.iter().map(|it| Outputs::own_profile_folder(run, it, progress)).collect()
+            }
+            _ => None,
+        };
         let folder = self.outputs.profile_folder(run, progress);
-        let profiles = self.write_profiles(&job, &folder);
+        let profiles = match &apart {
+            Some(folders) => outputs::write_profiles_apart(
+                &job,
+                settings.view(),
+                folders,
+                Existing::Keep,
+                progress,
+            ),
+            None => self.write_profiles(&job, &folder),
+        };
         let file = self.outputs.trace_file(run, progress);
         let is_traced = job.parts.iter().any(|part| part.checkpoint.launch.traced);
         let few = (is_traced && is_large)
@@ -109,11 +124,9 @@ impl Merge<'_> {
             status::deadlock_lines(&job).into_iter().for_each(say);
             resource_lines::heap_lines(&job).into_iter().for_each(say);
             if settings.profile_format() != ProfileFormat::None {
-                say(summary::profiles_line(&outputs::profiles_in(
-                    &job,
-                    settings.profile_format(),
-                    &folder,
-                )));
+                let folder = if apart.is_some() { folder.join("**") } else { folder };
+                let pattern = outputs::profiles_in(&job, settings.profile_format(), &folder);
+                say(summary::profiles_line(&pattern));
             }
             if let Some((_, excerpt)) = &trace {
                 say(summary::trace_line(&file));

@@ -4,7 +4,7 @@
 //! the start unless the owner is still live, and otherwise keeps its outputs with its recording.
 //! The earlier outputs are cleared only when the new ones are about to be written.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -14,15 +14,17 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use flate2::write::GzEncoder;
 use rexec_analysis::tau::{MERGED_FILE, METRIC_FOLDER_PREFIX};
-use rexec_analysis::{Excerpt, Job, parallel};
+use rexec_analysis::{Excerpt, Job, Part, parallel};
 use rexec_exporter::perfetto::{self, Piece};
 use rexec_exporter::tau::{self, View};
 use rexec_record::live::handshake::PATIENCE;
+use rexec_record::stored::schema::Launch;
 use rustix::fs::{Access, access};
 
+use crate::destinations::Destinations;
 use crate::files::{self, Lock};
 use crate::run::{DATA_FOLDER, Run, State};
-use crate::settings::{ProfileFormat, Settings, variable};
+use crate::settings::{ProfileFormat, Settings};
 use crate::summary::shown;
 use crate::warn;
 
@@ -35,12 +37,9 @@ pub struct Shelf(pub PathBuf);
 pub struct Outputs {
     pub data: PathBuf,
     pub profiles: Shelf,
+    /// Where each rank has one, the launched rank's.
+    pub own_profiles: Option<Shelf>,
     pub trace: Shelf,
-}
-
-/// `-o`, or else TAU's variable, or else the current folder.
-pub fn chosen_folder(output: Option<&Path>, tau_variable: &str) -> PathBuf {
-    output.map(Into::into).or_else(|| variable(tau_variable).map(Into::into)).unwrap_or(".".into())
 }
 
 /// Makes `folder`, and returns a path to it that holds wherever the program goes.
@@ -61,16 +60,21 @@ pub fn cannot_write(path: &Path) -> String {
 }
 
 impl Outputs {
-    pub fn prepare(output: Option<&Path>) -> Result<Self> {
+    pub fn prepare(destinations: &Destinations) -> Result<Self> {
+        let shelf = |folder: &PathBuf| writable(folder).map(Shelf);
         Ok(Self {
-            profiles: Shelf(writable(&chosen_folder(output, "PROFILEDIR"))?),
-            trace: Shelf(writable(&chosen_folder(output, "TRACEDIR"))?),
-            data: writable(&output.unwrap_or(Path::new(".")).join(DATA_FOLDER))?,
+            profiles: shelf(&destinations.profiles)?,
+            own_profiles: destinations.own_profiles.as_ref().map(shelf).transpose()?,
+            trace: shelf(&destinations.trace)?,
+            data: writable(&destinations.base.join(DATA_FOLDER))?,
         })
     }
 
     /// Every rank calls this before its program starts. True for the one that did the work.
     pub fn claim(&self, run: &Run, rank: u32) -> Result<bool> {
+        if let Some(own) = &self.own_profiles {
+            own.take_for(run, rank).with_context(|| cannot_write(&own.0))?;
+        }
         let done = run.folder.join(".claimed");
         let Some(_lock) = Lock::take(run.folder.join(".claiming"), || done.exists())
             .with_context(|| cannot_write(&run.folder))?
@@ -86,10 +90,23 @@ impl Outputs {
         Ok(true)
     }
 
-    /// Where `run`'s profiles go. The first rank to ask clears the way.
     pub fn profile_folder(&self, run: &Run, progress: &dyn Fn()) -> PathBuf {
-        let (shelf, cleared, blocked) =
-            (&self.profiles, run.folder.join(".cleared"), run.folder.join(".blocked"));
+        Self::cleared(&self.profiles, run, &run.folder, progress)
+    }
+
+    /// Where each rank has one.
+    pub fn own_profile_folder(run: &Run, part: &Part, progress: &dyn Fn()) -> Option<PathBuf> {
+        let launch = &part.checkpoint.launch;
+        let marks = run.rank_folder(launch.rank);
+        (!launch.own_profile_folder.is_empty()).then(|| {
+            let shelf = Shelf::of_launch(&launch.own_profile_folder, launch, run);
+            Self::cleared(&shelf, run, &marks, progress)
+        })
+    }
+
+    /// Where `run`'s profiles go. The first to ask clears the way, and leaves a mark.
+    fn cleared(shelf: &Shelf, run: &Run, marks: &Path, progress: &dyn Fn()) -> PathBuf {
+        let (cleared, blocked) = (marks.join(".cleared"), marks.join(".blocked"));
         let clear = || {
             if let Some(lock) = Lock::take(shelf.lock(), || cleared.exists() || blocked.exists())? {
                 shelf.clear_profiles(&lock, progress)?;
@@ -153,16 +170,18 @@ impl Shelf {
         files::publish(&self.owner_file(), |file| file.write_all(run.folder.as_os_str().as_bytes()))
     }
 
-    /// Where this folder is now, if it has been moved or copied together with `run`.
-    pub fn moved_with(self, run: &Run, old_run: &Path) -> Self {
+    /// Where a folder of `launch`'s is now, if it has been moved or copied together with `run`. It
+    /// is written to only if it says that it is still that run's.
+    pub fn of_launch(path: &[u8], launch: &Launch, run: &Run) -> Self {
+        let [path, old_run] = [path, &launch.run_folder].map(|it| Path::new(OsStr::from_bytes(it)));
         let follow = || {
             let (old_base, base) = (old_run.parent()?.parent()?, run.folder.parent()?.parent()?);
-            let moved = Self(base.join(self.0.strip_prefix(old_base).ok()?).canonicalize().ok()?);
+            let moved = Self(base.join(path.strip_prefix(old_base).ok()?).canonicalize().ok()?);
             let owner = moved.owner()?.folder;
             (owner == old_run || owner == run.folder).then_some(())?;
             moved.give_to(run).ok().map(|()| moved)
         };
-        (old_run != run.folder).then(follow).flatten().unwrap_or(self)
+        (old_run != run.folder).then(follow).flatten().unwrap_or(Self(path.into()))
     }
 
     /// Ends any run's claim, so that a late rank of it does not add to what is written now.
@@ -266,7 +285,18 @@ pub fn write_profiles(
     existing: Existing,
     progress: &dyn Fn(),
 ) -> Result<()> {
-    let write = |profile: tau::Profile| {
+    write_profiles_apart(job, view, &vec![folder; job.parts.len()], existing, progress)
+}
+
+/// There is a folder for each part.
+pub fn write_profiles_apart(
+    job: &Job,
+    view: View,
+    folders: &[impl AsRef<Path> + Sync],
+    existing: Existing,
+    progress: &dyn Fn(),
+) -> Result<()> {
+    let write = |profile: tau::Profile, folder: &Path| {
         let path = folder.join(profile.path());
         let is_missing = || File::open(&path).and_then(tau::gaps::is_stand_in).unwrap_or(true);
         if existing == Existing::Replace || is_missing() || profile.uses_debug_information(view) {
@@ -277,7 +307,8 @@ pub fn write_profiles(
         Ok(())
     };
     let write_all = |place: usize, progress: &dyn Fn()| {
-        tau::profiles_of(job, &job.parts[place]).try_for_each(|it| write(it).map(|()| progress()))
+        let mut profiles = tau::profiles_of(job, &job.parts[place]);
+        profiles.try_for_each(|it| write(it, folders[place].as_ref()).map(|()| progress()))
     };
     parallel::try_each("writing profiles", job.parts.len(), progress, write_all, |result| result)
 }

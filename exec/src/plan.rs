@@ -12,7 +12,7 @@ use rexec_record::stored::schema::Metric;
 
 use crate::instrument::Instrumenter;
 use crate::settings::Settings;
-use crate::{misuse, sources};
+use crate::{misuse, sources, spelling};
 
 /// The usual kernel's tick, and so the most that a CPU-time timer gives.
 const USUAL_RATE: u32 = 250;
@@ -52,7 +52,7 @@ pub fn choose(settings: &Settings) -> Result<Choice> {
     Ok(Choice { plan, metrics: counters.into_iter().map(metric).collect(), instrumenter, warnings })
 }
 
-fn why_not(error: &io::Error) -> String {
+pub fn why_not(error: &io::Error) -> String {
     match error.kind() {
         ErrorKind::PermissionDenied => {
             "perf events are denied (see kernel.perf_event_paranoid)".into()
@@ -74,8 +74,11 @@ fn sampling(settings: &Settings, warnings: &mut Vec<String>) -> Result<(Trigger,
         Some(other) => {
             let counter = Counter::named(other).map(|(counter, _)| Trigger::Perf(counter));
             if counter.is_none() && !other.starts_with("papi_") {
+                let flag = settings.sample_clock.as_ref().map_or("ebs-source", |_| "sample-clock");
+                let known = Counter::names().map(|(_, name)| name).chain(["cpu", "wall", "perf"]);
+                let (origin, hint) = (settings.origin(flag), spelling::hint(other, known));
                 return Err(misuse(format!(
-                    "the sample clock must be cpu, wall, perf or a counter, not '{other}'"
+                    "{origin} must be cpu, wall, perf or a counter, not '{other}'{hint}"
                 )));
             }
             warnings.extend(counter.is_none().then(|| {
@@ -91,7 +94,8 @@ fn sampling(settings: &Settings, warnings: &mut Vec<String>) -> Result<(Trigger,
         (None, Some(microseconds @ 100..=1_000_000)) => microseconds * 1000,
         (None, Some(other)) => {
             return Err(misuse(format!(
-                "the sampling period must be from 100 to 1000000 microseconds, not {other}"
+                "{} must be from 100 to 1000000 microseconds, not {other}",
+                settings.origin("ebs-period")
             )));
         }
         (None, None) => USUAL_PERIOD_NS,
@@ -123,6 +127,13 @@ fn sampling(settings: &Settings, warnings: &mut Vec<String>) -> Result<(Trigger,
     }
 }
 
+pub fn try_counting(counter: Counter) -> Result<(), String> {
+    match counter.kind() {
+        Kind::CpuTime | Kind::ContextSwitches => Ok(()),
+        _ => counter.open(0).map(drop).map_err(|error| why_not(&error)),
+    }
+}
+
 fn counters(
     settings: &Settings,
     warnings: &mut Vec<String>,
@@ -132,13 +143,9 @@ fn counters(
         if TIME_NAMES.iter().any(|time| time.eq_ignore_ascii_case(name)) {
             continue;
         }
-        let found =
-            Counter::named(name).ok_or("rexec knows no such counter".into()).and_then(|found| {
-                match found.0.kind() {
-                    Kind::CpuTime | Kind::ContextSwitches => Ok(found),
-                    _ => found.0.open(0).map(|_| found).map_err(|error| why_not(&error)),
-                }
-            });
+        let found = Counter::named(name)
+            .ok_or("rexec knows no such counter".into())
+            .and_then(|found| try_counting(found.0).map(|()| found));
         match found {
             Ok(found) if counters.contains(&found) => {}
             Ok(found) => counters.push(found),

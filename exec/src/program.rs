@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use rexec_record::functions::Source;
 use rexec_record::live::handshake::ADDRESS_VARIABLE;
 use rexec_record::live::patch::PATCH_VARIABLE;
@@ -14,10 +14,9 @@ use rexec_record::live::{CUPTI_VARIABLE, PYTHON_VARIABLES};
 use rustix::fs::{Access, access};
 
 use crate::Refusal;
+use crate::library::LIBRARY;
 use crate::plan::Choice;
 use crate::settings::Settings;
-
-const LIBRARY: &str = "librexec.so";
 
 /// With the status that a shell would give.
 pub fn refusal(program: &OsStr, error: &io::Error, hint: &str) -> anyhow::Error {
@@ -65,21 +64,6 @@ pub fn find(program: &OsStr) -> Result<PathBuf> {
     ))
 }
 
-/// Beside the executable in a build folder, or in `lib` beside its `bin`.
-pub fn find_library() -> Result<PathBuf> {
-    let executable = std::env::current_exe().context("cannot tell where rexec is")?;
-    let folder = executable.parent().unwrap_or(Path::new("/"));
-    let candidates = [folder.join(LIBRARY), folder.with_file_name("lib").join(LIBRARY)];
-    let library = candidates.into_iter().find(|path| path.is_file());
-    let library = library.with_context(|| {
-        format!("{LIBRARY} is neither in {} nor in lib beside it", folder.display())
-    })?;
-    if library.as_os_str().as_bytes().contains(&b':') {
-        bail!("the loader cannot preload {}: move it to a path without ':'", library.display());
-    }
-    Ok(library)
-}
-
 fn set(name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) {
     // SAFETY: the launcher has a single thread.
     unsafe { std::env::set_var(name, value) };
@@ -94,13 +78,14 @@ fn prepend(name: &str, item: &OsStr) {
 
 pub fn preload(library: &Path, address: &str) {
     set(OsStr::from_bytes(ADDRESS_VARIABLE.to_bytes()), address);
-    // The loader splits `LD_PRELOAD` at spaces, but not its search path.
-    match library.parent().filter(|folder| folder.as_os_str().as_bytes().contains(&b' ')) {
-        Some(folder) => {
-            prepend("LD_LIBRARY_PATH", folder.as_os_str());
-            prepend("LD_PRELOAD", LIBRARY.as_ref());
-        }
-        None => prepend("LD_PRELOAD", library.as_os_str()),
+    prepend("LD_PRELOAD", library.as_os_str());
+}
+
+pub fn preload_others(libraries: &[PathBuf]) {
+    for library in libraries.iter().rev() {
+        // The program may change its folder before it starts another.
+        let whole = std::path::absolute(library).ok().filter(|path| path.is_file());
+        prepend("LD_PRELOAD", whole.as_ref().unwrap_or(library).as_os_str());
     }
 }
 

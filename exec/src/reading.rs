@@ -10,12 +10,8 @@ use crate::settings::Settings;
 use crate::summary::{self, shown};
 use crate::{naming, resource_lines, say, warn};
 
-fn base(settings: &Settings) -> &Path {
-    settings.output.as_deref().unwrap_or(Path::new(""))
-}
-
 pub fn find(settings: &Settings, given: Option<&Path>) -> Result<Run> {
-    Run::find(given, base(settings))
+    Run::find(given, &settings.base())
 }
 
 /// The job, with its code named.
@@ -38,7 +34,7 @@ pub fn open_either(settings: &Settings, given: Option<&Path>) -> Result<Job> {
     let (job, folder) = match find(settings, given) {
         Ok(run) => (open(settings, &run, None)?, run.folder),
         Err(error) => {
-            let path = given.map_or_else(|| Path::new(".").join(base(settings)), PathBuf::from);
+            let path = given.map_or_else(|| Path::new(".").join(settings.base()), PathBuf::from);
             let job = tau::open(&path)?;
             (job.ok_or_else(|| anyhow::anyhow!("{error}, and no profiles of TAU's either"))?, path)
         }

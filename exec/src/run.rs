@@ -78,6 +78,14 @@ pub fn forget_jobs(data: &Path) {
     }
 }
 
+/// The `text` of whichever of a job's ranks comes first.
+pub fn agree(folder: &Path, job_id: &str, text: &str) -> io::Result<String> {
+    let names = format!("{:016x}", xxh3_64(job_id.as_bytes()));
+    let is_current = |file: &PathBuf| files::age(file).is_none_or(|age| age <= LATEST_START);
+    let file = files::numbered(&names).map(|name| folder.join(name)).find(is_current);
+    files::first_word(&file.unwrap_or_default(), text)
+}
+
 /// Those who share it can reach each other's sockets.
 fn neighbourhood() -> String {
     format!(

@@ -103,7 +103,7 @@ pub fn export(settings: &Settings, export: &Export, run: &Run, share: Share) -> 
     let destination = export.destination(settings)?;
     let folder = if export.format == Format::Perfetto { destination.parent() } else { None };
     let Export { format, from, to, .. } = export;
-    let options: Vec<_> = settings.given.iter().filter(|it| it.key != "quiet").collect();
+    let options: Vec<_> = settings.facts().into_iter().filter(|it| it.key != "quiet").collect();
     let identity = format!(
         "{:?}",
         (&run.folder, destination.file_name(), format, &ranks, from, to, share.count, options)

@@ -5,30 +5,23 @@ use rexec_record::functions::{Source, Sources};
 
 use crate::misuse;
 use crate::settings::Settings;
+use crate::spelling::{hint, nearest};
 
 /// Tags that choose a build of TAU. Sites invent their own, so any other is accepted too.
 const TAU_TAGS: &str = "serial profile trace disable papi pdt ompt gomp kokkos opari cupti nccl \
     level_zero shmem callpath scorep apex mpit mpich openmpi \
     gnu gcc icc icpc icx icpx intel oneapi clang llvm cray pgi nvhpc nvcc amd aocc";
 
-fn nearest<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let limit = if word.chars().count() > 5 { 2 } else { 1 };
-    let distances = known.map(|known| (strsim::damerau_levenshtein(word, known), known));
-    distances
-        .min_by_key(|(distance, _)| *distance)
-        .filter(|(distance, _)| *distance <= limit)
-        .map(|(_, known)| known)
-}
-
 fn source_names() -> impl Iterator<Item = &'static str> {
     Source::ALL.into_iter().map(Source::name)
 }
 
-fn named(names: &[String], flag: &str) -> Result<Sources> {
+fn named(names: &[String], origin: &str) -> Result<Sources> {
     let find = |name: &String| {
         Source::ALL.into_iter().find(|source| source.name() == name).ok_or_else(|| {
             let known = source_names().collect::<Vec<_>>().join(", ");
-            misuse(format!("{flag} names '{name}', which is no source; there are {known}"))
+            let hint = hint(name, source_names());
+            misuse(format!("{origin} names '{name}', which is no source; there are {known}{hint}"))
         })
     };
     names.iter().map(find).collect()
@@ -36,8 +29,10 @@ fn named(names: &[String], flag: &str) -> Result<Sources> {
 
 pub fn choose(settings: &Settings) -> Result<Sources> {
     let has_tag = |tag| settings.has_tag(tag);
-    let only = settings.only.as_deref().map(|names| named(names, "--only")).transpose()?;
-    let disabled = named(settings.disable.as_deref().unwrap_or_default(), "--disable")?;
+    let only = settings.only.as_deref().map(|names| named(names, &settings.origin("only")));
+    let only = only.transpose()?;
+    let disabled = settings.disable.as_deref().unwrap_or_default();
+    let disabled = named(disabled, &settings.origin("disable"))?;
     let is_on = |source: &Source| {
         let is_serial = *source == Source::Mpi && has_tag("serial");
         let is_added = has_tag(source.name())

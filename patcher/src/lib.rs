@@ -21,7 +21,7 @@ use rexec_record::live::patch::{Patch, Purpose};
 
 use self::image::{Function, Image};
 use self::jumps::Jumps;
-pub use self::modules::modules_of;
+pub use self::modules::{Needed, has_section, libraries_of, modules_of};
 pub use self::reasons::Reason;
 pub use self::selection::Selection;
 

@@ -23,8 +23,7 @@ impl Selection {
     pub fn add_select_file(&mut self, text: &str) -> Result<()> {
         ensure!(!text.trim().is_empty(), "it is empty");
         let mut section = None;
-        for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim))
-        {
+        for (number, line) in (1..).zip(text.lines().map(str::trim)) {
             let (word, item) = (line.to_uppercase(), line.trim_matches('"').trim());
             let marker =
                 |start| SECTIONS.into_iter().find(|it| word.strip_prefix(start) == Some(*it));

@@ -108,6 +108,13 @@ impl Selection {
         Ok(self)
     }
 
+    pub fn excludes(&self, function: &str) -> bool {
+        let name = normal(function);
+        let matches =
+            |it: &Pattern| it.glob.as_ref().map_or(it.function == name, |it| it.matches(&name));
+        self.patterns.iter().any(|pattern| pattern.excludes && matches(pattern))
+    }
+
     pub fn names_files(&self) -> bool {
         !self.files.is_empty()
     }

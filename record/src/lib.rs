@@ -7,6 +7,7 @@
 pub mod build_id;
 pub mod clock;
 pub mod counters;
+pub mod cupti;
 pub mod functions;
 pub mod live;
 pub mod stored;

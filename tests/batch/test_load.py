@@ -9,13 +9,13 @@ import zipfile
 import polars
 import pyarrow.parquet
 import pytest
-from harness import ROOT
+from harness import package
 
 
 @pytest.fixture(scope="session")
 def rexec(tmp_path_factory):
-    [wheel], site = (ROOT / "target/wheels").glob("rexec-*.whl"), tmp_path_factory.mktemp("site")
-    zipfile.ZipFile(wheel).extractall(site)
+    site = tmp_path_factory.mktemp("site")
+    zipfile.ZipFile(package("*.whl")).extractall(site)
     sys.path.insert(0, str(site))
     return importlib.import_module("rexec")
 

@@ -21,7 +21,8 @@ def wait_until(condition):
 
 def clean_environment():
     foreign = ("REXEC_", "TAU_", "PROFILEDIR", "TRACEDIR", "SLURM_", "PMI", "LD_PRELOAD")
-    return {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
+    own = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
+    return own | {"XDG_CONFIG_HOME": "/nonexistent"}
 
 
 class Folder:

@@ -4,14 +4,14 @@ import socket
 from pathlib import Path
 
 import pytest
-from harness import REXEC, ROOT
+from harness import REXEC
 from harness.build import build
 from harness.folder import Folder, wait_until
 from harness.mpis import MPICH_5
+from harness.ring import RING
 from harness.trace import argument
 from harness.truth import assert_all_matched
 
-RING = ROOT / "examples/ring_c.c"
 # Messages between ranks then go through libfabric, and not through shared memory.
 NO_SHORT_CUT = {"MPIR_CVAR_NOLOCAL": "1"}
 

@@ -6,13 +6,13 @@ import re
 
 import hatchet
 import pytest
-from harness import REXEC, ROOT
+from harness import REXEC
 from harness.build import build
 from harness.mpis import OPEN_MPI
+from harness.ring import RING
 from harness.trace import argument
 from harness.truth import assert_true
 
-RING = ROOT / "examples/ring_c.c"
 # Offsets in nanoseconds and drifts in ppm, for ranks 0 to 2.
 SKEWS = [(0, 0), (50_000_000, 100), (-50_000_000, -100)]
 BARRIERS = f"select *, {argument('ordinal')} as ordinal from calls where name = 'MPI_Barrier'"

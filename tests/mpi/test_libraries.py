@@ -9,9 +9,9 @@ import pytest
 from harness import REXEC, ROOT
 from harness.build import build
 from harness.mpis import INSTALLED, MPICH, OPEN_MPI
+from harness.ring import RING
 from harness.truth import assert_all_matched
 
-RING = ROOT / "examples/ring_c.c"
 # Conversions, accessors, clocks, version queries, callbacks, and the interface for tools.
 NO_WORK = re.compile(
     r"MPI_(T_.*|Abi_.*|Status_.*|Aint_.*|.*_(c2f|f2c|toint|fromint|FN|FN_NULL)|Wti(me|ck)"

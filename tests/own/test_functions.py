@@ -191,7 +191,6 @@ def test_a_select_file(here, text):
         (["--select", "/dev/null"], "it is empty"),
         (["--select", "open.tau"], "END_INCLUDE_LIST is missing"),
         (["--instrument", " , "], "must be a function's name"),
-        (["--dry-run"], "needs --instrument"),
     ],
 )
 def test_a_bad_selection_is_refused_before_anything_runs(here, options, cause):

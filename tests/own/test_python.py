@@ -5,7 +5,7 @@ import re
 import zipfile
 
 import pytest
-from harness import REXEC, ROOT
+from harness import REXEC, ROOT, package
 from harness.build import build, line_of
 from harness.mpis import OPEN_MPI
 from harness.same import assert_same, warnings
@@ -26,8 +26,7 @@ def python(request):
 @pytest.fixture
 def installed(here):
     """The environment for the wheel and the command."""
-    [wheel] = (ROOT / "target/wheels").glob("rexec-*-cp39-abi3-*.whl")
-    zipfile.ZipFile(wheel).extractall(here / "site")
+    zipfile.ZipFile(package("*-cp39-abi3-*.whl")).extractall(here / "site")
     return {"PYTHONPATH": str(here / "site"), "PATH": f"{REXEC.parent}:{os.environ['PATH']}"}
 
 

@@ -31,12 +31,19 @@ static void interrupt_a_wait(void (*handler)(int)) {
     sigaction(SIGALRM, &action, nullptr);
     itimerval soon = {{0, 0}, {0, 300000}};
     setitimer(ITIMER_REAL, &soon, nullptr);
+#if !__GLIBC_PREREQ(2, 23)
+    // This glibc's barrier has no unwind table.
+    pthread_mutex_t never_unlocked = PTHREAD_MUTEX_INITIALIZER;
+    int (*volatile lock)(pthread_mutex_t *) = pthread_mutex_lock;
+    lock(&never_unlocked), lock(&never_unlocked);
+#else
     // Through a pointer, so that the compiler does not assume that it cannot throw.
     int (*volatile wait)(pthread_barrier_t *) = pthread_barrier_wait;
     // Unlike a semaphore's wait, this one leaves no clean-up handler of glibc's behind.
     pthread_barrier_t never_reached;
     pthread_barrier_init(&never_reached, nullptr, 2);
     wait(&never_reached);
+#endif
 }
 
 int main() {

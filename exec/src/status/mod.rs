@@ -25,7 +25,7 @@ pub fn status(
     is_json: bool,
     is_watching: bool,
 ) -> Result<()> {
-    let run = Run::find(given, settings.output.as_deref().unwrap_or(Path::new("")))?;
+    let run = Run::find(given, &settings.base())?;
     if is_watching {
         return watch(&run, settings, is_json);
     }

@@ -39,6 +39,8 @@ pub struct View {
     pub resolution: Resolution,
     /// How many callers a sample shows.
     pub unwind_depth: usize,
+    /// Code without a symbol gets a row for each function, and not for each module.
+    pub addresses: bool,
     pub heap: bool,
     pub footprint: bool,
     /// The classes whose tracked objects get rows, as in `TAU_MEM_CLASSES`.

@@ -11,37 +11,44 @@ use super::{Profile, Resolution, View};
 /// pprof's line buffer is 64 KiB.
 const LONGEST_STACK_BYTES: usize = 40_000;
 
-fn sample_name(place: &Place, resolution: Resolution) -> String {
+fn unresolved(place: &Place, view: View) -> String {
+    match place.function.rsplit_once('+').filter(|_| view.addresses) {
+        Some((_, offset)) => format!("UNRESOLVED {} ADDR {offset}", source(place)),
+        None => format!("UNRESOLVED {}", source(place)),
+    }
+}
+
+fn sample_name(place: &Place, view: View) -> String {
     let whole = Place { line: 0, ..place.clone() };
-    match resolution {
-        _ if !place.has_symbol => format!("[SAMPLE] UNRESOLVED {}", source(place)),
+    match view.resolution {
+        _ if !place.has_symbol => format!("[SAMPLE] {}", unresolved(place, view)),
         Resolution::Line => format!("[SAMPLE] {}", located(place)),
         Resolution::Function => format!("[SAMPLE] {}", located(&whole)),
         Resolution::File => format!("[SAMPLE] {}", location(&whole)),
     }
 }
 
-fn unwind_name(caller: &Place, callee: &Place) -> String {
+fn unwind_name(caller: &Place, callee: &Place, view: View) -> String {
     let callee = match callee.has_symbol {
         true => format!("{}.{}", source(callee), callee.line),
         false => "[UNRESOLVED]".into(),
     };
     match caller.has_symbol {
         true => format!("[UNWIND] {callee} [@] {}", located(caller)),
-        false => format!("[UNWIND] {callee} [@] UNRESOLVED {}", source(caller)),
+        false => format!("[UNWIND] {callee} [@] {}", unresolved(caller, view)),
     }
 }
 
-/// The innermost `depth` calls that fit on a line, outermost first.
-fn unwind_names(places: &[Place], depth: usize) -> Vec<String> {
+/// The innermost calls that fit on a line, outermost first.
+fn unwind_names(places: &[Place], view: View) -> Vec<String> {
     let mut bytes = 0;
     let fits = |name: &String| {
         bytes += name.len() + " => ".len();
         bytes < LONGEST_STACK_BYTES
     };
-    let calls = places.windows(2).rev().take(depth);
+    let calls = places.windows(2).rev().take(view.unwind_depth);
     let mut names: Vec<_> =
-        calls.map(|call| unwind_name(&call[0], &call[1])).take_while(fits).collect();
+        calls.map(|call| unwind_name(&call[0], &call[1], view)).take_while(fits).collect();
     names.reverse();
     names
 }
@@ -65,7 +72,7 @@ pub fn add_rows(rows: &mut Rows, profile: &Profile, view: View, tree: &Tree) {
         add(rows, context, "TAU_SAMPLE_CONTEXT", count, 0, time);
         add(rows, path.clone(), "TAU_SAMPLE_CONTEXT|TAU_CALLPATH", count, 0, time);
 
-        let calls = unwind_names(&places, view.unwind_depth);
+        let calls = unwind_names(&places, view);
         let group = if calls.is_empty() {
             "TAU_SAMPLE|TAU_CALLPATH"
         } else {
@@ -79,7 +86,7 @@ pub fn add_rows(rows: &mut Rows, profile: &Profile, view: View, tree: &Tree) {
         for call in BTreeSet::from_iter(calls) {
             add(rows, call, "TAU_UNWIND", count, 0, time);
         }
-        let sample = sample_name(innermost, view.resolution);
+        let sample = sample_name(innermost, view);
         add(rows, format!("{path} => {sample}"), group, count, time, time);
         add(rows, sample, "TAU_SAMPLE", count, time, time);
     }

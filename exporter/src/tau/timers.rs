@@ -58,6 +58,12 @@ fn raw_totals(profile: &Profile) -> (u64, Vec<u64>) {
     (whole, totals)
 }
 
+fn is_excluded(profile: &Profile, site: u32) -> bool {
+    let checkpoint = &profile.part.checkpoint;
+    let site = &checkpoint.sites[site as usize];
+    site.category().is_call() && checkpoint.launch.excluded_calls.contains(&site.function)
+}
+
 impl Tree {
     /// Times are rounded down here, so that children never add up to more than a parent.
     fn new(profile: &Profile, view: View, whole: u64, by_path: &[u64]) -> Self {
@@ -65,6 +71,11 @@ impl Tree {
         let mut node_of_path = Vec::with_capacity(by_path.len());
         for (path, amount) in profile.thread().paths.iter().zip(by_path) {
             let parent = path.parent.map_or(0, |parent| node_of_path[parent as usize]);
+            // As in TAU, its time stays with its caller.
+            if is_excluded(profile, path.site) {
+                node_of_path.push(parent);
+                continue;
+            }
             let entry = totals.entry((Some(parent), Timer::of(profile.part, path.site, view)));
             node_of_path.push(entry.index());
             let (calls, total) = entry.or_default();
@@ -155,7 +166,8 @@ fn add_call_sites(rows: &mut Rows, profile: &Profile, view: View, by_path: &[u64
         }
     }
     for (index, path) in paths.iter().enumerate() {
-        if !part.checkpoint.sites[path.site as usize].category().is_call() {
+        let is_call = part.checkpoint.sites[path.site as usize].category().is_call();
+        if !is_call || is_excluded(profile, path.site) {
             continue;
         }
         let (Timer { name, group }, place) =

@@ -16,10 +16,13 @@ pub enum Clock {
 }
 
 impl Clock {
+    /// Names what the kernel keeps time by.
+    pub const SOURCE_FILE: &str =
+        "/sys/devices/system/clocksource/clocksource0/current_clocksource";
+
     /// The kernel keeps time by the counter only after finding it steady and equal on all cores.
     pub fn best() -> Self {
-        let source = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
-        match std::fs::read_to_string(source) {
+        match std::fs::read_to_string(Self::SOURCE_FILE) {
             Ok(name) if name.trim() == arch::CLOCK_SOURCE => Self::Counter,
             _ => Self::Monotonic,
         }

@@ -1,22 +1,13 @@
 //! Finding a CUPTI that suits the driver: the program's own, a pip wheel's, or a toolkit's.
 
-use std::env::{split_paths, var_os};
 use std::path::{Path, PathBuf};
 
+use rexec_record::cupti::{self, NAMES, variable};
 use rexec_record::live::CUPTI_VARIABLE;
 use rexec_record::stored::schema::Cause;
 
 use crate::elf;
 use crate::gate::library::{Library, find_loaded, is_named, path_of};
-
-/// With their major versions, newest first.
-const NAMES: [(i32, &str); 3] =
-    [(13, "libcupti.so.13"), (12, "libcupti.so.12"), (11, "libcupti.so.11.8")];
-const IN_WHEELS: [&str; 2] = ["nvidia/cu13/lib", "nvidia/cuda_cupti/lib"];
-const IN_TOOLKIT: [&str; 3] = ["extras/CUPTI/lib64", "lib64", "lib"];
-const BESIDE_RUNTIME: [&str; 3] = [".", "../extras/CUPTI/lib64", "../../cuda_cupti/lib"];
-const TOOLKIT_VARIABLES: [&str; 5] =
-    ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDATOOLKIT_HOME", "CONDA_PREFIX"];
 
 pub fn find(driver_major: i32) -> Result<Library, Cause> {
     // Two copies in a process would fight over the driver.
@@ -25,7 +16,7 @@ pub fn find(driver_major: i32) -> Result<Library, Cause> {
     }
     let folders = match variable(CUPTI_VARIABLE) {
         Some(file) if file.is_file() => return Library::load(&file).ok_or(Cause::NoTracer),
-        Some(folder) => inside([folder], &[&["."][..], &IN_TOOLKIT, &IN_WHEELS].concat()).collect(),
+        Some(folder) => cupti::folders_in(&folder),
         // With no folder, the loader searches.
         None => [usual_folders(), vec![PathBuf::new()]].concat(),
     };
@@ -41,23 +32,6 @@ pub fn find(driver_major: i32) -> Result<Library, Cause> {
     Err(cause)
 }
 
-fn variable(name: &str) -> Option<PathBuf> {
-    var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
-}
-
-fn list(name: &str) -> Vec<PathBuf> {
-    split_paths(&var_os(name).unwrap_or_default()).filter(|it| it.is_absolute()).collect()
-}
-
-fn inside(
-    roots: impl IntoIterator<Item = PathBuf>,
-    places: &[&str],
-) -> impl Iterator<Item = PathBuf> {
-    roots.into_iter().flat_map(|root| places.iter().map(move |place| root.join(place)))
-}
-
-/// Wheels come first. A module that is imported later gets whichever CUPTI is loaded by then, and
-/// so that had better be the one that it was installed with.
 fn usual_folders() -> Vec<PathBuf> {
     let is_packages = |it: &&Path| it.ends_with("site-packages") || it.ends_with("dist-packages");
     let (mut packages, mut runtimes) = (Vec::<PathBuf>::new(), Vec::new());
@@ -71,17 +45,5 @@ fn usual_folders() -> Vec<PathBuf> {
             }
         }
     });
-    let environments = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(variable);
-    let entries = environments.flat_map(|it| it.join("lib").read_dir()).flatten().flatten();
-    let pythons = entries.filter(|it| it.file_name().as_encoded_bytes().starts_with(b"python"));
-    packages.extend(pythons.map(|python| python.path().join("site-packages")));
-
-    let compilers = list("PATH").into_iter().filter(|folder| folder.join("nvcc").exists());
-    let toolkits = TOOLKIT_VARIABLES.into_iter().filter_map(variable);
-    let toolkits = toolkits.chain(inside(compilers, &[".."])).chain(["/usr/local/cuda".into()]);
-    inside(packages, &IN_WHEELS)
-        .chain(inside(runtimes, &BESIDE_RUNTIME))
-        .chain(list("LD_LIBRARY_PATH"))
-        .chain(inside(toolkits, &IN_TOOLKIT))
-        .collect()
+    cupti::usual_folders(packages, runtimes)
 }

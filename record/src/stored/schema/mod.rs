@@ -121,6 +121,12 @@ pub struct Launch {
     pub run_folder: Vec<u8>,
     #[prost(message, optional, tag = 14)]
     pub window: Option<Window>,
+    /// Where this rank's profiles were to go, if each rank has a folder of its own.
+    #[prost(bytes = "vec", tag = 15)]
+    pub own_profile_folder: Vec<u8>,
+    /// The library calls that a select file keeps out of the profiles.
+    #[prost(string, repeated, tag = 16)]
+    pub excluded_calls: Vec<String>,
 }
 
 impl Launch {

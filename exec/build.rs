@@ -1,0 +1,34 @@
+//! Builds `librexec.so` for the executable to carry, since `cargo install` installs nothing else.
+//!
+//! Whoever ships the library beside it can save the time with `REXEC_EMBED_LIBRARY=no`.
+
+use std::env::{var, var_os};
+use std::error::Error;
+use std::path::PathBuf;
+use std::process::Command;
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let out = PathBuf::from(var_os("OUT_DIR").ok_or("cargo sets OUT_DIR")?);
+    let embedded = out.join("librexec.so");
+    println!("cargo::rerun-if-env-changed=REXEC_EMBED_LIBRARY");
+    if var("REXEC_EMBED_LIBRARY").is_ok_and(|choice| choice.trim().eq_ignore_ascii_case("no")) {
+        return Ok(std::fs::write(embedded, [])?);
+    }
+    for input in ["preload", "record", "Cargo.toml", "Cargo.lock"] {
+        println!("cargo::rerun-if-changed=../{input}");
+    }
+    // Stable cargo cannot depend on another package's shared library, so a second one builds it.
+    let (target, folder) = (var("TARGET")?, out.join("library"));
+    let status = Command::new(var_os("CARGO").ok_or("cargo sets CARGO")?)
+        .args(["build", "--locked", "--release", "--package", "rexec-preload", "--target", &target])
+        .env("CARGO_TARGET_DIR", &folder)
+        .env("CARGO_BUILD_BUILD_DIR", &folder)
+        // It is clippy, under `cargo clippy`.
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        .status()?;
+    if !status.success() {
+        return Err("librexec.so did not build".into());
+    }
+    std::fs::copy(folder.join(target).join("release/librexec.so"), embedded)?;
+    Ok(())
+}

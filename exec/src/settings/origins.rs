@@ -1,0 +1,154 @@
+//! Where a setting's value can come from, and which of those counts.
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+
+use anyhow::Result;
+use clap::ArgMatches;
+
+use super::values::{self, Expected, Parsed};
+use super::{SETTINGS, Setting, tau_conf, toml_file};
+use crate::{misuse, spelling, tau_exec};
+
+/// Weakest first. As in TAU, its file beats its variables.
+#[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
+pub enum Level {
+    TomlFile,
+    TauVariable,
+    TauFile,
+    Variable,
+    Flag,
+}
+
+#[derive(Clone)]
+pub struct Given {
+    pub flag: &'static str,
+    pub value: OsString,
+    pub level: Level,
+    /// Such as `--io`, `TAU_TRACE` or `rexec.toml:3: io`.
+    pub origin: String,
+}
+
+/// One of TAU's variables, from the environment or from its file.
+pub struct Assignment {
+    pub name: String,
+    pub value: OsString,
+    pub level: Level,
+    pub origin: String,
+}
+
+#[derive(Default)]
+pub struct Origins {
+    offered: Vec<Given>,
+    pub used: Vec<Given>,
+    pub warnings: Vec<String>,
+}
+
+fn is_blank(value: &OsStr) -> bool {
+    value.as_encoded_bytes().trim_ascii().is_empty()
+}
+
+/// An empty variable counts as unset.
+pub fn variable(name: &str) -> Option<OsString> {
+    std::env::var_os(name).filter(|value| !is_blank(value))
+}
+
+fn from_flag(flags: &ArgMatches, setting: &Setting) -> Option<Given> {
+    let values = flags.try_get_many::<OsString>(setting.flag).ok()??;
+    let values: Vec<_> = values.map(OsString::as_os_str).collect();
+    let value = match setting.separator() {
+        Some(separator) => values.join(OsStr::new(separator)),
+        None => values.last()?.into(),
+    };
+    let origin = format!("--{}", setting.flag);
+    Some(Given { flag: setting.flag, value, level: Level::Flag, origin })
+}
+
+impl Origins {
+    pub fn gather(flags: &ArgMatches, program: Option<&Path>) -> Result<Self> {
+        let mut all = Self::default();
+        all.offered.extend(SETTINGS.iter().filter_map(|setting| from_flag(flags, setting)));
+        let mut taus = Vec::new();
+        for (name, value) in std::env::vars_os().filter(|(_, value)| !is_blank(value)) {
+            let name = name.to_string_lossy().into_owned();
+            if name.starts_with("REXEC_") {
+                all.add_variable(name, value);
+            } else if name.starts_with("TAU_") || name.ends_with("DIR") {
+                let (level, origin) = (Level::TauVariable, name.clone());
+                taus.push(Assignment { name, value, level, origin });
+            }
+        }
+        for assignment in tau_conf::read(program, &mut all.warnings)? {
+            taus.retain(|earlier| earlier.name != assignment.name);
+            taus.extend(Some(assignment).filter(|it| !is_blank(&it.value)));
+        }
+        taus.into_iter().for_each(|assignment| all.add_taus(assignment));
+        let config = all.strongest("config").map(|given| given.value.clone());
+        all.offered.extend(toml_file::read(config.as_deref().map(Path::new))?);
+        Ok(all)
+    }
+
+    fn add_variable(&mut self, name: String, value: OsString) {
+        match SETTINGS.iter().find(|setting| setting.variable() == name) {
+            Some(&Setting { flag, .. }) => {
+                self.offered.push(Given { flag, value, level: Level::Variable, origin: name })
+            }
+            // rexec has others of its own.
+            None => {
+                let key = |name: &str| name["REXEC_".len()..].to_owned();
+                let known = SETTINGS.iter().map(|setting| key(&setting.variable()));
+                self.warnings.extend(
+                    spelling::nearest(&key(&name), known)
+                        .map(|meant| format!("{name} is ignored; did you mean 'REXEC_{meant}'?")),
+                );
+            }
+        }
+    }
+
+    fn add_taus(&mut self, assignment: Assignment) {
+        let Assignment { name, mut value, level, origin } = assignment;
+        let Some(setting) = SETTINGS.iter().find(|it| it.tau_variables().any(|it| it == name))
+        else {
+            let remark = tau_exec::remark_on_variable(&name, &value, level == Level::TauFile);
+            return self.warnings.extend(remark.map(|remark| format!("{origin}{remark}")));
+        };
+        if setting.value_name.is_none() {
+            // To TAU, whatever is not true is false.
+            let is_true = values::switch(&value).unwrap_or_else(|Expected { hint, .. }| {
+                self.warnings.push(format!("{origin}={} counts as off{hint}", value.display()));
+                false
+            });
+            let is_on = is_true != setting.is_opposite_of_taus();
+            // Of several variables for one switch, any turns it on.
+            let is_other_on = |it: &Given| {
+                it.flag == setting.flag && it.level <= Level::TauFile && it.value == "on"
+            };
+            if self.offered.iter().any(is_other_on) {
+                return;
+            }
+            value = if is_on { "on" } else { "off" }.into();
+        }
+        self.offered.push(Given { flag: setting.flag, value, level, origin });
+    }
+
+    fn strongest(&self, flag: &str) -> Option<&Given> {
+        self.offered.iter().filter(|given| given.flag == flag).max_by_key(|given| given.level)
+    }
+
+    pub fn read<T>(
+        &mut self,
+        setting: &Setting,
+        parse: fn(&OsStr) -> Parsed<T>,
+    ) -> Result<Option<T>> {
+        let Some(given) = self.strongest(setting.flag).cloned() else { return Ok(None) };
+        let parsed = parse(&given.value).map_err(|Expected { what, hint }| {
+            misuse(format!(
+                "{} must be {what}, not '{}'{hint}",
+                given.origin,
+                given.value.display()
+            ))
+        })?;
+        self.used.push(given);
+        Ok(Some(parsed))
+    }
+}

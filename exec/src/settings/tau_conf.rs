@@ -1,0 +1,44 @@
+//! `tau.conf`: TAU's variables as lines of `NAME=value`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::origins::{Assignment, Level, variable};
+use crate::summary::shown;
+use crate::{misuse, text_file};
+
+const NAME: &str = "tau.conf";
+
+/// Where TAU looks.
+fn find(program: Option<&Path>, warnings: &mut Vec<String>) -> Option<PathBuf> {
+    let first = variable("TAU_CONF").map_or(NAME.into(), PathBuf::from);
+    if first.exists() {
+        return Some(first);
+    }
+    if first != Path::new(NAME) {
+        warnings.push(format!("TAU_CONF names {}, which is not there", shown(&first)));
+    }
+    Some(program?.canonicalize().ok()?.with_file_name(NAME)).filter(|file| file.exists())
+}
+
+pub fn read(program: Option<&Path>, warnings: &mut Vec<String>) -> Result<Vec<Assignment>> {
+    let Some(file) = find(program, warnings) else { return Ok(Vec::new()) };
+    let text = text_file::read_settings(&file)?;
+    let assignment = |(number, line): (usize, &str)| {
+        let place = format!("{}:{number}", shown(&file));
+        let (name, value) = line
+            .split_once('=')
+            .ok_or_else(|| misuse(format!("{place}: '{line}' is not of the form NAME=value")))?;
+        let name = name.trim_start_matches("export ").trim().to_uppercase();
+        let value = without_comment(value).trim().trim_matches(['"', '\'']).into();
+        Ok(Assignment { origin: format!("{place}: {name}"), name, value, level: Level::TauFile })
+    };
+    let lines = (1..).zip(text.lines().map(str::trim));
+    lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')).map(assignment).collect()
+}
+
+fn without_comment(value: &str) -> &str {
+    let mut marks = value.match_indices('#').map(|(place, _)| &value[..place]);
+    marks.find(|before| before.ends_with(char::is_whitespace)).unwrap_or(value)
+}

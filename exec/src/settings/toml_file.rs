@@ -1,0 +1,103 @@
+//! `rexec.toml`: a key for each flag.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::origins::{Given, Level, variable};
+use super::{SETTINGS, Setting};
+use crate::summary::shown;
+use crate::{misuse, spelling, text_file};
+
+const NAME: &str = "rexec.toml";
+
+pub fn find(named: Option<&Path>) -> Option<PathBuf> {
+    let home = || Some(std::env::home_dir()?.join(".config"));
+    let users = variable("XDG_CONFIG_HOME").map(PathBuf::from).or_else(home);
+    let files = [Some(NAME.into()), users.map(|folder| folder.join(NAME))];
+    named.map(Into::into).or_else(|| files.into_iter().flatten().find(|file| file.exists()))
+}
+
+pub fn read(named: Option<&Path>) -> Result<Vec<Given>> {
+    let Some(file) = find(named) else { return Ok(Vec::new()) };
+    let text = text_file::read_settings(&file)?;
+    let place = |span: Range<usize>| {
+        let line = 1 + text.bytes().take(span.start).filter(|byte| *byte == b'\n').count();
+        format!("{}:{line}", shown(&file))
+    };
+    let (table, mut errors) = DeTable::parse_recoverable(&text);
+    let mut entries: Vec<_> = table.get_ref().iter().collect();
+    entries.sort_by_key(|(key, _)| key.span().start);
+    // TOML would refuse `True` or `1M`, but there is no doubt about what they mean.
+    let is_in_a_word = |span: Range<usize>| {
+        let mut words = entries.iter().flat_map(|(_, value)| items(value)).map(Spanned::span);
+        words.any(|word| word.contains(&span.start) && !text[word].contains(['"', '\'', '[', '{']))
+    };
+    errors.retain(|error| !error.span().is_some_and(is_in_a_word));
+    if let Some(error) = errors.first() {
+        let place = place(error.span().unwrap_or_default());
+        return Err(misuse(format!("{place}: {}", error.message())));
+    }
+
+    let mut all: Vec<Given> = Vec::new();
+    for (key, value) in entries {
+        let (place, key) = (place(key.span()), key.get_ref());
+        let flag = key.to_lowercase().replace('_', "-");
+        let Some(setting) = keys().find(|setting| setting.flag == flag) else {
+            let hint = match value.get_ref() {
+                DeValue::Table(_) => "; the file has no sections".into(),
+                _ => spelling::hint(&flag, keys().map(|setting| setting.flag)),
+            };
+            return Err(misuse(format!("{place}: unknown key '{key}'{hint}")));
+        };
+        let origin = format!("{place}: {key}");
+        if let Some(first) = all.iter().find(|given| given.flag == flag) {
+            return Err(misuse(format!("{origin} is set twice; see {}", first.origin)));
+        }
+        let words: Vec<_> = items(value).iter().map(|item| word(item, &text)).collect();
+        if words.len() > 1 && setting.separator().is_none() {
+            return Err(misuse(format!("{origin} takes one value")));
+        }
+        let value = words.join(setting.separator().unwrap_or_default()).into();
+        all.push(Given { flag: setting.flag, value, level: Level::TomlFile, origin });
+    }
+    all.retain(|given| !given.value.is_empty());
+    Ok(all)
+}
+
+fn keys() -> impl Iterator<Item = &'static Setting> {
+    SETTINGS.iter().filter(|setting| setting.flag != "config")
+}
+
+fn items<'a, 'text>(value: &'a Spanned<DeValue<'text>>) -> &'a [Spanned<DeValue<'text>>] {
+    value.get_ref().as_array().map_or(std::slice::from_ref(value), |items| items)
+}
+
+fn word<'a>(item: &'a Spanned<DeValue>, text: &'a str) -> &'a str {
+    let written = &text[item.span()];
+    match item.get_ref() {
+        DeValue::String(string) if written.starts_with(['"', '\'']) => string,
+        DeValue::Integer(number) if number.radix() == 10 && written.contains('_') => {
+            number.as_str()
+        }
+        _ => written,
+    }
+}
+
+/// Every key at its default, commented out.
+pub fn defaults() -> String {
+    let entry = |setting: &Setting| {
+        let value = match (setting.value_name, setting.default) {
+            (None, _) => "false",
+            (_, "") if setting.separator().is_some() => "[]",
+            (_, "") => "\"\"",
+            (_, default) => default,
+        };
+        format!("\n## {} [{}]\n# {} = {value}\n", setting.help, setting.variables(), setting.flag)
+    };
+    let head = format!("## {NAME}. Flags and variables beat it. An empty value sets nothing.\n");
+    keys().map(entry).fold(head, |file, entry| file + &entry)
+}
