@@ -5,7 +5,7 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 
 use rexec_record::stored::schema::Fact;
 
@@ -182,14 +182,26 @@ impl Region {
     }
 }
 
+/// Whether the kernel runs the process by an emulator for another CPU, as in a foreign container.
+fn is_emulated(pid: u32) -> bool {
+    const EM_AARCH64: [u8; 2] = [183, 0];
+    let machine = || {
+        let (file, mut machine) = (fs::File::open(format!("/proc/{pid}/exe")).ok()?, [0; 2]);
+        file.read_exact_at(&mut machine, 18).ok().map(|()| machine)
+    };
+    cfg!(target_arch = "aarch64") && machine().is_some_and(|machine| machine != EM_AARCH64)
+}
+
 /// In address order.
 pub(crate) fn code_regions(pid: u32) -> Vec<Region> {
+    // An emulator only reads the code that it runs.
+    let needed = if is_emulated(pid) { 'r' } else { 'x' };
     let parse = |line: &[u8]| {
         let mut fields = line.splitn(6, |byte| *byte == b' ');
         let mut field = || str::from_utf8(fields.next()?).ok();
         let hex = |digits| u64::from_str_radix(digits, 16).ok();
         let ((start, end), access, offset) = (field()?.split_once('-')?, field()?, field()?);
-        access.contains('x').then_some(())?;
+        access.contains(needed).then_some(())?;
         let inode = field().and(field())?.parse().ok()?;
         let path = fields.next().unwrap_or_default().trim_ascii_start();
         Some(Region {
@@ -243,6 +255,9 @@ pub fn machine_facts() -> Vec<Fact> {
         ("model name", "CPU Type"),
         ("vendor_id", "CPU Vendor"),
         ("cache size", "Cache Size"),
+        // Arm CPUs have only numbers.
+        ("CPU implementer", "CPU Vendor"),
+        ("CPU part", "CPU Part"),
     ];
     let mut facts = facts_in("/proc/cpuinfo", &cpu);
     facts.extend(facts_in("/proc/meminfo", &[("MemTotal", "Memory Size")]));

@@ -13,6 +13,9 @@ const BLOCK_BYTES: usize = 128 << 10;
 /// Waking the writer costs as much as thousands of calls, so blocks go to it in batches.
 const BATCH_BYTES: usize = 256 << 10;
 
+/// From 10 to 30 µs, for a clock of 1 to 3 GHz.
+const POLL_GAP_TICKS: u64 = 30_000;
+
 pub struct Timeline {
     enabled: bool,
     encoder: Encoder,
@@ -25,6 +28,7 @@ pub struct Timeline {
     segment_bytes: u64,
     /// A block did not fit in the queue, which makes the rest of the segment meaningless.
     broken: bool,
+    poll_gap_ticks: u64,
 }
 
 impl Timeline {
@@ -40,11 +44,23 @@ impl Timeline {
             threads: 0,
             segment_bytes: 0,
             broken: false,
+            poll_gap_ticks: POLL_GAP_TICKS,
         };
         if timeline.enabled {
             timeline.open_segment(Opening::default());
         }
         Ok(timeline)
+    }
+
+    /// An Arm counter may be as slow as 25 MHz.
+    pub fn set_clock_rate(&mut self, ticks_per_ns: f64) {
+        self.poll_gap_ticks = (POLL_GAP_TICKS as f64 * ticks_per_ns.min(1.0)) as u64;
+    }
+
+    /// Polls further apart than this have real work between them, and stay apart.
+    #[inline(always)]
+    pub fn poll_gap_ticks(&self) -> u64 {
+        self.poll_gap_ticks
     }
 
     #[inline(always)]

@@ -54,12 +54,15 @@ pub struct Lane {
 // thread is gone, or through `pthread_create`.
 unsafe impl Sync for Lane {}
 
+/// For the stubs that do in assembly what [`Self::stamp`] and [`Self::write`] do.
+#[cfg(target_arch = "x86_64")]
 impl Lane {
-    /// For the stubs that do in assembly what [`Self::stamp`] and [`Self::write`] do.
     pub const MAIN_OFFSET: usize = std::mem::offset_of!(Self, main);
     pub const WRITER_OFFSET: usize = std::mem::offset_of!(Self, writer);
     pub const IS_PLAIN_OFFSET: usize = std::mem::offset_of!(Self, is_plain);
+}
 
+impl Lane {
     pub fn new(
         rings: live::Lane<'static>,
         clock: Clock,

@@ -8,6 +8,7 @@
 #![allow(non_snake_case, clippy::too_many_arguments)]
 
 #[macro_use]
+#[cfg_attr(target_arch = "aarch64", path = "arch/aarch64.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "arch/x86_64.rs")]
 mod arch;
 #[macro_use]
@@ -39,6 +40,7 @@ mod pthread;
 mod python;
 mod regions;
 mod sampling;
+mod signal_action;
 mod span;
 mod spare_stack;
 mod stacks;

@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use libc::{SS_DISABLE, SS_ONSTACK, stack_t, ucontext_t};
 
-use crate::arch::{Registers, local, system_call};
+use crate::arch::{Registers, SIGNAL_FRAME_BYTES, local, system_call};
 use crate::hook::{keeping_errno, next};
 use crate::unwind::is_readable;
 use crate::{crash, sampling};
@@ -69,7 +69,7 @@ pub fn is_the_only_kind() -> bool {
 /// Whether the interrupted stack lacks the room for a signal's frame.
 pub fn was_needed(context: &ucontext_t) -> bool {
     let top = Registers::interrupted(context).0[Registers::STACK];
-    [256, 2048].into_iter().any(|depth| !is_readable(top.wrapping_sub(depth)))
+    [256, SIGNAL_FRAME_BYTES].into_iter().any(|depth| !is_readable(top.wrapping_sub(depth)))
 }
 
 hook! {

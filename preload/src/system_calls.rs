@@ -5,9 +5,9 @@ use std::ffi::{c_int, c_long};
 
 use libc::{SYS_prctl, SYS_rt_sigaction, SYS_seccomp};
 
-use crate::arch::SignalAction;
 use crate::hook::{Real, next};
 use crate::sampling::signal;
+use crate::signal_action::SignalAction;
 use crate::{crash, unwind, withdrawal};
 
 static REAL: Real = Real::new("syscall\0");

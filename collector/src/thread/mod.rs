@@ -32,8 +32,6 @@ const STACK_REACH: u64 = 8 << 20;
 const DEEPEST: usize = 1 << 20;
 /// In place of a stack address, what is no call has a key with this bit, which no address has.
 const KEYED: u64 = 1 << 63;
-/// Polls further apart than this (10 to 30 µs) have real work between them, and stay apart.
-const POLL_GAP_TICKS: u64 = 30_000;
 
 /// How a frame is paired with its end.
 #[derive(Clone, Copy, PartialEq)]
@@ -354,7 +352,7 @@ impl Thread {
         let (end, ticks) = (self.time, self.time - start);
         self.top_is_held = false;
         match &mut self.polls {
-            Some(run) if run.site == site && start - run.end <= POLL_GAP_TICKS => {
+            Some(run) if run.site == site && start - run.end <= timeline.poll_gap_ticks() => {
                 *run = PollRun { end, count: run.count + 1, ticks: run.ticks + ticks, ..*run };
             }
             _ => {

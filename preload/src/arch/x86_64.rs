@@ -15,6 +15,8 @@ const JUMP_STACK_INDEX: usize = 6;
 /// Where `__kind` is among the `int`s of a `pthread_mutex_t`. Static initialisers fix it for good.
 pub const MUTEX_KIND_INDEX: usize = 4;
 pub const MUTEX_OWNER_INDEX: usize = 2;
+/// About the least that the kernel takes from a stack to run a handler.
+pub const SIGNAL_FRAME_BYTES: u64 = 2048;
 
 // Rust's own thread-locals go through `__tls_get_addr`, which is slower and may allocate.
 global_asm!(
@@ -53,8 +55,11 @@ pub fn has_glibcs_thread_pointer() -> bool {
     own_address != 0
 }
 
+/// The registers' part of a `jmp_buf`.
+pub type JumpBuffer = [u64; 8];
+
 /// Where `longjmp` is going to leave the stack pointer. glibc keeps it scrambled.
-pub fn stack_in(jump_buffer: &[u64; 8]) -> u64 {
+pub fn stack_in(jump_buffer: &JumpBuffer) -> u64 {
     let guard: u64;
     // SAFETY: it reads a word of the thread's block.
     unsafe { asm!("mov {}, qword ptr fs:[0x30]", out(reg) guard, options(nostack, readonly)) };
@@ -82,6 +87,12 @@ pub unsafe fn system_call(number: i64, [first, second, third, fourth]: [usize; 4
         );
     }
     result
+}
+
+/// A saved return address as code sees it. Only aarch64 may have signed it.
+#[inline(always)]
+pub fn unsigned(address: u64) -> u64 {
+    address
 }
 
 /// The general registers and the instruction pointer, by their DWARF numbers.
@@ -176,39 +187,12 @@ global_asm!(
     ".popsection",
 );
 
-pub fn signal_return() -> usize {
+/// What a handler of rexec's returns to.
+pub fn signal_return() -> Option<usize> {
     unsafe extern "C" {
         fn rexec_signal_return();
     }
-    rexec_signal_return as *const () as usize
-}
-
-/// The kernel's `struct sigaction`, which is not glibc's.
-#[derive(Clone, Copy, Default, PartialEq)]
-#[repr(C)]
-pub struct SignalAction {
-    pub handler: usize,
-    flags: u64,
-    restorer: usize,
-    blocked: u64,
-}
-
-impl SignalAction {
-    /// The handler runs with every signal blocked.
-    pub fn new(handler: usize, flags: i32) -> Self {
-        let flags = flags | libc::SA_SIGINFO | libc::SA_RESTART;
-        Self { blocked: !0, ..Self::default() }.with(handler, flags)
-    }
-
-    pub fn flags(self) -> i32 {
-        self.flags as i32
-    }
-
-    pub fn with(self, handler: usize, flags: i32) -> Self {
-        const SA_RESTORER: i32 = 0x0400_0000;
-        let restorer = if self.restorer == 0 { signal_return() } else { self.restorer };
-        Self { handler, flags: ((flags | SA_RESTORER) as u32).into(), restorer, ..self }
-    }
+    Some(rexec_signal_return as *const () as usize)
 }
 
 pub const DOOR_BYTES: usize = 7;

@@ -16,9 +16,10 @@ use libc::{
 };
 use rexec_record::functions::Source;
 
-use crate::arch::{DOOR_BYTES, SignalAction, signal_return};
+use crate::arch::{DOOR_BYTES, signal_return};
 use crate::hook::{keeping_errno, next};
 use crate::sampling::signal::swap_action;
+use crate::signal_action::SignalAction;
 use crate::{process, spare_stack};
 
 const SIGNALS: [c_int; 7] = [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS];
@@ -160,7 +161,7 @@ macro_rules! sigaction_hooks {
                 && let Some(action) = Action::behind(old.sa_sigaction)
             {
                 (old.sa_sigaction, old.sa_flags) = (action.handler, old.sa_flags & !action.added);
-                if old.sa_restorer.is_some_and(|restorer| restorer as usize == signal_return()) {
+                if old.sa_restorer.is_some_and(|restorer| Some(restorer as usize) == signal_return()) {
                     (old.sa_flags, old.sa_restorer) = (0, None);
                 }
             }

@@ -13,10 +13,11 @@ use libc::{siginfo_t, ucontext_t};
 use rexec_record::live::Record;
 
 pub use self::doors::{cover, cover_all, uncover_all, uncovered};
-use crate::arch::{Registers, SignalAction, has_glibcs_thread_pointer, local};
+use crate::arch::{Registers, has_glibcs_thread_pointer, local};
 use crate::hook::keeping_errno;
 use crate::process::Process;
 use crate::sampling::signal::{change_mask, send_to_thread, swap_action};
+use crate::signal_action::SignalAction;
 use crate::{last_stack, lifecycle, thread, unwind};
 
 /// The latest crash signal that went to a handler of the program's. It starts as zeroes.

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rexec_record::functions::Source;
 use rexec_record::live::Record;
 
-use super::patching::is_chosen;
+use super::patched::is_chosen;
 use super::{WORD, unless_recording, write};
 use crate::hook::{Real, next};
 use crate::lane::Lane;
@@ -63,7 +63,7 @@ macro_rules! jumps {
             look_up_early!(REAL.resolve(next));
             chooser_stub!($name, choose);
 
-            extern "C" fn choose(buffer: &[u64; 8]) -> usize {
+            extern "C" fn choose(buffer: &arch::JumpBuffer) -> usize {
                 if WATCHES_JUMPS.load(Relaxed) && let Some(lane) = thread::existing_lane() {
                     lane.write_now(Record::Landed { stack: arch::stack_in(buffer) });
                 }

@@ -1,26 +1,18 @@
 //! Timing the program's own functions.
 //!
-//! A patched function jumps to its thunk, which calls the entry [`stubs`]. They send it on through
-//! one of the [`returns`], so that it comes back to rexec. The stubs write the usual records
-//! themselves, and leave the rest to this file.
+//! A compiler's [`hooks`] work on any CPU. Patching takes a decoder, which only x86-64 has.
 
 mod hooks;
-mod patching;
-mod returns;
-#[cfg_attr(target_arch = "x86_64", path = "../arch/x86_64_functions.rs")]
-mod stubs;
+#[cfg_attr(not(target_arch = "x86_64"), path = "unpatched.rs")]
+mod patched;
 
-use rexec_record::functions::{FunctionId, Source};
 use rexec_record::live::Record;
-use rexec_record::live::patch::{Patch, Purpose};
-use rexec_record::stored::schema::{Outcome, Shortfall};
 
-pub use self::patching::{forget_unloaded, patch_new_objects};
-use self::returns::Return;
-pub use self::returns::see_through;
-use crate::arch::{Registers, local};
+pub use self::patched::{
+    forget_unloaded, patch_new_objects, restore_return_address, see_through, settle,
+};
+use crate::arch::local;
 use crate::lane::Lane;
-use crate::{process, thread};
 
 const WORD: u64 = size_of::<u64>() as u64;
 
@@ -39,58 +31,4 @@ fn unless_recording<R>(frame: u64, work: impl FnOnce() -> Option<R>) -> Option<R
     let result = work();
     outer.set(0);
     result
-}
-
-/// `back` is the place of the return address. The result is where to go on, if not as usual.
-extern "C" fn enter_slowly(patch: &Patch, back: &u64) -> u64 {
-    let slot = std::ptr::from_ref(back) as u64;
-    let record = || {
-        if patch.is_for(Purpose::Catch) {
-            thread::existing_lane()?.write_now(Record::Landed { stack: slot + WORD });
-            return None;
-        }
-        let lane = thread::lane().filter(|_| process::records(Source::Functions))?;
-        let (function, code) = (FunctionId::function, patch.function);
-        let enter = |frame| write(lane, frame, Record::Enter { function, code, frame });
-        let exit = |frame| write(lane, frame, Record::Exit { outcome: Outcome::Returned, frame });
-        if let Some(last) = Return::at(*back).filter(|it| it.ends_a_chain()) {
-            // The function takes the place of the one that has jumped to it.
-            exit(last.frame(slot));
-            enter(last.frame(slot));
-            return None;
-        }
-        let Some(way) = Return::to(*back) else {
-            lane.write_now(Record::FellShort { shortfall: Shortfall::NotTimed });
-            enter(slot);
-            exit(slot);
-            return None;
-        };
-        enter(way.frame(slot));
-        Some(way.door())
-    };
-    unless_recording(slot, record).unwrap_or(0)
-}
-
-extern "C" fn exit_slowly(frame: u64) {
-    let exit = Record::Exit { outcome: Outcome::Returned, frame };
-    unless_recording(frame, || thread::existing_lane().map(|lane| write(lane, frame, exit)));
-}
-
-/// For a function that looks at who calls it. Any that have jumped to it end here.
-pub fn restore_return_address(back: &mut u64) {
-    while let Some(way) = Return::at(*back) {
-        exit_slowly(way.frame(std::ptr::from_ref(back) as u64));
-        *back = way.original();
-    }
-}
-
-/// Moves registers that were caught in a thunk or a door to the code that this stands for.
-pub fn settle(Registers(registers): &mut Registers) {
-    let address = registers[Registers::INSTRUCTION];
-    if let Some((address, stack)) =
-        patching::origin_of(address).or_else(|| returns::origin_of(address))
-    {
-        registers[Registers::INSTRUCTION] = address;
-        registers[Registers::STACK] = registers[Registers::STACK].wrapping_add_signed(stack);
-    }
 }

@@ -58,9 +58,12 @@ impl Gate {
 #[rustfmt::skip]
 unsafe extern "C-unwind" fn by_door(
     caller: Caller, number: f64, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize,
+    #[cfg(target_arch = "aarch64")] g: usize, #[cfg(target_arch = "aarch64")] h: usize,
 ) -> usize {
+    let registers =
+        [a, b, c, d, e, f, #[cfg(target_arch = "aarch64")] g, #[cfg(target_arch = "aarch64")] h];
     let door = &DOORS[number.to_bits() as usize];
     // SAFETY: a door is given its static `Gate` before its address is handed out.
     let gate = unsafe { &*(door.gate.load(Acquire) as *const Gate) };
-    Call::make(gate, door.real.load(Acquire), caller, [a, b, c, d, e, f])
+    Call::make(gate, door.real.load(Acquire), caller, registers)
 }

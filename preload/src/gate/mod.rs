@@ -20,7 +20,7 @@ use crate::hook::{Caller, keeping_errno};
 use crate::span::Span;
 use crate::{gpu, openmp, process, thread};
 
-/// Enough for an `ncclUniqueId`, which is passed by value.
+/// Enough for an `ncclUniqueId`, which x86-64 passes on the stack.
 const MOST_WORDS: usize = 22;
 
 pub struct Gate {
@@ -39,17 +39,17 @@ pub struct Gate {
 /// Declares `GATES`, and exports each. A row is the function that it is recorded as or `_`, its
 /// words, its code, and its exported names if they differ.
 macro_rules! gates {
-    ($sources:expr; $($function:tt $words:literal $run:path $(: $($symbol:ident)+)?;)*) => {
+    ($sources:expr; $($function:tt $words:tt $run:path $(: $($symbol:ident)+)?;)*) => {
         pub const GATES: &[&$crate::gate::Gate] = &{
             const ROWS: &[&[&$crate::gate::Gate]] =
                 &[$(gates!(@row $sources, $function, $words, $run, $($($symbol)+)?)),*];
             $crate::gate::flattened::<{ $crate::gate::count(ROWS) }>(ROWS)
         };
     };
-    (@row $sources:expr, $function:ident, $words:literal, $run:path, ) => {
+    (@row $sources:expr, $function:ident, $words:tt, $run:path, ) => {
         gates!(@row $sources, $function, $words, $run, $function)
     };
-    (@row $sources:expr, $function:tt, $words:literal, $run:path, $($symbol:ident)+) => {
+    (@row $sources:expr, $function:tt, $words:tt, $run:path, $($symbol:ident)+) => {
         &[$({
             static GATE: $crate::gate::Gate = $crate::gate::Gate {
                 name: $crate::hook::c_name(concat!(stringify!($symbol), "\0")),
@@ -115,7 +115,10 @@ impl Gate {
 #[rustfmt::skip]
 pub unsafe extern "C-unwind" fn by_name(
     caller: Caller, gate: f64, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize,
+    #[cfg(target_arch = "aarch64")] g: usize, #[cfg(target_arch = "aarch64")] h: usize,
 ) -> usize {
+    let registers =
+        [a, b, c, d, e, f, #[cfg(target_arch = "aarch64")] g, #[cfg(target_arch = "aarch64")] h];
     // SAFETY: the stub passed the address of a static `Gate`.
     let gate = unsafe { &*(gate.to_bits() as *const Gate) };
     let asker = match gate.is_openmp() {
@@ -125,7 +128,7 @@ pub unsafe extern "C-unwind" fn by_name(
     match lookup::real(gate, asker) {
         // Only a weak reference leads here. To all of these libraries, it is an error code.
         0 => usize::MAX,
-        real => Call::make(gate, real, caller, [a, b, c, d, e, f]),
+        real => Call::make(gate, real, caller, registers),
     }
 }
 
@@ -156,7 +159,7 @@ impl Call {
         let mut call = Self { gate, real, caller, words: [0; _] };
         call.words[..ARGUMENT_REGISTERS].copy_from_slice(&registers);
         for index in ARGUMENT_REGISTERS..gate.words {
-            // SAFETY: the caller has put these arguments above its return address.
+            // SAFETY: the caller has put these arguments right above the call's frame.
             call.words[index] =
                 unsafe { *(caller.frame() as *const usize).add(1 + index - ARGUMENT_REGISTERS) };
         }

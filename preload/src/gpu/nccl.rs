@@ -4,13 +4,15 @@
 use rexec_record::functions::Source;
 use rexec_record::live::{NameKey, Record};
 
-use crate::arch::ARGUMENT_REGISTERS;
 use crate::gate::Call;
 
 /// What a communicator that does not block returns for success.
 const IN_PROGRESS: i32 = 7;
 /// By `ncclDataType_t`. The later ones are floats of one byte.
 const TYPE_BYTES: [u64; 10] = [1, 1, 4, 4, 8, 8, 2, 4, 8, 2];
+
+/// The `ncclUniqueId` is all that x86-64 has on the stack. aarch64 passes a pointer to a copy.
+const JOIN_WORDS: usize = if cfg!(target_arch = "x86_64") { 22 } else { 5 };
 
 gates! {
     [Source::Cuda, Source::Rocm];
@@ -27,8 +29,8 @@ gates! {
     ncclSend 6 message;
     ncclRecv 6 message;
     ncclGroupEnd 0 plain;
-    ncclCommInitRank 22 join;
-    ncclCommInitRankConfig 22 join;
+    ncclCommInitRank JOIN_WORDS join;
+    ncclCommInitRankConfig JOIN_WORDS join;
     ncclCommInitAll 3 plain;
     ncclCommSplit 5 split;
     ncclCommDestroy 1 leave;
@@ -74,10 +76,13 @@ fn message(call: &mut Call) -> usize {
 }
 
 fn join(call: &mut Call) -> usize {
+    let id: Option<[usize; 16]> = match cfg!(target_arch = "x86_64") {
+        true => call.words[..JOIN_WORDS].last_chunk().copied(),
+        // SAFETY: it points to the id, which is read before NCCL may change it.
+        false => unsafe { call.target(2) }.map(|id: [_; 16]| id.map(usize::from_le_bytes)),
+    };
     record(call, |call| {
-        // The unique id is all that is on the stack.
-        let id: [_; 16] =
-            std::array::from_fn(|it| call.words[ARGUMENT_REGISTERS + it].to_le_bytes());
+        let id = id?.map(usize::to_le_bytes);
         // SAFETY: NCCL has written the communicator there.
         let handle = unsafe { call.target(0) }?;
         Some(Record::TeamMade { handle, seed: NameKey::of(id.as_flattened()).0 })

@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rexec_record::functions::{FUNCTIONS, FunctionId};
 
+use crate::arch::unsigned;
 use crate::elf::{self, Object};
 use crate::hook::{Caller, keeping_errno};
 
@@ -47,11 +48,18 @@ enum Site {
     Program,
     /// The binding makes this call for itself, on the way to another.
     Incidental,
-    /// In a binding. The next return address is this many words up the stack.
-    Binding(u64),
+    /// In a binding. The next call's frame is so many `words` up the stack, and its return address
+    /// is so many `below` that.
+    Binding {
+        words: u64,
+        below: u64,
+    },
     /// In a binding's frame that is too large to step over, or changes its size.
     Irregular,
 }
+
+/// x86-64 has a return address right at its call's frame, so `below` takes no bits there.
+const SITE_BITS: u32 = if cfg!(target_arch = "x86_64") { 8 } else { 16 };
 
 /// A cache. An entry is a return address, shifted up, and its [`Site`].
 static SITES: [AtomicU64; 1 << 13] = [const { AtomicU64::new(0) }; _];
@@ -65,11 +73,12 @@ impl Site {
     #[inline]
     fn of(code: u64) -> Option<Self> {
         let mut entries = entries_for(code).iter().map(|entry| entry.load(Relaxed));
-        Some(match entries.find(|entry| entry >> 8 == code && *entry != 0)? & 0xff {
+        let entry = entries.find(|entry| entry >> SITE_BITS == code && *entry != 0)?;
+        Some(match entry & 0xff {
             0 => Self::Program,
             0xfe => Self::Incidental,
             0xff => Self::Irregular,
-            words => Self::Binding(words),
+            words => Self::Binding { words, below: (entry % (1 << SITE_BITS)) >> 8 },
         })
     }
 
@@ -78,13 +87,14 @@ impl Site {
             _ if Self::of(code).is_some_and(|known| known != self) => 0xff,
             Self::Program => 0,
             Self::Incidental => 0xfe,
-            Self::Binding(words @ 1..=LONGEST_STEP) => words,
-            Self::Binding(_) | Self::Irregular => 0xff,
+            Self::Binding { words: words @ 1..=LONGEST_STEP, below } => below << 8 | words,
+            Self::Binding { .. } | Self::Irregular => 0xff,
         };
         let entries = entries_for(code);
-        let holds = |wanted| entries.iter().find(|entry| entry.load(Relaxed) >> 8 == wanted);
+        let holds =
+            |wanted| entries.iter().find(|entry| entry.load(Relaxed) >> SITE_BITS == wanted);
         let entry = holds(code).or_else(|| holds(0)).unwrap_or(&entries[code as usize % 4]);
-        entry.store(code << 8 | bits, Relaxed);
+        entry.store(code << SITE_BITS | bits, Relaxed);
     }
 }
 
@@ -99,16 +109,16 @@ pub fn program_behind(caller: Caller, function: FunctionId) -> Option<Caller> {
         match Site::of(code) {
             Some(Site::Program) => break code,
             Some(Site::Incidental) if code == caller.code() => return None,
-            Some(Site::Binding(words)) => {
+            Some(Site::Binding { words, below }) => {
                 slot = slot.wrapping_add(words as usize);
                 // SAFETY: the slot is on this thread's stack: see `LONGEST_STEP`. What it holds
                 // counts only if the unwinder has seen it as a return address.
-                code = unsafe { slot.read_volatile() };
+                code = unsigned(unsafe { slot.wrapping_sub(below as usize).read_volatile() });
             }
             _ => break keeping_errno(|| learn(caller, function))?,
         }
     };
-    // SAFETY: the frame is where the entry stub found its return address.
+    // SAFETY: the frame is a word of this thread's stack.
     Some(Caller::of_routine(code as usize, unsafe { &*(caller.frame() as *const u64) }))
 }
 
@@ -117,24 +127,26 @@ pub fn program_behind(caller: Caller, function: FunctionId) -> Option<Caller> {
 fn learn(caller: Caller, function: FunctionId) -> Option<u64> {
     let frames = frames_from(caller);
     let in_program = |objects: &[Object]| {
-        frames.iter().position(|&(code, _)| {
+        frames.iter().position(|&Frame { code, .. }| {
             !objects.iter().any(|object| object.has_code_at(code as usize) && is_binding(object))
         })
     };
-    let depth = elf::with_objects(in_program).flatten().filter(|depth| frames[*depth].0 != 0);
+    let depth = elf::with_objects(in_program).flatten().filter(|depth| frames[*depth].code != 0);
     let Some(depth) = depth else {
         Site::Program.remember(caller.code());
         return Some(caller.code());
     };
-    if depth > 0 && is_incidental(function, frames[depth - 1].0) {
+    if depth > 0 && is_incidental(function, frames[depth - 1].code) {
         Site::Incidental.remember(caller.code());
         return None;
     }
-    for (&(code, slot), &(_, next_slot)) in frames.iter().zip(&frames[1..=depth]) {
-        Site::Binding(next_slot.saturating_sub(slot) / 8).remember(code);
+    for (frame, next) in frames.iter().zip(&frames[1..=depth]) {
+        let words = next.slot.saturating_sub(frame.slot) / 8;
+        let binding = |place: u64| Site::Binding { words, below: (next.slot - place) / 8 };
+        frame.place_of_return_to(next).map_or(Site::Irregular, binding).remember(frame.code);
     }
-    Site::Program.remember(frames[depth].0);
-    Some(frames[depth].0)
+    Site::Program.remember(frames[depth].code);
+    Some(frames[depth].code)
 }
 
 /// Bindings ask about communicators to size arrays, and make datatypes for array sections. Such a
@@ -166,28 +178,64 @@ unsafe extern "C" {
     ) -> c_int;
     fn _Unwind_GetIP(context: *mut c_void) -> u64;
     fn _Unwind_GetCFA(context: *mut c_void) -> u64;
+    #[cfg(target_arch = "aarch64")]
+    fn _Unwind_GetGR(context: *mut c_void, register: c_int) -> u64;
 }
 
-/// Return addresses and where they are kept, from `caller`'s outwards. Zeroes fill the rest.
-fn frames_from(caller: Caller) -> [(u64, u64); DEEPEST] {
+/// A function that is in a call.
+#[derive(Clone, Copy, Default)]
+struct Frame {
+    /// The call's return address.
+    code: u64,
+    /// The word below the function's stack pointer.
+    slot: u64,
+    #[cfg(target_arch = "aarch64")]
+    frame_pointer: u64,
+}
+
+impl Frame {
+    #[cfg(target_arch = "x86_64")]
+    fn place_of_return_to(&self, caller: &Self) -> Option<u64> {
+        Some(caller.slot)
+    }
+
+    /// It is saved above where the frame pointer points, in a function that keeps one.
+    #[cfg(target_arch = "aarch64")]
+    fn place_of_return_to(&self, caller: &Self) -> Option<u64> {
+        let place = self.frame_pointer.wrapping_add(8);
+        let saved = (self.slot < place && place <= caller.slot).then(|| crate::unwind::read(place));
+        (saved.flatten().map(unsigned) == Some(caller.code)).then_some(place)
+    }
+}
+
+/// From `caller`'s outwards. Zeroes fill the rest.
+fn frames_from(caller: Caller) -> [Frame; DEEPEST] {
     struct Walk {
         first_slot: u64,
-        frames: [(u64, u64); DEEPEST],
+        frames: [Frame; DEEPEST],
         depth: usize,
     }
     unsafe extern "C" fn step(context: *mut c_void, walk: *mut c_void) -> c_int {
         // SAFETY: the unwinder passes its context, and the `Walk` below.
         let (code, stack, walk) =
             unsafe { (_Unwind_GetIP(context), _Unwind_GetCFA(context), &mut *walk.cast::<Walk>()) };
-        // This is the frame's stack pointer, just above the return address that its call pushed.
+        // Despite its name, that is the frame's stack pointer.
         let slot = stack.wrapping_sub(8);
         if slot == walk.first_slot || walk.depth > 0 {
-            walk.frames[walk.depth] = (code, slot);
+            walk.frames[walk.depth] = Frame {
+                code,
+                slot,
+                // SAFETY: the unwinder knows every register that calls preserve.
+                #[cfg(target_arch = "aarch64")]
+                frame_pointer: unsafe {
+                    _Unwind_GetGR(context, crate::arch::Registers::FRAME as _)
+                },
+            };
             walk.depth += 1;
         }
         c_int::from(walk.depth == DEEPEST)
     }
-    let mut walk = Walk { first_slot: caller.frame(), frames: [(0, 0); _], depth: 0 };
+    let mut walk = Walk { first_slot: caller.frame(), frames: Default::default(), depth: 0 };
     // SAFETY: `step` matches the data pointer.
     unsafe { _Unwind_Backtrace(step, (&raw mut walk).cast()) };
     walk.frames

@@ -6,7 +6,7 @@
 use std::ffi::CStr;
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use rexec_record::functions::FunctionId;
 
@@ -52,11 +52,11 @@ pub fn note_runtime(function: usize) {
         let is_it = |it: &&Object| it.has_code_at(function) && it.defines(b"__kmpc_fork_call");
         let Range { start, end } = objects.iter().find(is_it)?.span();
         WITH_OMPT[0].store(start, Relaxed);
-        WITH_OMPT[1].store(end, Relaxed);
+        WITH_OMPT[1].store(end, Release);
         Some(())
     });
 }
 
 pub fn has_ompt(function: usize) -> bool {
-    (WITH_OMPT[0].load(Relaxed)..WITH_OMPT[1].load(Relaxed)).contains(&function)
+    function < WITH_OMPT[1].load(Acquire) && function >= WITH_OMPT[0].load(Relaxed)
 }

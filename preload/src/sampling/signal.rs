@@ -12,9 +12,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use libc::{SA_ONSTACK, SI_QUEUE, SI_TIMER, SIG_DFL, SIG_IGN, pthread_t, siginfo_t, ucontext_t};
 
-use crate::arch::{Registers, SignalAction, has_glibcs_thread_pointer, system_call};
+use crate::arch::{Registers, has_glibcs_thread_pointer, system_call};
 use crate::elf;
 use crate::hook::{keeping_errno, next};
+use crate::signal_action::SignalAction;
 
 pub const SIGNAL: c_int = 32;
 /// The `si_code` of a perf event's overflow.

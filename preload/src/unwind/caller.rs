@@ -18,7 +18,7 @@ const MOST_FRAMES: usize = 24;
 pub struct CallerFinder(Cell<Option<&'static mut Scratch>>);
 
 impl CallerFinder {
-    /// The innermost return address for which `is_wanted` holds, and its place on the stack.
+    /// The innermost return address for which `is_wanted` holds, and its call's frame.
     /// rexec's own frames are passed over.
     pub fn find(
         &self,

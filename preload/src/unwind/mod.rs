@@ -3,6 +3,9 @@
 //! It works in a signal handler: it takes no lock, allocates nothing, and reads no memory that it
 //! does not know to be readable. Each instruction's rule is worked out once and then cached.
 
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+mod arch;
 mod caller;
 mod objects;
 mod readable;
@@ -98,10 +101,9 @@ impl Walker {
                     return Some(trail.end(None, reported));
                 }
                 Some(Step::Follow(rule)) => {
-                    let Some(slot) = rule.apply(registers, &mut memory) else { break };
-                    (visit.frame_pointer_slot, visit.needs_frame_pointer) =
-                        (slot, rule.needs_frame_pointer());
-                    if rule.reads_its_top() {
+                    let Some(slots) = rule.apply(registers, &mut memory) else { break };
+                    (visit.slots, visit.needs_frame_pointer) = (slots, rule.needs_frame_pointer());
+                    if !rule.is_plain(is_leaf) {
                         trail.spoil()
                     } else if !is_leaf {
                         trail.push(visit)

@@ -2,21 +2,22 @@
 
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, Encoding, EndianSlice, Evaluation,
-    EvaluationResult, EvaluationStorage, Expression, Format, NativeEndian, Operation, Piece,
-    Register, RegisterRule, UnwindContext, UnwindContextStorage, UnwindExpression, UnwindSection,
+    EvaluationResult, EvaluationStorage, Expression, Format, NativeEndian, Piece, Register,
+    RegisterRule, UnwindContext, UnwindContextStorage, UnwindExpression, UnwindSection,
     UnwindTableRow, Value,
 };
 
+use super::arch::{VENDOR, finish_step, leave_signal_frame, simplify};
 use super::objects::Object;
 use super::readable::Memory;
-use super::rule::{Base, Rule};
+use super::rule::Rule;
 use crate::arch::{Registers, on_stack};
 use crate::sampling::without_signals;
 
-type Bytes = EndianSlice<'static, NativeEndian>;
-type Row = UnwindTableRow<usize, Fixed>;
+pub type Bytes = EndianSlice<'static, NativeEndian>;
+pub type Row = UnwindTableRow<usize, Fixed>;
 
-const ENCODING: Encoding = Encoding { format: Format::Dwarf32, version: 4, address_size: 8 };
+pub const ENCODING: Encoding = Encoding { format: Format::Dwarf32, version: 4, address_size: 8 };
 
 /// Storage that needs no allocator.
 pub struct Fixed;
@@ -81,6 +82,9 @@ fn work_out(
     memory: &mut Memory,
     context: &mut Context,
 ) -> Option<Step> {
+    if leave_signal_frame(registers, memory).is_some() {
+        return Some(Step::Taken { out_of_signal: true });
+    }
     let object = Object::holding(address);
     let Some((section, row, is_signal_frame)) =
         object.and_then(|object| find_row(object, address, context))
@@ -110,62 +114,13 @@ fn find_row(
     let index = EhFrameHdr::new(object.bytes_from(index_start)?, NativeEndian);
     let index = index.parse(&bases, 8).ok()?;
     let start = index.eh_frame_ptr().direct().ok()?;
-    let (section, bases) =
+    let (mut section, bases) =
         (EhFrame::new(object.bytes_from(start)?, NativeEndian), bases.set_eh_frame(start));
+    section.set_vendor(VENDOR);
     let entry = index.table()?.fde_for_address(&section, &bases, address, EhFrame::cie_from_offset);
     let entry = entry.as_ref().ok()?;
     let row = entry.unwind_info_for_address(&section, &bases, context, address).ok()?;
     Some((section, row, entry.is_signal_trampoline()))
-}
-
-/// The `offset` of an expression that is `frame pointer + offset`, and whether that is then read.
-fn from_frame_pointer(
-    section: &EhFrame<Bytes>,
-    expression: UnwindExpression<usize>,
-) -> Option<(i64, bool)> {
-    let Expression(mut bytes) = expression.get(section).ok()?;
-    let Operation::RegisterOffset { register, offset, .. } =
-        Operation::parse(&mut bytes, ENCODING).ok()?
-    else {
-        return None;
-    };
-    let is_read = bytes.slice() == [gimli::DW_OP_deref.0];
-    (usize::from(register.0) == Registers::FRAME && (is_read || bytes.is_empty()))
-        .then_some((offset, is_read))
-}
-
-fn simplify(section: &EhFrame<Bytes>, row: &Row) -> Option<Rule> {
-    let rule_for = |register: usize| row.register(Register(register as u16));
-    match rule_for(Registers::INSTRUCTION) {
-        None | Some(RegisterRule::Undefined) => return Some(Rule::OUTERMOST),
-        Some(RegisterRule::Offset(-8)) if rule_for(Registers::STACK).is_none() => {}
-        _ => return None,
-    }
-    let below = |register| match rule_for(register) {
-        None | Some(RegisterRule::SameValue | RegisterRule::Undefined) => Some(0),
-        Some(RegisterRule::Offset(offset @ ..0)) => offset.checked_neg(),
-        _ => None,
-    };
-    match *row.cfa() {
-        CfaRule::RegisterAndOffset { register, offset } => {
-            let base = match usize::from(register.0) {
-                Registers::STACK => Base::AboveStack,
-                Registers::FRAME => Base::AboveFrame,
-                _ => return None,
-            };
-            Rule::new(base, offset, [below(Registers::FRAME)?, below(Registers::SECOND_FRAME)?])
-        }
-        // This drops the second frame register, which matters only right under lazy binding.
-        CfaRule::Expression(top) => {
-            let RegisterRule::Expression(saved) = rule_for(Registers::FRAME)? else { return None };
-            match (from_frame_pointer(section, top)?, from_frame_pointer(section, saved)?) {
-                ((offset, true), (0, false)) => {
-                    Rule::new(Base::SavedBelowFrame, offset.checked_neg()?, [0, 0])
-                }
-                _ => None,
-            }
-        }
-    }
 }
 
 fn apply(
@@ -200,6 +155,7 @@ fn apply(
             _ => continue,
         };
     }
+    finish_step(registers)?;
     // A rule that leads nowhere new would be followed until the walk's limit.
     (registers.0 != before.0).then_some(())
 }

@@ -3,6 +3,7 @@
 //! From a frame with the same address and stack pointer, a walk would go the same way if it read
 //! the same words. Checking those is several times quicker than following rules.
 
+use super::arch::Slots;
 use super::readable::Memory;
 use crate::functions::see_through;
 
@@ -16,8 +17,7 @@ pub struct Visit {
     pub frame_pointer: u64,
     /// The way on from here depends on `frame_pointer`.
     pub needs_frame_pointer: bool,
-    /// Where the caller's frame pointer was read, or 0 if it is this frame's.
-    pub frame_pointer_slot: u64,
+    pub slots: Slots,
     /// How many frames the walk had reported before this one.
     pub reported: u32,
 }
@@ -66,11 +66,12 @@ impl Trail {
             return None;
         }
         let has_changed = |pair: &[Visit]| {
-            let (caller, slot) = (&pair[0], pair[1].frame_pointer_slot);
-            memory.word(caller.stack_pointer - 8).map(see_through) != Some(caller.address + 1)
+            let (caller, slots) = (&pair[0], pair[1].slots);
+            slots.return_address(caller.stack_pointer, memory).map(see_through)
+                != Some(caller.address + 1)
                 || (caller.needs_frame_pointer
-                    && slot != 0
-                    && memory.word(slot) != Some(caller.frame_pointer))
+                    && slots.frame_pointer != 0
+                    && memory.word(slots.frame_pointer) != Some(caller.frame_pointer))
         };
         match old.windows(2).position(has_changed) {
             None => Some(self.limit - 1),
@@ -101,7 +102,7 @@ impl Trail {
             return kept;
         }
         for visit in self.new.iter().rev() {
-            let is_inherited = visit.frame_pointer_slot == 0
+            let is_inherited = visit.slots.frame_pointer == 0
                 && self.old.last().is_some_and(|caller| caller.needs_frame_pointer);
             let needs_frame_pointer = visit.needs_frame_pointer || is_inherited;
             self.old.push(Visit {

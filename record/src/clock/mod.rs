@@ -1,5 +1,6 @@
 //! The clock that stamps events. Its ticks become nanoseconds only in analysis.
 
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod arch;
 

@@ -13,8 +13,9 @@ use rexec_record::stored::schema::Shortfall;
 use rustix::io::Errno;
 use rustix::mm::{MapFlags, MprotectFlags, ProtFlags, mmap_anonymous, mprotect, munmap};
 
-use super::{hooks, stubs};
+use super::stubs;
 use crate::elf::{self, Object};
+use crate::functions::hooks;
 use crate::{lifecycle, process, thread};
 
 const INIT_HOOK: &[u8] = b"__gmon_start__";
