@@ -160,7 +160,12 @@ pub fn simplify(_: &EhFrame<Bytes>, row: &Row) -> Option<Rule> {
 }
 
 /// Completes a step by an unusual rule, which has left the return address in its register.
-pub fn finish_step(Registers(registers): &mut Registers) -> Option<()> {
+pub fn finish_step(row: &Row, Registers(registers): &mut Registers) -> Option<()> {
+    // The table for glibc's lazy binding leaves out what the PLT has pushed.
+    if let Some(RegisterRule::Offset(above @ 0..)) = row.register(Register(Registers::LINK as u16))
+    {
+        registers[Registers::STACK] = registers[Registers::STACK].wrapping_add(above as u64 + 8);
+    }
     registers[Registers::INSTRUCTION] = unsigned(std::mem::take(&mut registers[Registers::LINK]));
     registers[Registers::IS_STACK_VAGUE] = 0;
     (registers[Registers::INSTRUCTION] != 0).then_some(())

@@ -155,7 +155,7 @@ fn apply(
             _ => continue,
         };
     }
-    finish_step(registers)?;
+    finish_step(row, registers)?;
     // A rule that leads nowhere new would be followed until the walk's limit.
     (registers.0 != before.0).then_some(())
 }

@@ -145,7 +145,7 @@ pub fn simplify(section: &EhFrame<Bytes>, row: &Row) -> Option<Rule> {
 }
 
 /// Completes a step by an unusual rule. The return address has a rule of its own here.
-pub fn finish_step(_: &mut Registers) -> Option<()> {
+pub fn finish_step(_: &Row, _: &mut Registers) -> Option<()> {
     Some(())
 }
 
