@@ -143,6 +143,10 @@ impl<'a> Object<'a> {
         spans.reduce(|all, next| all.start.min(next.start)..all.end.max(next.end)).unwrap_or(0..0)
     }
 
+    pub fn thread_local_bytes(&self) -> u64 {
+        self.segments(libc::PT_TLS).map(|header| header.p_memsz + header.p_align).sum()
+    }
+
     pub fn has_code_at(&self, address: usize) -> bool {
         self.code().any(|code| code.contains(&address))
     }

@@ -57,6 +57,7 @@ extern "C" fn construct() {
         __cxa_at_quick_exit(at_quick_exit, 0);
     });
     keeping_errno(crate::exports::withdraw_missing);
+    keeping_errno(crate::pthread::measure_thread_locals);
     thread::lane();
     FIRST_STDERR.get_or_init(stderr_file);
     keeping_errno(crash::cover_all);

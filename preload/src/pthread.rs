@@ -2,8 +2,8 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_int, c_void};
-use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI32, AtomicU64};
 
 use libc::{
     EBUSY, ENOSYS, ETIMEDOUT, clockid_t, pthread_mutex_t, pthread_rwlock_t, pthread_t, timespec,
@@ -17,7 +17,7 @@ use crate::arch::{COND_VERSION, MUTEX_KIND_INDEX, MUTEX_OWNER_INDEX, local};
 use crate::hook::{Caller, Real, next, next_of_version};
 use crate::lane::Lane;
 use crate::span::Span;
-use crate::{process, python, thread};
+use crate::{elf, process, python, thread};
 
 type Opaque = *mut c_void;
 type Deadline = *const timespec;
@@ -85,6 +85,16 @@ fn stack_bytes(attributes: Opaque) -> u64 {
     bytes as u64
 }
 
+/// aarch64 has thread-local storage above a thread's descriptor, and still within its stack's size.
+static ABOVE_DESCRIPTOR: AtomicU64 = AtomicU64::new(0);
+
+pub fn measure_thread_locals() {
+    if cfg!(target_arch = "aarch64") {
+        let bytes = elf::with_objects(|all| all.iter().map(elf::Object::thread_local_bytes).sum());
+        ABOVE_DESCRIPTOR.store(bytes.unwrap_or(0), Relaxed);
+    }
+}
+
 unsafe extern "C-unwind" fn timed_routine(lane: Opaque) -> Opaque {
     // SAFETY: `pthread_create` passed a lane, and lanes are never freed.
     let lane: &'static Lane = unsafe { &*lane.cast() };
@@ -92,7 +102,8 @@ unsafe extern "C-unwind" fn timed_routine(lane: Opaque) -> Opaque {
     // SAFETY: it only reads the thread's own pointer.
     let top = unsafe { libc::pthread_self() };
     // glibc keeps a thread's descriptor, of less than 8 KiB, at the top of its stack.
-    lane.stack_bounds.set((top.saturating_sub(birth.stack_bytes) + 8192, top));
+    let lowest = top.saturating_sub(birth.stack_bytes) + 8192 + ABOVE_DESCRIPTOR.load(Relaxed);
+    lane.stack_bounds.set((lowest, top));
     thread::adopt(lane, birth.origin, birth.created);
     let span =
         Span::enter_always(FunctionId::thread, Caller::of_routine(birth.routine as usize, &birth));
