@@ -45,8 +45,9 @@ pub fn try_each<R: Send, E>(
         let start = |_: &usize| wanted > 1 && Builder::new().spawn_scoped(scope, serve).is_ok();
         let lead = LEAD * (0..wanted).take_while(start).count();
         if lead == 0 {
-            return (0..count)
-                .try_for_each(|index| take(work(index, &|| show(index))).map(|()| show(index)));
+            return (0..count).try_for_each(|index| {
+                take(work(index, &|| show(index))).map(|()| show(index + 1))
+            });
         }
         let (mut ready, mut unordered) = (BTreeMap::new(), 0..count);
         unordered.by_ref().take(lead).for_each(|index| _ = orders.send(index));
@@ -61,7 +62,7 @@ pub fn try_each<R: Send, E>(
             };
             unordered.next().map(|index| orders.send(index));
             take(result.unwrap_or_else(|panic| resume_unwind(panic)))?;
-            show(index);
+            show(index + 1);
         }
         Ok(())
     });

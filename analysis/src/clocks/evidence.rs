@@ -116,8 +116,14 @@ impl<'a> Evidence<'a> {
     }
 }
 
-/// One in how many messages is looked at, and one in how many collectives.
-fn strides(parts: &[Part]) -> [u64; 2] {
+/// One in how many of each is looked at.
+#[derive(Clone, Copy)]
+struct Strides {
+    messages: u64,
+    collectives: u64,
+}
+
+fn strides(parts: &[Part]) -> Strides {
     let paths = || {
         parts
             .iter()
@@ -127,24 +133,22 @@ fn strides(parts: &[Part]) -> [u64; 2] {
         paths().flat_map(|(_, path)| &path.traffic).filter(|it| it.transfer() == Transfer::Send);
     let messages = traffic.map(|it| it.bytes.count).fold(0, u64::saturating_add);
     let is_telling = |(part, path): &(&Part, &Path)| {
-        waits_for_all(&part.checkpoint.sites[path.site as usize].function, 1)
+        can_wait_for_all(&part.checkpoint.sites[path.site as usize].function)
     };
     let visits =
         paths().filter(is_telling).map(|(_, path)| path.calls).fold(0, u64::saturating_add);
-    [messages, visits].map(|count| count.div_ceil(MOST_CLUES).max(1))
+    let stride = |count: u64| count.div_ceil(MOST_CLUES).max(1);
+    Strides { messages: stride(messages), collectives: stride(visits) }
 }
 
-fn waits_for_all(function: &str, received: u64) -> bool {
-    match function.trim_end_matches("_c") {
-        "MPI_Barrier" => true,
-        "MPI_Allreduce" | "MPI_Allgather" | "MPI_Alltoall" => received > 0,
-        _ => false,
-    }
+fn can_wait_for_all(function: &str) -> bool {
+    let function = function.trim_end_matches("_c");
+    matches!(function, "MPI_Barrier" | "MPI_Allreduce" | "MPI_Allgather" | "MPI_Alltoall")
 }
 
 struct Reader<'a> {
     clues: Vec<Clue>,
-    strides: [u64; 2],
+    strides: Strides,
     part: &'a Part,
     clock: usize,
     /// When each thread's open calls began.
@@ -159,7 +163,9 @@ impl Reader<'_> {
 
     fn waits_for_all(&self, site: u32, group: u32, received: u64) -> bool {
         let checkpoint = &self.part.checkpoint;
-        let needs_all = waits_for_all(&checkpoint.sites[site as usize].function, received);
+        let function = &checkpoint.sites[site as usize].function;
+        // An exchange of no data may return at once.
+        let needs_all = can_wait_for_all(function) && (received > 0 || function == "MPI_Barrier");
         // On an inter-communicator, a rank waits only for the other side.
         needs_all && checkpoint.groups.get(group as usize).is_some_and(|it| it.remote.is_empty())
     }
@@ -169,7 +175,7 @@ impl Observer for Reader<'_> {
     fn begin(&mut self, thread: usize, time: u64, _: u32, sends: &[MessageId]) {
         self.entered[thread].push(time);
         let sent = self.at(time);
-        let chosen = sends.iter().filter(|id| id.0.is_multiple_of(self.strides[0]));
+        let chosen = sends.iter().filter(|id| id.0.is_multiple_of(self.strides.messages));
         self.clues.extend(chosen.map(|id| Clue::Sent(*id, sent)));
     }
 
@@ -178,7 +184,7 @@ impl Observer for Reader<'_> {
             && let [Event::Ordinal { ordinal }, Event::Collective { channel, group, received, .. }] =
                 *details
             && outcome == Outcome::Returned
-            && ordinal.is_multiple_of(self.strides[1])
+            && ordinal.is_multiple_of(self.strides.collectives)
             && channel.communicator != Channel::SELF
             && self.waits_for_all(site, group, received)
         {
@@ -192,7 +198,7 @@ impl Observer for Reader<'_> {
     fn arrival(&mut self, arrival: Arrival, id: Option<MessageId>) {
         let arrived = self.at(arrival.time);
         self.clues.extend(
-            id.filter(|id| id.0.is_multiple_of(self.strides[0]))
+            id.filter(|id| id.0.is_multiple_of(self.strides.messages))
                 .map(|id| Clue::Arrived(id, arrived)),
         );
     }
