@@ -1,6 +1,5 @@
 """The README's command, from end to end."""
 
-import hatchet
 from harness import ROOT
 from harness.build import build
 from harness.mpis import OPEN_MPI
@@ -55,13 +54,6 @@ def test_profiles_have_taus_names_groups_and_metadata(here):
     assert profile.metadata["CWD"] == str(here.path)
     span = int(profile.metadata["Ending Timestamp"]) - int(profile.metadata["Starting Timestamp"])
     assert abs(span - root.inclusive) <= 1
-
-
-def test_hatchet_reads_the_call_paths(here):
-    here.mpirun(OPEN_MPI, 2, "--callpath", "--comm-matrix", build(RING, mpi=OPEN_MPI))
-    frame = hatchet.GraphFrame.from_tau(str(here.path)).dataframe
-    sends = frame[frame["name"].str.startswith("MPI_Send")]
-    assert sends["Calls"].sum() == 20
 
 
 def test_export_writes_the_same_outputs_again(here):

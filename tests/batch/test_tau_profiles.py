@@ -43,7 +43,11 @@ def report(here, *arguments):
 
 @pytest.mark.parametrize(
     "folder, dress",
-    [("old", str), ("old/MULTI__TIME", lambda text: "\ufeff" + text.replace("\n", " \r\n\r\n"))],
+    [
+        ("old", str),
+        ("old", lambda text: text.replace("\n", "\r")),
+        ("old/MULTI__TIME", lambda text: "\ufeff" + text.replace("\n", " \r\n\r\n")),
+    ],
 )
 def test_a_report_on_flat_profiles(here, folder, dress):
     write(here / folder, 1_000_000, 3_000_000, dress=dress)

@@ -21,7 +21,7 @@ fn row(line: &str) -> Option<Row> {
 
 pub fn read(file: &Path, place: [u32; 3]) -> Result<Profile> {
     let bytes = std::fs::read(file)?;
-    let text = String::from_utf8_lossy(&bytes);
+    let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n");
     let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
     let mut lines = lines.filter(|(_, line)| !line.is_empty());
     let heading = lines.next().and_then(|(_, line)| line.split_once(" templated_functions"));

@@ -1,12 +1,13 @@
 //! `tauprofile.xml`: all profiles in one file, as a run of XML documents. The first names the
-//! timers and events, and each further one is a thread's.
+//! timers and events, each further one is a thread's, and the last have statistics over all.
 
 use std::collections::BTreeMap;
-use std::fmt::Write as _;
+use std::fmt::{self, Write as _};
 use std::io::{self, Write};
 
 use rexec_analysis::{Job, parallel};
 
+use super::derived::{Derived, Rows};
 use super::metadata::{escape, xml};
 use super::{Profile, View, profiles, profiles_of};
 
@@ -56,7 +57,16 @@ fn metrics(time: Profile) -> String {
     in_all_metrics(time).enumerate().map(metric).collect()
 }
 
-fn document(time: Profile, view: View, names: &Names, out: &mut String) -> std::fmt::Result {
+fn metric_ids(time: Profile) -> String {
+    (0..in_all_metrics(time).count()).map(|id| format!("{id} ")).collect()
+}
+
+fn document(
+    time: Profile,
+    view: View,
+    names: &Names,
+    out: &mut String,
+) -> Result<Rows, fmt::Error> {
     let (rank, process, thread) = (time.process.rank, time.process.number, time.thread);
     let id = format!("{rank}.{process}.{thread}.{}", time.process.stored.pid);
     writeln!(
@@ -70,28 +80,32 @@ fn document(time: Profile, view: View, names: &Names, out: &mut String) -> std::
         metrics(time)
     )?;
     let by_metric: Vec<_> = in_all_metrics(time).map(|it| it.timers(view)).collect();
-    let ids: Vec<_> = (0..by_metric.len()).map(|id| id.to_string()).collect();
     let end_us = time.part.own_timebase().wall_ns(time.thread().until) / 1000;
     writeln!(
         out,
-        "<profile thread=\"{id}\">\n<timestamp>{end_us}</timestamp>\n<interval_data metrics=\"{} \">",
-        ids.join(" ")
+        "<profile thread=\"{id}\">\n<timestamp>{end_us}</timestamp>\n<interval_data metrics=\"{}\">",
+        metric_ids(time)
     )?;
+    let mut written = Rows::default();
     for (name, row) in &by_metric[0] {
-        write!(out, "{} {} {} ", names.timers[name].0, row.calls, row.subroutines)?;
-        for (exclusive, inclusive) in by_metric
+        let amounts = by_metric
             .iter()
-            .map(|rows| rows.get(name).map_or((0, 0), |it| (it.exclusive, it.inclusive)))
-        {
-            write!(out, "{exclusive} {inclusive} ")?;
-        }
+            .flat_map(|rows| rows.get(name).map_or([0, 0], |it| [it.exclusive, it.inclusive]));
+        let numbers = [row.calls, row.subroutines].into_iter().chain(amounts);
+        let id = names.timers[name].0;
+        write!(out, "{id} ")?;
+        numbers.clone().try_for_each(|number| write!(out, "{number} "))?;
         writeln!(out)?;
+        written.timers.push((id, numbers.map(|number| number as f64).collect()));
     }
     writeln!(out, "</interval_data>\n<atomic_data>")?;
-    time.events(view)
-        .iter()
-        .try_for_each(|(name, numbers)| writeln!(out, "{} {numbers}", names.events[name]))?;
-    writeln!(out, "</atomic_data>\n</profile>\n</profile_xml>")
+    for (name, summary) in time.events(view) {
+        let id = names.events[&name];
+        writeln!(out, "{id} {summary}")?;
+        written.events.push((id, [&[summary.count as f64][..], &summary.numbers].concat()));
+    }
+    writeln!(out, "</atomic_data>\n</profile>\n</profile_xml>")?;
+    Ok(written)
 }
 
 pub fn write(job: &Job, view: View, out: &mut dyn Write, progress: &dyn Fn()) -> io::Result<()> {
@@ -114,10 +128,19 @@ pub fn write(job: &Job, view: View, out: &mut dyn Write, progress: &dyn Fn()) ->
     writeln!(out, "</definitions>\n</profile_xml>")?;
     let documents = |place, _: &dyn Fn()| {
         let mut text = String::new();
-        threads(job, place).for_each(|profile| _ = document(profile, view, &names, &mut text));
-        text
+        let rows = threads(job, place).flat_map(|it| document(it, view, &names, &mut text));
+        (Vec::from_iter(rows), text)
     };
-    parallel::try_each("writing profiles", job.parts.len(), progress, documents, |text| {
-        out.write_all(text.as_bytes())
-    })
+    let mut derived = Derived::default();
+    parallel::try_each(
+        "writing profiles",
+        job.parts.len(),
+        progress,
+        documents,
+        |(rows, text)| {
+            rows.into_iter().for_each(|thread| derived.add(thread));
+            out.write_all(text.as_bytes())
+        },
+    )?;
+    derived.write(&first.map(metric_ids).unwrap_or_default(), out)
 }

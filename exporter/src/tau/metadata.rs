@@ -38,6 +38,8 @@ pub fn xml(profile: &Profile, view: View) -> String {
         Fact::new("TAU_CALLSITE", switch(view.call_sites)),
         Fact::new("TAU_SAMPLING", switch(view.samples)),
         Fact::new("TAU_TRACK_HEAP", switch(view.heap)),
+        Fact::new("TAU_TRACK_MEMORY_LEAKS", switch(view.heap)),
+        Fact::new("TAU_TRACK_MEMORY_FOOTPRINT", switch(view.footprint)),
         Fact::new("TAU_THROTTLE", switch(false)),
         Fact::new("TAU_PROFILE", switch(true)),
         Fact::new("TAU_TRACE", switch(launch.traced)),

@@ -1,5 +1,6 @@
 //! TAU's `profile.N.C.T` files: one for each thread and metric, with times in microseconds.
 
+mod derived;
 pub mod gaps;
 pub mod merged;
 mod metadata;
@@ -10,6 +11,7 @@ mod streams;
 mod timers;
 mod usage;
 
+use std::fmt::{self, Display};
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
@@ -57,6 +59,33 @@ pub struct Profile<'a> {
     thread: usize,
     /// Its place among the counted metrics; `None` for the time.
     metric: Option<usize>,
+}
+
+/// Readers take no `inf`, and pprof no number of hundreds of digits.
+struct Number(f64);
+
+impl Display for Number {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self.0.clamp(f64::MIN, f64::MAX) {
+            0.0 => write!(out, "0"),
+            plain if (1e-4..1e16).contains(&plain.abs()) => write!(out, "{plain}"),
+            extreme => write!(out, "{extreme:e}"),
+        }
+    }
+}
+
+/// What a thread's values of one user event come to.
+struct Summary {
+    count: u64,
+    /// The largest, the smallest, the mean and the sum of squares.
+    numbers: [f64; 4],
+}
+
+impl Display for Summary {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let [max, min, mean, squares] = self.numbers.map(Number);
+        write!(out, "{} {max} {min} {mean} {squares}", self.count)
+    }
 }
 
 pub fn profiles(job: &Job) -> impl Iterator<Item = Profile<'_>> {
@@ -150,8 +179,7 @@ impl Profile<'_> {
             .map_or_else(|| timers::rows(self, view), |stream| streams::rows(self, stream, view))
     }
 
-    /// Each name with its count, largest, smallest, mean and sum of squares.
-    fn events(&self, view: View) -> Vec<(String, String)> {
+    fn events(&self, view: View) -> Vec<(String, Summary)> {
         let usage::Events(events) = self.stream().map(streams::events).unwrap_or_else(|| {
             let mut events =
                 usage::Events(mpi::events(self.part, self.process, self.thread(), view));
@@ -161,17 +189,12 @@ impl Profile<'_> {
         let sizes = events.into_iter().map(|(name, (sizes, unit))| {
             let (count, mean) = (sizes.count, sizes.sum as f64 / sizes.count as f64 * unit);
             let [max, min] = [sizes.max, sizes.min].map(|size| size as f64 * unit);
-            (name, format!("{count} {max} {min} {mean} {}", sizes.sum_of_squares * unit * unit))
+            (name, Summary { count, numbers: [max, min, mean, sizes.sum_of_squares * unit * unit] })
         });
         let counters = self.thread().counters.iter().filter(|_| self.stream().is_none());
         let counters = counters.map(|&Counter { name, count, min, max, sum, sum_of_squares }| {
-            // Readers take no `inf`, and pprof no number of hundreds of digits.
-            let [max, min, mean, squares] = [max, min, sum / count.max(1) as f64, sum_of_squares]
-                .map(|it| it.clamp(f64::MIN, f64::MAX));
-            (
-                names::plain(self.part.name(name)),
-                format!("{count} {max:?} {min:?} {mean:?} {squares:?}"),
-            )
+            let numbers = [max, min, sum / count.max(1) as f64, sum_of_squares];
+            (names::plain(self.part.name(name)), Summary { count, numbers })
         });
         sizes.chain(counters).collect()
     }

@@ -8,6 +8,8 @@ use super::View;
 
 /// pprof's line buffer is 64 KiB, and a path row holds several names.
 const LONGEST_NAME: usize = 4096;
+/// TAU has these neither in `TAU_READ` nor in `TAU_WRITE`.
+const ONLY_IO: [&str; 3] = ["fwrite", "fprintf", "fscanf"];
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Timer {
@@ -28,6 +30,9 @@ impl Timer {
             Category::Routine => (routine(part, *code, view), "TAU_DEFAULT"),
             Category::Pthread => (function.clone(), "TAU_DEFAULT"),
             Category::Io => (format!("{function}()  "), "TAU_IO"),
+            Category::Read | Category::Write if ONLY_IO.contains(&function.as_str()) => {
+                (format!("{function}()  "), "TAU_IO")
+            }
             Category::Read => (format!("{function}()  "), "TAU_READ|TAU_IO"),
             Category::Write => (format!("{function}()  "), "TAU_WRITE|TAU_IO"),
             Category::Mpi => (super::mpi::timer_name(function), "MPI"),
