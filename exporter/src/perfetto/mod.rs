@@ -8,6 +8,7 @@ mod output;
 mod schema;
 mod slices;
 mod stacks;
+mod wire;
 
 use std::io::{self, Seek, Write};
 use std::path::Path;

@@ -1,6 +1,6 @@
 //! The few fields of Perfetto's trace format that rexec writes, under their own names and numbers.
 
-use prost::{Message, Oneof};
+use prost::Message;
 
 pub const MONOTONIC_CLOCK: u32 = 3;
 /// Heap dumps are timed by this one.
@@ -18,6 +18,36 @@ pub const INSTANT: u32 = 3;
 pub const COUNTER: u32 = 4;
 
 pub const EXPLICIT_ORDER: u32 = 1;
+
+/// The numbers of the fields that slices are written with, in a module for each message.
+pub mod field {
+    pub mod packet {
+        pub const TIMESTAMP: u32 = 8;
+        pub const TRUSTED_PACKET_SEQUENCE_ID: u32 = 10;
+        pub const TRACK_EVENT: u32 = 11;
+        pub const INTERNED_DATA: u32 = 12;
+        pub const SEQUENCE_FLAGS: u32 = 13;
+        pub const TIMESTAMP_CLOCK_ID: u32 = 58;
+    }
+
+    pub mod event {
+        pub const CATEGORY_IIDS: u32 = 3;
+        pub const DEBUG_ANNOTATIONS: u32 = 4;
+        pub const TYPE: u32 = 9;
+        pub const NAME_IID: u32 = 10;
+        pub const TRACK_UUID: u32 = 11;
+        pub const FLOW_IDS: u32 = 47;
+        pub const TERMINATING_FLOW_IDS: u32 = 48;
+    }
+
+    pub mod annotation {
+        pub const NAME_IID: u32 = 1;
+        pub const INT_VALUE: u32 = 4;
+        pub const STRING_VALUE: u32 = 6;
+        pub const POINTER_VALUE: u32 = 7;
+        pub const STRING_VALUE_IID: u32 = 17;
+    }
+}
 
 #[derive(Message)]
 pub struct TracePacket {
@@ -38,8 +68,6 @@ pub struct TracePacket {
     /// A zlib stream of framed packets.
     #[prost(bytes = "vec", tag = 50)]
     pub compressed_packets: Vec<u8>,
-    #[prost(uint32, tag = 58)]
-    pub timestamp_clock_id: u32,
     #[prost(message, optional, boxed, tag = 59)]
     pub trace_packet_defaults: Option<Box<TracePacketDefaults>>,
     #[prost(message, optional, boxed, tag = 60)]
@@ -128,46 +156,17 @@ pub struct ThreadDescriptor {
     pub thread_name: String,
 }
 
+/// A counter's.
 #[derive(Message)]
 pub struct TrackEvent {
-    #[prost(uint64, optional, tag = 3)]
-    pub category_iid: Option<u64>,
-    #[prost(message, repeated, tag = 4)]
-    pub debug_annotations: Vec<DebugAnnotation>,
     #[prost(uint32, tag = 9)]
     pub r#type: u32,
-    #[prost(uint64, tag = 10)]
-    pub name_iid: u64,
     #[prost(uint64, tag = 11)]
     pub track_uuid: u64,
     #[prost(int64, optional, tag = 30)]
     pub counter_value: Option<i64>,
     #[prost(double, optional, tag = 44)]
     pub double_counter_value: Option<f64>,
-    #[prost(fixed64, repeated, packed = "false", tag = 47)]
-    pub flow_ids: Vec<u64>,
-    #[prost(fixed64, optional, tag = 48)]
-    pub terminating_flow_id: Option<u64>,
-}
-
-#[derive(Message)]
-pub struct DebugAnnotation {
-    #[prost(uint64, tag = 1)]
-    pub name_iid: u64,
-    #[prost(oneof = "Value", tags = "4, 6, 7, 17")]
-    pub value: Option<Value>,
-}
-
-#[derive(Oneof)]
-pub enum Value {
-    #[prost(int64, tag = 4)]
-    Int(i64),
-    #[prost(string, tag = 6)]
-    Text(String),
-    #[prost(uint64, tag = 7)]
-    Pointer(u64),
-    #[prost(uint64, tag = 17)]
-    InternedText(u64),
 }
 
 #[derive(Message)]

@@ -5,14 +5,15 @@ use std::ops::Range;
 use rexec_analysis::{Arrival, Excerpt, MessageId, Observer, Part, Process};
 use rexec_record::stored::schema::{Category, Outcome, Work};
 use rexec_record::stored::timeline::Event;
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
-use super::arguments::{Arguments, KEYS, Key};
+use super::arguments::{Arguments, KEYS, Key, Value};
 use super::devices::{Streams, flow_id};
 use super::gauges::Gauges;
 use super::output::Output;
 use super::schema::*;
 use super::stacks::Sample;
+use super::wire::Wire;
 
 /// A category's interned id is its place here, plus one.
 const CATEGORIES: [&str; 17] = [
@@ -54,7 +55,8 @@ pub struct Track {
     pub owner: Owner,
     /// Of the last packet, which the next one's is a step from.
     time: u64,
-    interned: FxHashSet<u64>,
+    /// By the ids of the names that it has interned: their categories.
+    interned: FxHashMap<u64, u64>,
     /// The flows that its next slice starts.
     launches: Vec<u64>,
     /// For each open call, whether it has a slice.
@@ -90,10 +92,32 @@ impl Track {
             id,
             owner,
             time: 0,
-            interned: FxHashSet::default(),
+            interned: FxHashMap::default(),
             launches: Vec::new(),
             open: Vec::new(),
         }
+    }
+
+    #[inline(always)]
+    fn write_time(&mut self, ns: u64, packet: &mut Wire) {
+        if let Some(step) = ns.checked_sub(self.time) {
+            packet.number(field::packet::TIMESTAMP, step);
+            self.time = ns;
+        } else {
+            // Steps cannot be negative, so an event that comes late names the trace's own clock.
+            packet.number(field::packet::TIMESTAMP, ns);
+            packet.number(field::packet::TIMESTAMP_CLOCK_ID, BOOTTIME_CLOCK.into());
+        }
+    }
+
+    /// Returns the id of the label's category.
+    #[inline(always)]
+    fn intern(&mut self, label: Label, part: &Part, packet: &mut Wire) -> u64 {
+        if let Some(category) = self.interned.get(&label.iid()) {
+            return *category;
+        }
+        label.intern(part, packet);
+        *self.interned.entry(label.iid()).or_insert(label.category(part))
     }
 }
 
@@ -109,8 +133,6 @@ pub struct Slices<'a, 'j, 'o> {
     start_ns: u64,
     output: &'a mut Output<'o>,
     progress: &'a dyn Fn(),
-    /// Used over and over, to keep its vectors.
-    packet: TracePacket,
 }
 
 impl<'a, 'j, 'o> Slices<'a, 'j, 'o> {
@@ -121,7 +143,6 @@ impl<'a, 'j, 'o> Slices<'a, 'j, 'o> {
         output: &'a mut Output<'o>,
         progress: &'a dyn Fn(),
     ) -> Self {
-        let packet = TracePacket { sequence_flags: NEEDS_STATE, ..Default::default() };
         let processes = part.processes.iter().flat_map(|it| it.threads.iter().map(move |_| it));
         let (processes, (gauges, streams)) = (processes.collect(), Default::default());
         Self {
@@ -134,7 +155,6 @@ impl<'a, 'j, 'o> Slices<'a, 'j, 'o> {
             start_ns,
             output,
             progress,
-            packet,
         }
     }
 
@@ -168,10 +188,10 @@ impl<'a, 'j, 'o> Slices<'a, 'j, 'o> {
         let stack: Vec<_> = stack.iter().map(ToString::to_string).collect();
         let ns = self.ns(process.threads[place].until);
         self.write(main_thread + place, ns, INSTANT, Some(label), |event| {
-            let mut arguments = Arguments(&mut event.debug_annotations);
-            arguments.add(Key::how, Value::Text(how));
+            let mut arguments = Arguments(event);
+            arguments.add(Key::how, Value::Text(&how));
             if !stack.is_empty() {
-                arguments.add(Key::stack, Value::Text(stack.join("\n")));
+                arguments.add(Key::stack, Value::Text(&stack.join("\n")));
             }
         });
     }
@@ -184,13 +204,17 @@ impl<'a, 'j, 'o> Slices<'a, 'j, 'o> {
         let track = self.streams.track(process, (place, stream), [start, end], self.output);
         let label = Label::Work(work, if work.is_named() { detail as u32 } else { 0 });
         self.write(thread, start, SLICE_BEGIN, Some(label), |event| {
-            event.track_uuid = track;
-            event.flow_ids.extend((launch != 0).then(|| flow_id(process, launch)));
+            event.number(field::event::TRACK_UUID, track);
+            if launch != 0 {
+                event.fixed(field::event::FLOW_IDS, flow_id(process, launch));
+            }
             if !work.is_named() {
-                Arguments(&mut event.debug_annotations).number(Key::bytes, detail);
+                Arguments(event).number(Key::bytes, detail);
             }
         });
-        self.write(thread, end, SLICE_END, None, |event| event.track_uuid = track);
+        self.write(thread, end, SLICE_END, None, |event| {
+            event.number(field::event::TRACK_UUID, track)
+        });
         Some(())
     }
 
@@ -198,46 +222,38 @@ impl<'a, 'j, 'o> Slices<'a, 'j, 'o> {
         self.part.timebase.wall_ns(tick).saturating_sub(self.start_ns)
     }
 
-    #[inline]
+    /// `fill` adds to the event's fields.
+    #[inline(always)]
     fn write(
         &mut self,
         thread: usize,
         ns: u64,
         kind: u32,
         label: Option<Label>,
-        fill: impl FnOnce(&mut TrackEvent),
+        fill: impl FnOnce(&mut Wire),
     ) {
-        let (track, packet) = (&mut self.tracks[thread], &mut self.packet);
-        packet.trusted_packet_sequence_id = track.id;
-        // Steps cannot be negative, so an event that comes late names the trace's own clock.
-        (packet.timestamp, packet.timestamp_clock_id) = match ns.checked_sub(track.time) {
-            Some(step) => (Some(step), 0),
-            None => (Some(ns), BOOTTIME_CLOCK),
-        };
-        track.time = track.time.max(ns);
-
-        let event = packet.track_event.get_or_insert_default();
-        event.debug_annotations.clear();
-        event.flow_ids.clear();
-        (event.r#type, event.terminating_flow_id, event.track_uuid) = (kind, None, 0);
-        (event.name_iid, event.category_iid) =
-            label.map_or((0, None), |label| (label.iid(), Some(label.category(self.part))));
-        fill(event);
-        packet.interned_data =
-            label.filter(|label| track.interned.insert(label.iid())).map(|label| {
-                let event_names =
-                    vec![InternedName { iid: label.iid(), name: label.name(self.part) }];
-                let place =
-                    label.call_site(self.part).map(|site| self.part.call_site(site).to_string());
-                let debug_annotation_string_values =
-                    Vec::from_iter(place.map(|name| InternedName { iid: label.iid(), name }));
-                Box::new(InternedData {
-                    event_names,
-                    debug_annotation_string_values,
-                    ..Default::default()
-                })
-            });
-        self.output.push(packet);
+        let (track, part) = (&mut self.tracks[thread], self.part);
+        self.output.push_fields(
+            #[inline(always)]
+            |packet| {
+                track.write_time(ns, packet);
+                let ids = label.map(|label| (label.iid(), track.intern(label, part, packet)));
+                packet.nested(
+                    field::packet::TRACK_EVENT,
+                    #[inline(always)]
+                    |event| {
+                        event.number(field::event::TYPE, kind.into());
+                        if let Some((name, category)) = ids {
+                            event.number(field::event::NAME_IID, name);
+                            event.number(field::event::CATEGORY_IIDS, category);
+                        }
+                        fill(event);
+                    },
+                );
+                packet.number(field::packet::TRUSTED_PACKET_SEQUENCE_ID, track.id.into());
+                packet.number(field::packet::SEQUENCE_FLAGS, NEEDS_STATE.into());
+            },
+        );
     }
 }
 
@@ -274,6 +290,19 @@ impl Label {
         }
     }
 
+    /// What a sequence has to be told before its first use.
+    #[cold]
+    fn intern(self, part: &Part, packet: &mut Wire) {
+        let named = |name| InternedName { iid: self.iid(), name };
+        let place = self.call_site(part).map(|site| part.call_site(site).to_string());
+        let interned = InternedData {
+            event_names: vec![named(self.name(part))],
+            debug_annotation_string_values: Vec::from_iter(place.map(named)),
+            ..Default::default()
+        };
+        packet.message(field::packet::INTERNED_DATA, &interned);
+    }
+
     /// The site, if it is a call's.
     fn call_site(self, part: &Part) -> Option<u32> {
         let Self::Site(site) = self else { return None };
@@ -295,19 +324,21 @@ impl Label {
 
 impl Observer for Slices<'_, '_, '_> {
     fn begin(&mut self, thread: usize, time: u64, site: u32, sends: &[MessageId]) {
-        let (label, part) = (Label::Site(site), self.part);
+        let label = Label::Site(site);
+        let is_call = label.call_site(self.part).is_some();
         let open = &mut self.tracks[thread].open;
-        let is_shown = open.len() < DEEPEST || label.call_site(part).is_some();
+        let is_shown = open.len() < DEEPEST || is_call;
         open.push(is_shown);
         if !is_shown {
             return;
         }
         let launches = std::mem::take(&mut self.tracks[thread].launches);
         self.write(thread, self.ns(time), SLICE_BEGIN, Some(label), |event| {
-            event.flow_ids.extend(sends.iter().map(|id| id.0).chain(launches));
-            if label.call_site(part).is_some() {
-                Arguments(&mut event.debug_annotations)
-                    .add(Key::site, Value::InternedText(label.iid()));
+            if is_call {
+                Arguments(event).add(Key::site, Value::InternedText(label.iid()));
+            }
+            for id in sends.iter().map(|id| id.0).chain(launches) {
+                event.fixed(field::event::FLOW_IDS, id);
             }
         });
     }
@@ -318,14 +349,16 @@ impl Observer for Slices<'_, '_, '_> {
         }
         let (part, site) = (self.part, &self.part.checkpoint.sites[site as usize]);
         self.write(thread, self.ns(time), SLICE_END, None, |event| {
-            let mut arguments = Arguments(&mut event.debug_annotations);
-            arguments.of_call(part, details);
+            let mut arguments = Arguments(event);
+            if !details.is_empty() {
+                arguments.of_call(part, details);
+            }
             // `exit` is as good a way to leave `main` as returning.
-            if outcome != Outcome::Returned
+            if !matches!(outcome, Outcome::Returned | Outcome::Empty)
                 && site.category() != Category::Main
                 && !site.is_idling()
             {
-                arguments.outcome(outcome);
+                arguments.add(Key::outcome, Value::Text(outcome.name()));
             }
         });
     }
@@ -335,15 +368,13 @@ impl Observer for Slices<'_, '_, '_> {
     fn arrival(&mut self, arrival: Arrival, id: Option<MessageId>) {
         let ns = self.ns(arrival.time).saturating_sub(1).max(self.ns(arrival.call_start));
         self.write(arrival.thread, ns, INSTANT, Some(Label::Message), |event| {
-            event.terminating_flow_id = id.map(|id| id.0);
-            Arguments(&mut event.debug_annotations).message(arrival.channel, Some(arrival.bytes));
+            id.inspect(|id| event.fixed(field::event::TERMINATING_FLOW_IDS, id.0));
+            Arguments(event).message(arrival.channel, Some(arrival.bytes));
         });
     }
 
     fn lost(&mut self, thread: usize, time: u64, records: u64) {
-        let count = |event: &mut TrackEvent| {
-            Arguments(&mut event.debug_annotations).number(Key::records, records)
-        };
+        let count = |event: &mut Wire| Arguments(event).number(Key::records, records);
         self.write(thread, self.ns(time), INSTANT, Some(Label::Lost), count);
     }
 

@@ -3,10 +3,11 @@
 mod mpi;
 
 use rexec_analysis::Part;
-use rexec_record::stored::schema::{Outcome, Work};
+use rexec_record::stored::schema::Work;
 use rexec_record::stored::timeline::Event;
 
-use super::schema::{DebugAnnotation, Value};
+use super::schema::field::{annotation, event};
+use super::wire::Wire;
 
 macro_rules! keys {
     ($($name:ident)*) => {
@@ -23,15 +24,37 @@ macro_rules! keys {
 
 mpi::and_mpi_keys!(keys { bytes polls polling_ns object outcome records site file how stack kernel });
 
-pub struct Arguments<'a>(pub &'a mut Vec<DebugAnnotation>);
+pub enum Value<'a> {
+    Int(u64),
+    Text(&'a str),
+    Pointer(u64),
+    InternedText(u64),
+}
+
+/// They go into the event that is being written.
+pub struct Arguments<'a>(pub &'a mut Wire);
 
 impl Arguments<'_> {
+    #[inline(always)]
     pub fn add(&mut self, key: Key, value: Value) {
-        self.0.push(DebugAnnotation { name_iid: key as u64 + 1, value: Some(value) });
+        self.0.nested(
+            event::DEBUG_ANNOTATIONS,
+            #[inline(always)]
+            |fields| {
+                fields.number(annotation::NAME_IID, key as u64 + 1);
+                match value {
+                    Value::Int(number) => fields.number(annotation::INT_VALUE, number),
+                    Value::Text(text) => fields.text(annotation::STRING_VALUE, text),
+                    Value::Pointer(address) => fields.number(annotation::POINTER_VALUE, address),
+                    Value::InternedText(iid) => fields.number(annotation::STRING_VALUE_IID, iid),
+                }
+            },
+        );
     }
 
+    #[inline]
     pub fn number(&mut self, key: Key, number: u64) {
-        self.add(key, Value::Int(number as i64));
+        self.add(key, Value::Int(number));
     }
 
     pub fn of_call(&mut self, part: &Part, details: &[Event]) {
@@ -42,22 +65,14 @@ impl Arguments<'_> {
                     self.number(Key::polling_ns, part.timebase.duration_ns(ticks));
                 }
                 Event::Object { address } => self.add(Key::object, Value::Pointer(address)),
-                Event::File { file } => {
-                    self.add(Key::file, Value::Text(part.file_name(file).into()))
-                }
+                Event::File { file } => self.add(Key::file, Value::Text(&part.file_name(file))),
                 Event::Kernel { name } => {
-                    self.add(Key::kernel, Value::Text(part.work_name(Work::Kernel, name).into()))
+                    self.add(Key::kernel, Value::Text(&part.work_name(Work::Kernel, name)))
                 }
                 Event::Moved { bytes } => self.number(Key::bytes, bytes),
                 _ => {}
             }
         }
         self.of_mpi_call(part, details);
-    }
-
-    pub fn outcome(&mut self, outcome: Outcome) {
-        if !matches!(outcome, Outcome::Returned | Outcome::Empty) {
-            self.add(Key::outcome, Value::Text(outcome.name().into()));
-        }
     }
 }

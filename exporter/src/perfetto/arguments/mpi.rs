@@ -15,11 +15,12 @@ macro_rules! and_mpi_keys { ($consumer:ident { $($others:tt)* }) => { $consumer!
 pub(super) use and_mpi_keys;
 
 impl Arguments<'_> {
+    #[inline]
     fn rank_or_tag(&mut self, key: Key, value: i32) {
         match value {
             0.. => self.number(key, value as u64),
-            ANY => self.add(key, Value::Text("any".into())),
-            _ => self.add(key, Value::Text("unknown".into())),
+            ANY => self.add(key, Value::Text("any")),
+            _ => self.add(key, Value::Text("unknown")),
         }
     }
 
@@ -27,8 +28,8 @@ impl Arguments<'_> {
     fn communicator(&mut self, channel: Channel) {
         match channel.communicator {
             Channel::WORLD => {}
-            Channel::SELF => self.add(Key::communicator, Value::Text("self".into())),
-            Channel::UNKNOWN => self.add(Key::communicator, Value::Text("unknown".into())),
+            Channel::SELF => self.add(Key::communicator, Value::Text("self")),
+            Channel::UNKNOWN => self.add(Key::communicator, Value::Text("unknown")),
             name => self.add(Key::communicator, Value::Pointer(name)),
         }
     }
@@ -73,7 +74,7 @@ impl Arguments<'_> {
                 Event::FileData { read: bytes @ 1.., .. } => add(&mut read, bytes),
                 Event::FileData { written: bytes @ 1.., .. } => add(&mut written, bytes),
                 Event::Fabric { provider, bytes } => {
-                    self.add(Key::provider, Value::Text(provider.to_string()));
+                    self.add(Key::provider, Value::Text(&provider.to_string()));
                     self.number(Key::bytes, bytes);
                 }
                 _ => {}
@@ -82,7 +83,7 @@ impl Arguments<'_> {
         read.inspect(|bytes| self.number(Key::read_bytes, *bytes));
         written.inspect(|bytes| self.number(Key::written_bytes, *bytes));
         if !neighbours.is_empty() {
-            self.add(Key::neighbours, Value::Text(neighbours.join(" ")));
+            self.add(Key::neighbours, Value::Text(&neighbours.join(" ")));
         }
         match (collectives, sent.count + posted.count) {
             (0, _) => {}
