@@ -13,6 +13,7 @@ mod part;
 mod replay;
 pub mod report;
 mod segments;
+mod shortcut;
 pub mod stacks;
 mod static_mpi;
 pub mod status;

@@ -16,6 +16,7 @@ use xxhash_rust::xxh3::xxh3_64;
 pub struct MessageId(pub u64);
 
 /// Numbers one process's messages. `T` is what the caller keeps about a receive until then.
+#[derive(Clone)]
 pub struct Numbering<T> {
     world_rank: i32,
     /// Tells this process's messages to itself from those of a namesake in another world.
@@ -92,9 +93,10 @@ impl<T> Numbering<T> {
         let (me, peer) = (self.world_rank as u64, channel.peer as u64);
         let (from, to) = if transfer == Transfer::Send { (me, peer) } else { (peer, me) };
         let scope = if from == to { self.private } else { 0 };
-        let words = [scope, channel.communicator, from, to, channel.tag as u64, count]
-            .map(u64::to_le_bytes);
-        (channel.peer >= 0).then(|| MessageId(xxh3_64(words.as_flattened())))
+        let words =
+            [scope, channel.communicator, from, to, channel.tag as u64].map(u64::to_le_bytes);
+        // A channel's ids are in a row. Hashed one by one, they would be most of a compressed trace.
+        (channel.peer >= 0).then(|| MessageId(xxh3_64(words.as_flattened()).wrapping_add(count)))
     }
 
     pub fn send(&mut self, channel: Channel) -> Option<MessageId> {
@@ -107,6 +109,8 @@ impl<T> Numbering<T> {
     }
 
     /// Counts an event that is not shown. `operation` is the number that the next one gets.
+    /// Out of line, it would keep every event of a replay in memory, and not in registers.
+    #[inline(always)]
     pub fn pass_over(
         &mut self,
         event: Event,

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufReader, ErrorKind, Read};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
 use rexec_record::stored::block::{Block, Kind};
@@ -14,6 +14,7 @@ use rexec_record::stored::{CHECKPOINT_FILES, RETIRED_FILE};
 use rustc_hash::FxHashMap;
 
 use crate::Timebase;
+use crate::shortcut::Shortcut;
 use crate::stacks::of_thread;
 
 /// A program that only execs another takes less than this.
@@ -31,6 +32,7 @@ pub struct Part {
     pub problems: Vec<String>,
     /// The launched process is, or goes on as, a program that was not recorded.
     pub loses_sight_of_program: bool,
+    pub(crate) shortcut: OnceLock<Box<Shortcut>>,
 }
 
 pub struct Process {
@@ -84,6 +86,7 @@ impl Part {
             processes,
             problems: Vec::new(),
             loses_sight_of_program,
+            shortcut: OnceLock::new(),
         }
     }
 

@@ -3,13 +3,14 @@
 use std::io;
 use std::ops::Range;
 
+use rexec_record::stored::block::Block;
 use rexec_record::stored::schema::{Channel, Opening, Outcome};
 use rexec_record::stored::timeline::{self, Event};
 use rustc_hash::FxHashMap;
 
-use crate::Part;
 use crate::messages::{MessageId, Numbering};
 use crate::segments::{self, Piece};
+use crate::{Part, shortcut};
 
 /// Threads are given by their place in [`Part::threads`], and times are ticks. Each thread's
 /// `begin` and `end` calls are balanced and in time order.
@@ -44,6 +45,7 @@ pub enum Started {
     Collective { channel: Channel, group: u32, ordinal: Option<u64> },
 }
 
+#[derive(Clone, Copy)]
 pub struct Arrival {
     pub thread: usize,
     /// The number of the receive.
@@ -55,13 +57,14 @@ pub struct Arrival {
     pub bytes: u64,
 }
 
+#[derive(Clone)]
 struct OpenCall {
     site: u32,
     since: u64,
     first_detail: usize,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct ThreadState {
     process: usize,
     /// When the thread ended.
@@ -76,9 +79,9 @@ struct ThreadState {
     sends: Vec<MessageId>,
 }
 
-struct Replay<'a, O> {
-    part: &'a Part,
-    observer: &'a mut O,
+#[derive(Clone)]
+pub(crate) struct Replay {
+    site_count: usize,
     places: FxHashMap<u32, usize>,
     /// The thread of the last event, and its place.
     latest: (Option<u32>, usize),
@@ -102,39 +105,38 @@ pub(crate) fn replay_around(
     windows: &[Range<u64>],
     observer: &mut impl Observer,
 ) -> io::Result<()> {
-    let mut replay = Replay::new(part, observer);
+    let mut replay = Replay::new(part);
     segments::read(part, windows, |piece| {
         match piece {
             Piece::Gap => {
-                replay.break_off();
+                replay.break_off(observer);
                 replay.in_gap = true;
             }
             Piece::Skip(time) => {
-                replay.resume(time);
+                replay.resume(part, time, observer);
                 replay.time = replay.time.max(time);
-                replay.break_off();
+                replay.break_off(observer);
             }
             Piece::Resume(opening) => replay.resuming = Some(opening),
             Piece::Events(block) => {
-                replay.resume(block.header.first_tick);
-                timeline::decode(
-                    block,
-                    #[inline(always)]
-                    |thread, time, event| replay.apply(thread, time, event),
-                )?;
-                replay.observer.block_done();
+                replay.resume(part, block.header.first_tick, observer);
+                replay.play(block, observer)?;
+            }
+            Piece::Unwanted(stretch) => {
+                replay.resume(part, stretch.first().first_tick, observer);
+                shortcut::pass(part, windows, stretch, &mut replay, observer)?;
             }
         }
         Ok(())
     })?;
     let end = part.checkpoint.clock.last.tick;
-    replay.resume(end);
-    replay.end_all(end, Outcome::Unfinished);
+    replay.resume(part, end, observer);
+    replay.end_all(end, Outcome::Unfinished, observer);
     Ok(())
 }
 
-impl<'a, O: Observer> Replay<'a, O> {
-    fn new(part: &'a Part, observer: &'a mut O) -> Self {
+impl Replay {
+    fn new(part: &Part) -> Self {
         let (mut threads, mut numberings) = (Vec::new(), Vec::new());
         for (index, process) in part.processes.iter().enumerate() {
             let private = u64::from(part.rank()) << 32 | u64::from(process.stored.id);
@@ -151,8 +153,7 @@ impl<'a, O: Observer> Replay<'a, O> {
         let places = part.threads().enumerate().map(|(place, thread)| (thread.id, place)).collect();
         let time = part.checkpoint.clock.first.tick;
         Self {
-            part,
-            observer,
+            site_count: part.checkpoint.sites.len(),
             places,
             latest: (None, 0),
             threads,
@@ -164,47 +165,65 @@ impl<'a, O: Observer> Replay<'a, O> {
         }
     }
 
-    fn break_off(&mut self) {
-        self.end_all(self.time, Outcome::Cut);
+    pub fn time(&self) -> u64 {
+        self.time
+    }
+
+    pub fn play(&mut self, block: &Block, observer: &mut impl Observer) -> io::Result<()> {
+        timeline::decode(
+            block,
+            #[inline(always)]
+            |thread, time, event| self.apply(thread, time, event, observer),
+        )?;
+        observer.block_done();
+        Ok(())
+    }
+
+    pub fn announce_all(&mut self, observer: &mut impl Observer) {
+        self.threads.iter_mut().enumerate().for_each(|(place, it)| it.announce(place, observer));
+    }
+
+    fn break_off(&mut self, observer: &mut impl Observer) {
+        self.end_all(self.time, Outcome::Cut, observer);
         self.resuming = None;
     }
 
-    fn resume(&mut self, time: u64) {
+    fn resume(&mut self, part: &Part, time: u64, observer: &mut impl Observer) {
         let time = time.max(self.time);
         if std::mem::take(&mut self.in_gap) {
-            self.observer.gap(self.time, time);
+            observer.gap(self.time, time);
         }
         let Some(opening) = self.resuming.take() else { return };
         self.next_operation = opening.next_operation;
         let described: FxHashMap<_, _> =
             opening.processes.iter().map(|known| (known.process, known)).collect();
-        for (process, numbering) in self.part.processes.iter().zip(&mut self.numberings) {
+        for (process, numbering) in part.processes.iter().zip(&mut self.numberings) {
             if let Some(known) = described.get(&process.stored.id) {
                 numbering.resume(known, opening.next_operation);
             }
         }
         for thread in &opening.threads {
             for call in &thread.open {
-                self.apply(thread.thread, time, Event::Enter { site: call.site });
+                self.apply(thread.thread, time, Event::Enter { site: call.site }, observer);
             }
         }
     }
 
     /// Ends every open call, at `time` or when its thread ended.
-    fn end_all(&mut self, time: u64, outcome: Outcome) {
+    fn end_all(&mut self, time: u64, outcome: Outcome, observer: &mut impl Observer) {
         for numbering in &mut self.numberings {
-            numbering.give_up(|arrival, id| self.observer.arrival(arrival, id));
+            numbering.give_up(|arrival, id| observer.arrival(arrival, id));
         }
         for (place, thread) in self.threads.iter_mut().enumerate() {
             thread.time = thread.time.max(time.min(thread.until));
             while !thread.open.is_empty() {
-                thread.end(place, outcome, self.observer);
+                thread.end(place, outcome, observer);
             }
         }
     }
 
     #[inline(always)]
-    fn apply(&mut self, id: u32, time: u64, event: Event) {
+    fn apply(&mut self, id: u32, time: u64, event: Event, observer: &mut impl Observer) {
         let operation = self.next_operation;
         if matches!(event, Event::Send { .. } | Event::Post { .. } | Event::Collective { .. }) {
             self.next_operation = operation.wrapping_add(1);
@@ -216,9 +235,9 @@ impl<'a, O: Observer> Replay<'a, O> {
         }
         let place = self.latest.1;
         if event.is_aside() {
-            return self.observer.aside(place, time, event);
+            return observer.aside(place, time, event);
         }
-        let (thread, observer) = (&mut self.threads[place], &mut *self.observer);
+        let thread = &mut self.threads[place];
         let numbering = &mut self.numberings[thread.process];
         let aged = |age: u64| operation.wrapping_sub(age).wrapping_sub(1);
         if std::mem::replace(&mut thread.unseen, matches!(event, Event::Unseen {})) || thread.unseen
@@ -232,7 +251,7 @@ impl<'a, O: Observer> Replay<'a, O> {
                 observer.started(place, operation, Started::Collective { channel, group, ordinal });
                 thread.details.extend(ordinal.map(|ordinal| Event::Ordinal { ordinal }));
             }
-            Event::Enter { site } if (site as usize) < self.part.checkpoint.sites.len() => {
+            Event::Enter { site } if (site as usize) < self.site_count => {
                 thread.announce(place, observer);
                 thread.open.push(OpenCall {
                     site,

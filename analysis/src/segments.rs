@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, ErrorKind, Seek, SeekFrom};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::path::PathBuf;
 
 use rexec_record::stored::SEGMENT_PREFIX;
@@ -19,6 +19,34 @@ pub enum Piece<'a> {
     /// Comes first, and after every gap and skip.
     Resume(Opening),
     Events(&'a Block),
+    /// It tells of no window, but a later block of its segment does.
+    Unwanted(Stretch<'a>),
+}
+
+/// One or more blocks in a row.
+#[derive(Clone, Copy)]
+pub struct Stretch<'a> {
+    file: &'a File,
+    blocks: &'a [(Header, u64)],
+}
+
+impl Stretch<'_> {
+    pub fn first(self) -> Header {
+        self.blocks[0].0
+    }
+
+    pub fn block_count(self) -> usize {
+        self.blocks.len()
+    }
+
+    pub fn blocks(self) -> impl Iterator<Item = io::Result<Block>> {
+        self.blocks.iter().map(move |(_, offset)| block_at(self.file, *offset))
+    }
+}
+
+fn block_at(mut file: &File, offset: u64) -> io::Result<Block> {
+    file.seek(SeekFrom::Start(offset))?;
+    Block::read(&mut BufReader::new(file))?.ok_or(ErrorKind::UnexpectedEof.into())
 }
 
 pub struct Segment {
@@ -49,9 +77,7 @@ impl Segment {
     }
 
     pub fn block_at(&self, offset: u64) -> io::Result<Block> {
-        let mut file = File::open(&self.path)?;
-        file.seek(SeekFrom::Start(offset))?;
-        Block::read(&mut file)?.ok_or(ErrorKind::UnexpectedEof.into())
+        block_at(&File::open(&self.path)?, offset)
     }
 }
 
@@ -90,15 +116,19 @@ pub fn read(
         // A block's open calls last until the next block begins.
         let next_segments = segments[place + 1..].iter().flat_map(Segment::events);
         let next_starts = events.iter().chain(next_segments).skip(1).map(|it| it.0.first_tick);
-        let is_wanted = |((header, _), next): &(&(Header, u64), u64)| {
-            let (start, end) = (header.first_tick, header.last_tick.max(*next));
-            windows.iter().any(|window| start <= window.end && end >= window.start)
+        let spans = events.iter().zip(next_starts.chain([u64::MAX]));
+        let spans =
+            Vec::from_iter(spans.map(|((it, _), next)| (it.first_tick, it.last_tick.max(next))));
+        // For each window, the places of the blocks from its first to its last.
+        let run_of = |window: &Range<u64>| {
+            let tells = |&(start, end): &(u64, u64)| start <= window.end && end >= window.start;
+            Some(1 + spans.iter().position(tells)?..=1 + spans.iter().rposition(tells)?)
         };
-        let blocks = (1..).zip(events.iter().zip(next_starts.chain([u64::MAX])));
-        let wanted = blocks.filter(|(_, block)| is_wanted(block)).last().map_or(0, |it| it.0);
+        let runs = Vec::from_iter(windows.iter().filter_map(run_of));
+        let wanted = runs.iter().map(|run| *run.end()).max().unwrap_or(0);
 
         let count = if wanted > 0 || events.is_empty() { 1 + wanted } else { 0 };
-        let read = read_start(segment, count, is_following, &mut visit);
+        let read = read_start(segment, count, &runs, is_following, &mut visit);
         if read < count {
             (expected, is_following) = (first + read as u64, false);
             continue;
@@ -115,17 +145,31 @@ pub fn read(
 fn read_start(
     segment: &Segment,
     count: usize,
+    wanted: &[RangeInclusive<usize>],
     is_following: bool,
     visit: &mut impl FnMut(Piece) -> io::Result<()>,
 ) -> usize {
-    let Ok(mut file) = File::open(&segment.path).map(BufReader::new) else { return 0 };
-    let mut read_one = |place| {
-        let block = Block::read(&mut file)?.ok_or(ErrorKind::UnexpectedEof)?;
-        match place {
-            0 if is_following => Ok(()),
-            0 => visit(Piece::Resume(block.message(Kind::Opening)?)),
-            _ => visit(Piece::Events(&block)),
+    let Ok(file) = &File::open(&segment.path) else { return 0 };
+    let is_wanted = |place: &usize| wanted.iter().any(|run| run.contains(place));
+    let mut read_from = |place: usize| {
+        if place > 0 && !is_wanted(&place) {
+            let end = (place..count).find(is_wanted).unwrap_or(count);
+            visit(Piece::Unwanted(Stretch { file, blocks: &segment.blocks[place..end] }))?;
+            return Ok(end);
         }
+        let block = block_at(file, segment.blocks[place].1)?;
+        match place {
+            0 if is_following => {}
+            0 => visit(Piece::Resume(block.message(Kind::Opening)?))?,
+            _ => visit(Piece::Events(&block))?,
+        }
+        io::Result::Ok(place + 1)
     };
-    (0..count).take_while(|place| read_one(*place).is_ok()).count()
+    let mut sound = 0;
+    while sound < count
+        && let Ok(next) = read_from(sound)
+    {
+        sound = next;
+    }
+    sound
 }

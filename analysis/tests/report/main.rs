@@ -1,5 +1,6 @@
 //! The report's arithmetic, on recordings whose every time is chosen.
 
+mod excerpts;
 mod script;
 
 use rexec_analysis::report::diff::Diff;

@@ -18,6 +18,7 @@ pub struct Rank {
     sites: Vec<Site>,
     paths: Vec<Path>,
     events: Encoder,
+    blocks: Vec<Vec<u8>>,
 }
 
 fn ticks(milliseconds: f64) -> u64 {
@@ -69,6 +70,16 @@ impl Rank {
         self
     }
 
+    pub fn event(&mut self, time: f64, event: Event) -> &mut Self {
+        self.events.push(0, ticks(time), event);
+        self
+    }
+
+    pub fn end_block(&mut self) {
+        let serial = 1 + self.blocks.len() as u64;
+        self.blocks.push(self.events.take_block(serial, &mut Packer::new().unwrap()).unwrap());
+    }
+
     fn checkpoint(self, world: World, end: f64) -> Checkpoint {
         let anchor = |tick| Anchor { tick, monotonic_ns: tick, wall_ns: (1 << 60) + tick };
         let (rank, world, ending) = (world.rank, Some(world), Ending::Exited.into());
@@ -79,7 +90,7 @@ impl Rank {
             sites: self.sites,
             processes: vec![Process { rank, world, ending, ..Process::default() }],
             threads: vec![Thread { until: ticks(end), paths: self.paths, ..Thread::default() }],
-            timeline_blocks: 2,
+            timeline_blocks: 1 + self.blocks.len() as u64,
             ..Checkpoint::default()
         }
     }
@@ -94,7 +105,8 @@ pub fn record<const N: usize>(end: f64, script: impl FnOnce(&mut [Rank; N])) -> 
         let folder = run.path().join(format!("{RANK_PREFIX}{number}"));
         fs::create_dir(&folder).unwrap();
         let opening = packer.pack_message(Header::untimed(Kind::Opening, 0), &Opening::default());
-        let segment = [opening.unwrap(), rank.events.take_block(1, &mut packer).unwrap()];
+        rank.end_block();
+        let segment = [opening.unwrap(), rank.blocks.concat()];
         fs::write(folder.join(format!("{SEGMENT_PREFIX}0")), segment.concat()).unwrap();
         let checkpoint = rank.checkpoint(World { rank: number, size: N as u32 }, end);
         let block = packer.pack_message(Header::untimed(Kind::Checkpoint, 1), &checkpoint);

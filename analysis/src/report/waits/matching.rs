@@ -1,10 +1,11 @@
 //! Finding whom each long call waited for, in two walks: one keeps the needs, and the other gives
-//! each the latest offer that came before its call ended.
+//! each the latest offer that came before its call ended. A part whose offers are few enough to
+//! keep needs only the first.
 
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::spans::Spans;
 use super::walk::{Call, Key, Offer, Visitor, join_key, walk};
@@ -16,6 +17,8 @@ use crate::report::cast::{ActorId, Cast};
 const SHORTEST: f64 = 5e-6;
 /// At 56 bytes each.
 pub const MOST_NEEDS: usize = 3_000_000;
+/// At 24 bytes each, in equal shares for the parts.
+const MOST_OFFERS: usize = 1_000_000;
 const SLICES: u32 = 1024;
 const BATCH: usize = 4096;
 
@@ -60,7 +63,11 @@ struct Needs {
 /// One part's visitor. What is kept in the end does not depend on the order of the batches.
 struct Gatherer<'a> {
     all: &'a Mutex<Needs>,
+    first_actor: ActorId,
     batch: Vec<Need>,
+    /// `None` once they are more than `most_offers`.
+    offers: Option<Vec<(Key, Offer)>>,
+    most_offers: usize,
     stalls: Vec<(ActorId, Range<f64>)>,
     gaps: Vec<Range<f64>>,
 }
@@ -100,6 +107,14 @@ impl Visitor for Gatherer<'_> {
     fn need(&mut self, key: Key, reason: Reason, call: Call) {
         let latest = Offer { actor: call.actor, site: call.site, time: call.start };
         self.keep(Need { key, reason, call, latest });
+    }
+
+    fn offer(&mut self, key: Key, offer: Offer) {
+        match &mut self.offers {
+            Some(offers) if offers.len() < self.most_offers => offers.push((key, offer)),
+            Some(_) => self.offers = None,
+            None => {}
+        }
     }
 
     fn lock_wait(&mut self, call: Call, holder: ActorId) {
@@ -156,10 +171,8 @@ impl<'a> Offers<'a> {
         }
         latest
     }
-}
 
-impl Visitor for &Offers<'_> {
-    fn offer(&mut self, key: Key, offer: Offer) {
+    fn offer(&self, key: Key, offer: Offer) {
         let Some(places) = self.by_key.get(&key) else { return };
         let needs = &self.needs[places.start as usize..places.end as usize];
         let first = needs.partition_point(|need| need.call.end + self.slack < offer.time);
@@ -170,6 +183,19 @@ impl Visitor for &Offers<'_> {
                 *latest = offer;
             }
         }
+    }
+}
+
+/// One part's visitor for the second walk, with the offers if it is to make any.
+struct Offerer<'a>(Option<&'a Offers<'a>>);
+
+impl Visitor for Offerer<'_> {
+    fn is_interested(&self) -> bool {
+        self.0.is_some()
+    }
+
+    fn offer(&mut self, key: Key, offer: Offer) {
+        self.0.inspect(|offers| offers.offer(key, offer));
     }
 }
 
@@ -199,12 +225,24 @@ pub fn find(cast: &Cast, excerpt: &Excerpt, most_needs: usize, progress: &dyn Fn
     let thinning = Thinning { slice: cast.seconds().max(1e-6) / f64::from(SLICES), stride: 1 };
     let all = Mutex::new(Needs { needs: Vec::new(), most: most_needs, thinning });
     let (mut stalls, mut gaps) = (vec![Vec::new(); cast.actors.len()], Vec::from_iter(left_out));
-    let gatherer =
-        |_| Gatherer { all: &all, batch: Vec::new(), stalls: Vec::new(), gaps: Vec::new() };
+    let gatherer = |actors: Range<ActorId>| Gatherer {
+        all: &all,
+        first_actor: actors.start,
+        batch: Vec::new(),
+        offers: Some(Vec::new()),
+        most_offers: MOST_OFFERS.min(most_needs) / cast.job.parts.len(),
+        stalls: Vec::new(),
+        gaps: Vec::new(),
+    };
+    let (mut kept_offers, mut to_walk_again) = (Vec::new(), FxHashSet::default());
     walk("finding waits", cast, excerpt, progress, gatherer, |mut part| {
         part.hand_in();
         part.stalls.into_iter().for_each(|(actor, span)| stalls[actor as usize].push(span));
         gaps.extend(part.gaps);
+        match part.offers {
+            Some(offers) => kept_offers.push(offers),
+            None => _ = to_walk_again.insert(part.first_actor),
+        }
     });
     let Needs { mut needs, thinning, .. } =
         all.into_inner().unwrap_or_else(PoisonError::into_inner);
@@ -213,10 +251,14 @@ pub fn find(cast: &Cast, excerpt: &Excerpt, most_needs: usize, progress: &dyn Fn
     let offers = Offers::new(&mut needs, slack);
     for (actor, it) in (0..).zip(&cast.actors) {
         let end = Offer { actor, site: Default::default(), time: it.life.end };
-        (&offers).offer(join_key(it.main), end);
+        offers.offer(join_key(it.main), end);
     }
-    if !offers.by_key.is_empty() {
-        walk("matching waits", cast, excerpt, progress, |_| &offers, drop);
+    kept_offers.into_iter().flatten().for_each(|(key, offer)| offers.offer(key, offer));
+    if !offers.by_key.is_empty() && !to_walk_again.is_empty() {
+        let offerer = |actors: Range<ActorId>| {
+            Offerer(to_walk_again.contains(&actors.start).then_some(&offers))
+        };
+        walk("matching waits", cast, excerpt, progress, offerer, drop);
     }
     let latest = offers.pass_on();
     needs.iter_mut().zip(latest).for_each(|(need, latest)| need.latest = latest);

@@ -240,6 +240,29 @@ impl<V: Visitor> Walk<'_, V> {
         self.visitor.offer(!id, Offer { time: with_polls.start, ..call.offer() });
     }
 
+    /// Those that the thread's call has started, completed or received.
+    #[inline(never)]
+    fn visit_operations(&mut self, thread: usize, role: Role, call: Call, with_polls: Call) {
+        if self.pending.len() > MOST_PENDING {
+            self.pending.clear();
+        }
+        for place in 0..self.threads[thread].started.len() {
+            let (number, operation) = self.threads[thread].started[place];
+            self.start(number, operation, call, role);
+        }
+        for place in 0..self.threads[thread].completed.len() {
+            self.complete(self.threads[thread].completed[place], call, with_polls);
+        }
+        for place in 0..self.threads[thread].arrivals.len() {
+            let (number, id) = self.threads[thread].arrivals[place];
+            self.receive(number, id, call, with_polls);
+        }
+        let state = &mut self.threads[thread];
+        state.started.clear();
+        state.completed.clear();
+        state.arrivals.clear();
+    }
+
     fn meet(&mut self, key: Key, reason: Reason, call: Call) {
         self.visitor.offer(key, call.offer());
         self.visitor.need(key, reason, call);
@@ -318,21 +341,15 @@ impl<V: Visitor> Observer for Walk<'_, V> {
         let is_poll = outcome == Outcome::Empty || (role == Role::MpiProbe && messages == 0);
         let with_polls = self.follow_polls(thread, call, is_poll.then_some(seconds_inside));
 
-        let mut state = std::mem::take(&mut self.threads[thread]);
-        if self.pending.len() > MOST_PENDING {
-            self.pending.clear();
-        }
+        let state = &mut self.threads[thread];
+        state.has_idled = role == Role::Idle;
         if messages > state.arrivals.len() {
             let messages = messages - state.arrivals.len();
             self.unnamed.insert((thread, since), Unnamed { call, with_polls, messages });
         }
-        state.started.drain(..).for_each(|(number, it)| self.start(number, it, call, role));
-        state.completed.drain(..).for_each(|number| self.complete(number, call, with_polls));
-        state
-            .arrivals
-            .drain(..)
-            .for_each(|(number, id)| self.receive(number, id, call, with_polls));
-        self.threads[thread] = ThreadState { has_idled: role == Role::Idle, ..state };
+        if !(state.started.is_empty() && state.completed.is_empty() && state.arrivals.is_empty()) {
+            self.visit_operations(thread, role, call, with_polls);
+        }
         match role {
             Role::Idle => self.idle(call),
             Role::MpiFinalize => self.meet(key(Reason::Collective, 0, 0), Reason::Collective, call),
