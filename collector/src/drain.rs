@@ -3,6 +3,9 @@
 //! Threads hand requests and communicators to each other, so a record may depend on one in
 //! another ring. That one was published before this one was stamped. Reading only up to a time
 //! taken before looking at any ring therefore never finds an effect without its cause.
+//!
+//! Calls that concern only their own thread may be read a little ahead of the other threads.
+//! Otherwise two busy threads would be read in turns of one call, each too short for a short cut.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -16,6 +19,9 @@ use crate::process::Process;
 
 /// About how much is read from one ring before its producer is given the room.
 const RUN_WORDS: usize = 16 << 10;
+
+/// How far ahead: about 0.1 ms.
+const LEAD_TICKS: u64 = 250_000;
 
 /// Counters on different cores may differ by a little, but by far less than this.
 const SKEW_TICKS: u64 = 1_000_000;
@@ -34,6 +40,14 @@ pub struct Window {
     horizon: u64,
     /// No record that is visible can have been stamped later.
     latest: u64,
+}
+
+/// The last times that belong to a ring's turn.
+#[derive(Clone, Copy)]
+pub struct Turn {
+    pub until: u64,
+    /// For what concerns no other thread.
+    pub private_until: u64,
 }
 
 impl Window {
@@ -93,8 +107,11 @@ impl Rings {
         }
         while let Some(Reverse((time, index))) = due.pop() {
             let until = due.peek().map_or(horizon, |Reverse((time, _))| *time);
+            // A thread's samples and handlers must still find the calls that they interrupted.
+            let own_other = window.next_time(&rings[index ^ 1]).unwrap_or(horizon);
+            let turn = Turn { until, private_until: own_other.min(until + LEAD_TICKS) };
             let mut ring = rings[index];
-            let next = run(&mut ring, window, time, until, index / 2, process, shared);
+            let next = run(&mut ring, window, time, turn, index / 2, process, shared);
             process.end_run(index / 2);
             due.extend(next.map(|time| Reverse((time, index))));
             (rings[index], self.bookmarks[index]) = (ring, ring.release());
@@ -115,7 +132,7 @@ fn run(
     ring: &mut Consumer,
     window: Window,
     mut time: u64,
-    until: u64,
+    turn: Turn,
     lane: usize,
     process: &mut Process,
     shared: &mut Shared,
@@ -123,9 +140,9 @@ fn run(
     let enough = ring.available().saturating_sub(RUN_WORDS);
     while ring.available() > enough {
         if Record::is_enter(ring.peek(0)) {
-            process.repeat(lane, ring, window, until, RUN_WORDS, shared);
+            process.repeat(lane, ring, window, turn, RUN_WORDS, shared);
             time = window.next_time(ring)?;
-            if time > until {
+            if time > turn.until {
                 break;
             }
         }
@@ -137,7 +154,7 @@ fn run(
         };
         process.apply(lane, time, record, shared);
         time = window.next_time(ring)?;
-        if time > until {
+        if time > turn.until {
             break;
         }
     }

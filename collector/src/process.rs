@@ -15,7 +15,7 @@ use rustix::process::Signal;
 
 use crate::addresses::Addresses;
 use crate::door::Newcomer;
-use crate::drain::Window;
+use crate::drain::{Turn, Window};
 use crate::gauges::Gauges;
 use crate::gpu::Gpu;
 use crate::mpi::Mpi;
@@ -132,7 +132,7 @@ impl Process {
         lane: usize,
         ring: &mut Consumer,
         window: Window,
-        until: u64,
+        turn: Turn,
         most: usize,
         shared: &mut Shared,
     ) {
@@ -146,11 +146,11 @@ impl Process {
                 return ring.advance(thread.take_own_calls(
                     words,
                     window,
-                    until,
+                    turn.private_until,
                     &mut shared.timeline,
                 ));
             }
-            thread.repeat(ring, window, until, most, &mut self.mpi, &mut shared.timeline);
+            thread.repeat(ring, window, turn, most, &mut self.mpi, &mut shared.timeline);
         }
     }
 

@@ -232,7 +232,9 @@ fn share(text: &str) -> Result<Share, &'static str> {
 
 type Reader = fn(&ArgMatches, Settings) -> Result<Request>;
 
-const SUBCOMMANDS: [(&str, fn() -> Command, Reader); 8] = [
+type Subcommand = (&'static str, fn() -> Command, Reader);
+
+const SUBCOMMANDS: [Subcommand; 8] = [
     ("report", report_command, report_request),
     ("status", status_command, status_request),
     ("diff", diff_command, diff_request),

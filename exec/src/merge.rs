@@ -8,10 +8,11 @@ use anyhow::{Context, Result};
 use rexec_analysis::report::telling_ranks;
 use rexec_analysis::{Excerpt, Job, Part, status};
 use rexec_exporter::tau;
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 use crate::outputs::{self, Existing, Outputs};
 use crate::run::Run;
-use crate::settings::{ProfileFormat, Settings};
+use crate::settings::{ProfileFormat, Settings, values};
 use crate::summary::{self, shown};
 use crate::{ending_lines, naming, resource_lines, say, warn};
 
@@ -34,9 +35,27 @@ pub struct Merge<'a> {
     pub progress: &'a dyn Fn(),
 }
 
+/// The job's ranks on this host have ended, so their CPUs are idle. Others may be another job's.
+fn take_over_cpus(job: &Job) {
+    let Ok(mut cpus) = sched_getaffinity(None) else { return };
+    let system = rustix::system::uname();
+    let is_here =
+        |part: &&Part| part.checkpoint.launch.host.as_bytes() == system.nodename().to_bytes();
+    let processes = job.parts.iter().filter(is_here).filter_map(|part| part.processes.first());
+    let lists = processes.filter_map(|process| process.fact("CPUs Allowed List"));
+    for theirs in lists.flat_map(|list| values::cpus(list.as_ref())) {
+        (0..CpuSet::MAX_CPU).filter(|cpu| theirs.is_set(*cpu)).for_each(|cpu| cpus.set(cpu));
+    }
+    let _ = sched_setaffinity(None, &cpus);
+}
+
 impl Merge<'_> {
     pub fn run(&self) -> Result<()> {
-        self.write(Job::open_unaligned(&self.run.folder, self.progress)?)
+        let job = Job::open_unaligned(&self.run.folder, self.progress)?;
+        if self.settings.collector_cpus.is_none() {
+            take_over_cpus(&job);
+        }
+        self.write(job)
     }
 
     /// The job's hosts are yet to be put on one clock.

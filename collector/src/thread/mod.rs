@@ -4,6 +4,7 @@ mod activity;
 mod functions;
 mod openmp;
 mod own_calls;
+mod polls;
 mod ranges;
 mod repeats;
 
@@ -16,6 +17,7 @@ use rexec_record::stored::timeline::Event;
 
 use self::activity::Recent;
 pub use self::own_calls::is_own;
+use self::polls::PollRun;
 use self::ranges::Ranges;
 pub use self::repeats::Effect;
 use self::repeats::{Lesson, Repeats};
@@ -66,16 +68,6 @@ struct Frame {
     /// Where its part of `details` starts.
     first_detail: usize,
     object: Option<u64>,
-}
-
-/// Polls that found nothing, to be written as one call.
-#[derive(Clone, Copy)]
-struct PollRun {
-    site: u32,
-    start: u64,
-    end: u64,
-    count: u64,
-    ticks: u64,
 }
 
 pub struct Thread {
@@ -346,36 +338,6 @@ impl Thread {
         self.stack.pop();
         self.ranges.open -= usize::from(kind.is_range());
         add_time(&mut self.tree.paths, node, &self.stack, self.time - since);
-    }
-
-    fn fold_poll(&mut self, site: u32, start: u64, timeline: &mut Timeline) {
-        let (end, ticks) = (self.time, self.time - start);
-        self.top_is_held = false;
-        match &mut self.polls {
-            Some(run) if run.site == site && start - run.end <= timeline.poll_gap_ticks() => {
-                *run = PollRun { end, count: run.count + 1, ticks: run.ticks + ticks, ..*run };
-            }
-            _ => {
-                self.release_polls(timeline);
-                self.polls = Some(PollRun { site, start, end, count: 1, ticks });
-            }
-        }
-    }
-
-    /// Puts what has been held back on the timeline.
-    #[inline(never)]
-    pub fn release_polls(&mut self, timeline: &mut Timeline) {
-        let id = self.id();
-        if let Some(PollRun { site, start, end, count, ticks }) = self.polls.take() {
-            timeline.push(id, start, Event::Enter { site });
-            timeline.push(id, end, Event::Polls { count, ticks });
-            timeline.push(id, end, Event::Exit { outcome: Outcome::Empty });
-        }
-        if std::mem::take(&mut self.top_is_held)
-            && let Some(top) = self.stack.last()
-        {
-            timeline.push(id, top.since, Event::Enter { site: top.node.site });
-        }
     }
 
     #[inline(always)]

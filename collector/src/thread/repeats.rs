@@ -15,7 +15,7 @@ use rustc_hash::{FxHashMap, FxHasher};
 
 use super::Thread;
 use crate::call_tree::{CallTree, Node, ROOT};
-use crate::drain::Window;
+use crate::drain::{Turn, Window};
 use crate::mpi::{self, Handover, Mpi, Tally};
 use crate::timeline::Timeline;
 use crate::wide::with_wide_registers;
@@ -84,6 +84,8 @@ struct Known {
     /// `None` for a poll that finds nothing.
     phrase: Option<Phrase>,
     operations: u64,
+    /// It has nothing to do with messages, whose order among the threads matters.
+    is_private: bool,
     /// As if the call's first operation had the number 0.
     handover: Option<Handover>,
     /// The effects that can wait.
@@ -204,13 +206,13 @@ impl Thread {
         }
     }
 
-    /// Takes calls from the next `most` words of `ring`, while they are known and end by `until`.
+    /// Takes calls from the next `most` words of `ring`, while they are known and end in its turn.
     #[inline(always)]
     pub fn repeat(
         &mut self,
         ring: &mut Consumer,
         window: Window,
-        until: u64,
+        turn: Turn,
         most: usize,
         mpi: &mut Mpi,
         timeline: &mut Timeline,
@@ -219,7 +221,7 @@ impl Thread {
         if self.rest > 0 {
             self.rest -= 1;
         } else if !self.top_is_held {
-            self.search(ring, window, until, most, mpi, timeline);
+            self.search(ring, window, turn, most, mpi, timeline);
         }
     }
 
@@ -228,7 +230,7 @@ impl Thread {
         &mut self,
         ring: &mut Consumer,
         window: Window,
-        until: u64,
+        turn: Turn,
         most: usize,
         mpi: &mut Mpi,
         timeline: &mut Timeline,
@@ -250,7 +252,7 @@ impl Thread {
             let words = &words[..words.len().min(most)];
             let (taken, stop) = with_wide_registers(
                 #[inline(always)]
-                || self.follow(&mut repeats, first, words, window, until, mpi, timeline),
+                || self.follow(&mut repeats, first, words, window, turn, mpi, timeline),
             );
             ring.advance(taken);
             repeats.credit = MOST_CREDIT.min(repeats.credit + taken / USUAL_WORDS.div_ceil(2));
@@ -279,7 +281,7 @@ impl Thread {
         mut index: usize,
         all: &[u64],
         window: Window,
-        until: u64,
+        turn: Turn,
         mpi: &mut Mpi,
         timeline: &mut Timeline,
     ) -> (usize, Stop) {
@@ -291,6 +293,7 @@ impl Thread {
                 break Stop::OtherCall;
             }
             let (start, end) = (window.time_in(words[0]), window.time_in(words[known.shape.exit]));
+            let until = if known.is_private { turn.private_until } else { turn.until };
             if start < self.time || end < start || end > until {
                 break Stop::NotNow;
             }
@@ -422,6 +425,7 @@ impl Thread {
             node,
             phrase,
             operations,
+            is_private: operations == 0 && handover.is_none() && sums.is_empty(),
             handover,
             sums,
             calls,
