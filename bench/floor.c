@@ -23,6 +23,7 @@ WRAP(Recv, 2, (void *b, int n, MPI_Datatype t, int p, int g, MPI_Comm c, MPI_Sta
 WRAP(Irecv, 3, (void *b, int n, MPI_Datatype t, int p, int g, MPI_Comm c, MPI_Request *r),
      (b, n, t, p, g, c, r))
 WRAP(Wait, 4, (MPI_Request *r, MPI_Status *s), (r, s))
+WRAP(Testany, 5, (int n, MPI_Request *r, int *i, int *f, MPI_Status *s), (n, r, i, f, s))
 
 int MPI_Finalize(void) {
     printf("floor stamped %lu calls\n", (unsigned long)calls);

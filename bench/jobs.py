@@ -7,7 +7,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from calls import CALLS, EZTRACE, callcost, real_tau
+from calls import CALLS, EZTRACE, FLOOR, callcost, real_tau
 from model import (
     BARE,
     BUILD,
@@ -19,6 +19,7 @@ from model import (
     Tool,
     bytes_in,
     files_hold,
+    printed,
     profile_has,
     rexec,
     seconds_of,
@@ -43,7 +44,8 @@ def hpcc(order: int) -> Case:
     text = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt").read_text()
     for name, value in [("Ns", order), ("Ps", 1), ("Qs", 2)]:
         text = re.sub(rf"(?m)^\d+(?= +{name}$)", str(value), text)
-    tools = [BARE, rexec(r'^"MPI_Testany\(\)  " \d{4}')]
+    floor = replace(FLOOR, recorded=lambda run: bool(re.search(r"stamped \d{7}", run.output)))
+    tools = [BARE, floor, rexec(r'^"MPI_Testany\(\)  " \d{4}')]
     return Case(
         "hpcc", "s", TWO_RANKS, ["hpcc"], tools, wall_time, {"hpccinf.txt": text}, share=1 / 3
     )
@@ -55,7 +57,8 @@ def wall_time(run: Run) -> float:
 
 def start_case() -> Case:
     tools = [BARE, *real_tau("TAU application", "-T", "serial"), rexec("TAU application")]
-    return Case("true", "ms", [], ["/bin/true"], tools, lambda run: run.seconds * 1000, share=5)
+    launcher = [str(PROGRAMS / "starts")]
+    return Case("true", "ms", launcher, ["/bin/true"], tools, lambda run: printed(run) / 1e6)
 
 
 def step_cases() -> list[Case]:
@@ -109,7 +112,7 @@ def size_cases() -> list[Case]:
 
     def case(job: Case) -> Case:
         peer = replace(EZTRACE, recorded=files_hold("*_trace/**/*.evt", 100_000), read=theirs)
-        tools = [peer, replace(job.tools[1], read=ours)]
+        tools = [peer, replace(job.tools[-1], read=ours)]
         return replace(job, name=f"{job.name}-size", unit="bytes a call", tools=tools, share=0)
 
     return [case(melt(MELT_STEPS)), case(hpcc(HPCC_ORDER))]

@@ -8,6 +8,8 @@ use std::path::PathBuf;
 use std::process::Command;
 
 fn main() -> Result<(), Box<dyn Error>> {
+    // Relocating 40,000 pointers would take a tenth of a short launch.
+    println!("cargo::rustc-link-arg-bins=-no-pie");
     let out = PathBuf::from(var_os("OUT_DIR").ok_or("cargo sets OUT_DIR")?);
     let embedded = out.join("librexec.so");
     println!("cargo::rerun-if-env-changed=REXEC_EMBED_LIBRARY");

@@ -12,7 +12,9 @@ once target/bench/python from_pypi viztracer==1.1.1 matplotlib==3.11.2
 # shellcheck source=scripts/cargo-env.sh
 source scripts/cargo-env.sh
 cargo build --quiet --locked --release --workspace --bins --lib --example longest_hold
-cc -O2 -g bench/gaps.c -o target/bench/gaps
+for program in gaps starts; do
+    cc -O2 -g "bench/$program.c" -o "target/bench/$program"
+done
 for program in callcost steps functions threads; do
     mpicc.openmpi -O2 -g -pthread "bench/$program.c" -o "target/bench/$program"
 done

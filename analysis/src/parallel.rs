@@ -28,7 +28,11 @@ pub fn try_each<R: Send, E>(
 ) -> Result<(), E> {
     let watch = |done| _ = WATCHER.get().map(|watcher| watcher(stage, done, count));
     let show = |done| (progress(), watch(done)).1;
-    let wanted = thread::available_parallelism().map_or(1, usize::from).min(count);
+    let wanted = if count > 1 {
+        thread::available_parallelism().map_or(1, usize::from).min(count)
+    } else {
+        count
+    };
     let ((orders, queue), (deliver, results)) = (mpsc::channel(), mpsc::channel());
     let (queue, has_moved) = (Mutex::new(queue), AtomicBool::new(false));
     let serve = || {

@@ -139,7 +139,7 @@ fn run(
 ) -> Option<u64> {
     let enough = ring.available().saturating_sub(RUN_WORDS);
     while ring.available() > enough {
-        if Record::is_enter(ring.peek(0)) {
+        if Record::is_enter(ring.peek(0)) || Record::is_heaps(ring.peek(0)) {
             process.repeat(lane, ring, window, turn, RUN_WORDS, shared);
             time = window.next_time(ring)?;
             if time > turn.until {

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 /// or of this fraction of the time so far.
 const SHORTEST_SPAN: u64 = 100_000;
 const SPANS_PER_RUN: u64 = 2048;
+const SPARE_ADDRESSES: usize = 1024;
 const MOST_DEBT: i64 = 64 << 10;
 
 #[derive(Clone, Copy)]
@@ -41,7 +42,10 @@ struct Holding {
 
 #[derive(Default)]
 pub struct Holdings {
-    blocks: FxHashMap<u64, Block>,
+    /// An address is soon used again, and taking it out and putting it back costs several times
+    /// what looking it up does. So a freed block leaves `None`, until those are too many.
+    blocks: FxHashMap<u64, Option<Block>>,
+    live: usize,
     holdings: Vec<Holding>,
     by_context: FxHashMap<Context, u32>,
     latest: u32,
@@ -85,8 +89,13 @@ impl Holdings {
 
     #[inline(always)]
     pub fn insert(&mut self, address: u64, block: Block, time: u64) {
+        let earlier = match self.blocks.get_mut(&address) {
+            Some(place) => place.replace(block),
+            None => self.add_address(address, block),
+        };
+        self.live += 1;
         // Its free went by a way that has no hook.
-        if let Some(earlier) = self.blocks.insert(address, block) {
+        if let Some(earlier) = earlier {
             self.let_go(earlier);
         }
         self.held_by(block.holding).add(block.share());
@@ -96,13 +105,23 @@ impl Holdings {
         }
     }
 
+    #[inline(never)]
+    fn add_address(&mut self, address: u64, block: Block) -> Option<Block> {
+        let is_full = self.blocks.len() == self.blocks.capacity();
+        if is_full && self.blocks.len() > 2 * self.live + SPARE_ADDRESSES {
+            self.blocks.retain(|_, block| block.is_some());
+        }
+        self.blocks.insert(address, Some(block)).flatten()
+    }
+
     #[inline(always)]
     pub fn remove(&mut self, address: u64) -> Option<Block> {
-        self.blocks.remove(&address).inspect(|block| self.let_go(*block))
+        self.blocks.get_mut(&address)?.take().inspect(|block| self.let_go(*block))
     }
 
     #[inline(always)]
     fn let_go(&mut self, block: Block) {
+        self.live -= 1;
         self.held_by(block.holding).remove(block.share());
         self.bytes = self.bytes.wrapping_sub(block.weight);
     }
@@ -120,7 +139,7 @@ impl Holdings {
 
     pub fn leaks(&self) -> Vec<Leak> {
         let mut leaks = FxHashMap::<Context, Sizes>::default();
-        for block in self.blocks.values() {
+        for block in self.blocks.values().flatten() {
             leaks
                 .entry(self.holdings[block.holding as usize].context)
                 .or_default()

@@ -125,7 +125,7 @@ impl Process {
         self.threads.iter_mut().flatten().for_each(|thread| thread.settle_repeats(&mut self.mpi));
     }
 
-    /// Takes as many calls from `ring` as the thread has a short cut for, up to `most` words.
+    /// Takes as many records from `ring` as the thread has a short cut for, up to `most` words.
     #[inline(always)]
     pub fn repeat(
         &mut self,
@@ -136,10 +136,11 @@ impl Process {
         most: usize,
         shared: &mut Shared,
     ) {
+        let Some(thread) = &mut self.threads[lane] else { return };
+        if Record::is_heaps(ring.peek(0)) {
+            self.resources.take_heap_records(thread, ring, window, turn.until, most, shared);
         // With every allocation recorded, a call also notes the heap's level, which varies.
-        if let Some(thread) = &mut self.threads[lane]
-            && !self.resources.every_allocation
-        {
+        } else if !self.resources.every_allocation {
             if is_own(FunctionId(ring.peek(1) as u16)) {
                 let words = ring.straight();
                 let words = &words[..words.len().min(most)];

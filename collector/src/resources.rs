@@ -1,5 +1,6 @@
 //! The records about what threads use: samples, metrics, the heap and files.
 
+use rexec_record::live::ring::Consumer;
 use rexec_record::live::{MOST_METRICS, Record};
 use rexec_record::stored::schema::{
     self, Context, FileUsage, Gauge, HeapUsage, Movement, Share, Sizes,
@@ -9,6 +10,7 @@ use rustc_hash::FxHashMap;
 
 use crate::Shared;
 use crate::addresses::Addresses;
+use crate::drain::Window;
 use crate::heap::{Block, Holdings, Level};
 use crate::stacks::Stacks;
 use crate::thread::Thread;
@@ -120,7 +122,38 @@ impl Resources {
         true
     }
 
+    /// Takes allocations and frees up to `until`. With all of them recorded, few others come between.
     #[inline(never)]
+    pub fn take_heap_records(
+        &mut self,
+        thread: &mut Thread,
+        ring: &mut Consumer,
+        window: Window,
+        until: u64,
+        most: usize,
+        shared: &mut Shared,
+    ) {
+        let words = ring.straight();
+        let words = &words[..words.len().min(most)];
+        let mut rest = words;
+        while let &[header, address, size, weight, depth, ..] = rest
+            && let time = window.time_in(header)
+            && time <= until
+            && Record::is_heaps(header)
+        {
+            thread.advance_to(time);
+            if header as u8 == Record::FREE_KIND {
+                self.free(thread, address);
+                rest = &rest[2..];
+            } else {
+                self.allocate(thread, address, size, weight, depth as u32, shared);
+                rest = &rest[5..];
+            }
+        }
+        ring.advance(words.len() - rest.len());
+    }
+
+    #[inline(always)]
     fn allocate(
         &mut self,
         thread: &mut Thread,
@@ -140,7 +173,7 @@ impl Resources {
         }
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn free(&mut self, thread: &mut Thread, address: u64) {
         self.settle_free(thread);
         let block = self.holdings.remove(address);

@@ -4,7 +4,7 @@ use std::io;
 
 use rexec_record::stored::block::{Header, Kind, Packer};
 use rexec_record::stored::schema::Opening;
-use rexec_record::stored::timeline::{Encoder, Event, Phrase};
+use rexec_record::stored::timeline::{Batch, Encoder, Event, Phrase};
 
 use crate::writer::Queue;
 
@@ -83,6 +83,15 @@ impl Timeline {
         self.operations += operations;
         if self.enabled {
             self.encoder.push_phrase(thread, start, end, phrase);
+        }
+    }
+
+    /// Writes calls that lie between `times`, and start this many operations.
+    #[inline(always)]
+    pub fn push_batch(&mut self, thread: u32, times: [u64; 2], batch: Batch, operations: u64) {
+        self.operations += operations;
+        if self.enabled {
+            self.encoder.push_batch(thread, times, batch);
         }
     }
 

@@ -73,9 +73,7 @@ pub fn listing(base: &Path) -> Result<String> {
             (false, true) => "unfinished",
             (false, false) => "complete",
         };
-        let written = jiff::Timestamp::try_from(*written).unwrap_or_default();
-        let written =
-            written.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %R").to_string();
+        let written = chrono::DateTime::<chrono::Local>::from(*written).format("%F %R").to_string();
         let name = run.folder.file_name().unwrap_or_default().to_string_lossy();
         let name = name.replace(char::is_control, "?") + if *is_latest { " (latest)" } else { "" };
         line(

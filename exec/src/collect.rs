@@ -38,10 +38,6 @@ pub struct Session<'a> {
     pub pid: u32,
 }
 
-pub fn local_time() -> jiff::ZonedDateTime {
-    jiff::ZonedDateTime::now()
-}
-
 impl Session<'_> {
     pub fn collect(&self, listener: OwnedFd) {
         if let Some(cpus) = &self.settings.collector_cpus {
@@ -171,7 +167,7 @@ impl Session<'_> {
             host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
             traced: self.is_traced(),
             metadata,
-            utc_offset_seconds: local_time().offset().seconds(),
+            utc_offset_seconds: chrono::Local::now().offset().local_minus_utc(),
             metrics: self.choice.metrics.clone(),
             every_allocation: self.choice.plan.every_allocation,
             pid: self.pid,

@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use chrono::Local;
 
-use crate::collect::local_time;
 use crate::outputs::{cannot_write, writable};
 use crate::rank::Place;
 use crate::settings::path_keys::{Key, Template, without_slashes};
@@ -61,7 +61,7 @@ impl Launch<'_> {
             let safe =
                 |it: char| if it.is_ascii_alphanumeric() || "._-".contains(it) { it } else { '_' };
             let program: String = program.chars().take(40).map(safe).collect();
-            return Ok(format!("{}-{program}", local_time().strftime("%Y%m%d-%H%M%S")));
+            return Ok(format!("{}-{program}", Local::now().format("%Y%m%d-%H%M%S")));
         };
         let name = template.fill(|key| Some(without_slashes(&self.value(key)?)));
         let name = name.to_string_lossy().into_owned();
@@ -80,7 +80,7 @@ impl Destinations {
         let mut launch = Launch { program, place, time: None };
         let [base, profiles, trace] =
             [settings.output.as_ref(), settings.profile_folder(), settings.trace_folder()];
-        let now = local_time().strftime("%F_%H.%M").to_string();
+        let now = Local::now().format("%F_%H.%M").to_string();
         let timed =
             [base, profiles, trace].into_iter().flatten().find(|it| it.has(&Key::LaunchTime));
         launch.time = Some(match (timed, &place.job_id) {

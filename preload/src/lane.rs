@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::compiler_fence;
 
 use rexec_record::clock::Clock;
-use rexec_record::live::ring::{Producer, Room};
+use rexec_record::live::ring::{Draft, Producer, Room};
 use rexec_record::live::{self, Plan, Record};
 
 use crate::heap::Heap;
@@ -27,7 +27,7 @@ pub struct Lane {
     /// While `main` is being written, a stack address of the call that does so; otherwise 0.
     writer: Cell<u64>,
     /// A stamp needs nothing but the CPU's counter.
-    is_plain: bool,
+    pub is_plain: bool,
     pub clock: Clock,
     pub mark: ForkMark,
     signal: Producer<'static>,
@@ -124,6 +124,22 @@ impl Lane {
         self.write_slowly(frame, &record.encode(time));
     }
 
+    /// Keeps signal handlers away until [`Self::publish`]. `None` if this is such a handler.
+    #[inline(always)]
+    pub fn draft(&self, frame: u64) -> Option<Draft<'static>> {
+        if self.writer.get() != 0 {
+            return None;
+        }
+        self.set_writer(frame);
+        Some(self.main.draft())
+    }
+
+    #[inline(always)]
+    pub fn publish(&self, draft: Draft<'static>) {
+        self.main.publish(draft);
+        self.set_writer(0);
+    }
+
     /// For a record that belongs to no call.
     pub fn write_now(&self, record: Record) {
         self.write(self.clock.now(), std::ptr::from_ref(&record) as u64, record);
@@ -139,7 +155,7 @@ impl Lane {
 
     #[cold]
     #[inline(never)]
-    fn write_slowly(&self, frame: u64, words: &[u64]) {
+    pub fn write_slowly(&self, frame: u64, words: &[u64]) {
         let writer = self.writer.get();
         // A handler runs below the write that it interrupted. Otherwise one has left that write
         // by `longjmp`, and `main` is free.

@@ -17,6 +17,7 @@ use crate::arch::local;
 use crate::crash::Fault;
 use crate::hook::keeping_errno;
 use crate::lane::Lane;
+use crate::memory::ForkMark;
 use crate::process::{self, Process};
 use crate::sampling::{self, ThreadAlarm};
 
@@ -33,6 +34,8 @@ pub struct Local {
     pub in_allocator: Cell<bool>,
     /// The lane, while heap calls can take the short way: see [`crate::heap`].
     pub glibc_heap: Cell<Option<&'static Lane>>,
+    /// That lane's, where it can be read without waiting for the lane.
+    pub glibc_heap_mark: Cell<Option<ForkMark>>,
     pub finding_allocator: Cell<bool>,
     pub heap_calls_to_skip: Cell<u32>,
     pub alarm: ThreadAlarm,

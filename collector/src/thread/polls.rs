@@ -74,6 +74,15 @@ impl Thread {
         }
     }
 
+    /// They came straight after one that was folded, and the last has just ended.
+    pub(super) fn fold_more_polls(&mut self, site: u32, count: u64, ticks: u64) {
+        let Some(run) = &mut self.polls else { return };
+        if let Some(polls) = run.sites[..run.used].iter_mut().find(|polls| polls.site == site) {
+            (polls.end, run.end) = (self.time, self.time);
+            (polls.count, polls.ticks) = (polls.count + count, polls.ticks + ticks);
+        }
+    }
+
     /// Puts what has been held back on the timeline.
     #[inline(never)]
     pub fn release_polls(&mut self, timeline: &mut Timeline) {

@@ -4,6 +4,7 @@
 
 mod allocator;
 mod hooks;
+mod order;
 mod sampled;
 
 use std::cell::Cell;
@@ -14,8 +15,10 @@ use rexec_record::functions::Source;
 use rexec_record::live::{HeapTally, Plan, Record};
 use rexec_record::stored::schema::Shortfall;
 
+use self::order::Order;
 use crate::arch::{Registers, local};
 use crate::lane::Lane;
+use crate::memory::ForkMark;
 use crate::stacks::{Purpose, StackSender};
 use crate::{process, thread};
 
@@ -37,6 +40,9 @@ pub struct Heap {
     /// The smallest size that needs no more than counting, and how many sizes from there do.
     usual_sizes: Cell<(u64, u64)>,
     untold: Cell<i64>,
+    /// A free that takes `untold` below this needs more than counting.
+    least_untold: i64,
+    order: Order,
     /// Bytes until the picked one, and from there to the end of its stretch.
     to_pick: Cell<i64>,
     after_pick: Cell<i64>,
@@ -93,10 +99,17 @@ fn first_lane() -> Option<&'static Lane> {
 /// glibc's `malloc`, `calloc` and `free` call no hook, so the thread need not be marked as inside.
 #[inline(always)]
 fn glibc_lane() -> Option<&'static Lane> {
-    local().glibc_heap.get().filter(
+    let local = local();
+    local.glibc_heap.get().filter(
         #[inline(always)]
-        |lane| lane.mark.is_set(),
+        |_| local.glibc_heap_mark.get().is_some_and(ForkMark::is_set),
     )
+}
+
+#[inline(always)]
+fn open_short_way(lane: &'static Lane) {
+    local().glibc_heap_mark.set(Some(lane.mark));
+    local().glibc_heap.set(allocator::is_glibcs().then_some(lane));
 }
 
 #[inline(always)]
@@ -131,7 +144,7 @@ fn record_and_release(lane: &Lane, block: Block, real: impl FnOnce()) {
 fn allocate(size: usize, real: impl FnOnce() -> Block) -> Block {
     let Some((lane, _inside)) = enter() else { return real() };
     let block = real();
-    local().glibc_heap.set(allocator::is_glibcs().then_some(lane));
+    open_short_way(lane);
     if block.is_null() {
         block
     } else {
@@ -145,7 +158,7 @@ fn release(block: Block, real: impl FnOnce()) {
     lane.heap.tally.count_free();
     lane.note_free(block, allocator::usable_size(block));
     real();
-    local().glibc_heap.set(allocator::is_glibcs().then_some(lane));
+    open_short_way(lane);
 }
 
 /// It counts as a free and an allocation, whether or not the block moves.
@@ -177,6 +190,8 @@ impl Heap {
             tally,
             usual_sizes: Cell::default(),
             untold: Cell::new(0),
+            least_untold: if plan.every_allocation { i64::MAX } else { -MOST_UNTOLD },
+            order: Order::default(),
             to_pick: Cell::new(0),
             after_pick: Cell::new(0),
             random: Cell::new(monotonic_ns()),
@@ -198,7 +213,7 @@ impl Heap {
     #[inline(always)]
     fn shrink(&self, block: Block, usable: i64) -> bool {
         self.untold.update(|bytes| bytes - usable);
-        self.records_all || self.untold.get() < -MOST_UNTOLD || sampled::may_hold(block as u64)
+        self.untold.get() < self.least_untold || sampled::may_hold(block as u64)
     }
 
     /// How many bytes the block stands for, if it is to be recorded.
@@ -217,6 +232,11 @@ impl Heap {
 }
 
 impl Lane {
+    #[inline(always)]
+    fn heap_time(&self, is_shown: bool) -> u64 {
+        self.heap.order.stamp(self.clock, self.heap.records_all && !is_shown)
+    }
+
     #[inline(always)]
     fn note_allocation(&self, block: Block, size: usize, usable: i64) -> Block {
         let (heap, size) = (&self.heap, size as u64);
@@ -238,7 +258,10 @@ impl Lane {
         let (smallest, largest) = heap.tally.range();
         heap.usual_sizes
             .set((smallest, (largest + 1).min(STRETCH as u64).saturating_sub(smallest)));
-        let (time, frame) = (self.clock.now_in_order(), registers.0[Registers::STACK]);
+        // The level and its peak are shown over time.
+        let moves_the_level = heap.untold.get() > MOST_UNTOLD;
+        let time = self.heap_time(moves_the_level);
+        let frame = registers.0[Registers::STACK];
         if let Some(weight) = heap.weigh(size as i64) {
             let write = |record| {
                 self.write(time, frame, record);
@@ -256,7 +279,7 @@ impl Lane {
                 self.write(time, frame, Record::Free { address });
             }
         }
-        if heap.untold.get() > MOST_UNTOLD {
+        if moves_the_level {
             self.write(time, frame, Record::HeapChange { bytes: heap.untold.take() });
         }
         block
@@ -274,7 +297,7 @@ impl Lane {
         let is_recorded = heap.records_all || sampled::remove(address);
         if is_recorded {
             let frame = std::ptr::from_ref(&address) as u64;
-            self.write(self.clock.now_in_order(), frame, Record::Free { address });
+            self.write(self.heap_time(false), frame, Record::Free { address });
         }
         if heap.untold.get() < -MOST_UNTOLD {
             self.tell_heap_level();

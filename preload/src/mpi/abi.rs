@@ -10,6 +10,7 @@ use rexec_record::stored::timeline::ANY;
 
 use super::library;
 use super::queries::{Queries, Query};
+use super::types::CommonTypes;
 use super::word::Word;
 use crate::hook::keeping_errno;
 use crate::memory::leak;
@@ -42,6 +43,7 @@ pub struct Abi {
     /// `MPI_CART`, `MPI_GRAPH` and `MPI_DIST_GRAPH`.
     pub topologies: [i32; 3],
     err_truncate: i32,
+    pub common_types: CommonTypes,
     pub queries: Queries,
 }
 
@@ -75,6 +77,7 @@ fn detect() -> Option<Abi> {
     if is_standard {
         Some(Abi {
             family: Family::Standard,
+            common_types: CommonTypes::NONE,
             world: 0x101,
             comm_self: 0x102,
             comm_null: 0x100,
@@ -94,6 +97,7 @@ fn detect() -> Option<Abi> {
     } else if let Some(world) = data(c"ompi_mpi_comm_world") {
         Some(Abi {
             family: Family::OpenMpi,
+            common_types: CommonTypes::of_open_mpi(data),
             world,
             comm_self: data(c"ompi_mpi_comm_self")?,
             comm_null: data(c"ompi_mpi_comm_null")?,
@@ -113,6 +117,7 @@ fn detect() -> Option<Abi> {
     } else {
         data(c"MPIR_Dup_fn").map(|_| Abi {
             family: Family::Mpich,
+            common_types: CommonTypes::of_mpich(),
             world: 0x4400_0000,
             comm_self: 0x4400_0001,
             comm_null: 0x0400_0000,

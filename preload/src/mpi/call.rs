@@ -7,6 +7,7 @@ use rexec_record::live::Record;
 use rexec_record::stored::schema::Outcome;
 
 use super::abi::{Abi, STATUS_WORDS};
+use super::quick::QuickSpan;
 use super::word::Word;
 use crate::span::Span;
 use crate::thread;
@@ -45,6 +46,7 @@ impl Drop for Unseen {
 
 #[derive(Clone, Copy)]
 pub enum Recorder<'a> {
+    Quick(&'a QuickSpan),
     Seen(&'a Span),
     Unseen(&'a Unseen),
 }
@@ -53,6 +55,7 @@ impl Recorder<'_> {
     #[inline(always)]
     fn note(self, record: Record) {
         match self {
+            Self::Quick(span) => span.note(record),
             Self::Seen(span) => span.note(record),
             Self::Unseen(unseen) => unseen.note(record),
         }
@@ -63,6 +66,7 @@ impl Recorder<'_> {
         let worked = code == 0 || abi.is_truncation(code);
         let outcome = if worked { Outcome::Returned } else { Outcome::Failed };
         match self {
+            Self::Quick(span) => span.end(outcome),
             Self::Seen(span) => span.end(outcome),
             Self::Unseen(unseen) => unseen.outcome.set(outcome),
         }
@@ -102,6 +106,24 @@ impl<'a> Call<'a> {
         if self.shares_code { shared(self.recorder, record) } else { self.recorder.note(record) }
     }
 
+    /// Makes what has been noted visible, before the library is called.
+    #[inline(always)]
+    pub fn publish(&self) {
+        if let Recorder::Quick(span) = self.recorder {
+            span.publish();
+        }
+    }
+
+    /// [`Abi::bytes`], for a frequent call.
+    #[inline(always)]
+    pub fn bytes(&self, count: u64, datatype: u64) -> u64 {
+        if let Some(size) = self.abi.common_types.size_of(datatype) {
+            return count.saturating_mul(size);
+        }
+        self.publish();
+        self.abi.bytes(count, datatype)
+    }
+
     /// Puts a status of rexec's own in place of `MPI_STATUS_IGNORE`.
     #[inline(always)]
     pub fn need_status(&self, status: &mut Word) -> Word {
@@ -124,6 +146,7 @@ impl<'a> Call<'a> {
     #[inline(always)]
     pub fn outcome(&self) -> &Cell<Outcome> {
         match self.recorder {
+            Recorder::Quick(span) => &span.outcome,
             Recorder::Seen(span) => &span.outcome,
             Recorder::Unseen(unseen) => &unseen.outcome,
         }

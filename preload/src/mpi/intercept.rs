@@ -14,11 +14,12 @@ use rexec_record::live::Record;
 use super::abi::{self, Abi};
 use super::call::{Call, Recorder, Unseen};
 use super::fortran;
+use super::quick::QuickSpan;
 use super::word::Word;
 use crate::arch::local;
 use crate::hook::Caller;
-use crate::process;
 use crate::span::Span;
+use crate::{process, thread};
 
 /// These get a copy of the usual path to themselves. For all 600, that would be megabytes.
 pub const fn is_frequent(function: FunctionId) -> bool {
@@ -31,7 +32,9 @@ pub const fn is_frequent(function: FunctionId) -> bool {
             | FunctionId::MPI_Sendrecv
             | FunctionId::MPI_Wait
             | FunctionId::MPI_Waitall
+            | FunctionId::MPI_Waitany
             | FunctionId::MPI_Test
+            | FunctionId::MPI_Testany
             | FunctionId::MPI_Iprobe
             | FunctionId::MPI_Barrier
             | FunctionId::MPI_Comm_rank
@@ -74,12 +77,17 @@ pub fn run<const FREQUENT: bool>(
         && process::records(Source::Mpi)
         && !fortran::may_be_binding(caller.code())
         && let Some(abi) = abi::known()
+        && let Some(lane) = thread::existing_lane()
+        && lane.is_plain
     {
         let _outermost = Outermost::enter(caller);
-        return match Span::enter_always(function, caller) {
-            Some(span) => decode(abi, span, forward),
-            None => forward(None),
-        };
+        return QuickSpan::around(
+            lane,
+            function,
+            caller,
+            #[inline(always)]
+            |span| forward(Some(&Call::new(abi, Recorder::Quick(span), &Cell::default()))),
+        );
     }
     // Only a copy has its address taken, so the path above keeps the arguments in registers.
     run_any(caller, function, &{ forward })
@@ -96,7 +104,6 @@ impl<F: Fn(Option<&Call>) -> c_int> Forward for F {
     }
 }
 
-#[inline(always)]
 fn decode(abi: &'static Abi, span: Span, forward: impl Fn(Option<&Call>) -> c_int) -> c_int {
     let status = Cell::default();
     let code = forward(Some(&Call::new(abi, Recorder::Seen(&span), &status)));

@@ -15,7 +15,11 @@ mod call;
 #[deny(unsafe_code)]
 mod intercept;
 #[deny(unsafe_code)]
+mod quick;
+#[deny(unsafe_code)]
 mod roles;
+#[deny(unsafe_code)]
+mod types;
 
 mod classes;
 
@@ -76,6 +80,7 @@ macro_rules! wrappers {
                         let Some(call) = call else { return real($($parameter),*) };
                         $(#[allow(unused_mut)] let mut $parameter = $parameter;)*
                         $(let $role = $role(call, $($argument),*);)*
+                        call.publish();
                         let code = real($($parameter),*);
                         call.returned(code);
                         $($role.run(call);)*

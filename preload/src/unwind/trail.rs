@@ -65,21 +65,20 @@ impl Trail {
         {
             return None;
         }
-        let has_changed = |pair: &[Visit]| {
-            let (caller, slots) = (&pair[0], pair[1].slots);
-            slots.return_address(caller.stack_pointer, memory).map(see_through)
-                != Some(caller.address + 1)
+        for callee in 1..old.len() {
+            let (caller, slots) = (&old[callee - 1], old[callee].slots);
+            let (found, expected) =
+                (slots.return_address(caller.stack_pointer, memory), Some(caller.address + 1));
+            if (found != expected && found.map(see_through) != expected)
                 || (caller.needs_frame_pointer
                     && slots.frame_pointer != 0
                     && memory.word(slots.frame_pointer) != Some(caller.frame_pointer))
-        };
-        match old.windows(2).position(has_changed) {
-            None => Some(self.limit - 1),
-            Some(caller) => {
-                self.limit = caller + 1;
-                None
+            {
+                self.limit = callee;
+                return None;
             }
         }
+        Some(self.limit - 1)
     }
 
     #[inline(always)]

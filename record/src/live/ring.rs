@@ -71,6 +71,22 @@ pub enum Room {
     Full,
 }
 
+/// Records that are to be published together. It holds the room that is left after them.
+#[derive(Clone, Copy)]
+pub struct Draft<'a>(&'a [AtomicU64]);
+
+impl Draft<'_> {
+    /// `None` if the record does not fit.
+    #[inline(always)]
+    pub fn with(self, record: &[u64]) -> Option<Self> {
+        let (slots, rest) = self.0.split_at_checked(record.len())?;
+        for index in 0..record.len() {
+            slots[index].store(record[index], Relaxed);
+        }
+        Some(Self(rest))
+    }
+}
+
 pub struct Producer<'a> {
     ring: Ring<'a>,
     /// The words that may be written next without a look at `tail`, up to the end of the data.
@@ -101,17 +117,21 @@ impl<'a> Producer<'a> {
     /// [`Self::try_push`] for the usual case. It also fails where the record would wrap around.
     #[inline(always)]
     pub fn try_push_straight(&self, record: &[u64]) -> bool {
-        let Some((slots, rest)) = self.window.get().split_at_checked(record.len()) else {
-            return false;
-        };
+        self.draft().with(record).map(|draft| self.publish(draft)).is_some()
+    }
+
+    /// Nothing else may be pushed until it is published or given up.
+    #[inline(always)]
+    pub fn draft(&self) -> Draft<'a> {
+        Draft(self.window.get())
+    }
+
+    #[inline(always)]
+    pub fn publish(&self, Draft(rest): Draft<'a>) {
         let (head, shared_head) =
             (self.window_end.get() - rest.len() as u64, &self.ring.header[HEAD]);
         self.window.set(rest);
-        for index in 0..record.len() {
-            slots[index].store(record[index], Relaxed);
-        }
         shared_head.store(head, Release);
-        true
     }
 
     /// Publishes one record, or returns false when [`Self::make_room`] is due.

@@ -47,6 +47,7 @@ pub fn complete_one(
     )
 }
 
+#[inline(always)]
 pub fn complete_any(
     call: &Call,
     count: Word,
@@ -55,14 +56,28 @@ pub fn complete_any(
     flag: Word,
     status: &mut Word,
 ) -> impl Afterwards + use<> {
-    let (before, status) = (Before::copy(call, count, requests, None), call.need_status(status));
-    move |call: &Call| {
-        if call.found(flag)
-            && let Some(request) = before.handle(index.read(0))
-        {
-            completed(call, request, status);
-        }
+    // Polling loops often ask about so few that taking room for them would cost more than they do.
+    const FEW: usize = 4;
+    let (length, mut few) = (count.length(), [0; FEW]);
+    let many = if length > FEW { Some(Before::copy(call, count, requests, None)) } else { None };
+    for (place, handle) in few.iter_mut().enumerate().take(length) {
+        *handle = call.abi.handle_at(requests, place);
     }
+    let status = call.need_status(status);
+    afterwards(
+        #[inline(always)]
+        move |call: &Call| {
+            if call.found(flag)
+                && let Ok(place) = usize::try_from(index.read::<i32>(0))
+                && let Some(&request) = match &many {
+                    Some(many) => many.handles().get(place),
+                    None => few[..length.min(FEW)].get(place),
+                }
+            {
+                completed(call, request, status);
+            }
+        },
+    )
 }
 
 #[inline(always)]
@@ -134,6 +149,7 @@ struct Before {
 
 impl Before {
     /// Without memory for the copy, it is empty and the call goes on undecoded.
+    #[inline(always)]
     fn copy(call: &Call, count: Word, requests: Word, statuses: Option<&mut Word>) -> Self {
         let ignored = statuses.filter(|statuses| **statuses == call.abi.status_ignore);
         let count = count.length();

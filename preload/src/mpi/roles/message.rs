@@ -9,7 +9,7 @@ use crate::mpi::word::{Count, Word};
 pub fn send(call: &Call, count: Count, datatype: Word, peer: Word, tag: Word, comm: Word) {
     let abi = call.abi;
     if let Some(to) = abi.envelope(peer, tag) {
-        let bytes = abi.bytes(count.get(), abi.handle(datatype));
+        let bytes = call.bytes(count.get(), abi.handle(datatype));
         call.note(Record::Send { comm: abi.handle(comm), to, bytes });
     }
 }

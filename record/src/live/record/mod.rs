@@ -131,9 +131,10 @@ macro_rules! records {
 impl Record {
     /// The bits of a header that are not its time.
     pub const KIND_MASK: u64 = 0xff;
-    /// For the stubs that are written in assembly.
+    /// For the stubs that are written in assembly, and for the collector's short cuts.
     pub const ENTER_KIND: u8 = Kind::Enter as u8;
     pub const EXIT_KIND: u8 = Kind::Exit as u8;
+    pub const FREE_KIND: u8 = Kind::Free as u8;
 
     /// The low bits of the time in a header.
     #[inline(always)]
@@ -154,6 +155,12 @@ impl Record {
     #[inline(always)]
     pub fn is_enter(header: u64) -> bool {
         header as u8 == Kind::Enter as u8
+    }
+
+    /// It is an `Allocate` or a `Free`.
+    #[inline(always)]
+    pub fn is_heaps(header: u64) -> bool {
+        [Kind::Allocate as u8, Kind::Free as u8].contains(&(header as u8))
     }
 }
 

@@ -13,12 +13,14 @@
 //! which is signed. Every block starts with one, from time 0.
 
 mod mpi;
+mod phrases;
 
 use std::io;
 
 use prost::encoding::decode_varint;
 
 pub use self::mpi::*;
+pub use self::phrases::{Batch, Phrase, Room, SHORT_STEP};
 use super::block::{Block, Header, Kind, Packer, damaged};
 use super::schema::{Channel, Gauge, Outcome, ShortText, Work};
 
@@ -192,26 +194,6 @@ impl Event {
     }
 }
 
-/// All events of one call, encoded once to be written many times.
-pub struct Phrase {
-    bytes: [u8; 48],
-    length: usize,
-}
-
-impl Phrase {
-    /// `None` if they are too long, or either group is empty.
-    pub fn new(at_start: &[Event], at_end: &[Event]) -> Option<Self> {
-        let (mut column, mut bytes) = (Vec::new(), [0; _]);
-        for events in [at_start, at_end] {
-            let (first, rest) = events.split_first()?;
-            first.put(STEP, &mut column);
-            rest.iter().for_each(|event| event.put(0, &mut column));
-        }
-        bytes.get_mut(..column.len())?.copy_from_slice(&column);
-        Some(Self { bytes, length: column.len() })
-    }
-}
-
 pub struct Encoder {
     events: Vec<u8>,
     steps: Vec<u8>,
@@ -247,20 +229,6 @@ impl Encoder {
             step = STEP;
         }
         event.put(step, &mut self.events);
-    }
-
-    /// `end` is not before `start`.
-    #[inline(always)]
-    pub fn push_phrase(&mut self, thread: u32, start: u64, end: u64, phrase: &Phrase) {
-        if self.thread != Some(thread) || start < self.time {
-            self.switch(thread, start);
-        }
-        put_steps(&mut self.steps, [start - self.time, end - start]);
-        self.time = end;
-        // A copy of fixed length needs no call.
-        let length = self.events.len() + phrase.length;
-        self.events.extend_from_slice(&phrase.bytes);
-        self.events.truncate(length);
     }
 
     #[inline(never)]
@@ -378,6 +346,18 @@ mod tests {
             encoder.push_phrase(1, start, end, &phrase);
             expected.extend([(1, start, enter), (1, start, object), (1, end, exit)]);
         }
+        let mut room = Room::default();
+        let (mut batch, mut time) = (Batch::new(&mut room), 20);
+        for steps in [[0, 127], [128, 1], [SHORT_STEP - 1, 300]].into_iter().cycle() {
+            if !batch.has_room() {
+                break;
+            }
+            batch.push(steps, &phrase);
+            let (start, end) = (time + steps[0], time + steps[0] + steps[1]);
+            expected.extend([(1, start, enter), (1, start, object), (1, end, exit)]);
+            time = end;
+        }
+        encoder.push_batch(1, [20, time], batch);
         let bytes = encoder.take_block(0, &mut Packer::new().unwrap()).unwrap();
         let block = Block::read(&mut bytes.as_slice()).unwrap().unwrap();
         decode(&block, |thread, time, event| read.push((thread, time, event))).unwrap();

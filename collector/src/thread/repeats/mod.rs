@@ -4,25 +4,25 @@
 //! seen again, it is read in the ordinary way while its effects are noted. From then on, comparing
 //! its words is enough: the events are copied, and the totals are added up once a pass.
 
-use std::hash::Hasher;
+mod shape;
+mod sprint;
 
 use rexec_record::functions::FunctionId;
 use rexec_record::live::Record;
 use rexec_record::live::ring::Consumer;
 use rexec_record::stored::schema::Transfer;
-use rexec_record::stored::timeline::{Event, Phrase};
-use rustc_hash::{FxHashMap, FxHasher};
+use rexec_record::stored::timeline::{Event, Phrase, Room};
+use rustc_hash::FxHashMap;
 
+use self::shape::{Shape, USUAL_WORDS};
+use self::sprint::Sprint;
 use super::Thread;
 use crate::call_tree::{CallTree, Node, ROOT};
 use crate::drain::{Turn, Window};
-use crate::mpi::{self, Handover, Mpi, Tally};
+use crate::mpi::{Handover, Mpi, Tally};
 use crate::timeline::Timeline;
-use crate::wide::with_wide_registers;
+use crate::wide::{Registers, with_wide_registers};
 
-const MOST_WORDS: usize = 20;
-/// Nearly all calls are shorter.
-const USUAL_WORDS: usize = 16;
 const MOST_CALLS: usize = 256;
 /// A thread gets no short cuts before this many calls, so that short threads stay small.
 pub const FIRST_REST: u32 = 64;
@@ -54,21 +54,6 @@ pub enum Effect {
     Unrepeatable,
 }
 
-/// A call that has none inside it, as it stands in the ring.
-#[derive(Clone, Copy)]
-#[repr(C, align(32))]
-struct Shape {
-    words: [u64; MOST_WORDS],
-    /// The bits of each word that are the call's, and are not time.
-    masks: [u64; MOST_WORDS],
-    length: usize,
-    /// Where the `Exit` starts.
-    exit: usize,
-    /// The path and the frame of the call around it.
-    outer: (u32, u64),
-    hash: u64,
-}
-
 pub struct Lesson {
     shape: Shape,
     function: FunctionId,
@@ -83,6 +68,7 @@ struct Known {
     node: Node,
     /// `None` for a poll that finds nothing.
     phrase: Option<Phrase>,
+    sprint: Sprint,
     operations: u64,
     /// It has nothing to do with messages, whose order among the threads matters.
     is_private: bool,
@@ -94,6 +80,8 @@ struct Known {
     calls: u64,
     ticks: u64,
     misses: u32,
+    /// Its first operation and its end, when a sprint last passed it.
+    passed: (u64, u64),
     /// The call that came after it last time, inside the same outer call.
     next: usize,
     /// The call whose request it took last time, and how many operations later.
@@ -106,48 +94,9 @@ pub struct Repeats {
     /// Hashes of recent calls. One that never comes again is not worth learning.
     seen: [u32; 256],
     latest: usize,
+    room: Option<Box<Room>>,
     credit: usize,
     generation: u64,
-}
-
-impl Shape {
-    fn read(mut ring: Consumer, outer: (u32, u64)) -> Option<(Self, Record)> {
-        let straight = ring.straight();
-        let (mut words, mut masks) = ([0; MOST_WORDS], [u64::MAX; MOST_WORDS]);
-        let (mut length, enter) = (0, Record::decode(&mut { ring })?);
-        let exit = loop {
-            let (before, start) = (ring.available(), length);
-            let record = Record::decode(&mut ring)?;
-            *masks.get_mut(start)? = Record::KIND_MASK;
-            length += before - ring.available();
-            match (record, enter) {
-                (Record::Exit { frame, .. }, Record::Enter { frame: entered, .. })
-                    if frame == entered =>
-                {
-                    break start;
-                }
-                (Record::Object { .. } | Record::Holder { .. }, _) => {}
-                _ if start == 0 || mpi::is_repeatable(record) => {}
-                _ => return None,
-            }
-        };
-        let mut hasher = FxHasher::with_seed(outer.0 as usize ^ outer.1 as usize);
-        masks.get_mut(length..)?.fill(0);
-        for (index, word) in straight.get(..length)?.iter().enumerate() {
-            words[index] = word & masks[index];
-            hasher.write_u64(words[index]);
-        }
-        Some((Self { words, masks, length, exit, outer, hash: hasher.finish() }, enter))
-    }
-
-    #[inline(always)]
-    fn starts(&self, words: &[u64; MOST_WORDS]) -> bool {
-        let differ =
-            |bits, index: usize| bits | ((words[index] & self.masks[index]) ^ self.words[index]);
-        // Left to see the test, the compiler compares each word alone, at twice the cost.
-        std::hint::black_box((0..USUAL_WORDS).fold(0, differ)) == 0
-            && (self.length <= USUAL_WORDS || (USUAL_WORDS..MOST_WORDS).fold(0, differ) == 0)
-    }
 }
 
 /// A request that is not in the process's table yet, as its wait may follow at once.
@@ -161,7 +110,15 @@ struct Fresh {
 impl Repeats {
     fn new(generation: u64) -> Box<Self> {
         let (known, by_hash) = Default::default();
-        Box::new(Self { known, by_hash, seen: [0; _], latest: 0, credit: MOST_CREDIT, generation })
+        Box::new(Self {
+            known,
+            by_hash,
+            seen: [0; _],
+            latest: 0,
+            room: None,
+            credit: MOST_CREDIT,
+            generation,
+        })
     }
 
     /// Does a call's handover the long way. False if its request is not what it was.
@@ -252,7 +209,7 @@ impl Thread {
             let words = &words[..words.len().min(most)];
             let (taken, stop) = with_wide_registers(
                 #[inline(always)]
-                || self.follow(&mut repeats, first, words, window, turn, mpi, timeline),
+                |wide| self.follow(&mut repeats, first, words, window, turn, mpi, timeline, wide),
             );
             ring.advance(taken);
             repeats.credit = MOST_CREDIT.min(repeats.credit + taken / USUAL_WORDS.div_ceil(2));
@@ -284,12 +241,13 @@ impl Thread {
         turn: Turn,
         mpi: &mut Mpi,
         timeline: &mut Timeline,
+        registers: Registers,
     ) -> (usize, Stop) {
         let (mut rest, mut fresh) = (all, None::<Fresh>);
         let stop = loop {
             let Some(words) = rest.first_chunk() else { break Stop::NotNow };
             let mut known = &mut repeats.known[index];
-            if !known.shape.starts(words) {
+            if !known.shape.starts(words, registers) {
                 break Stop::OtherCall;
             }
             let (start, end) = (window.time_in(words[0]), window.time_in(words[known.shape.exit]));
@@ -335,6 +293,11 @@ impl Thread {
             (known.calls, known.ticks) = (known.calls + 1, known.ticks + (end - start));
             rest = &rest[known.shape.length..];
             (repeats.latest, index) = (index, known.next);
+            if index == repeats.latest && known.sprint == Sprint::Polls {
+                rest = self.sprint_over_polls(known, rest, turn, timeline, registers);
+            } else if self.polls.is_none() {
+                (rest, index) = self.sprint(repeats, index, rest, turn, &mut fresh, timeline);
+            }
         };
         repeats.activate(fresh, mpi);
         (all.len() - rest.len(), stop)
@@ -423,6 +386,7 @@ impl Thread {
         let known = Known {
             shape,
             node,
+            sprint: Sprint::of(phrase.is_some(), handover, operations),
             phrase,
             operations,
             is_private: operations == 0 && handover.is_none() && sums.is_empty(),
@@ -431,6 +395,7 @@ impl Thread {
             calls,
             ticks,
             misses,
+            passed: (0, 0),
             next: index,
             partner: NO_PARTNER,
         };

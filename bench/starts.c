@@ -1,0 +1,31 @@
+/* How long a command takes from start to finish, without a shell's or Python's part in it.
+ *
+ *   starts COMMAND...    runs it a few times, and prints the median
+ */
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <time.h>
+
+enum { RUNS = 9 };
+
+static int compare(const void *a, const void *b) {
+    return (*(const long *)a > *(const long *)b) - (*(const long *)a < *(const long *)b);
+}
+
+int main(int argc, char **argv, char **environment) {
+    long times[RUNS];
+    for (int run = 0; run < RUNS; run++) {
+        struct timespec start, end;
+        int status = 1;
+        pid_t child;
+        clock_gettime(CLOCK_MONOTONIC, &start);
+        if (argc < 2 || posix_spawnp(&child, argv[1], NULL, NULL, argv + 1, environment)) return 2;
+        if (waitpid(child, &status, 0) < 0 || status) return 1;
+        clock_gettime(CLOCK_MONOTONIC, &end);
+        times[run] = (end.tv_sec - start.tv_sec) * 1000000000 + end.tv_nsec - start.tv_nsec;
+    }
+    qsort(times, RUNS, sizeof *times, compare);
+    printf("starts %ld ns/run\n", times[RUNS / 2]);
+}
