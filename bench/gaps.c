@@ -7,20 +7,15 @@
  */
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
-static long now_ns(void) {
-    struct timespec t;
-    clock_gettime(CLOCK_MONOTONIC, &t);
-    return t.tv_sec * 1000000000 + t.tv_nsec;
-}
+#include "clock.h"
 
 static long __attribute__((noipa)) descend(int depth, long until) {
     volatile long lost = 0;
     if (depth > 0) return lost = descend(depth - 1, until), lost;
     for (long last = now_ns(), now; last < until; last = now) {
         now = now_ns();
-        if (now - last > 300 && now - last < 1000000) lost += now - last;
+        if (now - last > INTERRUPTION_NS && now - last < 1000000) lost += now - last;
     }
     return lost;
 }

@@ -26,9 +26,9 @@ from model import (
 )
 
 TWO_RANKS = [*MPIRUN, "2"]
-STEPS = 14_000
+STEPS = 30_000
 # Each runs for over 20 s on the machine of the manual.
-MELT_STEPS = 36_000
+MELT_STEPS = 30_000
 HPCC_ORDER = 5000
 
 
@@ -66,10 +66,10 @@ def step_cases() -> list[Case]:
         command = [str(BUILD / "release/examples/longest_hold"), "rexec.data/latest"]
         return float(subprocess.check_output(command, cwd=run.folder).split()[0])
 
-    steps = str(PROGRAMS / "steps")
-    work = subprocess.check_output([*MPIRUN, "1", steps], text=True).strip()
+    command = [str(PROGRAMS / "steps"), str(STEPS)]
     ours = rexec(rf'^"MPI_Barrier\(\)  " {STEPS + 1} ')
-    case = Case("steps", "ns a step", TWO_RANKS, [steps, work, str(STEPS)], [BARE, ours])
+    unsampled = replace(ours, name="rexec, no samples", prefix=[REXEC, "--disable", "sampling"])
+    case = Case("steps", "ns a step", TWO_RANKS, command, [BARE, ours, unsampled])
     return [case, replace(case, name="hold", unit="µs", tools=[ours], read=longest_hold, share=0.5)]
 
 

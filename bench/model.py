@@ -86,5 +86,7 @@ def rexec(row: str, *options: str, name: str = "rexec") -> Tool:
 
 def seconds_of(folder: Path, *command: str | Path) -> float:
     start = time.perf_counter()
-    subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL, check=True)
+    subprocess.run(
+        command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True
+    )
     return time.perf_counter() - start

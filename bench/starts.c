@@ -6,7 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
-#include <time.h>
+
+#include "clock.h"
 
 enum { RUNS = 9 };
 
@@ -17,14 +18,12 @@ static int compare(const void *a, const void *b) {
 int main(int argc, char **argv, char **environment) {
     long times[RUNS];
     for (int run = 0; run < RUNS; run++) {
-        struct timespec start, end;
         int status = 1;
         pid_t child;
-        clock_gettime(CLOCK_MONOTONIC, &start);
+        long start = now_ns();
         if (argc < 2 || posix_spawnp(&child, argv[1], NULL, NULL, argv + 1, environment)) return 2;
         if (waitpid(child, &status, 0) < 0 || status) return 1;
-        clock_gettime(CLOCK_MONOTONIC, &end);
-        times[run] = (end.tv_sec - start.tv_sec) * 1000000000 + end.tv_nsec - start.tv_nsec;
+        times[run] = now_ns() - start;
     }
     qsort(times, RUNS, sizeof *times, compare);
     printf("starts %ld ns/run\n", times[RUNS / 2]);

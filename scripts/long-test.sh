@@ -3,8 +3,13 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+apart=() tests=("tests/long/${1:-}.py")
 case ${1:-} in
-soak) apart=() ;;
+soak) ;;
+builds)
+    scripts/install-aarch64.sh
+    tests=(-m builds tests/install)
+    ;;
 slurm)
     scripts/need-packages.sh slurmctld slurmd slurm-client iproute2
     # Slurm needs root. It gets only a loopback and no cgroups, and its processes end with the test.
@@ -14,11 +19,11 @@ slurm)
     apart=(unshare --net --uts --pid --kill-child --mount-proc bash -c "$prepare"' && "$@"; exit' bash)
     ;;
 *)
-    echo "usage: $0 soak|slurm [PYTEST'S OPTIONS]" >&2
+    echo "usage: $0 soak|slurm|builds [PYTEST'S OPTIONS]" >&2
     exit 2
     ;;
 esac
 # shellcheck source=scripts/cargo-env.sh
 source scripts/cargo-env.sh
 cargo build --quiet --locked --release
-exec "${apart[@]}" target/venv/bin/pytest --quiet -rP "tests/long/$1.py" "${@:2}"
+exec "${apart[@]}" target/venv/bin/pytest --quiet -rP "${tests[@]}" "${@:2}"

@@ -51,6 +51,6 @@ wait "$builds"
     RUSTFLAGS="--cfg loom" cargo test --quiet --locked --target-dir target/loom -p rexec-record --test loom
 } 3>target/machine.lock &
 builds=$!
-pytest --quiet --numprocesses 2 "$@"
+pytest --quiet --numprocesses 2 -m "not builds" "$@"
 wait "$builds"
 trap - EXIT

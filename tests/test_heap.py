@@ -99,6 +99,20 @@ def test_the_default_counts_exactly_and_estimates_each_site_even_when_killed(her
     assert here.profile(thread=1).events["Heap Allocate"][:3] == (3_150_100, 2_000_000, 50)
 
 
+def test_blocks_that_change_threads_are_all_accounted_for(here):
+    here.rexec("-memory", build("handoff.c"))
+
+    def renewed(weight):
+        return sum(
+            size for stack, size in here.stacks("--weight", weight).items() if "renew" in stack
+        )
+
+    allocations = 16 * 5000 + 384 * 8
+    assert [renewed("allocated"), renewed("leaked")] == [allocations * 2000, 8 * 2000]
+    frees = (profile.events["Heap Free"] for profile in here.profiles())
+    assert sum(event[0] for event in frees) >= allocations - 8
+
+
 def test_a_disabled_heap_records_nothing(here):
     here.rexec("--disable", "memory", build("allocations.cpp"))
     assert here.stacks("--weight", "allocated") == {}

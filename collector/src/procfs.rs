@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -10,7 +10,13 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use rexec_record::stored::schema::Fact;
 
 fn read(pid: u32, name: &str) -> Vec<u8> {
-    fs::read(format!("/proc/{pid}/{name}")).unwrap_or_default()
+    // These files claim to be empty, so `fs::read` would start with tiny reads, on the rank's time.
+    let mut bytes = Vec::with_capacity(4096);
+    let file = fs::File::open(format!("/proc/{pid}/{name}"));
+    match file.and_then(|file| file.take(u64::MAX).read_to_end(&mut bytes)) {
+        Ok(_) => bytes,
+        Err(_) => Vec::new(),
+    }
 }
 
 fn text(bytes: &[u8]) -> String {

@@ -17,6 +17,8 @@ QEMU = "qemu-aarch64-static"
 MACHINE = {"QEMU_LD_PREFIX": "/usr/aarch64-linux-gnu", "QEMU_CPU": "max,pauth-impdef=on"}
 SIGNED = "-mbranch-protection=standard"
 
+pytestmark = pytest.mark.builds
+
 
 @pytest.fixture(scope="module", autouse=True)
 def built():

@@ -64,11 +64,13 @@ def test_failed_polls_are_folded_and_still_counted(here):
     here.mpirun(OPEN_MPI, 1, "--comm-matrix", build("mpi/polls.c", mpi=OPEN_MPI))
     assert_true(here)
     calls = here.profile().calls()
-    assert calls["MPI_Iprobe"] == calls["MPI_Testall"] == 5000
+    # The last two take turns.
+    polls = ("MPI_Iprobe", "MPI_Testall", "MPI_Testany", "MPI_Request_get_status")
+    assert [calls[name] for name in polls] == [5000] * 4
     [runs] = here.query(
         f"""select sum(coalesce({argument("polls")}, 1)), count(*) from slice
-            where name in ('MPI_Iprobe', 'MPI_Testall') group by name"""
+            where name in {polls} group by name"""
     )
     # A run ends wherever the thread is held up or a checkpoint is taken, so there may be a few.
-    assert [polls for polls, _ in runs] == [5000, 5000]
+    assert [count for count, _ in runs] == [5000] * 4
     assert all(slices < 500 for _, slices in runs)
