@@ -25,5 +25,9 @@ slurm)
 esac
 # shellcheck source=scripts/cargo-env.sh
 source scripts/cargo-env.sh
-cargo build --quiet --locked --release
+(
+    # shellcheck source=scripts/old-glibc.sh
+    source scripts/old-glibc.sh
+    cargo build --quiet --locked --release --workspace
+)
 exec "${apart[@]}" target/venv/bin/pytest --quiet -rP "${tests[@]}" "${@:2}"

@@ -13,7 +13,6 @@ source scripts/cargo-env.sh
     source scripts/old-glibc.sh
     scripts/package.sh >/dev/null
     cargo build --quiet --locked --release --workspace --example walks --example widen
-    cargo test --quiet --locked --release --workspace --test fuzz
     cargo fmt --all --check
 } &
 builds=$!
@@ -49,6 +48,9 @@ wait "$builds"
     cargo clippy --quiet --locked --workspace --all-targets -- -D warnings
     cargo test --quiet --locked --tests
     RUSTFLAGS="--cfg loom" cargo test --quiet --locked --target-dir target/loom -p rexec-record --test loom
+    # shellcheck source=scripts/old-glibc.sh
+    source scripts/old-glibc.sh
+    cargo test --quiet --locked --release --workspace --test fuzz
 } 3>target/machine.lock &
 builds=$!
 pytest --quiet --numprocesses 2 -m "not builds" "$@"

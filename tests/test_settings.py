@@ -84,7 +84,7 @@ def test_each_origin_beats_the_next(here):
         ("output = 'a/%rnak%'", "2: output must be .*did you mean '%rank%'?"),
         ("sample-rate = [1, 2]", "2: sample-rate takes one value"),
         ("IO = false", "2: IO is set twice; see rexec.toml:1"),
-        ("[sampling]", "2: unknown key 'sampling'; the file has no sections"),
+        ("[output]", "2: 'output' is a section"),
         ('output = "unclosed', "2: .*string"),
         ("callpath", "2: .*="),
     ],
@@ -123,6 +123,25 @@ def test_keys_in_paths_are_filled_in(here):
     folder = f"top/big_mesh/true-77-0of1-100%/{process.pid}"
     assert here.names(f"{folder}/[!.]*") == ["profile.0.0.0", "rexec.data", "rexec.pftrace"]
     assert here.names(f"{folder}/rexec.data/[!.]*") == ["big_mesh", "latest"]
+
+
+def test_subcommands_find_the_last_run_behind_the_keys(here):
+    (here / "rexec.toml").write_text("output = '~/runs/%tag%'")
+    env = {"HOME": str(here.path)}
+    for program in ["true", "echo"]:
+        here.rexec(program, env=env)
+    assert "runs/echo/rexec.data" in here.rexec("report", env=env).stderr
+    assert "-echo (latest)" in here.rexec("ls", "-o", "runs/%tag%").stdout
+    here.rexec("export", "--format", "parquet", env=env)
+    assert (here / "runs/echo/rexec.parquet").is_dir()
+    assert "NONE is not set" in here.rexec("-o", "%env{NONE}%/out", "true").stderr
+
+
+def test_a_flag_beats_another_setting_that_says_the_opposite(here):
+    (here / "rexec.toml").write_text("no-profile = true\ndisable = 'io'\nonly = 'mpi'")
+    assert {"sources: mpi", "profiles: none"} <= set(plans(here))
+    lines = plans(here, "--profile-format=merged", "-io", "-ebs")
+    assert {"sources: mpi, sampling, io", "profiles: ."} <= set(lines)
 
 
 def test_ranks_agree_on_the_launch_time_and_keep_one_trace(here):

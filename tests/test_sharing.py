@@ -1,6 +1,7 @@
 """On a machine with other users: nothing leaks to them, and nothing is left behind."""
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -75,3 +76,19 @@ def test_nothing_is_left_behind(here, ending):
     wait_for_all(here)
     visible = [".rexec-owner", "profile.0.0.0", "rexec.data", "rexec.pftrace"]
     assert here.names("*") == visible
+
+
+def test_what_another_user_has_left_loads_no_code(here):
+    (here / "rexec.toml").write_text("preload = 'libm.so.6'")
+    for name in ["theirs", "a b"]:
+        (here / name).mkdir()
+    for name in ["rexec", "librexec.so"]:
+        shutil.copy(REXEC.with_name(name), here / "a b")
+    (here / "theirs").chmod(0o1777)
+    here.run(*["sudo"] * (os.getuid() != 0), "chown", "12345", "rexec.toml", "theirs")
+    assert "is another user's" in here.rexec("true", status=2).stderr
+
+    env = {"XDG_CACHE_HOME": str(here / "theirs"), "TMPDIR": str(here.path)}
+    preloaded = here.run("a b/rexec", "--config=rexec.toml", "printenv", "LD_PRELOAD", env=env)
+    assert preloaded.stdout.startswith(f"{here.path}/rexec-library-")
+    assert preloaded.stdout.endswith(":libm.so.6\n")

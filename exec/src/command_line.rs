@@ -5,21 +5,23 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::builder::PossibleValuesParser;
+use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Command, value_parser};
 
 use rexec_analysis::Ranks;
 use rexec_analysis::stacks::Weight;
 
-use crate::avail::Topic;
-use crate::clean::Which;
-use crate::export::{Export, Format};
-use crate::report::Form;
+use crate::commands::avail::Topic;
+use crate::commands::clean::Which;
+use crate::commands::export::{Export, Format};
+use crate::commands::report::Form;
+use crate::commands::shares::Share;
+use crate::launch::program;
+use crate::misuse;
 use crate::settings::path_keys::Template;
+use crate::settings::tau_exec;
 use crate::settings::{SETTINGS, Setting, Settings, values};
-use crate::shares::Share;
-use crate::{misuse, program, tau_exec};
 
 const USAGE: &str = "rexec [OPTIONS] [--] PROGRAM [ARGS...]
        rexec report [RUN] [--json | --html FILE] [--ncu FILE]
@@ -73,12 +75,15 @@ fn run_argument() -> Arg {
 
 /// Takes what the launch's `-o` was given.
 fn base_option() -> Arg {
-    let option = path("base").short('o').long("output").value_name("DIR");
+    let folder = OsStringValueParser::new().try_map(|it| {
+        values::folder(&it).map_err(|bad| format!("it must be {}{}", bad.what, bad.hint))
+    });
+    let option = Arg::new("base").value_parser(folder).short('o').long("output").value_name("DIR");
     option.help("The folder that holds rexec.data")
 }
 
 fn base(flags: &ArgMatches, settings: &Settings) -> PathBuf {
-    flags.get_one("base").cloned().unwrap_or_else(|| settings.base())
+    flags.get_one("base").map_or_else(|| settings.base(), Template::latest_base)
 }
 
 fn switch(name: &'static str) -> Arg {
@@ -122,7 +127,7 @@ fn diff_command() -> Command {
 
 fn export_command() -> Command {
     let option = |name, value| Arg::new(name).long(name).value_name(value);
-    let formats = PossibleValuesParser::new(["tau", "perfetto", "parquet", "folded"]);
+    let formats = PossibleValuesParser::new(Format::ALL.map(|(name, _)| name));
     Command::new("rexec export")
         .about("Write a recording's profiles, trace, tables or stacks")
         .args_override_self(true)
@@ -315,20 +320,19 @@ fn export_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
     let word = |id| flags.get_one::<String>(id).map(|word| word.to_lowercase()).unwrap_or_default();
     let weight = WEIGHTS.into_iter().find(|(name, _)| *name == word("weight"));
     let [from, to] = ["from", "to"].map(|id| flags.get_one::<Duration>(id).copied());
-    let format = match word("format").as_str() {
-        _ if to.is_some_and(|to| to <= from.unwrap_or_default()) => {
-            return Err(misuse("--to must be later than --from"));
-        }
-        "perfetto" => Format::Perfetto,
-        "parquet" => Format::Parquet,
-        _ if from.or(to).is_some() => {
-            return Err(misuse(
-                "--from and --to need --format perfetto or parquet: totals have no times",
-            ));
-        }
-        "tau" => Format::Tau,
-        _ => Format::Folded(weight.map_or(Weight::Samples, |(_, weight)| weight)),
+    let format = Format::ALL.into_iter().find(|(name, _)| *name == word("format"));
+    let format = match (format.map_or(Format::Tau, |(_, format)| format), weight) {
+        (Format::Folded(_), Some((_, weight))) => Format::Folded(weight),
+        (format, _) => format,
     };
+    if to.is_some_and(|to| to <= from.unwrap_or_default()) {
+        return Err(misuse("--to must be later than --from"));
+    }
+    if from.or(to).is_some() && !format.has_times() {
+        return Err(misuse(
+            "--from and --to need --format perfetto or parquet: totals have no times",
+        ));
+    }
     let [run, output] = ["RUN", "PATH"].map(|id| flags.get_one(id).cloned());
     let export = Export {
         run,
@@ -339,7 +343,8 @@ fn export_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
         ranks: flags.get_one("ranks").cloned(),
         share: flags.get_one("share").copied(),
     };
-    Ok(Request::Export { settings, export })
+    let output = settings.output.as_ref().map(|_| Template::literal(&settings.base()));
+    Ok(Request::Export { settings: Settings { output, ..settings }, export })
 }
 
 fn finish_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {

@@ -1,53 +1,19 @@
 //! The `rexec` command.
 
-mod avail;
-mod catalogue;
-mod clean;
-mod collect;
 mod command_line;
-mod destinations;
-mod detach;
-mod diff;
-mod dry_run;
-mod ending_lines;
-mod export;
-mod files;
-mod finish;
-mod first_process;
-mod gpu_lines;
-mod instrument;
-mod intentions;
+mod commands;
 mod launch;
-mod library;
-mod merge;
-mod naming;
-mod ncu;
-mod outputs;
-mod own_lines;
-mod plan;
-mod program;
-mod progress;
-mod rank;
-mod reading;
-mod report;
-mod resource_lines;
-mod run;
+mod lines;
+mod results;
 mod settings;
-mod shares;
-mod signals;
-mod sources;
-mod spelling;
-mod status;
-mod summary;
-mod tables;
-mod tau_exec;
-mod text_file;
 
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::Path;
 
 use command_line::Request;
+use commands::{avail, catalogue, clean, diff, export, finish, progress, report, status};
+use settings::tau_exec;
 
 const MISUSE: i32 = 2;
 

@@ -134,9 +134,15 @@ impl Lane {
         Some(self.main.draft())
     }
 
+    /// The draft goes on.
+    #[inline(always)]
+    pub fn publish_so_far(&self, draft: Draft<'static>) {
+        self.main.publish(draft);
+    }
+
     #[inline(always)]
     pub fn publish(&self, draft: Draft<'static>) {
-        self.main.publish(draft);
+        self.publish_so_far(draft);
         self.set_writer(0);
     }
 

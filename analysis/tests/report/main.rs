@@ -119,6 +119,22 @@ fn a_stall_excuses_only_its_own_length() {
 }
 
 #[test]
+fn a_stall_does_not_take_the_blame_for_the_waits_around_it() {
+    let report = report(1000.0, |[a, b, c]| {
+        a.send(1, [200.0, 200.0])
+            .stall([200.0, 300.0])
+            .send(1, [300.0, 300.0])
+            .send(1, [500.0, 500.0]);
+        b.receive(0, [0.0, 200.0]).receive(0, [200.0, 300.0]).receive(0, [300.0, 500.0]);
+        b.send(2, [500.0, 500.0]);
+        c.receive(1, [0.0, 500.1]);
+    });
+    let expected =
+        [(Kind::LateSender, 800, vec![1, 2], vec![0]), (Kind::RexecStall, 200, vec![1, 2], vec![])];
+    assert_eq!(findings(&report), expected);
+}
+
+#[test]
 fn the_critical_path_changes_rank_at_each_wait() {
     let report = report(1000.0, |[a, b]| {
         a.barrier([300.0, 320.0]).barrier([400.0, 900.0]);

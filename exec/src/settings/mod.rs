@@ -3,7 +3,10 @@
 
 mod origins;
 pub mod path_keys;
+pub mod spelling;
 mod tau_conf;
+pub mod tau_exec;
+pub mod text_file;
 pub mod toml_file;
 pub mod values;
 
@@ -17,8 +20,8 @@ use rexec_exporter::tau::{Resolution, View};
 use rexec_record::stored::schema::{Fact, Window};
 use rustix::thread::CpuSet;
 
-pub use origins::{Given, variable};
-use origins::{Level, Origins};
+use origins::Origins;
+pub use origins::{Given, Level, variable};
 use path_keys::Template;
 
 /// As in TAU.
@@ -211,7 +214,9 @@ impl Settings {
 
     pub fn profile_format(&self) -> ProfileFormat {
         match self.no_profile {
-            Some(true) => ProfileFormat::None,
+            Some(true) if self.level("no-profile") >= self.level("profile-format") => {
+                ProfileFormat::None
+            }
             _ => self.profile_format.unwrap_or_default(),
         }
     }
@@ -220,7 +225,8 @@ impl Settings {
         self.given.iter().find(|given| given.flag == flag)
     }
 
-    fn level(&self, flag: &str) -> Option<Level> {
+    /// How strong the origin of its value is. Of settings that contradict each other, that decides.
+    pub fn level(&self, flag: &str) -> Option<Level> {
         self.find(flag).map(|given| given.level)
     }
 
@@ -232,7 +238,11 @@ impl Settings {
     /// For the recording, and so for [`Self::recall`].
     pub fn facts(&self) -> Vec<Fact> {
         // Without their origins, one that was overruled would count again.
-        let counts = |given: &&Given| given.flag != "ebs" || self.ebs == Some(self.view().samples);
+        let counts = |given: &&Given| match given.flag {
+            "ebs" => self.ebs == Some(self.view().samples),
+            "no-profile" => self.profile_format() == ProfileFormat::None,
+            _ => true,
+        };
         let facts = self.given.iter().filter(counts);
         facts.map(|given| Fact::new(given.flag, given.value.display())).collect()
     }
@@ -257,9 +267,9 @@ impl Settings {
             .or(self.output.as_ref())
     }
 
-    /// The folder that holds `rexec.data`, as far as it is known after the run.
+    /// The folder that holds `rexec.data`, for a subcommand.
     pub fn base(&self) -> PathBuf {
-        self.output.as_ref().map(Template::afterwards).unwrap_or_default()
+        self.output.as_ref().map(Template::latest_base).unwrap_or_default()
     }
 
     pub fn has_tag(&self, tag: &str) -> bool {

@@ -4,9 +4,12 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Component, Path, PathBuf};
 
+use rexec_analysis::find::{DATA_FOLDER, LATEST};
+use wildmatch::WildMatch;
+
 use super::values::{Expected, Parsed};
 use super::variable;
-use crate::spelling;
+use crate::settings::spelling;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Key {
@@ -125,6 +128,32 @@ impl Template {
     /// For a subcommand, which knows nothing of the launch.
     pub fn afterwards(&self) -> PathBuf {
         self.fill(Key::value_afterwards)
+    }
+
+    /// Of the folders that launches may have made of it, the one that had a run last.
+    pub fn latest_base(&self) -> PathBuf {
+        let known = self.afterwards();
+        let pattern = self.fill(|key| key.value_afterwards().or(Some("*".into())));
+        let (mut all, mut deepest) = (vec![known.clone()], vec![known.clone()]);
+        for part in pattern.strip_prefix(&known).into_iter().flatten() {
+            let part = WildMatch::new(&part.to_string_lossy());
+            let inside = |folder: &PathBuf| Path::new(".").join(folder).read_dir();
+            let entries = deepest.iter().flat_map(inside).flatten().flatten();
+            let matching = entries.filter(|it| part.matches(&it.file_name().to_string_lossy()));
+            deepest = matching.map(|entry| entry.path()).collect();
+            all.extend(deepest.iter().cloned());
+        }
+        let last_run = |base: &PathBuf| {
+            base.join(DATA_FOLDER).join(LATEST).symlink_metadata().and_then(|it| it.modified()).ok()
+        };
+        all.into_iter().filter(|it| last_run(it).is_some()).max_by_key(last_run).unwrap_or(known)
+    }
+
+    pub fn unset_variables(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().flatten().filter_map(|piece| match piece {
+            Piece::Key(Key::Variable(name)) if variable(name).is_none() => Some(name.as_str()),
+            _ => None,
+        })
     }
 }
 

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::origins::{Assignment, Level, variable};
-use crate::summary::shown;
-use crate::{misuse, text_file};
+use crate::lines::summary::shown;
+use crate::misuse;
+use crate::settings::text_file;
 
 const NAME: &str = "tau.conf";
 

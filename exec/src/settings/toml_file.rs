@@ -1,6 +1,7 @@
 //! `rexec.toml`: a key for each flag.
 
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -9,10 +10,13 @@ use toml::de::{DeTable, DeValue};
 
 use super::origins::{Given, Level, variable};
 use super::{SETTINGS, Setting};
-use crate::summary::shown;
-use crate::{misuse, spelling, text_file};
+use crate::lines::summary::shown;
+use crate::misuse;
+use crate::settings::{spelling, text_file};
 
 const NAME: &str = "rexec.toml";
+/// Anyone may have left a file in a folder such as `/tmp`.
+const LOADING_CODE: [&str; 2] = ["preload", "cupti-path"];
 
 pub fn find(named: Option<&Path>) -> Option<PathBuf> {
     let home = || Some(std::env::home_dir()?.join(".config"));
@@ -46,11 +50,11 @@ pub fn read(named: Option<&Path>) -> Result<Vec<Given>> {
     for (key, value) in entries {
         let (place, key) = (place(key.span()), key.get_ref());
         let flag = key.to_lowercase().replace('_', "-");
+        if items(value).iter().any(|item| item.get_ref().is_table()) {
+            return Err(misuse(format!("{place}: '{key}' is a section, and the file has none")));
+        }
         let Some(setting) = keys().find(|setting| setting.flag == flag) else {
-            let hint = match value.get_ref() {
-                DeValue::Table(_) => "; the file has no sections".into(),
-                _ => spelling::hint(&flag, keys().map(|setting| setting.flag)),
-            };
+            let hint = spelling::hint(&flag, keys().map(|setting| setting.flag));
             return Err(misuse(format!("{place}: unknown key '{key}'{hint}")));
         };
         let origin = format!("{place}: {key}");
@@ -65,6 +69,13 @@ pub fn read(named: Option<&Path>) -> Result<Vec<Given>> {
         all.push(Given { flag: setting.flag, value, level: Level::TomlFile, origin });
     }
     all.retain(|given| !given.value.is_empty());
+    if let Some(Given { origin, .. }) = all.iter().find(|it| LOADING_CODE.contains(&it.flag))
+        && named.is_none()
+        && ![0, rustix::process::geteuid().as_raw()].contains(&file.metadata()?.uid())
+    {
+        let advice = "name the file with --config if you trust it";
+        return Err(misuse(format!("{origin} loads code, and is another user's; {advice}")));
+    }
     Ok(all)
 }
 

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rexec_exporter::tau::Resolution;
@@ -11,7 +11,7 @@ use rustix::thread::CpuSet;
 
 use super::ProfileFormat;
 use super::path_keys::Template;
-use crate::spelling;
+use crate::settings::spelling;
 
 /// What a bad value should have been.
 pub struct Expected {
@@ -47,7 +47,12 @@ pub fn switch(value: &OsStr) -> Parsed<bool> {
 }
 
 pub fn path(value: &OsStr) -> Parsed<PathBuf> {
-    if value.is_empty() { Err("a folder".into()) } else { Ok(value.into()) }
+    // In a file, no shell has done this.
+    match (Path::new(value).strip_prefix("~"), std::env::home_dir()) {
+        _ if value.is_empty() => Err("a folder".into()),
+        (Ok(rest), Some(home)) => Ok(home.join(rest)),
+        _ => Ok(value.into()),
+    }
 }
 
 pub fn folder(value: &OsStr) -> Parsed<Template> {

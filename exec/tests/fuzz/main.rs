@@ -52,6 +52,7 @@ fn export_all(run: &Path) -> bool {
     let search = Search { debug_folders: &[], open_files: &[], progress: &|| {} };
     symbols::name_all(&mut job, run, &search);
     let view = View {
+        addresses: true,
         call_sites: true,
         samples: true,
         resolution: Default::default(),

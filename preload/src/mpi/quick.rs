@@ -1,5 +1,5 @@
-//! A [`crate::span::Span`] for the frequent calls, which publishes only twice: before the real
-//! function, and after it.
+//! A [`crate::span::Span`] for the frequent calls, which publishes its records together: before
+//! the real function, and after it.
 
 use std::cell::Cell;
 
@@ -22,6 +22,18 @@ pub struct QuickSpan {
     pub outcome: Cell<Outcome>,
 }
 
+#[inline(always)]
+fn reads_requests(function: FunctionId) -> bool {
+    matches!(
+        function,
+        FunctionId::MPI_Wait
+            | FunctionId::MPI_Waitall
+            | FunctionId::MPI_Waitany
+            | FunctionId::MPI_Test
+            | FunctionId::MPI_Testany
+    )
+}
+
 impl QuickSpan {
     /// The lane must be a plain one.
     #[inline(always)]
@@ -40,6 +52,12 @@ impl QuickSpan {
             outcome: Cell::new(Outcome::Unwound),
         };
         span.note(Record::Enter { function, code: caller.code(), frame });
+        // Reading the program's requests may be what crashes it.
+        if reads_requests(function)
+            && let Some(draft) = span.draft.get()
+        {
+            lane.publish_so_far(draft);
+        }
         let unwinding = Unwinding { frame };
         let result = call(span);
         std::mem::forget(unwinding);

@@ -23,13 +23,15 @@ pub struct Blame {
     pub through: Option<WaitId>,
     /// How many waits lead from `origin` to this one.
     pub links: u32,
-    /// The wait at the start of the chain that explains most of this one. `None` for rexec.
-    pub origin: Option<WaitId>,
+    /// The wait at the start of the chain that explains most of this one, stalls apart.
+    pub origin: WaitId,
 }
 
 #[derive(Clone, Default)]
 struct History {
     waits: Spans,
+    /// The part of each that is rexec's fault.
+    stalled: Spans,
     ids: Vec<WaitId>,
     last_collective: f64,
 }
@@ -43,7 +45,7 @@ pub fn assign(waits: &Waits) -> Vec<Blame> {
         let (start, end, seconds) = (wait.span.start, wait.span.end, length(&wait.span));
         let [waiter, partner] = [wait.actor, wait.partner].map(|actor| actor as usize);
         if !wait.reason.is_lateness() {
-            let (stalled, passed_on, origin) = (0.0, 0.0, Some(id));
+            let (stalled, passed_on, origin) = (0.0, 0.0, id);
             blames.push(Blame {
                 since: start,
                 own: seconds,
@@ -66,17 +68,21 @@ pub fn assign(waits: &Waits) -> Vec<Blame> {
         let stalled = excess(&waits.stalls[partner], &waits.stalls[waiter]).min(seconds);
         let theirs = &histories[partner];
         let passed_on = excess(&theirs.waits, &histories[waiter].waits).min(seconds - stalled);
+        // A stall is passed on as what it is, and so never grows beyond its own length.
+        let inherited = excess(&theirs.stalled, &histories[waiter].stalled).min(passed_on);
+        let (stalled, passed_on) = (stalled + inherited, passed_on - inherited);
         let through = theirs.waits.median(since..end).filter(|_| passed_on > 0.0);
         let through = through.map(|place| theirs.ids[place]);
         let own = seconds - stalled - passed_on;
         let (links, origin) = match through.map(|through| &blames[through as usize]) {
-            Some(earlier) if passed_on > own.max(stalled) => (earlier.links + 1, earlier.origin),
-            _ => (0, (own >= stalled).then_some(id)),
+            Some(earlier) if passed_on > own => (earlier.links + 1, earlier.origin),
+            _ => (0, id),
         };
         blames.push(Blame { since, own, stalled, passed_on, through, links, origin });
 
         let history = &mut histories[waiter];
         history.waits.push(wait.span.clone());
+        history.stalled.push(end - stalled..end);
         history.ids.push(id);
         if matches!(wait.reason, Reason::Collective | Reason::Barrier) {
             history.last_collective = end;
@@ -88,7 +94,7 @@ pub fn assign(waits: &Waits) -> Vec<Blame> {
 impl Blame {
     /// Its seconds by the wait whose partner's own work they are. `None` is rexec.
     pub fn parts(&self, id: WaitId, all: &[Self]) -> [(Option<WaitId>, f64); 3] {
-        let root = self.through.and_then(|through| all[through as usize].origin);
+        let root = self.through.map(|through| all[through as usize].origin);
         [(Some(id), self.own), (None, self.stalled), (root, self.passed_on)]
     }
 }

@@ -1,0 +1,15 @@
+//! The subcommands, which work on recordings.
+
+pub mod avail;
+pub mod catalogue;
+pub mod clean;
+pub mod diff;
+pub mod export;
+pub mod finish;
+pub mod ncu;
+pub mod progress;
+pub mod reading;
+pub mod report;
+pub mod shares;
+pub mod status;
+pub mod tables;

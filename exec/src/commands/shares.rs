@@ -1,0 +1,246 @@
+//! One export by several tasks, with no message between them.
+//!
+//! Each puts its share in a hidden folder beside the destination, by a rename. Whoever then finds
+//! all shares there puts them together. None waits for another, so one that failed can be run later.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use rexec_analysis::{Excerpt, Job, Ranks, load_index};
+use rexec_exporter::parquet::{self, Layout};
+use rexec_exporter::perfetto::{self, Piece};
+use rexec_record::stored::schema::Index;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::commands::export::{Export, Format, replace_profiles};
+use crate::commands::{reading, tables};
+use crate::launch::rank;
+use crate::lines::summary::{self, shown};
+use crate::results::files::{self, Lock};
+use crate::results::naming;
+use crate::results::outputs::{self, Existing, Shelf, TRACE_FILE, cannot_write};
+use crate::results::run::Run;
+use crate::settings::Settings;
+use crate::{misuse, say, warn};
+
+#[derive(Clone, Copy)]
+pub struct Share {
+    pub number: u32,
+    pub count: u32,
+}
+
+impl Share {
+    pub fn new(number: u32, count: u32) -> Option<Self> {
+        (number < count).then_some(Self { number, count })
+    }
+
+    pub fn of_this_task() -> Option<Self> {
+        let place = rank::place();
+        Self::new(place.rank, place.size?)
+    }
+
+    /// Ranks that share a file of the tables stay together.
+    fn of(self, parts: &[u32], layout: Layout) -> Vec<u32> {
+        let files: Vec<_> = parts
+            .chunk_by(|a, b| layout.first_rank_beside(*a) == layout.first_rank_beside(*b))
+            .collect();
+        let start_of = |number: u32| (files.len() * number as usize).div_ceil(self.count as usize);
+        files[start_of(self.number)..start_of(self.number + 1)].concat()
+    }
+}
+
+/// If the run has none, or only `outdated`, one task makes it for all.
+fn index(settings: &Settings, run: &Run, outdated: Option<&Index>) -> Result<Index> {
+    let stored = || load_index(&run.folder).filter(|index| Some(index) != outdated);
+    // Where the run cannot be written to, each task makes its own.
+    let lock = Lock::take(run.folder.join(".indexing"), || stored().is_some()).unwrap_or_default();
+    if let Some(index) = stored() {
+        return Ok(index);
+    }
+    ensure!(
+        !run.is_live(),
+        "{} is still being recorded, so tasks cannot share it",
+        shown(&run.folder)
+    );
+    let progress = &|| lock.iter().for_each(Lock::refresh);
+    let mut job = Job::open(&run.folder, progress)?;
+    naming::name_code(&mut job, &run.folder, settings, &[], progress);
+    run.store_index(&job);
+    Ok(job.index())
+}
+
+struct Task<'a> {
+    settings: &'a Settings,
+    export: &'a Export,
+    share: Share,
+    ranks: Ranks,
+    destination: PathBuf,
+    /// Where the shares meet.
+    meeting: PathBuf,
+}
+
+pub fn export(settings: &Settings, export: &Export, run: &Run, share: Share) -> Result<()> {
+    if settings.trace_slices.is_some_and(|most| most != u64::MAX) {
+        return Err(misuse("tasks cannot share --trace-slices; use --from and --to"));
+    }
+    let ranks = export.ranks.clone().unwrap_or_else(Ranks::all);
+    let open = |index: &Index| {
+        let own = share.of(&ranks.parts_in(index), Layout::for_parts(index.parts.len()));
+        Job::open_indexed(&run.folder, index, &own, &|| {})
+    };
+    let mut index = index(settings, run, None)?;
+    let job = match open(&index) {
+        None => {
+            index = self::index(settings, run, Some(&index))?;
+            open(&index)
+        }
+        job => job,
+    };
+    let mut job = job.with_context(|| format!("{} is changing", shown(&run.folder)))?;
+    ensure!(!ranks.parts_in(&index).is_empty(), "{} has none of those ranks", job.name);
+    job.keep_ranks(&ranks);
+    naming::name_code(&mut job, &run.folder, settings, &[], &|| {}).into_iter().for_each(warn);
+
+    let destination = export.destination(settings)?;
+    let folder = if export.format == Format::Perfetto { destination.parent() } else { None };
+    let Export { format, from, to, .. } = export;
+    let options: Vec<_> = settings.facts().into_iter().filter(|it| it.key != "quiet").collect();
+    let identity = format!(
+        "{:?}",
+        (&run.folder, destination.file_name(), format, &ranks, from, to, share.count, options)
+    );
+    let meeting = folder
+        .unwrap_or(&destination)
+        .join(format!(".rexec-shares-{:016x}", xxh3_64(identity.as_bytes())));
+    let task = Task { settings, export, share, ranks, destination, meeting };
+
+    let gaps = task.write_own(&job, Layout::for_parts(index.parts.len()))?;
+    let lines = task.put_together(run, &index)?;
+    // The last task speaks of the ranks that none has.
+    if lines.is_none() {
+        job.missing_ranks.clear();
+        job.problems.retain(|problem| !index.problems.contains(problem));
+    }
+    reading::warn_about(&job, &gaps);
+    if !settings.is_quiet() {
+        let Share { number, count } = share;
+        let waiting = || {
+            format!(
+                "share {number}/{count} is done; the last to end writes the output, and one that fails can be run again with --share"
+            )
+        };
+        // Many tasks would say the same.
+        lines
+            .or_else(|| (number == 0 || export.share.is_some()).then(waiting))
+            .into_iter()
+            .for_each(say);
+    }
+    Ok(())
+}
+
+impl Task<'_> {
+    fn place_of(&self, number: u32) -> PathBuf {
+        self.meeting.join(number.to_string())
+    }
+
+    /// Returns the ranks whose timelines have gaps.
+    fn write_own(&self, job: &Job, layout: Layout) -> Result<Vec<u32>> {
+        let (bounds, Share { number, count }) = (self.export.bounds(job)?, self.share);
+        let failure = || cannot_write(&self.destination);
+        let draft = fs::create_dir_all(&self.meeting)
+            .and_then(|()| files::draft_folder(&self.meeting))
+            .with_context(failure)?;
+        let folder = draft.path();
+        let gaps = match self.export.format {
+            Format::Parquet => parquet::write(job, bounds, layout, folder),
+            Format::Perfetto => files::publish(&folder.join(TRACE_FILE), |file| {
+                perfetto::write(
+                    job,
+                    &Excerpt { bounds, left_out: None },
+                    Piece { number, count, folder },
+                    file,
+                    &|| {},
+                )
+            }),
+            _ => Ok(outputs::write_profiles(
+                job,
+                self.settings.view(),
+                folder,
+                Existing::Replace,
+                &|| {},
+            )
+            .map(|()| Vec::new())?),
+        };
+        let gaps = gaps.with_context(failure)?;
+        match fs::rename(folder, self.place_of(number)) {
+            // An earlier try has left the same.
+            Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty => Ok(gaps),
+            result => result.map(|()| gaps).with_context(failure),
+        }
+    }
+
+    /// What there is to say, unless shares are missing or another task has done it.
+    fn put_together(&self, run: &Run, index: &Index) -> Result<Option<String>> {
+        let Share { number, count } = self.share;
+        let is_missing = || (number..count).chain(0..number).any(|it| !self.place_of(it).exists());
+        let lock = Lock::take(self.meeting.join("lock"), is_missing);
+        let Some(lock) = lock.or_else(|error| if is_missing() { Ok(None) } else { Err(error) })?
+        else {
+            return Ok(None);
+        };
+        let (shares, destination) =
+            (Vec::from_iter((0..count).map(|it| self.place_of(it))), &self.destination);
+        let gather_in = |folder: &Path, progress: &dyn Fn()| {
+            shares.iter().try_for_each(|share| {
+                files::move_files(share, folder, &|| (lock.refresh(), progress()).1)
+            })
+        };
+        let line = match self.export.format {
+            Format::Parquet => {
+                let whole = self.meeting.join("whole");
+                gather_in(&whole, &|| {})
+                    .and_then(|()| tables::publish(&whole, destination))
+                    .map(|()| tables::line(destination))
+            }
+            Format::Perfetto => files::publish(destination, |file| {
+                let append = |share: &PathBuf| {
+                    io::copy(&mut File::open(share.join(TRACE_FILE))?, file).map(|_| lock.refresh())
+                };
+                shares.iter().try_for_each(append).map(|()| summary::trace_line(destination))
+            }),
+            _ => Ok(self.put_profiles_together(run, index, gather_in)?),
+        };
+        let line = line.with_context(|| cannot_write(destination))?;
+        // By a rename, so that no other task sees some of the shares.
+        let gone = files::draft_folder(self.meeting.parent().unwrap_or(&self.meeting))?;
+        fs::rename(&self.meeting, gone.path())?;
+        Ok(Some(format!("{line}, from {count} shares of {}", shown(&run.folder))))
+    }
+
+    fn put_profiles_together(
+        &self,
+        run: &Run,
+        index: &Index,
+        gather_in: impl Fn(&Path, &dyn Fn()) -> io::Result<()>,
+    ) -> Result<String> {
+        let (folder, parts) = (&self.destination, self.ranks.parts_in(index));
+        let first = Job::open_parts(&run.folder, &parts[..1], &|| {});
+        replace_profiles(&Shelf(folder.clone()), |progress| {
+            gather_in(folder, progress).with_context(|| cannot_write(folder))?;
+            let ranks = index.parts.iter().flat_map(|part| &part.ranks).copied();
+            outputs::write_stand_ins(
+                &first,
+                ranks.filter(|rank| self.ranks.contains(*rank)),
+                folder,
+                progress,
+            )
+        })?;
+        Ok(summary::profiles_line(&outputs::profiles_in(
+            &first,
+            self.settings.profile_format(),
+            folder,
+        )))
+    }
+}

@@ -1,0 +1,86 @@
+//! `rexec status`: what each rank is doing, or was when it died.
+
+mod text;
+
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::path::Path;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Result, bail};
+use rexec_analysis::status::{self, JobState, Status};
+
+use crate::lines::summary::shown;
+use crate::results::naming;
+use crate::results::run::{Run, STALE};
+use crate::settings::Settings;
+use crate::{print, print_json, warn};
+
+/// As often as checkpoints come.
+const REFRESH: Duration = Duration::from_secs(1);
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
+const MOST_PROBLEMS: usize = 4;
+
+pub fn status(
+    settings: &Settings,
+    given: Option<&Path>,
+    is_json: bool,
+    is_watching: bool,
+) -> Result<()> {
+    let run = Run::find(given, &settings.base())?;
+    if is_watching {
+        return watch(&run, settings, is_json);
+    }
+    let (status, problems) = look(&run, settings)?;
+    problems.into_iter().for_each(warn);
+    if is_json { print_json(&status) } else { print(&text::render(&status, &shown(&run.folder))) }
+}
+
+/// Also returns warnings.
+fn look(run: &Run, settings: &Settings) -> Result<(Status, Vec<String>)> {
+    // Taken first, so that slow reading does not make the data seem old.
+    let now_ns = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+    let mut folders: Vec<_> = run.ranks().map(|rank| (rank, run.rank_folder(rank))).collect();
+    folders.sort();
+    let mut job = status::read(&run.folder, &folders);
+    match job.problems.first() {
+        _ if !job.parts.is_empty() => {}
+        Some(reason) => bail!("cannot read {}: {reason}", shown(&run.folder)),
+        None if !run.is_a_recording() => bail!("{} is gone", shown(&run.folder)),
+        None => {}
+    }
+    naming::find_names(&mut job, &run.folder, settings, &[], &|| {});
+    let status = status::status(&job, now_ns);
+    job.problems.truncate(MOST_PROBLEMS);
+    Ok((status, job.problems))
+}
+
+/// JSON comes as one line for each refresh.
+fn watch(run: &Run, settings: &Settings, is_json: bool) -> Result<()> {
+    let (start, mut warned) = (Instant::now(), Vec::new());
+    let (before, after) = if io::stdout().is_terminal() { (CLEAR_SCREEN, "") } else { ("", "\n") };
+    loop {
+        let began = Instant::now();
+        let (status, problems) = look(run, settings)?;
+        let frame = match is_json {
+            true => serde_json::to_string(&status)? + "\n",
+            false => format!("{before}{}{after}", text::render(&status, &shown(&run.folder))),
+        };
+        match io::stdout().write_all(frame.as_bytes()) {
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => return Ok(()),
+            result => result?,
+        }
+        problems.iter().filter(|problem| !warned.contains(*problem)).for_each(warn);
+        warned = problems;
+        let is_over = match status.state {
+            JobState::Starting => start.elapsed() > STALE,
+            JobState::Running => false,
+            JobState::Stale => status.age_seconds > STALE.as_secs_f64(),
+            JobState::Ended => true,
+        };
+        if is_over {
+            return Ok(());
+        }
+        // A huge job's file system gets at least as long a rest as it took to read.
+        std::thread::sleep(REFRESH.saturating_sub(began.elapsed()).max(began.elapsed()));
+    }
+}

@@ -1,0 +1,161 @@
+//! `rexec PROGRAM`: check everything, start the collector, and become the program.
+
+pub mod collect;
+pub mod destinations;
+pub mod detach;
+pub mod dry_run;
+pub mod first_process;
+pub mod instrument;
+pub mod intentions;
+pub mod library;
+pub mod plan;
+pub mod program;
+pub mod rank;
+pub mod signals;
+pub mod sources;
+
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use libc::{EAGAIN, EDQUOT, EFBIG, EMFILE, ENFILE, ENOMEM, ENOSPC, SIGPIPE, SIGXFSZ};
+use rexec_record::functions::Source;
+use rexec_record::live::handshake;
+
+use self::collect::Session;
+use self::destinations::Destinations;
+use self::detach::Gate;
+use self::plan::Choice;
+use self::rank::Place;
+use crate::results::outputs::{Outputs, cannot_write};
+use crate::results::run::{self, Seat};
+use crate::settings::Settings;
+use crate::{print, say, warn};
+
+const MPI_LAUNCHERS: [&str; 8] =
+    ["mpirun", "mpiexec", "srun", "orterun", "prterun", "jsrun", "aprun", "ibrun"];
+/// Commands that run the rest of their line.
+const PREFIXES: [&str; 5] = ["env", "nice", "nohup", "time", "timeout"];
+
+/// Errors that are no mistake of the user's. A job that has queued for days must not die of them.
+const SHORTAGES: [i32; 7] = [ENOSPC, EDQUOT, EFBIG, EMFILE, ENFILE, ENOMEM, EAGAIN];
+
+struct Recording {
+    gate: Gate,
+    seat: Seat,
+    library: PathBuf,
+}
+
+pub fn launch(settings: &Settings, command: &[OsString]) -> Result<()> {
+    let choice = plan::choose(settings)?;
+    let path = program::find(&command[0])?;
+    let place = rank::place();
+    let warn = |line| _ = (place.rank == 0).then(|| warn(line));
+    let warn_of_choices = || {
+        settings.warnings.iter().cloned().chain(destinations::warnings(settings)).for_each(warn);
+        sources::typo_warnings(settings).chain(wrong_way_round(command)).for_each(warn);
+        choice.warnings.iter().cloned().for_each(warn);
+    };
+    if settings.dry_run == Some(true) {
+        warn_of_choices();
+        let destinations = Destinations::of(settings, &path, &place)?;
+        return match &choice.instrumenter {
+            Some(instrumenter) => dry_run::list(instrumenter, &path),
+            None => print(
+                &(intentions::lines(settings, &choice, &destinations, command).join("\n") + "\n"),
+            ),
+        };
+    }
+    // TAU's tag for a run that is not measured.
+    if settings.has_tag("disable") {
+        return Err(program::refusal(&command[0], &program::exec(command), ""));
+    }
+    let salt = fastrand::u64(..);
+    if std::process::id() == 1 {
+        first_process::step_aside(|pid| run::address(pid, salt)).context("cannot fork")?;
+    }
+    let address = run::address(std::process::id(), salt);
+
+    let recording = signals::dropping(&[SIGPIPE, SIGXFSZ], || {
+        warn_of_choices();
+        let start = |destinations: Destinations| {
+            if settings.verbose == Some(true) && place.rank == 0 {
+                intentions::lines(settings, &choice, &destinations, command)
+                    .into_iter()
+                    .for_each(say);
+            }
+            start_recording(settings, &choice, &place, &destinations, &address)
+        };
+        match Destinations::of(settings, &path, &place).and_then(start) {
+            Err(error) if is_a_shortage(&error) => {
+                warn(format!("the program runs, but is not recorded: {error:#}"));
+                Ok(None)
+            }
+            result => result.map(Some),
+        }
+    })?;
+    program::preload_others(settings.preload.as_deref().unwrap_or_default());
+    if let Some(Recording { library, .. }) = &recording {
+        program::preload(library, &address);
+        if choice.plan.sources.contains(Source::Cuda) {
+            program::inject(library, settings.cupti_path.as_deref());
+        }
+        if choice.plan.sources.contains(Source::Regions) {
+            program::offer_to_kokkos(library, settings.has_tag("kokkos"));
+        }
+        program::ask_for_own_code(settings, &choice);
+    }
+    let error = program::exec(command);
+    if let Some(Recording { gate, seat, .. }) = recording {
+        gate.call_off();
+        seat.abandon();
+    }
+    // The program itself was there a moment ago.
+    let is_missing = error.kind() == io::ErrorKind::NotFound;
+    let hint = if is_missing { " (is its interpreter missing?)" } else { "" };
+    Err(program::refusal(&command[0], &error, hint))
+}
+
+fn start_recording(
+    settings: &Settings,
+    choice: &Choice,
+    place: &Place,
+    destinations: &Destinations,
+    address: &str,
+) -> Result<Recording> {
+    let outputs = &Outputs::prepare(destinations)?;
+    let library = library::supply(Some(&outputs.data))?;
+    let listener = handshake::listen(address.as_bytes())
+        .map_err(io::Error::from)
+        .context("cannot make the collector's socket")?;
+    let (name, spool) = (&destinations.run_name, destinations.spool.as_deref());
+    let job_id = place.job_id.as_ref().map(|id| format!("{id} {:?}", settings.run_name));
+    let seat = Seat::take(&outputs.data, job_id.as_deref(), name, place.rank, address)
+        .with_context(|| cannot_write(&outputs.data))?;
+    let start = |seat: &Seat| {
+        let (is_first, pid) = (outputs.claim(&seat.run, seat.rank)?, std::process::id());
+        let session = Session { settings, choice, place, outputs, spool, seat, is_first, pid };
+        detach::spawn(listener, |listener| session.collect(listener))
+            .context("cannot start the collector")
+    };
+    Ok(Recording { gate: start(&seat).inspect_err(|_| seat.abandon())?, seat, library })
+}
+
+fn is_a_shortage(error: &anyhow::Error) -> bool {
+    let number = error.downcast_ref().and_then(io::Error::raw_os_error);
+    number.is_some_and(|number| SHORTAGES.contains(&number))
+}
+
+fn wrong_way_round(command: &[OsString]) -> Option<String> {
+    let mut names = command.iter().filter_map(|word| Path::new(word).file_name()?.to_str());
+    // Debian's have a suffix, as in `mpirun.openmpi`.
+    let is_launcher = |name: &&str| MPI_LAUNCHERS.contains(&name.split('.').next().unwrap_or(name));
+    let first = names.next()?;
+    let name = if PREFIXES.contains(&first) { names.find(is_launcher) } else { Some(first) };
+    name.filter(is_launcher).map(|name| {
+        format!(
+            "this records {name} itself, and no rank on another host; put rexec after it: {name} -n 4 rexec ./program"
+        )
+    })
+}

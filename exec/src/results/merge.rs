@@ -1,0 +1,225 @@
+//! Writing a whole job's outputs once its ranks have ended, and saying what there is.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use rexec_analysis::report::telling_ranks;
+use rexec_analysis::{Excerpt, Job, Part, status};
+use rexec_exporter::tau;
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+
+use crate::lines::summary::{self, shown};
+use crate::lines::{ending_lines, resource_lines};
+use crate::results::naming;
+use crate::results::outputs::{self, Existing, Outputs};
+use crate::results::run::Run;
+use crate::settings::{ProfileFormat, Settings, values};
+use crate::{say, warn};
+
+/// Perfetto's UI still opens this many.
+const TRACE_SLICES: u64 = 5_000_000;
+const FEWEST_SLICES: u64 = 1000;
+/// A job of more ranks is large, and only so many of its timelines are read.
+const MOST_RANKS: u32 = 256;
+const TELLING_RANKS: u32 = 16;
+
+pub struct Merge<'a> {
+    pub run: &'a Run,
+    pub outputs: &'a Outputs,
+    pub settings: &'a Settings,
+    pub module_files: &'a [File],
+    /// The merging rank's own. Its recording may have had no room to tell of it.
+    pub disk_error: Option<String>,
+    /// `rexec finish` has asked for it.
+    pub is_on_request: bool,
+    pub progress: &'a dyn Fn(),
+}
+
+/// The job's ranks on this host have ended, so their CPUs are idle. Others may be another job's.
+fn take_over_cpus(job: &Job) {
+    let Ok(mut cpus) = sched_getaffinity(None) else { return };
+    let system = rustix::system::uname();
+    let is_here =
+        |part: &&Part| part.checkpoint.launch.host.as_bytes() == system.nodename().to_bytes();
+    let processes = job.parts.iter().filter(is_here).filter_map(|part| part.processes.first());
+    let lists = processes.filter_map(|process| process.fact("CPUs Allowed List"));
+    for theirs in lists.flat_map(|list| values::cpus(list.as_ref())) {
+        (0..CpuSet::MAX_CPU).filter(|cpu| theirs.is_set(*cpu)).for_each(|cpu| cpus.set(cpu));
+    }
+    let _ = sched_setaffinity(None, &cpus);
+}
+
+impl Merge<'_> {
+    pub fn run(&self) -> Result<()> {
+        let job = Job::open_unaligned(&self.run.folder, self.progress)?;
+        if self.settings.collector_cpus.is_none() {
+            take_over_cpus(&job);
+        }
+        self.write(job)
+    }
+
+    /// The job's hosts are yet to be put on one clock.
+    pub fn write(&self, mut job: Job) -> Result<()> {
+        let &Self { run, settings, progress, .. } = self;
+        let most_ranks = settings.trace_ranks.unwrap_or(MOST_RANKS);
+        let is_large = job.parts.len() > most_ranks as usize;
+        if !is_large
+            || job
+                .parts
+                .windows(2)
+                .all(|two| two[0].checkpoint.clock.domain == two[1].checkpoint.clock.domain)
+        {
+            job.align(&run.folder, progress);
+            run.store_index(&job);
+        }
+        let unnamed =
+            naming::name_code(&mut job, &run.folder, settings, self.module_files, progress);
+        // Ranks that start far apart each merge, and only the first and the last need say so.
+        let speaks = self.is_on_request
+            || job.missing_ranks.is_empty()
+            || !File::create_new(run.folder.join(".announced"))
+                .is_err_and(|error| error.kind() == ErrorKind::AlreadyExists);
+        if job.processes().next().is_none() {
+            run.note_merged();
+            speaks.then(|| warn(format_args!("nothing was recorded: {}", self.why_empty(&job))));
+            return Ok(());
+        }
+
+        let apart: Option<Vec<_>> = match settings.profile_format() {
+            ProfileFormat::Files => {
+                job.parts.iter().map(|it| Outputs::own_profile_folder(run, it, progress)).collect()
+            }
+            _ => None,
+        };
+        let folder = self.outputs.profile_folder(run, progress);
+        let profiles = match &apart {
+            Some(folders) => outputs::write_profiles_apart(
+                &job,
+                settings.view(),
+                folders,
+                Existing::Keep,
+                progress,
+            ),
+            None => self.write_profiles(&job, &folder),
+        };
+        let file = self.outputs.trace_file(run, progress);
+        let is_traced = job.parts.iter().any(|part| part.checkpoint.launch.traced);
+        let few = (is_traced && is_large)
+            .then(|| self.telling_part_of(&job, most_ranks.min(TELLING_RANKS)));
+        let trace =
+            is_traced.then(|| self.write_trace(few.as_ref().unwrap_or(&job), &file)).transpose();
+        if !matches!(trace, Ok(Some(_))) {
+            // An earlier run's would pass for this one's.
+            let _ = fs::remove_file(&file);
+        }
+        let trace = profiles.and(trace).with_context(|| {
+            format!(
+                "the outputs are incomplete, but 'rexec export' can read {}",
+                shown(&run.folder)
+            )
+        })?;
+        run.note_merged();
+        if !speaks {
+            return Ok(());
+        }
+
+        let gaps = trace.as_ref().map_or(&[][..], |(gaps, _)| gaps);
+        summary::warnings(&job, gaps, self.disk_error.as_deref()).into_iter().for_each(warn);
+        unnamed.into_iter().chain(resource_lines::warnings(&job)).for_each(warn);
+        let where_to = if folder == self.outputs.profiles.0 { &file } else { &folder };
+        if where_to.starts_with(&run.folder) && (is_traced || where_to == &folder) {
+            let has_vanished = !self.outputs.profiles.0.exists() || !self.outputs.trace.0.exists();
+            let why = if has_vanished {
+                "the output folder is gone"
+            } else {
+                "another run has the output folder"
+            };
+            warn(format_args!("{why}, so this run's outputs are in {}", shown(&run.folder)));
+        }
+        if !settings.is_quiet() {
+            say(format_args!("recorded {} in {}", summary::headline(&job), shown(&run.folder)));
+            let told = run.crash_teller().filter(|_| !self.is_on_request);
+            ending_lines::lines(&job, told).into_iter().for_each(say);
+            status::deadlock_lines(&job).into_iter().for_each(say);
+            resource_lines::heap_lines(&job).into_iter().for_each(say);
+            if settings.profile_format() != ProfileFormat::None {
+                let folder = if apart.is_some() { folder.join("**") } else { folder };
+                let pattern = outputs::profiles_in(&job, settings.profile_format(), &folder);
+                say(summary::profiles_line(&pattern));
+            }
+            if let Some((_, excerpt)) = &trace {
+                say(summary::trace_line(&file));
+                few.iter()
+                    .flat_map(|few| summary::other_ranks_line(few, &job, &run.folder))
+                    .for_each(say);
+                summary::left_out_line(&job, excerpt, &run.folder).into_iter().for_each(say);
+            }
+            // Reading no more than the trace has bounds how long a job's end can take.
+            let excerpt =
+                trace.filter(|_| !is_large).map_or(Excerpt::NOTHING, |(_, excerpt)| excerpt);
+            summary::finding_line(&job, &excerpt, progress).into_iter().for_each(say);
+            say(summary::next_line(&job, &run.folder));
+        }
+        Ok(())
+    }
+
+    fn telling_part_of(&self, job: &Job, count: u32) -> Job {
+        let (folder, ranks) = (&self.run.folder, telling_ranks(job, count as usize));
+        let parts = job
+            .parts
+            .iter()
+            .filter(|part| part.processes.iter().any(|it| ranks.contains(&it.rank)));
+        let mut few =
+            Job::open_parts(folder, &Vec::from_iter(parts.map(Part::rank)), self.progress);
+        few.align(folder, self.progress);
+        naming::find_names(&mut few, folder, self.settings, self.module_files, self.progress);
+        Job {
+            span_ns: few.span_ns.start.min(job.span_ns.start)..few.span_ns.end.max(job.span_ns.end),
+            ..few
+        }
+    }
+
+    fn why_empty(&self, job: &Job) -> &str {
+        match &self.disk_error {
+            Some(error) => error,
+            None if !job.parts.iter().any(|part| part.checkpoint.last) => {
+                "the job was killed as it started"
+            }
+            None => {
+                "is the program static or setuid, LD_PRELOAD cleared, or librexec.so from another build?"
+            }
+        }
+    }
+
+    fn write_profiles(&self, job: &Job, folder: &Path) -> Result<()> {
+        if self.settings.profile_format() == ProfileFormat::None {
+            return Ok(());
+        }
+        if !job.parts_keep_to_their_ranks() {
+            // What a rank wrote alone may have other numbers in the whole job.
+            tau::profiles(job).for_each(|profile| _ = fs::remove_file(folder.join(profile.path())));
+        }
+        outputs::write_all_profiles(job, self.settings, folder, Existing::Keep, self.progress)
+    }
+
+    /// Returns the ranks that have gaps, and what is shown. Short of room, it shows less.
+    fn write_trace(&self, job: &Job, file: &Path) -> Result<(Vec<u32>, Excerpt)> {
+        let lacks_room = |error: &anyhow::Error| {
+            use ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+            let kind = error.downcast_ref().map(io::Error::kind);
+            matches!(kind, Some(StorageFull | QuotaExceeded | FileTooLarge))
+        };
+        let mut most = self.settings.trace_slices.unwrap_or(TRACE_SLICES);
+        loop {
+            let excerpt = Excerpt::of(job, Excerpt::ALL_TIME, Some(most), self.progress);
+            match outputs::write_trace(job, &excerpt, file, self.progress) {
+                Err(error) if lacks_room(&error) && most > FEWEST_SLICES => {
+                    most = most.min(8 * TRACE_SLICES) / 8
+                }
+                result => return Ok((result?, excerpt)),
+            }
+        }
+    }
+}

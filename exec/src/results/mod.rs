@@ -1,0 +1,7 @@
+//! A run's folder and its outputs, which many processes share without a message.
+
+pub mod files;
+pub mod merge;
+pub mod naming;
+pub mod outputs;
+pub mod run;

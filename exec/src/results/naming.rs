@@ -1,0 +1,53 @@
+//! Giving a job's code its names, and keeping them with the recording.
+
+use std::fs::File;
+use std::path::Path;
+
+use rexec_analysis::Job;
+use rexec_analysis::symbols::{self, Outcome, Search};
+use rexec_record::stored::SYMBOLS_FILE;
+
+use crate::lines::summary::shown;
+use crate::results::files;
+use crate::results::outputs::cannot_write;
+use crate::settings::Settings;
+
+/// Stores nothing, so it suits a job that has only some of the run's ranks.
+pub fn find_names(
+    job: &mut Job,
+    run: &Path,
+    settings: &Settings,
+    open_files: &[File],
+    progress: &dyn Fn(),
+) -> Outcome {
+    let debug_folders = settings.debug_dirs.as_deref().unwrap_or_default();
+    symbols::name_all(job, run, &Search { debug_folders, open_files, progress })
+}
+
+/// Returns warnings.
+pub fn name_code(
+    job: &mut Job,
+    run: &Path,
+    settings: &Settings,
+    open_files: &[File],
+    progress: &dyn Fn(),
+) -> Vec<String> {
+    let outcome = find_names(job, run, settings, open_files, progress);
+    let (path, mut warnings) = (run.join(SYMBOLS_FILE), Vec::new());
+    if let Some(Err(error)) =
+        outcome.to_store.map(|bytes| files::publish(&path, |file| file.write_all(&bytes)))
+    {
+        warnings.push(format!("the symbols are not kept: {}: {error}", cannot_write(&path)));
+    }
+    if let Some(first) = outcome.unreadable.first() {
+        let others = match outcome.unreadable.len() {
+            1 => String::new(),
+            count => format!(" and {} more", count - 1),
+        };
+        warnings.push(format!(
+            "code in {}{others} has no names: the build that ran is not there",
+            shown(first)
+        ));
+    }
+    warnings
+}
