@@ -47,7 +47,7 @@ def hpcc(order: int) -> Case:
     floor = replace(FLOOR, recorded=lambda run: bool(re.search(r"stamped \d{7}", run.output)))
     tools = [BARE, floor, rexec(r'^"MPI_Testany\(\)  " \d{4}')]
     return Case(
-        "hpcc", "s", TWO_RANKS, ["hpcc"], tools, wall_time, {"hpccinf.txt": text}, share=1 / 3
+        "hpcc", "s", TWO_RANKS, ["hpcc"], tools, wall_time, {"hpccinf.txt": text}, share=1 / 5
     )
 
 

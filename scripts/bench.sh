@@ -11,7 +11,8 @@ source scripts/once.sh
 once target/bench/python from_pypi viztracer==1.1.1 matplotlib==3.11.2
 # shellcheck source=scripts/cargo-env.sh
 source scripts/cargo-env.sh
-cargo build --quiet --locked --release --workspace --bins --lib --example longest_hold
+examples=(--example longest_hold --example generate --example count_calls)
+cargo build --quiet --locked --release --workspace --bins --lib "${examples[@]}"
 for program in gaps starts; do
     cc -O2 -g "bench/$program.c" -o "target/bench/$program"
 done
@@ -19,8 +20,5 @@ for program in callcost steps functions threads; do
     mpicc.openmpi -O2 -g -pthread "bench/$program.c" -o "target/bench/$program"
 done
 mpicc.openmpi -O2 -shared -fPIC bench/floor.c -o target/bench/floor.so
-if [[ ${1-} == scale ]]; then
-    cargo build --quiet --locked --release --workspace --example generate --example count_calls
-    exec python3 bench/scale.py
-fi
+[[ ${1-} != scale ]] || exec python3 bench/scale.py
 exec target/bench/python/bin/python bench/compare.py "$@"

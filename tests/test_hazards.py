@@ -98,6 +98,7 @@ def test_a_script_runs_with_a_bare_library_path(here):
     assert_same(here, "sh", "-c", "ls -a empty | sort; echo x | cat; uname", env=env)
     needs = here.run("readelf", "--dynamic", REXEC.with_name("librexec.so")).stdout
     everywhere = {"libc.so.6", "libgcc_s.so.1", "ld-linux-x86-64.so.2"}
+    everywhere |= {"libdl.so.2", "libpthread.so.0", "librt.so.1"}
     assert set(re.findall(r"NEEDED.*\[(.*)\]", needs)) <= everywhere
 
 

@@ -48,9 +48,9 @@ fn selection(settings: &Settings) -> Result<(Selection, Vec<String>)> {
             .and_then(|text| selection.add_select_file(&text))
             .with_context(|| {
                 format!(
-                    "cannot use the select file {} ({})",
-                    path.display(),
-                    settings.origin("select")
+                    "{}: cannot use the select file {}",
+                    settings.origin("select"),
+                    path.display()
                 )
             })?;
     }

@@ -15,7 +15,7 @@ pub fn read(path: &Path, limit: ByteSize) -> Result<String> {
     let mut bytes = Vec::new();
     File::open(path)?.take(limit.0 + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= limit.0, "it has over {} MiB", limit.as_mib());
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 pub fn read_settings(path: &Path) -> Result<String> {
