@@ -44,11 +44,21 @@ def hpcc(order: int) -> Case:
     text = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt").read_text()
     for name, value in [("Ns", order), ("Ps", 1), ("Qs", 2)]:
         text = re.sub(rf"(?m)^\d+(?= +{name}$)", str(value), text)
-    floor = replace(FLOOR, recorded=lambda run: bool(re.search(r"stamped \d{7}", run.output)))
+    floor = replace(FLOOR, recorded=lambda run: bool(re.search(r"stamped \d{6}", run.output)))
     tools = [BARE, floor, rexec(r'^"MPI_Testany\(\)  " \d{4}')]
     return Case(
         "hpcc", "s", TWO_RANKS, ["hpcc"], tools, wall_time, {"hpccinf.txt": text}, share=1 / 5
     )
+
+
+def polling_case() -> Case:
+    """hpcc's worst phase, which the whole job's noise hides: a poll for each update of a table."""
+
+    def seconds(run: Run) -> float:
+        text = (run.folder / "hpccoutf.txt").read_text()
+        return sum(map(float, re.findall(r"MPIRandomAccess(?:_LCG)?_time=(.*)", text)))
+
+    return replace(hpcc(1500), name="hpcc-polls", read=seconds, share=1 / 3)
 
 
 def wall_time(run: Run) -> float:
@@ -140,5 +150,5 @@ def export_cases() -> list[Case]:
 
 
 def cases() -> list[Case]:
-    whole = [melt(MELT_STEPS), hpcc(HPCC_ORDER), memory_case()]
+    whole = [melt(MELT_STEPS), hpcc(HPCC_ORDER), polling_case(), memory_case()]
     return [start_case(), *step_cases(), *whole, *size_cases(), *export_cases()]

@@ -69,11 +69,16 @@ TARGETS: list[tuple[str, str | None, float]] = [
 
 def verdicts(results: list[Result]) -> str:
     costs = {f"{it.case.name}/{tool}": it.cost(tool) for it in results for tool in it.figures}
+    spreads = {
+        f"{it.case.name}/{tool}": it.middle_half(tool) for it in results for tool in it.figures
+    }
     lines = ["| Cost | Divided by | Is | At most | |", "|---|---|---|---|---|"]
     for cost, divisor, limit in TARGETS:
         if cost in costs and (divisor is None or divisor in costs):
-            value = costs[cost] / (costs[divisor] if divisor else 1)
+            unit = costs[divisor] if divisor else 1
+            value, (low, high) = costs[cost] / unit, spreads[cost]
             verdict = "met" if value <= limit else "missed"
+            verdict += ", within the noise" * (low < limit * unit < high)
             lines.append(f"| {cost} | {divisor or ''} | {value:.3g} | {limit:.3g} | {verdict} |")
     return "\n".join(lines)
 
