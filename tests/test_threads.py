@@ -3,6 +3,7 @@
 import pytest
 from harness.build import build
 from harness.trace import argument
+from harness.unwinding import check_unwinding
 
 
 @pytest.mark.parametrize(("together", "rounds"), [(1000, 1), (3, 400)])
@@ -45,23 +46,16 @@ def test_only_locks_that_wait_are_recorded(here):
     assert waits == [main, {"pthread_mutex_lock": 1}, {"pthread_rwlock_rdlock": 1}, {}]
 
 
+def test_c11_waits_go_by_the_posix_names(here):
+    here.rexec(build("c11_waits.c"))
+    main = {"pthread_create": 2, "pthread_join": 2}
+    main |= {"pthread_cond_wait": 1, "pthread_cond_timedwait": 1}
+    waits = [profile.calls("pthread_") for profile in here.profiles()]
+    assert waits == [main, {"pthread_mutex_timedlock": 1}, {"pthread_mutex_lock": 1}]
+
+
 def test_exit_cancellation_exceptions_and_longjmp_pass_through(here):
-    program = build("unwinding.cpp")
-    bare = here.run(program).stdout
-    assert len(bare.splitlines()) == 4
-    assert here.rexec(program).stdout == bare
-    left, later = here.query(
-        f"select name, depth from slice where {argument('outcome')} = 'unwound' order by ts",
-        "select distinct depth from slice where name = 'sem_wait'",
-    )
-    assert left == [
-        ("exits(void*)", 0),
-        ("is_cancelled(void*)", 0),
-        ("pthread_cond_wait", 1),
-        ("pthread_barrier_wait", 1),
-        ("pthread_barrier_wait", 1),
-    ]
-    assert later == [(1,)]
+    check_unwinding(here, here.rexec(build("unwinding.cpp")))
 
 
 def test_a_disabled_source_records_nothing(here):

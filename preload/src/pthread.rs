@@ -132,13 +132,23 @@ fn wait_for(
     Span::around(span, wait)
 }
 
+/// C11's functions go by the names of the POSIX ones, which glibc calls past the hooks.
+macro_rules! recorded_as {
+    ($_name:ident $posix:ident) => {
+        FunctionId::$posix
+    };
+    ($name:ident) => {
+        FunctionId::$name
+    };
+}
+
 /// Hooks for calls that are always recorded. The first parameter is what they wait for.
 macro_rules! waits {
-    ($($name:ident($object:ident: $kind:ty $(, $parameter:ident: $type:ty)*) by $find:path;)*) => {$(
+    ($($name:ident($object:ident: $kind:ty $(, $parameter:ident: $type:ty)*) $(as $posix:ident)? by $find:path;)*) => {$(
         hook! {
             fn $name($object: $kind $(, $parameter: $type)*) -> c_int,
             found by $find, else ENOSYS,
-            |caller, real| wait_for(FunctionId::$name, caller, $object as _, None, move || real($object $(, $parameter)*))
+            |caller, real| wait_for(recorded_as!($name $($posix)?), caller, $object as _, None, move || real($object $(, $parameter)*))
         }
     )*};
 }
@@ -154,6 +164,9 @@ waits! {
     sem_wait(semaphore: Opaque) by next;
     sem_timedwait(semaphore: Opaque, deadline: Deadline) by next;
     sem_clockwait(semaphore: Opaque, clock: clockid_t, deadline: Deadline) by next;
+    thrd_join(thread: pthread_t, result: Opaque) as pthread_join by next;
+    cnd_wait(condition: Opaque, mutex: Opaque) as pthread_cond_wait by next;
+    cnd_timedwait(condition: Opaque, mutex: Opaque, deadline: Deadline) as pthread_cond_timedwait by next;
 }
 
 /// Before glibc 2.36, `dlsym` finds the obsolete version of these.
@@ -220,6 +233,15 @@ fn try_mutex(mutex: *mut pthread_mutex_t) -> Attempt {
     }
 }
 
+/// C11 has the same mutex and the same code for success, but its own for errors.
+#[inline(always)]
+fn try_c11_mutex(mutex: *mut pthread_mutex_t) -> Attempt {
+    match try_mutex(mutex) {
+        Attempt::Done(error) if error != 0 => Attempt::NotMade,
+        attempt => attempt,
+    }
+}
+
 fn try_read(lock: *mut pthread_rwlock_t) -> Attempt {
     // SAFETY: the program passed a read-write lock.
     unsafe { libc::pthread_rwlock_tryrdlock(lock) }.into()
@@ -248,6 +270,19 @@ hook! {
         Attempt::NotMade => real(mutex),
         Attempt::Contended(holder) => {
             let lock = move || lock_watching_owner(mutex).unwrap_or_else(|| real(mutex));
+            wait_for(FunctionId::pthread_mutex_lock, caller, mutex as u64, holder, lock)
+        }
+    }
+}
+
+hook! {
+    fn mtx_lock(mutex: *mut pthread_mutex_t) -> c_int,
+    found by next, else ENOSYS,
+    |caller, real| match try_c11_mutex(mutex) {
+        Attempt::Done(result) => result,
+        Attempt::NotMade => real(mutex),
+        Attempt::Contended(holder) => {
+            let lock = move || lock_watching_owner(mutex).filter(|error| *error == 0).unwrap_or_else(|| real(mutex));
             wait_for(FunctionId::pthread_mutex_lock, caller, mutex as u64, holder, lock)
         }
     }
@@ -289,14 +324,14 @@ fn lock_watching_owner(mutex: *mut pthread_mutex_t) -> Option<c_int> {
 
 /// Hooks for other locks, which likewise are recorded only when they have to wait.
 macro_rules! locks {
-    ($($name:ident($lock:ident: $kind:ty $(, $parameter:ident: $type:ty)*) by $attempt:path, if $valid:expr;)*) => {$(
+    ($($name:ident($lock:ident: $kind:ty $(, $parameter:ident: $type:ty)*) $(as $posix:ident)? by $attempt:path, if $valid:expr;)*) => {$(
         hook! {
             fn $name($lock: *mut $kind $(, $parameter: $type)*) -> c_int,
             found by next, else ENOSYS,
             |caller, real| match if $valid { $attempt($lock) } else { Attempt::NotMade } {
                 Attempt::Done(result) => result,
                 Attempt::NotMade => real($lock $(, $parameter)*),
-                Attempt::Contended(holder) => wait_for(FunctionId::$name, caller, $lock as u64, holder, move || real($lock $(, $parameter)*)),
+                Attempt::Contended(holder) => wait_for(recorded_as!($name $($posix)?), caller, $lock as u64, holder, move || real($lock $(, $parameter)*)),
             }
         }
     )*};
@@ -306,6 +341,8 @@ locks! {
     pthread_mutex_timedlock(mutex: pthread_mutex_t, deadline: Deadline) by try_mutex, if true;
     pthread_mutex_clocklock(mutex: pthread_mutex_t, clock: clockid_t, deadline: Deadline)
         by try_mutex, if is_clock(clock);
+    mtx_timedlock(mutex: pthread_mutex_t, deadline: Deadline) as pthread_mutex_timedlock
+        by try_c11_mutex, if true;
     pthread_rwlock_rdlock(lock: pthread_rwlock_t) by try_read, if true;
     pthread_rwlock_wrlock(lock: pthread_rwlock_t) by try_write, if true;
     pthread_rwlock_timedrdlock(lock: pthread_rwlock_t, deadline: Deadline)
