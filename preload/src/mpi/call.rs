@@ -103,7 +103,15 @@ impl<'a> Call<'a> {
         fn shared(recorder: Recorder, record: Record) {
             recorder.note(record);
         }
-        if self.shares_code { shared(self.recorder, record) } else { self.recorder.note(record) }
+        shared(self.recorder, record);
+    }
+
+    #[inline(always)]
+    pub fn inline_span(&self) -> Option<&'a QuickSpan> {
+        match self.recorder {
+            Recorder::Quick(span) if !self.shares_code => Some(span),
+            _ => None,
+        }
     }
 
     /// Makes what has been noted visible, before the library is called.
@@ -167,6 +175,18 @@ impl<'a> Call<'a> {
         self.worked()
     }
 }
+
+/// [`Call::note`], for a role of a frequent call. Each branch makes its own record: once one has
+/// had its address taken, the compiler keeps the encoding of every kind.
+macro_rules! note_inline {
+    ($call:ident, $record:expr) => {
+        match $call.inline_span() {
+            Some(span) => span.note($record),
+            None => $call.note($record),
+        }
+    };
+}
+pub(super) use note_inline;
 
 /// Room that the thread keeps between calls, so that they need not allocate.
 pub struct Scratch(pub Vec<u64>);

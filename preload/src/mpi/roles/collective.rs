@@ -8,7 +8,7 @@ use rexec_record::stored::timeline::{ANY, UNKNOWN};
 
 use super::neighbours;
 use crate::mpi::abi::Abi;
-use crate::mpi::call::{Afterwards, Call, afterwards};
+use crate::mpi::call::{Afterwards, Call, afterwards, note_inline};
 use crate::mpi::word::{Count, Word};
 
 /// A buffer with a block for each peer.
@@ -198,7 +198,7 @@ impl Member {
 /// `comm` may also stand for a window or a file.
 #[inline(always)]
 pub(super) fn meet(call: &Call, comm: u64) {
-    call.note(Record::Collective { comm, root: ANY, sent: 0, received: 0, size: None });
+    note_inline!(call, Record::Collective { comm, root: ANY, sent: 0, received: 0, size: None });
 }
 
 #[inline(always)]

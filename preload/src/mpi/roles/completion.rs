@@ -7,13 +7,13 @@ use rexec_record::stored::schema::Outcome;
 use rexec_record::stored::timeline::UNKNOWN;
 
 use crate::mpi::abi::STATUS_WORDS;
-use crate::mpi::call::{Afterwards, Call, Scratch, afterwards};
+use crate::mpi::call::{Afterwards, Call, Scratch, afterwards, note_inline};
 use crate::mpi::word::Word;
 
 #[inline(always)]
 pub fn block_on(call: &Call, count: Word, requests: Word) {
     for index in 0..count.length().min(MOST_AWAITED) {
-        call.note(Record::Await { request: call.abi.handle_at(requests, index) });
+        note_inline!(call, Record::Await { request: call.abi.handle_at(requests, index) });
     }
 }
 
@@ -21,12 +21,10 @@ pub fn block_on(call: &Call, count: Word, requests: Word) {
 fn completed(call: &Call, request: u64, status: Word) {
     let status = call.abi.status(status);
     let from = status.from.unwrap_or(Envelope { peer: UNKNOWN, tag: 0 });
-    call.note(Record::Completed {
-        request,
-        from,
-        bytes: status.bytes,
-        cancelled: status.cancelled,
-    });
+    note_inline!(
+        call,
+        Record::Completed { request, from, bytes: status.bytes, cancelled: status.cancelled }
+    );
 }
 
 #[inline(always)]

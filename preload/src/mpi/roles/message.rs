@@ -2,7 +2,7 @@
 
 use rexec_record::live::{Direction, Record};
 
-use crate::mpi::call::{Afterwards, Call, afterwards};
+use crate::mpi::call::{Afterwards, Call, afterwards, note_inline};
 use crate::mpi::word::{Count, Word};
 
 #[inline(always)]
@@ -10,14 +10,14 @@ pub fn send(call: &Call, count: Count, datatype: Word, peer: Word, tag: Word, co
     let abi = call.abi;
     if let Some(to) = abi.envelope(peer, tag) {
         let bytes = call.bytes(count.get(), abi.handle(datatype));
-        call.note(Record::Send { comm: abi.handle(comm), to, bytes });
+        note_inline!(call, Record::Send { comm: abi.handle(comm), to, bytes });
     }
 }
 
 #[inline(always)]
 pub fn post(call: &Call, peer: Word, tag: Word, comm: Word) {
     if let Some(from) = call.abi.envelope(peer, tag) {
-        call.note(Record::Receive { comm: call.abi.handle(comm), from });
+        note_inline!(call, Record::Receive { comm: call.abi.handle(comm), from });
     }
 }
 
@@ -39,7 +39,7 @@ pub fn arrival(call: &Call, status: &mut Word) -> impl Afterwards + use<> {
                 && let status = call.abi.status(status)
                 && let Some(from) = status.from
             {
-                call.note(Record::Arrived { from, bytes: status.bytes });
+                note_inline!(call, Record::Arrived { from, bytes: status.bytes });
             }
         },
     )
@@ -51,7 +51,7 @@ pub fn pending(_: &Call, request: Word) -> impl Afterwards + use<> {
         #[inline(always)]
         move |call: &Call| {
             if call.worked() {
-                call.note(Record::Request { request: call.abi.handle_at(request, 0) });
+                note_inline!(call, Record::Request { request: call.abi.handle_at(request, 0) });
             }
         },
     )
@@ -73,11 +73,10 @@ pub fn found(call: &Call, flag: Word, comm: Word, status: &mut Word) -> impl Aft
                 && let status = call.abi.status(status)
                 && let Some(from) = status.from
             {
-                call.note(Record::Probe {
-                    comm: call.abi.handle(comm),
-                    from,
-                    bytes: Some(status.bytes),
-                });
+                note_inline!(
+                    call,
+                    Record::Probe { comm: call.abi.handle(comm), from, bytes: Some(status.bytes) }
+                );
             }
         },
     )
