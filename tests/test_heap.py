@@ -1,5 +1,6 @@
 """Allocations, leaks and the peak, on each allocator."""
 
+import re
 import signal
 from collections import Counter
 
@@ -111,6 +112,12 @@ def test_blocks_that_change_threads_are_all_accounted_for(here):
     assert [renewed("allocated"), renewed("leaked")] == [allocations * 2000, 8 * 2000]
     frees = (profile.events["Heap Free"] for profile in here.profiles())
     assert sum(event[0] for event in frees) >= allocations - 8
+
+
+def test_a_call_sees_what_another_thread_holds(here):
+    here.rexec("-memory", build("holds_a_while.c"))
+    [level] = (it for name, it in here.profile().events.items() if re.search("Entry.*sem_w", name))
+    assert level[1] > 100_000_000 / 1024
 
 
 def test_a_disabled_heap_records_nothing(here):

@@ -20,8 +20,8 @@ use crate::process::Process;
 /// About how much is read from one ring before its producer is given the room.
 const RUN_WORDS: usize = 16 << 10;
 
-/// How far ahead: about 0.1 ms.
-const LEAD_TICKS: u64 = 250_000;
+/// How far ahead.
+const LEAD_NS: f64 = 100_000.0;
 
 /// Counters on different cores may differ by a little, but by far less than this.
 const SKEW_TICKS: u64 = 1_000_000;
@@ -92,6 +92,7 @@ impl Rings {
         let mut rings: Vec<_> =
             rings.map(|(ring, bookmark)| Consumer::new(ring, *bookmark)).collect();
         let window = Window { epoch, horizon, latest: clock.now() + SKEW_TICKS };
+        let lead = (LEAD_NS * shared.ticks_per_ns) as u64;
         process.begin_pass(rings.len() / 2);
 
         let mut due = BinaryHeap::new();
@@ -109,7 +110,7 @@ impl Rings {
             let until = due.peek().map_or(horizon, |Reverse((time, _))| *time);
             // A thread's samples and handlers must still find the calls that they interrupted.
             let own_other = window.next_time(&rings[index ^ 1]).unwrap_or(horizon);
-            let turn = Turn { until, private_until: own_other.min(until + LEAD_TICKS) };
+            let turn = Turn { until, private_until: own_other.min(until + lead) };
             let mut ring = rings[index];
             let next = run(&mut ring, window, time, turn, index / 2, process, shared);
             process.end_run(index / 2);

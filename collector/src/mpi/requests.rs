@@ -10,6 +10,8 @@ use super::Operation;
 
 /// Each is a completion that a thread has yet to report, so only missed ones could add up to this.
 const MOST_DISPLACED: usize = 4096;
+/// A CPU may stamp a wait this long before it has loaded the handle from another thread.
+const EARLY_TICKS: u64 = 1000;
 
 #[derive(Clone, Copy)]
 pub struct Request {
@@ -50,11 +52,12 @@ impl Requests {
         {
             return Some(entry.remove());
         }
-        let index = self
-            .displaced
-            .iter()
-            .rposition(|(other, request)| *other == handle && request.since <= time)?;
-        self.displaced.remove(index).map(|(_, request)| request)
+        let was_it = |(other, request): &(u64, Request)| *other == handle && request.since <= time;
+        if let Some(index) = self.displaced.iter().rposition(was_it) {
+            return self.displaced.remove(index).map(|(_, request)| request);
+        }
+        self.active.get(&handle).filter(|request| request.since - time <= EARLY_TICKS)?;
+        self.active.remove(&handle)
     }
 
     /// Removes `handle` if it stands for exactly `operation`, and did so at `time`.
@@ -90,5 +93,21 @@ impl Requests {
     pub fn operations(&self) -> impl Iterator<Item = Operation> {
         let displaced = self.displaced.iter().map(|(_, request)| request);
         self.active.values().chain(displaced).map(|request| request.operation)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_gets_the_request_of_its_time_even_if_stamped_a_little_early() {
+        let (transfer, group, channel, bytes) = (Transfer::Receive, 0, Default::default(), None);
+        let mut requests = Requests::default();
+        for (number, since) in [(1, 5000), (2, 9000)] {
+            requests.activate(7, Operation { transfer, group, channel, bytes, number }, since);
+        }
+        let taken = [8990, 2000, 8990].map(|time| Some(requests.take(7, time)?.operation.number));
+        assert_eq!(taken, [Some(1), None, Some(2)]);
     }
 }

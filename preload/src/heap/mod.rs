@@ -295,11 +295,12 @@ impl Lane {
     fn record_free(&self, address: u64) -> bool {
         let heap = &self.heap;
         let is_recorded = heap.records_all || sampled::remove(address);
+        let moves_the_level = heap.untold.get() < -MOST_UNTOLD;
         if is_recorded {
             let frame = std::ptr::from_ref(&address) as u64;
-            self.write(self.heap_time(false), frame, Record::Free { address });
+            self.write(self.heap_time(moves_the_level), frame, Record::Free { address });
         }
-        if heap.untold.get() < -MOST_UNTOLD {
+        if moves_the_level {
             self.tell_heap_level();
         }
         is_recorded

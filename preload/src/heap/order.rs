@@ -9,11 +9,14 @@ use std::cell::Cell;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use rexec_record::clock::Clock;
+use rexec_record::clock::{Clock, monotonic_ns};
 
 /// Where threads do share the heap, each claim moves a cache line back and forth.
 const RECORDS_PER_CLAIM: u32 = 4096;
 const RECORDS_PER_TIME: u32 = 32;
+/// A CPU may read its clock after a load that follows. So a thread that has just missed a new
+/// claim may still take a time for this long.
+const SETTLING_NS: u64 = 1000;
 
 #[repr(align(128))]
 struct Claimant(AtomicUsize);
@@ -35,8 +38,9 @@ impl Order {
         if may_repeat && !records.is_multiple_of(RECORDS_PER_TIME) && ALONE.0.load(Relaxed) == me {
             return self.time.get();
         }
-        if records.is_multiple_of(RECORDS_PER_CLAIM) {
-            ALONE.0.swap(me, SeqCst);
+        if records.is_multiple_of(RECORDS_PER_CLAIM) && ALONE.0.swap(me, SeqCst) != me {
+            let settled = monotonic_ns() + SETTLING_NS;
+            while monotonic_ns() < settled {}
         }
         self.time.set(clock.now_in_order());
         if ![0, me].contains(&ALONE.0.load(Relaxed)) {
