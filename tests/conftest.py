@@ -5,7 +5,7 @@ from harness import ROOT
 from harness.folder import Folder
 from harness.mpis import DEBIAN
 
-pytest.register_assert_rewrite("harness.installed", "harness.same")
+pytest.register_assert_rewrite("harness.installed", "harness.same", "harness.unwinding")
 
 
 def pytest_collection_modifyitems(items):

@@ -66,6 +66,7 @@ def test_workers_of_a_launcher_under_rexec_keep_their_ranks_over_a_restart(here)
         "profile.1.0.0": 2,
         "profile.1.1.0": 12,
     }
+    assert here.rexec("ls").stdout.splitlines()[1].split()[2] == "2"
 
 
 @pytest.mark.parametrize("prefix", [[], ["env", "A=1"]], ids=["bare", "behind env"])

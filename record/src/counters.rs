@@ -23,6 +23,9 @@ const fn reads(id: u64, missed: bool) -> Kind {
     Kind::Cache(id | (missed as u64) << 16)
 }
 
+/// Linux's generic cache events are those of the first level there.
+const IS_ARM: bool = cfg!(target_arch = "aarch64");
+
 const COUNTERS: &[(&str, Kind)] = &[
     ("CPU_TIME P_VIRTUAL_TIME", Kind::CpuTime),
     ("cpu-clock", Kind::Software(0)),
@@ -36,8 +39,8 @@ const COUNTERS: &[(&str, Kind)] = &[
     ("emulation-faults", Kind::Software(8)),
     ("cycles cpu-cycles PAPI_TOT_CYC", Kind::Hardware(0)),
     ("instructions PAPI_TOT_INS", Kind::Hardware(1)),
-    ("cache-references PAPI_L3_TCA", Kind::Hardware(2)),
-    ("cache-misses PAPI_L3_TCM", Kind::Hardware(3)),
+    (if IS_ARM { "cache-references" } else { "cache-references PAPI_L3_TCA" }, Kind::Hardware(2)),
+    (if IS_ARM { "cache-misses" } else { "cache-misses PAPI_L3_TCM" }, Kind::Hardware(3)),
     ("branches branch-instructions PAPI_BR_INS", Kind::Hardware(4)),
     ("branch-misses PAPI_BR_MSP", Kind::Hardware(5)),
     ("bus-cycles", Kind::Hardware(6)),

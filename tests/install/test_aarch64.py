@@ -8,7 +8,7 @@ import pytest
 from harness import ROOT
 from harness.build import build, line_of
 from harness.same import warnings
-from harness.trace import argument
+from harness.unwinding import check_unwinding
 
 TARGET = ROOT / "target/aarch64"
 REXEC = TARGET / "aarch64-unknown-linux-gnu/release/rexec"
@@ -59,24 +59,7 @@ def test_every_thread_gets_its_own_exact_counts(here, machine):
 
 
 def test_exit_cancellation_exceptions_and_longjmp_pass_through(here):
-    assert record(here, cross("unwinding.cpp", SIGNED)).stdout.splitlines() == [
-        "destructor ran after pthread_exit",
-        "destructor ran after cancellation",
-        "exception was caught",
-        "destructor ran in main",
-    ]
-    left, later = here.query(
-        f"select name, depth from slice where {argument('outcome')} = 'unwound' order by ts",
-        "select distinct depth from slice where name = 'sem_wait'",
-    )
-    assert left == [
-        ("exits(void*)", 0),
-        ("is_cancelled(void*)", 0),
-        ("pthread_cond_wait", 1),
-        ("pthread_barrier_wait", 1),
-        ("pthread_barrier_wait", 1),
-    ]
-    assert later == [(1,)]
+    check_unwinding(here, record(here, cross("unwinding.cpp", SIGNED)))
 
 
 @pytest.mark.parametrize("flags", [[], [SIGNED]], ids=["plain", "signed"])
@@ -94,6 +77,7 @@ def test_sampled_stacks_are_whole(here, flags):
         "worker large burn leaf",
         "worker huge burn leaf",
         "worker varying burn leaf",
+        "worker scalable burn leaf",
         "worker signalled handler burn leaf",
         "worker binds resolver burn leaf",
     }

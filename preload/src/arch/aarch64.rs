@@ -157,6 +157,21 @@ impl Registers {
         Self(all)
     }
 
+    /// By its DWARF number. A frame that holds SVE registers is measured in their length.
+    pub fn value_of(&self, number: usize) -> Option<u64> {
+        const VECTOR_WORDS: usize = 46;
+        const HWCAP_SVE: usize = 1 << 22;
+        if number != VECTOR_WORDS || rustix::param::linux_hwcap().0 & HWCAP_SVE == 0 {
+            return self.0.get(number).copied();
+        }
+        let words;
+        // SAFETY: this is `cntd x0`, and the CPU has it.
+        unsafe {
+            asm!(".inst 0x04e0e3e0", out("x0") words, options(nomem, nostack, preserves_flags))
+        };
+        Some(words)
+    }
+
     pub fn interrupted(context: &libc::ucontext_t) -> Self {
         let (saved, mut all) = (&context.uc_mcontext, [0; _]);
         all[..Self::STACK].copy_from_slice(&saved.regs);

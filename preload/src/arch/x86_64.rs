@@ -129,6 +129,11 @@ impl Registers {
         Self(all)
     }
 
+    /// By its DWARF number.
+    pub fn value_of(&self, number: usize) -> Option<u64> {
+        self.0.get(number).copied()
+    }
+
     pub fn interrupted(context: &libc::ucontext_t) -> Self {
         use libc::*;
         let places = [

@@ -130,7 +130,7 @@ fn apply(
     memory: &mut Memory,
 ) -> Option<()> {
     let before = *registers;
-    let value_of = |register: Register| before.0.get(usize::from(register.0)).copied();
+    let value_of = |register: Register| before.value_of(register.0.into());
     let run = |expression: UnwindExpression<usize>, top, memory: &mut Memory| {
         evaluate(expression.get(section).ok()?, top, &before, memory)
     };
@@ -176,10 +176,8 @@ fn evaluate(
             EvaluationResult::RequiresMemory { address, size: 8, .. } => {
                 evaluation.resume_with_memory(Value::Generic(memory.word(address)?))
             }
-            EvaluationResult::RequiresRegister { register, .. } => {
-                let value = *registers.0.get(usize::from(register.0))?;
-                evaluation.resume_with_register(Value::Generic(value))
-            }
+            EvaluationResult::RequiresRegister { register, .. } => evaluation
+                .resume_with_register(Value::Generic(registers.value_of(register.0.into())?)),
             _ => return None,
         };
     }

@@ -32,6 +32,16 @@ WITH_SPACE(large, (char[100000]){0})
 WITH_SPACE(huge, (char[3 << 20]){0})
 WITH_SPACE(varying, alloca(bytes))
 
+/* The size of its frame depends on the CPU. */
+#pragma GCC push_options
+#pragma GCC target("+sve")
+OWN_FRAME void scalable(void) {
+    __SVFloat64_t vector;
+    __asm__ volatile("" ::"r"(&vector));
+    burn(), STAY();
+}
+#pragma GCC pop_options
+
 OWN_FRAME void handler(int signal) { burn(), STAY(); }
 OWN_FRAME void signalled(void) { signal(SIGUSR1, handler), raise(SIGUSR1), STAY(); }
 
@@ -42,6 +52,6 @@ OWN_FRAME void binds(void) { bound_lazily(), STAY(); }
 
 OWN_FRAME void *worker(void *unused) {
     burn(), calls_bare(), calls_framed(), calls_through();
-    large(0), huge(0), varying(100), signalled(), binds();
+    large(0), huge(0), varying(100), scalable(), signalled(), binds();
     return unused;
 }
