@@ -136,6 +136,11 @@ impl Job {
         self.parts.retain(|part| !part.processes.is_empty());
     }
 
+    /// Those that have a process here.
+    pub fn ranks(&self) -> BTreeSet<u32> {
+        self.processes().map(|(_, process)| process.rank).collect()
+    }
+
     pub fn processes(&self) -> impl Iterator<Item = (&Part, &Process)> {
         self.parts.iter().flat_map(|part| part.processes.iter().map(move |process| (part, process)))
     }

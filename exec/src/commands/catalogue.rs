@@ -6,6 +6,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
+use rexec_analysis::Job;
 use rexec_analysis::words::counted;
 
 use crate::lines::summary::shown;
@@ -58,6 +59,17 @@ pub fn total<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> String {
     format!("{}, {}", counted(count, "recording"), ByteSize(bytes))
 }
 
+/// Each rank has a folder, unless rexec stood before a launcher, as with `torchrun`. Only then are
+/// they all read.
+fn count_ranks(run: &Run) -> usize {
+    let folders: Vec<_> = run.ranks().collect();
+    let ranks_in = |folders| Job::open_parts(&run.folder, folders, &|| ()).ranks().len();
+    match folders.first_chunk::<1>() {
+        Some(first) if ranks_in(first) > 1 => ranks_in(&folders),
+        _ => folders.len(),
+    }
+}
+
 pub fn listing(base: &Path) -> Result<String> {
     let data = data_folder(base);
     let is_given = !base.as_os_str().is_empty();
@@ -76,13 +88,7 @@ pub fn listing(base: &Path) -> Result<String> {
         let written = chrono::DateTime::<chrono::Local>::from(*written).format("%F %R").to_string();
         let name = run.folder.file_name().unwrap_or_default().to_string_lossy();
         let name = name.replace(char::is_control, "?") + if *is_latest { " (latest)" } else { "" };
-        line(
-            &ByteSize(*bytes).to_string(),
-            &run.ranks().count().to_string(),
-            &written,
-            state,
-            &name,
-        )
+        line(&ByteSize(*bytes).to_string(), &count_ranks(run).to_string(), &written, state, &name)
     };
     let heading = (!entries.is_empty()).then(|| line("SIZE", "RANKS", "WRITTEN", "STATE", "RUN"));
     let end = format!("{} in {}\n", total(&entries), shown(&data));

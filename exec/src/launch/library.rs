@@ -14,7 +14,7 @@ use rustix::fs::{StatVfsMountFlags, statvfs};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::results::files;
-use crate::settings::variable;
+use crate::settings::user_folder;
 
 pub const LIBRARY: &str = "librexec.so";
 
@@ -55,12 +55,11 @@ pub fn supply(spare: Option<&Path>) -> Result<PathBuf> {
         Err(error) if EMBEDDED.is_empty() => return Err(error),
         Err(_) => Cow::Borrowed(EMBEDDED),
     };
-    let cache = || Some(std::env::home_dir()?.join(".cache"));
-    let places = [variable("XDG_CACHE_HOME").map(PathBuf::from).or_else(cache)]
-        .into_iter()
-        .chain([Some(std::env::temp_dir()), Some("/dev/shm".into()), spare.map(Into::into)]);
+    let cache = user_folder("XDG_CACHE_HOME", ".cache");
+    let places =
+        [cache, Some(std::env::temp_dir()), Some("/dev/shm".into()), spare.map(Into::into)];
     let mut failures = Vec::new();
-    for place in places.flatten().filter(|place| place.is_absolute()) {
+    for place in places.into_iter().flatten().filter(|place| place.is_absolute()) {
         match keep_copy(&place, &content) {
             Ok(path) => return Ok(path),
             Err(error) => failures.push(format!("{} ({error})", place.display())),

@@ -37,14 +37,12 @@ pub fn headline(job: &Job) -> String {
             .map(|path| path.calls)
             .fold(0, u64::saturating_add)
     };
-    let ranks: std::collections::BTreeSet<_> =
-        job.processes().map(|(_, process)| process.rank).collect();
     let (calls, span) = (job.parts.iter().map(calls_in).fold(0, u64::saturating_add), &job.span_ns);
     let seconds = span.end.saturating_sub(span.start) as f64 / 1e9;
     let hosts = job.alignment.map(|it| format!(" on {} hosts ({})", it.hosts, it.verdict()));
     format!(
         "{}{}, {} and {seconds:.2} s",
-        counted(ranks.len() as u64, "rank"),
+        counted(job.ranks().len() as u64, "rank"),
         hosts.unwrap_or_default(),
         counted(calls, "call")
     )

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use rexec_analysis::report::telling_ranks;
@@ -94,16 +94,7 @@ impl Merge<'_> {
             _ => None,
         };
         let folder = self.outputs.profile_folder(run, progress);
-        let profiles = match &apart {
-            Some(folders) => outputs::write_profiles_apart(
-                &job,
-                settings.view(),
-                folders,
-                Existing::Keep,
-                progress,
-            ),
-            None => self.write_profiles(&job, &folder),
-        };
+        let profiles = self.write_profiles(&job, &folder, apart.as_deref());
         let file = self.outputs.trace_file(run, progress);
         let is_traced = job.parts.iter().any(|part| part.checkpoint.launch.traced);
         let few = (is_traced && is_large)
@@ -193,7 +184,18 @@ impl Merge<'_> {
         }
     }
 
-    fn write_profiles(&self, job: &Job, folder: &Path) -> Result<()> {
+    /// `apart` has a folder for each part, if the ranks have their own.
+    fn write_profiles(&self, job: &Job, folder: &Path, apart: Option<&[PathBuf]>) -> Result<()> {
+        if let Some(folders) = apart {
+            let view = self.settings.view();
+            return outputs::write_profiles_apart(
+                job,
+                view,
+                folders,
+                Existing::Keep,
+                self.progress,
+            );
+        }
         if self.settings.profile_format() == ProfileFormat::None {
             return Ok(());
         }

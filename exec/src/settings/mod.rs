@@ -21,7 +21,7 @@ use rexec_record::stored::schema::{Fact, Window};
 use rustix::thread::CpuSet;
 
 use origins::Origins;
-pub use origins::{Given, Level, variable};
+pub use origins::{Given, Level, user_folder, variable};
 use path_keys::Template;
 
 /// As in TAU.

@@ -1,7 +1,7 @@
 //! Where a setting's value can come from, and which of those counts.
 
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::ArgMatches;
@@ -52,6 +52,11 @@ fn is_blank(value: &OsStr) -> bool {
 /// An empty variable counts as unset.
 pub fn variable(name: &str) -> Option<OsString> {
     std::env::var_os(name).filter(|value| !is_blank(value))
+}
+
+/// One of XDG's folders, which is `usual` in the home folder unless its variable is set.
+pub fn user_folder(name: &str, usual: &str) -> Option<PathBuf> {
+    variable(name).map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(usual)))
 }
 
 fn from_flag(flags: &ArgMatches, setting: &Setting) -> Option<Given> {

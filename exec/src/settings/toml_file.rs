@@ -8,7 +8,7 @@ use anyhow::Result;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::origins::{Given, Level, variable};
+use super::origins::{Given, Level, user_folder};
 use super::{SETTINGS, Setting};
 use crate::lines::summary::shown;
 use crate::misuse;
@@ -19,8 +19,7 @@ const NAME: &str = "rexec.toml";
 const LOADING_CODE: [&str; 2] = ["preload", "cupti-path"];
 
 pub fn find(named: Option<&Path>) -> Option<PathBuf> {
-    let home = || Some(std::env::home_dir()?.join(".config"));
-    let users = variable("XDG_CONFIG_HOME").map(PathBuf::from).or_else(home);
+    let users = user_folder("XDG_CONFIG_HOME", ".config");
     let files = [Some(NAME.into()), users.map(|folder| folder.join(NAME))];
     named.map(Into::into).or_else(|| files.into_iter().flatten().find(|file| file.exists()))
 }
