@@ -16,7 +16,7 @@ from_conda_forge() {
         echo "$2 needs micromamba: see https://mamba.readthedocs.io" >&2
         exit 1
     fi
-    micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$@"
+    micromamba create --quiet --yes --no-pyc --override-channels --channel conda-forge --prefix "$@"
 }
 
 from_pypi() {

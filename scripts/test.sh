@@ -12,7 +12,7 @@ source scripts/cargo-env.sh
     # shellcheck source=scripts/old-glibc.sh
     source scripts/old-glibc.sh
     scripts/package.sh >/dev/null
-    cargo build --quiet --locked --release --workspace --example walks --example widen
+    cargo build --quiet --locked --release --workspace --example={call_sites,skew_clock,walks,widen}
     cargo fmt --all --check
 } &
 builds=$!
@@ -45,12 +45,13 @@ wait "$builds"
 {
     flock --shared 3
     renice -n 19 "$BASHPID" >/dev/null
-    cargo clippy --quiet --locked --workspace --all-targets -- -D warnings
-    cargo test --quiet --locked --tests
     RUSTFLAGS="--cfg loom" cargo test --quiet --locked --target-dir target/loom -p rexec-record --test loom
     # shellcheck source=scripts/old-glibc.sh
     source scripts/old-glibc.sh
-    cargo test --quiet --locked --release --workspace --test fuzz
+    shipped=(--quiet --locked --release --workspace)
+    cargo clippy "${shipped[@]}" --all-targets -- -D warnings
+    cargo test "${shipped[@]}" --tests --config scripts/unit-tests.toml
+    cargo test "${shipped[@]}" --test fuzz
 } 3>target/machine.lock &
 builds=$!
 pytest --quiet --numprocesses 2 -m "not builds" "$@"

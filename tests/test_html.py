@@ -5,7 +5,7 @@ import os
 import re
 
 import pytest
-from harness import REXEC
+from harness import EXAMPLES
 from harness.browser import chromium, visit
 from harness.build import build
 from harness.folder import Folder
@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 
 MARKUP = "</script><b>"
 ARGUMENT = "\"'><b>bold</b><!--"
-WIDEN = REXEC.parent / "examples/widen"
+WIDEN = EXAMPLES / "widen"
 
 
 @pytest.fixture(scope="module")

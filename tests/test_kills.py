@@ -7,12 +7,12 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from signal import SIGKILL
 
-from harness import REXEC
+from harness import EXAMPLES, REXEC
 from harness.build import build
 from harness.folder import Folder
 from harness.processes import COLLECTOR, processes, send
 
-WALKS = REXEC.with_name("examples") / "walks"
+WALKS = EXAMPLES / "walks"
 LAP, SEMAPHORE_BYTES, ENDLESS = 997, 32, 10**9
 # The laps, the pause after each, and the most seconds from the start or the exit to the kill.
 KINDS = {

@@ -2,6 +2,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 REXEC = ROOT / "target/release/rexec"
+# The small programs that read and change recordings, which scripts/test.sh builds.
+EXAMPLES = REXEC.with_name("examples")
 
 
 def package(pattern):

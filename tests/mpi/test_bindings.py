@@ -4,7 +4,7 @@ import re
 import subprocess
 
 import pytest
-from harness import ROOT
+from harness import EXAMPLES, ROOT
 from harness.build import build
 from harness.mpis import ALL, INSTALLED, INTEL, MPICH, MPICH_5, OPEN_MPI, OPEN_MPI_5
 from harness.trace import argument
@@ -71,7 +71,7 @@ def test_c(here, mpi):
 
 
 @pytest.mark.parametrize(("mpi", "macro"), FORTRAN, ids=[f"{m.name}-{b}" for m, b in FORTRAN])
-def test_fortran(here, examples, mpi, macro):
+def test_fortran(here, mpi, macro):
     # Intel's wrapper has no modules for gfortran 12.2, but older ones will do.
     modules = [f"-I{INSTALLED}/intel/include/mpi/gfortran/11.1.0"] if mpi is INTEL else []
     program = build(
@@ -79,7 +79,7 @@ def test_fortran(here, examples, mpi, macro):
     )
     assert run(here, mpi, program) == [CALLS | SET_UP] * 3
 
-    listed = here.run(examples / "call_sites", "rexec.data/latest").stdout.splitlines()
+    listed = here.run(EXAMPLES / "call_sites", "rexec.data/latest").stdout.splitlines()
     sites = {tuple(line.split("\t")) for line in listed if line.startswith("MPI_")}
     assert {module for _, module, _ in sites} == {str(program)}
     # Each is the address after a call of that routine. gfortran's line numbers are too rough.

@@ -6,7 +6,7 @@ import re
 
 import hatchet
 import pytest
-from harness import REXEC
+from harness import EXAMPLES, REXEC
 from harness.build import build
 from harness.mpis import OPEN_MPI
 from harness.ring import RING
@@ -59,7 +59,7 @@ def test_a_late_rank_replaces_its_stand_in(here):
 
 
 @pytest.mark.parametrize("evidence", ["messages", "barriers"])
-def test_skewed_clocks_are_aligned_to_within_the_latency(here, examples, evidence):
+def test_skewed_clocks_are_aligned_to_within_the_latency(here, evidence):
     program = build("mpi/exchanges.c", mpi=OPEN_MPI)
     here.mpirun(
         OPEN_MPI, 3, "--comm-matrix", program, *["only barriers"] * (evidence == "barriers")
@@ -72,7 +72,7 @@ def test_skewed_clocks_are_aligned_to_within_the_latency(here, examples, evidenc
 
     for rank, (offset, drift) in enumerate(SKEWS):
         folder = f"rexec.data/latest/rank.{rank}"
-        here.run(examples / "skew_clock", folder, f"host{rank}", offset, drift)
+        here.run(EXAMPLES / "skew_clock", folder, f"host{rank}", offset, drift)
     result = here.rexec("export", "--format", "perfetto")
     assert "warning" not in result.stderr
     assert re.search(r"3 ranks on 3 hosts \(clocks aligned to within [\d.]+ µs\)", result.stderr)
