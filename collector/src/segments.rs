@@ -11,6 +11,8 @@ use rustix::process::{Resource, getrlimit};
 /// The cap deletes whole segments, so each is this fraction of it.
 const SEGMENTS_PER_CAP: u64 = 16;
 const LEAST_CAP: u64 = 1 << 20;
+/// The ranks of a large job have small caps, and each file burdens a shared file system.
+const LEAST_SEGMENT: u64 = LEAST_CAP / 4;
 
 pub struct Segments {
     folder: PathBuf,
@@ -27,12 +29,14 @@ pub struct Segments {
 impl Segments {
     pub fn new(folder: PathBuf, cap: u64) -> Self {
         let largest_file = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);
+        let cap = cap.max(LEAST_CAP);
         Self { folder, cap, largest_file, has_yielded: false, file: None, kept: VecDeque::new() }
     }
 
     /// A segment ends some blocks after it has reached this size.
     pub fn limit(&self) -> u64 {
-        (self.cap / SEGMENTS_PER_CAP).min((self.largest_file / 4).max(LEAST_CAP / SEGMENTS_PER_CAP))
+        let usual = (self.cap / SEGMENTS_PER_CAP).max(LEAST_SEGMENT);
+        usual.min((self.largest_file / 4).max(LEAST_CAP / SEGMENTS_PER_CAP))
     }
 
     pub fn is_open(&self) -> bool {
