@@ -2,19 +2,27 @@
 
 use std::fs::File;
 use std::io::{self, BufReader};
+use std::ops::Range;
 use std::path::Path;
 
 use prost::Message;
-use rexec_record::stored::INDEX_FILE;
 use rexec_record::stored::block::{Block, Header, Kind, Packer};
 use rexec_record::stored::schema::{Index, IndexedPart};
+use rexec_record::stored::{INDEX_FILE, RANK_PREFIX};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{Alignment, Job, Part, Ranks};
 
+/// A job's size may come from a stray variable.
+const MOST_MISSING: usize = 1 << 20;
+
 pub fn load_index(run: &Path) -> Option<Index> {
     let mut file = BufReader::new(File::open(run.join(INDEX_FILE)).ok()?);
     Block::read(&mut file).ok()??.message(Kind::Index).ok()
+}
+
+fn missing_ranks(index: &Index) -> impl Iterator<Item = Range<u32>> {
+    index.missing_ranks.as_chunks().0.iter().map(|&[start, end]| start..end)
 }
 
 fn mark(part: &Part) -> u64 {
@@ -77,27 +85,30 @@ impl Job {
         Some(())
     }
 
-    /// Reads only `parts`, which are among the index's. `None` if that is out of date.
-    pub fn open_indexed(
-        run: &Path,
-        index: &Index,
-        parts: &[u32],
-        progress: &dyn Fn(),
-    ) -> Option<Self> {
-        let mut job = Self::open_parts(run, parts, progress);
+    /// Reads only `expected`, from [`Ranks::expected_in`]. `None` if the index is out of date.
+    pub fn open_indexed(run: &Path, index: &Index, expected: &[u32]) -> Option<Self> {
+        let is_listed = |rank: &u32| index.parts.binary_search_by_key(rank, |it| it.rank).is_ok();
+        let (parts, missing): (Vec<_>, Vec<_>) = expected.iter().copied().partition(is_listed);
+        let is_back = |rank: &u32| {
+            Part::open(&run.join(format!("{RANK_PREFIX}{rank}"))).is_ok_and(|it| it.is_some())
+        };
+        let mut job = Self::open_parts(run, &parts, &|| {});
+        (job.parts.len() == parts.len() && !missing.iter().any(is_back)).then_some(())?;
         job.follow(index)?;
-        (job.parts.len() + job.problems.len() == parts.len()).then_some(())?;
-        job.missing_ranks =
-            index.missing_ranks.as_chunks().0.iter().map(|&[start, end]| start..end).collect();
-        job.problems.extend_from_slice(&index.problems);
+        job.missing_ranks = missing_ranks(index).collect();
+        job.problems.clone_from(&index.problems);
         Some(job)
     }
 
-    /// With the help of the index, if there is one.
-    pub fn open_ranks(run: &Path, ranks: &Ranks, progress: &dyn Fn()) -> anyhow::Result<Self> {
+    /// With the help of the index. Where that fails, all ranks are read, and shown to `whole`.
+    pub fn open_ranks(
+        run: &Path,
+        ranks: &Ranks,
+        whole: impl FnOnce(&Self),
+    ) -> anyhow::Result<Self> {
         let indexed = load_index(run)
-            .and_then(|index| Self::open_indexed(run, &index, &ranks.parts_in(&index), progress));
-        let mut job = indexed.map_or_else(|| Self::open(run, progress), Ok)?;
+            .and_then(|index| Self::open_indexed(run, &index, &ranks.expected_in(&index)));
+        let mut job = indexed.map_or_else(|| Self::open(run, &|| {}).inspect(whole), Ok)?;
         job.keep_ranks(ranks);
         anyhow::ensure!(!job.parts.is_empty(), "{} has none of those ranks", job.name);
         Ok(job)
@@ -109,5 +120,15 @@ impl Ranks {
     pub fn parts_in(&self, index: &Index) -> Vec<u32> {
         let has_any = |part: &&IndexedPart| part.ranks.iter().any(|rank| self.contains(*rank));
         index.parts.iter().filter(has_any).map(|part| part.rank).collect()
+    }
+
+    /// Those and the missing ones, in order. The list stays the same when a rank is lost or found.
+    pub fn expected_in(&self, index: &Index) -> Vec<u32> {
+        let mut all = self.parts_in(index);
+        all.extend(
+            missing_ranks(index).flatten().take(MOST_MISSING).filter(|it| self.contains(*it)),
+        );
+        all.sort_unstable();
+        all
     }
 }

@@ -9,7 +9,8 @@ use parquet::arrow::ArrowWriter;
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
-use rexec_analysis::{Job, Part, parallel};
+use rexec_analysis::{Job, Part, Ranks, parallel};
+use rexec_record::stored::schema::Index;
 pub use rexec_tables::Table;
 
 const MOST_FILES: usize = 1024;
@@ -23,8 +24,8 @@ const GROUP_BYTES: usize = 16 << 20;
 pub struct Layout(u32);
 
 impl Layout {
-    pub fn for_parts(count: usize) -> Self {
-        Self(count.div_ceil(MOST_FILES).max(1) as u32)
+    pub fn of(index: &Index) -> Self {
+        Self(Ranks::all().expected_in(index).len().div_ceil(MOST_FILES).max(1) as u32)
     }
 
     pub fn first_rank_beside(self, rank: u32) -> u32 {
@@ -33,7 +34,8 @@ impl Layout {
 }
 
 pub fn is_file_name(name: &str) -> bool {
-    name.starts_with("ranks-") && name.ends_with(".parquet")
+    let rank = name.strip_prefix("ranks-").and_then(|it| it.strip_suffix(".parquet"));
+    rank.is_some_and(|rank| rank.len() >= 6 && rank.parse::<u32>().is_ok())
 }
 
 /// It keeps a full disk's own error.

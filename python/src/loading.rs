@@ -12,8 +12,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use rexec_analysis::report::Report;
 use rexec_analysis::symbols::{self, Search};
-use rexec_analysis::words::name_rank_ranges;
-use rexec_analysis::{Job, Ranks, find, parallel, tau};
+use rexec_analysis::{Job, Ranks, find, parallel, shortfalls, tau};
 use rexec_tables::{RecordBatch, Table};
 
 fn refusal(error: impl std::fmt::Display) -> PyErr {
@@ -31,7 +30,7 @@ fn open(path: &Path, ranks: Option<Ranks>) -> Result<Job> {
         return Ok(job);
     };
     let mut job = ranks
-        .map_or_else(|| Job::open(&run, &|| {}), |ranks| Job::open_ranks(&run, &ranks, &|| {}))?;
+        .map_or_else(|| Job::open(&run, &|| {}), |ranks| Job::open_ranks(&run, &ranks, |_| {}))?;
     symbols::name_all(
         &mut job,
         &run,
@@ -77,13 +76,7 @@ impl Recording {
     }
 
     fn problems(&self) -> Vec<String> {
-        let missing = name_rank_ranges(self.job.missing_ranks.clone())
-            .map(|ranks| format!("there is nothing from {ranks}"));
-        let damage =
-            self.job.parts.iter().flat_map(|part| {
-                part.problems.iter().map(|it| format!("rank {}: {it}", part.rank()))
-            });
-        self.job.problems.iter().cloned().chain(missing).chain(damage).collect()
+        shortfalls(&self.job, &[], None)
     }
 
     /// As JSON.

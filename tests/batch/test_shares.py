@@ -52,7 +52,8 @@ def test_a_failed_share_is_run_again_alone(here, stored):
 
     stored("ring")
     assert "can be run again with --share" in share("0/3").stderr
-    share("0/3"), share("2/3")
+    share("0/3")
+    assert "1/3 is not yet" in share("2/3", env={"REXEC_SAMPLE_RATE": "99"}).stderr
     assert not here.names("rexec.parquet/[a-z]*")
     assert "from 3 shares" in share(" 1 / 3").stderr
     here.rexec("export", "ring", "--format", "parquet", "-o", "serial")
@@ -70,3 +71,51 @@ def test_a_rank_that_has_gone_is_named(here, stored):
     assert "there is nothing from rank 0" in warnings(results[1])[0]
     assert here.profile(0).metadata["rexec Missing Rank"] == "on"
     assert here.profile(1).calls("MPI_Send") == {"MPI_Send": 10}
+
+
+def test_a_rank_that_is_lost_between_shares_or_comes_back(here, stored):
+    def export(*options):
+        return here.rexec("export", run, "--format", "tau", *options)
+
+    run = stored("ring")
+    export("--ranks", "1")
+    assert (run / "index").exists()
+    export("--share", "1/2")
+    checkpoint = run / "rank.0/checkpoint.1"
+    whole = checkpoint.read_bytes()
+    checkpoint.write_bytes(whole[:100])
+    assert "rank 0 is left out" in warnings(export("--share", "0/2"))[0]
+    assert here.profile(0).metadata["rexec Missing Rank"] == "on"
+    assert here.profile(1).calls("MPI_Send") == {"MPI_Send": 10}
+
+    checkpoint.write_bytes(whole)
+    assert not warnings(export("--ranks", "0"))
+    assert here.profile(0).calls("MPI_Send") == {"MPI_Send": 10}
+
+
+def test_putting_together_can_be_repeated(here, stored):
+    def share(text, **how):
+        return here.rexec("export", "ring", "--format", "tau", "-o", "out", "--share", text, **how)
+
+    stored("ring")
+    share("0/2")
+    # Rank 0's profile is in place when this one turns out to be in the way.
+    obstacle = here / "out/profile.1.0.0"
+    [meeting] = (here / "out").glob(".rexec-shares-*")
+    (meeting / "0" / obstacle.name).mkdir()
+    share("1/2", status=1)
+    (meeting / "0" / obstacle.name).rmdir(), obstacle.rmdir()
+    assert "from 2 shares" in share("1/2").stderr
+    here.rexec("export", "ring", "--format", "tau", "-o", "serial")
+    assert contents(here / "out") == contents(here / "serial")
+
+
+def test_a_job_that_is_submitted_again_takes_no_share_of_the_earlier_one(here, stored):
+    def task(job, number):
+        env = {"SLURM_STEP_ID": job, "SLURM_PROCID": number, "SLURM_STEP_NUM_TASKS": "2"}
+        return here.rexec("export", "ring", "--format", "parquet", env=env).stderr
+
+    stored("ring")
+    task("1", "0")
+    assert "from 2 shares" not in task("2", "1")
+    assert "from 2 shares" in task("2", "0") and not here.names("rexec.parquet/.*")

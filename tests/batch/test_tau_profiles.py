@@ -105,3 +105,10 @@ def test_the_merged_file_takes_the_place_of_the_others(here):
 
     assert not warnings(here.rexec("--profile-format", "none", "true"))
     assert here.names("*profile*") == []
+
+
+def test_the_profiles_of_a_crashed_run_pass_no_gate(here, stored):
+    here.rexec("export", stored("crash"), "--format", "tau", "-o", "old")
+    result = here.rexec("diff", "old", "old", "--fail-above", "5", status=3)
+    assert "did not run to its end" in result.stderr
+    assert "SIGSEGV" in here.rexec("report", "old").stdout

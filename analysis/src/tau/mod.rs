@@ -16,7 +16,7 @@ pub const MERGED_FILE: &str = "tauprofile.xml";
 /// Followed by a metric's name, where there are several.
 pub const METRIC_FOLDER_PREFIX: &str = "MULTI__";
 /// TAU's names for the time, which every profile has.
-pub const TIME_NAMES: [&str; 5] =
+const TIME_NAMES: [&str; 5] =
     ["TIME", "GET_TIME_OF_DAY", "CLOCK_GET_TIME", "LINUX_TIMERS", "P_WALL_CLOCK_TIME"];
 
 /// Times are in microseconds.
@@ -47,7 +47,7 @@ fn numbers<const N: usize>(words: &mut std::str::SplitWhitespace) -> Option<[f64
     numbers?.try_into().ok()
 }
 
-fn is_time(metric: &str) -> bool {
+pub fn is_time(metric: &str) -> bool {
     TIME_NAMES.iter().any(|name| name.eq_ignore_ascii_case(metric.trim()))
 }
 

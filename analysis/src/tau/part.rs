@@ -9,7 +9,7 @@ use rexec_record::stored::schema::{
 use rustc_hash::FxHashMap;
 
 use super::{Profile, Row};
-use crate::Part;
+use crate::{Part, signal_name};
 
 const ROOT: &str = ".TAU application";
 const BARRIER: &str = "MPI Collective Sync";
@@ -214,6 +214,20 @@ impl Builder {
     }
 }
 
+/// TAU tells of a signal in the profile of the thread that got it.
+fn ending_of(threads: &[Profile]) -> Process {
+    let told = threads[0].fact("rexec Ending").unwrap_or("exited");
+    let has_died = ["crashed", "killed", "ended"].iter().any(|word| told.starts_with(word))
+        || threads.iter().any(|it| it.fact("SIGNAL").is_some());
+    let ending = match told {
+        _ if has_died => Ending::Vanished,
+        "still running" => Ending::Running,
+        _ => Ending::Exited,
+    };
+    let fatal_signal = (1..32).find(|it| told.ends_with(&signal_name(*it))).unwrap_or(0);
+    Process { ending: ending.into(), fatal_signal, ..Process::default() }
+}
+
 pub fn of(folder: &FilePath, mut profiles: Vec<Profile>) -> Option<Part> {
     profiles
         .retain(|profile| !profile.rows.is_empty() && profile.fact("rexec Missing Rank").is_none());
@@ -226,13 +240,15 @@ pub fn of(folder: &FilePath, mut profiles: Vec<Profile>) -> Option<Part> {
             .for_each(|(place, profile)| builder.add_thread(profile, place == 0));
         let uses_mpi =
             threads.iter().flat_map(|it| &it.rows).any(|row| row.name.starts_with("MPI_"));
+        let own = builder.checkpoint.threads.iter().rev().take(threads.len());
+        let ended = own.map(|thread| thread.until).max().unwrap_or(0);
         builder.checkpoint.processes.push(Process {
             id: threads[0].place[1],
             rank,
             world: uses_mpi.then_some(World { rank, size: 0 }),
-            ending: Ending::Exited.into(),
             metadata: threads[0].facts.clone(),
-            ..Process::default()
+            ended,
+            ..ending_of(threads)
         });
     }
     let mut checkpoint = builder.checkpoint;
@@ -244,7 +260,8 @@ pub fn of(folder: &FilePath, mut profiles: Vec<Profile>) -> Option<Part> {
         first: anchor(first),
         last: anchor(first.saturating_add(1)),
     };
-    (checkpoint.last, checkpoint.launch.rank) = (true, rank);
+    checkpoint.last = checkpoint.processes[0].ending() != Ending::Running;
+    checkpoint.launch.rank = rank;
     checkpoint.launch.host = profiles[0].fact("Hostname").unwrap_or_default().into();
     Some(Part::of(folder, checkpoint))
 }

@@ -118,9 +118,7 @@ pub fn export(settings: &Settings, export: &Export) -> Result<()> {
         }
         Format::Parquet => {
             let folder = export.destination(settings)?;
-            let layout = Layout::for_parts(
-                load_index(&run.folder).map_or(job.parts.len(), |it| it.parts.len()),
-            );
+            let layout = Layout::of(&load_index(&run.folder).unwrap_or_else(|| job.index()));
             let write = || {
                 let draft = files::draft_folder(&folder)?;
                 let gaps = parquet::write(&job, bounds, layout, draft.path())?;

@@ -19,14 +19,12 @@ pub fn find(settings: &Settings, given: Option<&Path>) -> Result<Run> {
 /// The job, with its code named.
 pub fn open(settings: &Settings, run: &Run, ranks: Option<&Ranks>) -> Result<Job> {
     let folder = &run.folder;
-    let mut job = ranks.map_or_else(
-        || Job::open(folder, &|| {}),
-        |ranks| Job::open_ranks(folder, ranks, &|| {}),
-    )?;
+    let store_index = |whole: &Job| _ = (!run.awaits_a_merge()).then(|| run.store_index(whole));
+    let mut job = match ranks {
+        Some(ranks) => Job::open_ranks(folder, ranks, store_index)?,
+        None => Job::open(folder, &|| {}).inspect(store_index)?,
+    };
     ensure!(job.processes().next().is_some(), "{} recorded no process", shown(folder));
-    if ranks.is_none() && !run.awaits_a_merge() {
-        run.store_index(&job);
-    }
     naming::name_code(&mut job, folder, settings, &[], &|| {}).into_iter().for_each(warn);
     Ok(job)
 }

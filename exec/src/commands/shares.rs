@@ -2,9 +2,10 @@
 //!
 //! Each puts its share in a hidden folder beside the destination, by a rename. Whoever then finds
 //! all shares there puts them together. None waits for another, so one that failed can be run later.
+//! The shares stay whole until the output is, so that last step can be repeated too.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -22,7 +23,7 @@ use crate::results::files::{self, Lock};
 use crate::results::naming;
 use crate::results::outputs::{self, Existing, Shelf, TRACE_FILE, cannot_write};
 use crate::results::run::Run;
-use crate::settings::Settings;
+use crate::settings::{SETTINGS, Settings};
 use crate::{misuse, say, warn};
 
 #[derive(Clone, Copy)]
@@ -79,6 +80,8 @@ struct Task<'a> {
     destination: PathBuf,
     /// Where the shares meet.
     meeting: PathBuf,
+    /// The launcher's job, if that gave out the shares. Then those of earlier tries do not count.
+    launch: Option<String>,
 }
 
 pub fn export(settings: &Settings, export: &Export, run: &Run, share: Share) -> Result<()> {
@@ -87,17 +90,16 @@ pub fn export(settings: &Settings, export: &Export, run: &Run, share: Share) -> 
     }
     let ranks = export.ranks.clone().unwrap_or_else(Ranks::all);
     let open = |index: &Index| {
-        let own = share.of(&ranks.parts_in(index), Layout::for_parts(index.parts.len()));
-        Job::open_indexed(&run.folder, index, &own, &|| {})
+        let own = share.of(&ranks.expected_in(index), Layout::of(index));
+        Job::open_indexed(&run.folder, index, &own)
     };
     let mut index = index(settings, run, None)?;
-    let job = match open(&index) {
-        None => {
-            index = self::index(settings, run, Some(&index))?;
-            open(&index)
-        }
-        job => job,
-    };
+    let mut job = open(&index);
+    let has_found_a_change = job.is_none();
+    if has_found_a_change {
+        index = self::index(settings, run, Some(&index))?;
+        job = open(&index);
+    }
     let mut job = job.with_context(|| format!("{} is changing", shown(&run.folder)))?;
     ensure!(!ranks.parts_in(&index).is_empty(), "{} has none of those ranks", job.name);
     job.keep_ranks(&ranks);
@@ -106,36 +108,32 @@ pub fn export(settings: &Settings, export: &Export, run: &Run, share: Share) -> 
     let destination = export.destination(settings)?;
     let folder = if export.format == Format::Perfetto { destination.parent() } else { None };
     let Export { format, from, to, .. } = export;
-    let options: Vec<_> = settings.facts().into_iter().filter(|it| it.key != "quiet").collect();
+    let matters = |flag: &str| {
+        !["quiet", "config"].contains(&flag)
+            && SETTINGS.iter().any(|it| it.flag == flag && it.for_export)
+    };
+    let options: Vec<_> = settings.facts().into_iter().filter(|it| matters(&it.key)).collect();
+    let source = (&run.folder, run.job());
     let identity = format!(
         "{:?}",
-        (&run.folder, destination.file_name(), format, &ranks, from, to, share.count, options)
+        (source, destination.file_name(), format, &ranks, from, to, share.count, options)
     );
     let meeting = folder
         .unwrap_or(&destination)
         .join(format!(".rexec-shares-{:016x}", xxh3_64(identity.as_bytes())));
-    let task = Task { settings, export, share, ranks, destination, meeting };
+    let launch = rank::place().job_id.filter(|_| export.share.is_none());
+    let task = Task { settings, export, share, ranks, destination, meeting, launch };
 
-    let gaps = task.write_own(&job, Layout::for_parts(index.parts.len()))?;
-    let lines = task.put_together(run, &index)?;
-    // The last task speaks of the ranks that none has.
-    if lines.is_none() {
+    let gaps = task.write_own(&job, Layout::of(&index))?;
+    let line = task.put_together(run, index)?;
+    // Many tasks would say the same of the ranks that none has.
+    if line.is_none() && !has_found_a_change {
         job.missing_ranks.clear();
-        job.problems.retain(|problem| !index.problems.contains(problem));
+        job.problems.clear();
     }
     reading::warn_about(&job, &gaps);
     if !settings.is_quiet() {
-        let Share { number, count } = share;
-        let waiting = || {
-            format!(
-                "share {number}/{count} is done; the last to end writes the output, and one that fails can be run again with --share"
-            )
-        };
-        // Many tasks would say the same.
-        lines
-            .or_else(|| (number == 0 || export.share.is_some()).then(waiting))
-            .into_iter()
-            .for_each(say);
+        line.or_else(|| task.waiting_line()).into_iter().for_each(say);
     }
     Ok(())
 }
@@ -143,6 +141,33 @@ pub fn export(settings: &Settings, export: &Export, run: &Run, share: Share) -> 
 impl Task<'_> {
     fn place_of(&self, number: u32) -> PathBuf {
         self.meeting.join(number.to_string())
+    }
+
+    /// It is written once the share is in its place, and holds the launch.
+    fn mark_of(&self, number: u32) -> PathBuf {
+        self.place_of(number).with_extension("done")
+    }
+
+    /// This task's successors come first, as they are the likeliest.
+    fn missing(&self) -> impl Iterator<Item = u32> {
+        let counts = |launch: String| self.launch.as_ref().is_none_or(|own| *own == launch);
+        let Share { number, count } = self.share;
+        (number..count)
+            .chain(0..number)
+            .filter(move |it| !fs::read_to_string(self.mark_of(*it)).is_ok_and(counts))
+    }
+
+    fn waiting_line(&self) -> Option<String> {
+        let Share { number, count } = self.share;
+        let rest = match self.export.share {
+            Some(_) => format!(", and {}/{count} is not yet", self.missing().min()?),
+            // Many tasks would say the same.
+            None if number > 0 => return None,
+            None => String::new(),
+        };
+        Some(format!(
+            "share {number}/{count} is done{rest}; the last to end writes the output, and one that fails can be run again with --share"
+        ))
     }
 
     /// Returns the ranks whose timelines have gaps.
@@ -174,17 +199,24 @@ impl Task<'_> {
             .map(|()| Vec::new())?),
         };
         let gaps = gaps.with_context(failure)?;
-        match fs::rename(folder, self.place_of(number)) {
-            // An earlier try has left the same.
-            Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty => Ok(gaps),
-            result => result.map(|()| gaps).with_context(failure),
+        self.hand_in(folder).map(|()| gaps).with_context(failure)
+    }
+
+    /// In place of an earlier try's.
+    fn hand_in(&self, draft: &Path) -> io::Result<()> {
+        let (place, mark) = (self.place_of(self.share.number), self.mark_of(self.share.number));
+        if place.exists() {
+            let _ = fs::remove_file(&mark);
+            fs::remove_dir_all(&place)?;
         }
+        fs::rename(draft, place)?;
+        let launch = self.launch.as_deref().unwrap_or_default();
+        files::publish(&mark, |file| file.write_all(launch.as_bytes()))
     }
 
     /// What there is to say, unless shares are missing or another task has done it.
-    fn put_together(&self, run: &Run, index: &Index) -> Result<Option<String>> {
-        let Share { number, count } = self.share;
-        let is_missing = || (number..count).chain(0..number).any(|it| !self.place_of(it).exists());
+    fn put_together(&self, run: &Run, index: Index) -> Result<Option<String>> {
+        let (count, is_missing) = (self.share.count, || self.missing().next().is_some());
         let lock = Lock::take(self.meeting.join("lock"), is_missing);
         let Some(lock) = lock.or_else(|error| if is_missing() { Ok(None) } else { Err(error) })?
         else {
@@ -194,23 +226,25 @@ impl Task<'_> {
             (Vec::from_iter((0..count).map(|it| self.place_of(it))), &self.destination);
         let gather_in = |folder: &Path, progress: &dyn Fn()| {
             shares.iter().try_for_each(|share| {
-                files::move_files(share, folder, &|| (lock.refresh(), progress()).1)
+                files::link_files(share, folder, &|| (lock.refresh(), progress()).1)
             })
         };
         let line = match self.export.format {
-            Format::Parquet => {
-                let whole = self.meeting.join("whole");
-                gather_in(&whole, &|| {})
-                    .and_then(|()| tables::publish(&whole, destination))
-                    .map(|()| tables::line(destination))
-            }
+            Format::Parquet => files::draft_folder(&self.meeting).and_then(|whole| {
+                gather_in(whole.path(), &|| {})?;
+                tables::publish(whole.path(), destination).map(|()| tables::line(destination))
+            }),
             Format::Perfetto => files::publish(destination, |file| {
                 let append = |share: &PathBuf| {
                     io::copy(&mut File::open(share.join(TRACE_FILE))?, file).map(|_| lock.refresh())
                 };
                 shares.iter().try_for_each(append).map(|()| summary::trace_line(destination))
             }),
-            _ => Ok(self.put_profiles_together(run, index, gather_in)?),
+            _ => {
+                // Another task may have found a rank to be gone.
+                let index = load_index(&run.folder).unwrap_or(index);
+                Ok(self.put_profiles_together(run, &index, gather_in)?)
+            }
         };
         let line = line.with_context(|| cannot_write(destination))?;
         // By a rename, so that no other task sees some of the shares.
@@ -226,7 +260,7 @@ impl Task<'_> {
         gather_in: impl Fn(&Path, &dyn Fn()) -> io::Result<()>,
     ) -> Result<String> {
         let (folder, parts) = (&self.destination, self.ranks.parts_in(index));
-        let first = Job::open_parts(&run.folder, &parts[..1], &|| {});
+        let first = Job::open_parts(&run.folder, &parts[..parts.len().min(1)], &|| {});
         replace_profiles(&Shelf(folder.clone()), |progress| {
             gather_in(folder, progress).with_context(|| cannot_write(folder))?;
             let ranks = index.parts.iter().flat_map(|part| &part.ranks).copied();

@@ -45,14 +45,14 @@ pub fn draft_folder(inside: &Path) -> io::Result<tempfile::TempDir> {
     tempfile::Builder::new().prefix(DRAFT_PREFIX).permissions(usual).tempdir_in(inside)
 }
 
-/// Moves every file under `from` to the same place under `to`.
-pub fn move_files(from: &Path, to: &Path, progress: &dyn Fn()) -> io::Result<()> {
+/// Gives every file under `from` the same place under `to` as well.
+pub fn link_files(from: &Path, to: &Path, progress: &dyn Fn()) -> io::Result<()> {
     fs::create_dir_all(to)?;
     for entry in from.read_dir()?.collect::<io::Result<Vec<_>>>()? {
         let target = to.join(entry.file_name());
         match entry.file_type()?.is_dir() {
-            true => move_files(&entry.path(), &target, progress)?,
-            false => fs::rename(entry.path(), target)?,
+            true => link_files(&entry.path(), &target, progress)?,
+            false => fs::hard_link(entry.path(), target)?,
         }
         progress();
     }

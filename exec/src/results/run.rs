@@ -154,6 +154,11 @@ impl Run {
         let _ = fs::File::create(self.merged_flag());
     }
 
+    /// Tells it from an earlier run of the same name.
+    pub fn job(&self) -> Option<String> {
+        fs::read_to_string(self.folder.join(".job")).ok()
+    }
+
     /// A copy without its hidden files is taken to be complete.
     pub fn awaits_a_merge(&self) -> bool {
         self.folder.join(".job").exists() && !self.merged_flag().exists()

@@ -30,7 +30,7 @@ pub fn stand_ins(job: &Job, ranks: impl Iterator<Item = u32>) -> Vec<(PathBuf, S
 fn stand_in(job: &Job, name: &str) -> String {
     let fact =
         |key, value| format!("<attribute><name>{key}</name><value>{value}</value></attribute>");
-    let (metric, run) = (fact("Metric Name", name.into()), fact(RUN_KEY, escape(&job.name)));
+    let (metric, run) = (fact("Metric Name", name.into()), fact(RUN_KEY, escape(job.name.chars())));
     format!(
         "1 templated_functions_MULTI_{name}\n\
          # Name Calls Subrs Excl Incl ProfileCalls # <metadata>{metric}{MARK}{run}</metadata>\n\

@@ -119,11 +119,11 @@ pub fn write(job: &Job, view: View, out: &mut dyn Write, progress: &dyn Fn()) ->
         writeln!(
             out,
             "<event id=\"{id}\"><name>{}</name><group>{group}</group></event>",
-            escape(name.trim_end())
+            escape(name.trim_end().chars())
         )?;
     }
     for (name, id) in &names.events {
-        writeln!(out, "<userevent id=\"{id}\"><name>{}</name></userevent>", escape(name))?;
+        writeln!(out, "<userevent id=\"{id}\"><name>{}</name></userevent>", escape(name.chars()))?;
     }
     writeln!(out, "</definitions>\n</profile_xml>")?;
     let documents = |place, _: &dyn Fn()| {

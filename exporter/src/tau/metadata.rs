@@ -70,8 +70,8 @@ pub fn xml(profile: &Profile, view: View) -> String {
         let _ = write!(
             xml,
             "<attribute><name>{}</name><value>{}</value></attribute>",
-            escape(key),
-            escape(value)
+            escape(key.chars().take(LONGEST_VALUE)),
+            escape(value.chars().take(LONGEST_VALUE))
         );
     }
     xml + "</metadata>"
@@ -101,9 +101,9 @@ fn add_thread_facts(facts: &mut Vec<Fact>, profile: &Profile) {
     }
 }
 
-pub fn escape(text: &str) -> String {
+pub fn escape(text: impl Iterator<Item = char>) -> String {
     let mut escaped = String::new();
-    for character in text.chars().take(LONGEST_VALUE) {
+    for character in text {
         match character {
             '&' => escaped.push_str("&amp;"),
             '<' => escaped.push_str("&lt;"),

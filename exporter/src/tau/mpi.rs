@@ -141,7 +141,7 @@ impl Events {
     fn add_class(&mut self, part: &Part, total: &ClassTotal, view: View) {
         let Some(class) = total.classes.first() else { return };
         let is_listed = (view.memory_classes.split([',', ':']).map(str::trim))
-            .any(|listed| listed.eq_ignore_ascii_case("all") || listed == class);
+            .any(|listed| listed.eq_ignore_ascii_case("all") || listed.eq_ignore_ascii_case(class));
         let verb = match total.event() {
             ClassEvent::Built => "alloc",
             _ if !is_listed => return,
