@@ -23,8 +23,9 @@ class Stage(BuildHookInterface[Any]):
         build_data["pure_python"] = False
         build_data["force_include"][str(module)] = f"rexec/{module.name}"
         build_data["shared_scripts"][str(prefix / "bin/rexec")] = "rexec"
-        for name in ["include", "lib", "share"]:
-            build_data["shared_data"][str(prefix / name)] = name
+        # `pip install --target` drops a folder named lib.
+        for name, place in {"include": "include", "lib": "libexec", "share": "share"}.items():
+            build_data["shared_data"][str(prefix / name)] = place
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self.folder.cleanup()

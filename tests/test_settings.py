@@ -87,6 +87,7 @@ def test_each_origin_beats_the_next(here):
         ("[output]", "2: 'output' is a section"),
         ('output = "unclosed', "2: .*string"),
         ("callpath", "2: .*="),
+        ("output = '$SCRATCH/out'", "2: output starts with .*%env{NAME}%"),
     ],
 )
 def test_a_mistake_names_the_file_the_line_and_the_nearest_choice(here, line, message):
@@ -135,6 +136,30 @@ def test_subcommands_find_the_last_run_behind_the_keys(here):
     here.rexec("export", "--format", "parquet", env=env)
     assert (here / "runs/echo/rexec.parquet").is_dir()
     assert "NONE is not set" in here.rexec("-o", "%env{NONE}%/out", "true").stderr
+
+
+def test_subcommands_find_the_run_of_their_own_job_or_else_of_any(here):
+    for job, program in [("7", "true"), ("8", "echo")]:
+        here.rexec("-o", "runs/%job%", program, env={"SLURM_JOB_ID": job})
+    for job, program in [("7", "true"), ("9", "echo"), ("", "echo")]:
+        listing = here.rexec("ls", "-o", "runs/%job%", env={"SLURM_JOB_ID": job}).stdout
+        assert f"-{program} (latest)" in listing
+
+
+def test_a_bad_value_stops_only_the_commands_that_use_it(here):
+    here.rexec("true")
+    env = {"REXEC_SAMPLE_RATE": "fast"}
+    here.rexec("true", env=env, status=2)
+    here.rexec("report", env=env)
+    assert "REXEC_SAMPLE_RATE must be" in here.rexec("avail", env=env).stderr
+
+
+def test_tags_add_to_those_of_weaker_origins(here):
+    (here / "rexec.toml").write_text("tags = 'io, serial'\nonly = 'pthread'")
+    assert "sources: mpi" in plans(here, "--only", "mpi")
+    assert "sources: pthread, openmp" in plans(here, "-ompt")
+    (here / "rexec.toml").write_text("tags = 'io'")
+    assert any(re.match("sources: .*io", line) for line in plans(here, "-T", "mpi"))
 
 
 def test_a_flag_beats_another_setting_that_says_the_opposite(here):

@@ -29,11 +29,12 @@ def test_variables_choose_the_outputs(here, tau_exec):
     assert "warning" not in tau_exec("true", env=env).stderr
     assert here.names("**/*.pftrace") == ["rexec.pftrace"] and not here.names("profile.*")
 
-    env = {"TAU_METADATA": "<mesh=a<b:start=12:30>", "TAU_VERBOSE": "1"}
+    env = {"TAU_METADATA": "<mesh=a<b:start=12:30:on=Kokkos::View<int>>", "TAU_VERBOSE": "1"}
     env |= {"TAU_TRACK_HEAP": "0", "TAU_TRACK_MEMORY_LEAKS": "1"}
     result = tau_exec("ls", "t", env=env)
     assert result.stdout == "rexec.pftrace\n" and "rexec: sources: mpi, pthread" in result.stderr
-    assert here.profile().metadata.items() >= {"mesh": "a<b", "start": "12:30"}.items()
+    facts = {"mesh": "a<b", "start": "12:30", "on": "Kokkos::View<int>"}
+    assert here.profile().metadata.items() >= facts.items()
     assert "Heap Allocate" in here.profile().events
 
 
@@ -71,6 +72,16 @@ def test_other_libraries_are_preloaded_and_disable_records_nothing(here, tau_exe
     assert tau_exec("-T", "disable", *script).stdout == "\n" and here.names("*") == ["tau_exec"]
     both = tau_exec("-loadlib=libm.so.6", "-loadlib=librt.so.1", *script).stdout
     assert both.endswith("/librexec.so:libm.so.6:librt.so.1\n")
+    assert tau_exec("-T", "disable", "-loadlib=libm.so.6", *script).stdout == "libm.so.6\n"
+
+
+def test_a_job_starts_in_a_folder_that_it_cannot_write_to(here, tau_exec):
+    (here / "code").mkdir()
+    script = "mount --bind -o ro code code && cd code && exec ../tau_exec true"
+    env = {"PROFILEDIR": "../out\r", "TRACEDIR": "/proc/none", "TAU_EBS_SOURCE": "LINUX_TIMERS"}
+    result = here.run("unshare", "--map-root-user", "--mount", "sh", "-c", script, env=env)
+    assert "warning" not in result.stderr
+    assert here.names("out/[!.]*") == ["profile.0.0.0", "rexec.data"]
 
 
 @pytest.mark.parametrize(
@@ -79,6 +90,8 @@ def test_other_libraries_are_preloaded_and_disable_records_nothing(here, tau_exe
         ("TAU_TRACE_FORMAT=otf2", "TAU_TRACE_FORMAT=otf2 is not supported: the trace is always"),
         ("TAU_MEMDBG_PROTECT_BELOW=1", "TAU_MEMDBG_PROTECT_BELOW=1 is not supported"),
         ("TAU_CALLPATH=ture", "TAU_CALLPATH=ture counts as off; did you mean 'true'?"),
+        ("TAU_PROFILE_FORMAT=snapshot", "TAU_PROFILE_FORMAT=snapshot is not supported"),
+        ("TAU_EBS_PERIOD=5000000", "TAU_EBS_PERIOD must be from 100 to 1000000 microseconds"),
         ("-l0", "-l0 is not supported: rexec has no source for Level Zero"),
         ("-sass=kernel", "-sass=kernel is not supported"),
         ("-memory_debug", "-memory_debug is not supported: it is taken as -memory"),
@@ -97,8 +110,11 @@ def test_a_select_file_excludes_calls(here, tau_exec):
     env = OPEN_MPI.environment | {"TAU_SELECT_FILE": "select"}
     here.run(*OPEN_MPI.launch(2), "./tau_exec", build(RING, mpi=OPEN_MPI), env=env)
     timers = here.profile().timers.values()
+    assert not here.profile().own_calls()
     assert here.profile().calls("MPI_") == {k: n for k, n in CALLS.items() if "Comm" not in k}
     assert sum(timer.exclusive for timer in timers) == next(iter(timers)).inclusive
+    (here / "select").write_text("\n")
+    assert tau_exec("-q", "true", env=env).stderr == ""
 
 
 def test_unresolved_samples_keep_their_addresses_on_request(here, tau_exec):

@@ -266,14 +266,15 @@ pub fn parse(mut arguments: Vec<OsString>, is_tau_exec: bool) -> Result<Request>
     let warnings = tau_exec::respell_flags(&mut arguments, subcommand.is_some())?;
     let command = command().no_binary_name(true);
     let name = command.get_name().to_owned();
+    let options = Vec::from_iter(command.get_arguments().map(|it| it.get_id().clone()));
     let flags = match command.try_get_matches_from(arguments) {
         Ok(flags) => flags,
         Err(error) if !error.use_stderr() => return Ok(Request::Print(error.to_string())),
         Err(error) => return Err(misuse(format!("{} (see '{name} --help')", in_one_line(&error)))),
     };
     let program = flags.try_get_one::<OsString>("command").ok().flatten();
-    let mut settings =
-        Settings::read(&flags, program.and_then(|it| program::find(it).ok()).as_deref())?;
+    let program = program.and_then(|it| program::find(it).ok());
+    let mut settings = Settings::read(&flags, &options, program.as_deref())?;
     settings.warnings.extend(warnings);
     // TAU traces only on request.
     settings.no_trace = settings.no_trace.or(is_tau_exec.then_some(true));

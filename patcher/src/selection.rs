@@ -115,6 +115,10 @@ impl Selection {
         self.patterns.iter().any(|pattern| pattern.excludes && matches(pattern))
     }
 
+    pub fn includes_files(&self) -> bool {
+        self.files.iter().any(|(.., excludes)| !excludes)
+    }
+
     pub fn names_files(&self) -> bool {
         !self.files.is_empty()
     }

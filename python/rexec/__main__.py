@@ -34,7 +34,9 @@ def main() -> str:
     options, command = split(sys.argv[1:])
     if not command:
         return f"usage: {__doc__.strip()}"
-    rexec = shutil.which("rexec", path=sysconfig.get_path("scripts")) or shutil.which("rexec")
+    # `pip install --target` puts it in the first.
+    folders = [os.path.join(os.path.dirname(__file__), "../bin"), sysconfig.get_path("scripts")]
+    rexec = shutil.which("rexec", path=os.pathsep.join(folders)) or shutil.which("rexec")
     if not rexec:
         return "rexec: the rexec command is not on PATH"
     os.execv(rexec, [rexec, "-T", "python", *options, "--", *interpreter(), *command])

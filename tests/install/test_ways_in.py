@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 
 import pytest
 from harness import package
@@ -49,6 +50,12 @@ def test_the_wheel_installs(here):
     assert_pip_installs(here, package("*.whl"))
 
 
+def test_the_wheel_installs_into_a_plain_folder(here):
+    here.run(sys.executable, "-m", "pip", "install", "--target", "tools", package("*.whl"))
+    here.run(sys.executable, "-m", "rexec", "-c", "pass", env={"PYTHONPATH": "tools"})
+    assert here.profiles()
+
+
 @pytest.fixture
 def awkward(here, unpacked):
     """A rexec that has to copy its library, as one from `cargo install` does."""
@@ -89,3 +96,10 @@ def test_a_copy_goes_where_code_may_run(awkward):
     assert awkward(*noexec).startswith("rexec.data/rexec-library-")
     error = awkward(*noexec, "-t tmpfs -o noexec none rexec.data", status=1)
     assert error.count("is mounted noexec") == 4 and "XDG_CACHE_HOME" in error
+
+
+def test_a_program_runs_where_there_is_no_room_for_the_copy(awkward):
+    full = [f"-t tmpfs -o size=64k none {folder}" for folder in ["cache", "tmp", "/dev/shm"]]
+    # The status is printenv's.
+    warning = awkward(*full, "--mkdir -t tmpfs -o size=64k none rexec.data", status=1)
+    assert "the program runs, but is not recorded" in warning

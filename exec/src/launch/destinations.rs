@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use chrono::Local;
+use rustix::fs::{Access, access};
 
 use crate::launch::rank::Place;
 use crate::misuse;
@@ -41,7 +42,8 @@ impl Launch<'_> {
             Key::LaunchTime => Some(self.time.as_ref()?.into()),
             Key::Rank => Some(self.place.rank.to_string().into()),
             Key::Pid => Some(std::process::id().to_string().into()),
-            _ => key.value_afterwards(),
+            Key::Job => key.value_afterwards().or(Some("0".into())),
+            Key::Variable(_) => key.value_afterwards(),
         }
     }
 
@@ -86,8 +88,11 @@ pub fn warnings(settings: &Settings) -> impl Iterator<Item = String> {
 impl Destinations {
     pub fn of(settings: &Settings, program: &Path, place: &Place) -> Result<Self> {
         let mut launch = Launch { program, place, time: None };
+        let (profiles, trace) = (settings.profile_folder(), settings.trace_folder());
+        // With PROFILEDIR, TAU runs from a folder that it cannot write to.
+        let spare = profiles.or(trace).filter(|_| access(".", Access::WRITE_OK).is_err());
         let [base, profiles, trace] =
-            [settings.output.as_ref(), settings.profile_folder(), settings.trace_folder()];
+            [settings.output.as_ref(), profiles, trace].map(|folder| folder.or(spare));
         let now = Local::now().format("%F_%H.%M").to_string();
         let timed =
             [base, profiles, trace].into_iter().flatten().find(|it| it.has(&Key::LaunchTime));

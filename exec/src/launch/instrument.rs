@@ -45,7 +45,10 @@ fn selection(settings: &Settings) -> Result<(Selection, Vec<String>)> {
     let mut selection = Selection::default();
     if let Some(path) = &settings.select {
         text_file::read(path, MOST_SELECT_BYTES)
-            .and_then(|text| selection.add_select_file(&text))
+            .and_then(|text| match text.trim() {
+                "" if settings.is_from_tau("select") => Ok(()),
+                _ => selection.add_select_file(&text),
+            })
             .with_context(|| {
                 format!(
                     "{}: cannot use the select file {}",
@@ -59,7 +62,14 @@ fn selection(settings: &Settings) -> Result<(Selection, Vec<String>)> {
     if let Some(patterns) = &settings.instrument {
         selection.add_patterns(patterns).context("cannot use --instrument")?;
     }
-    Ok((selection.complete()?, excluded_calls))
+    // A job script's list of calls to leave out is no wish to have everything else patched.
+    if settings.instrument.is_some()
+        || !settings.is_from_tau("select")
+        || selection.includes_files()
+    {
+        selection = selection.complete()?;
+    }
+    Ok((selection, excluded_calls))
 }
 
 impl Instrumenter {

@@ -13,6 +13,7 @@ use anyhow::{Context, Result, anyhow};
 use rustix::fs::{StatVfsMountFlags, statvfs};
 use xxhash_rust::xxh3::xxh3_128;
 
+use crate::launch::is_a_shortage;
 use crate::results::files;
 use crate::settings::user_folder;
 
@@ -24,19 +25,20 @@ const EMBEDDED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/librexec.so"))
 const WRITABLE_BY_OTHERS: u32 = 0o022;
 const STICKY: u32 = 0o1000;
 
-/// Beside the executable in a build folder, or in `lib` beside its `bin`.
+/// Beside the executable in a build folder, or in `lib` or a wheel's `libexec` beside its `bin`.
 fn installed() -> Result<PathBuf> {
     let executable = std::env::current_exe().context("cannot tell where rexec is")?;
     let folder = executable.parent().unwrap_or(Path::new("/"));
     // An executable that has its own was installed alone, so what is in `lib` is another build's.
-    let in_lib = EMBEDDED.is_empty().then(|| folder.with_file_name("lib").join(LIBRARY));
-    let library = [folder.join(LIBRARY)].into_iter().chain(in_lib).find(|path| path.is_file());
+    let others = ["libexec", "lib"].into_iter().filter(|_| EMBEDDED.is_empty());
+    let folders = [folder.into()].into_iter().chain(others.map(|it| folder.with_file_name(it)));
+    let library = folders.map(|it| it.join(LIBRARY)).find(|path| path.is_file());
     library.with_context(|| {
         format!("{LIBRARY} is neither in {} nor in lib beside it", folder.display())
     })
 }
 
-fn check_loadable(path: &Path) -> io::Result<()> {
+pub fn check_loadable(path: &Path) -> io::Result<()> {
     // The loader splits `LD_PRELOAD` at the first two, and expands such as `$LIB`.
     if path.as_os_str().as_encoded_bytes().iter().any(|byte| b" :$".contains(byte)) {
         return Err(io::Error::other("has a space, ':' or '$' in its path"));
@@ -58,17 +60,21 @@ pub fn supply(spare: Option<&Path>) -> Result<PathBuf> {
     let cache = user_folder("XDG_CACHE_HOME", ".cache");
     let places =
         [cache, Some(std::env::temp_dir()), Some("/dev/shm".into()), spare.map(Into::into)];
-    let mut failures = Vec::new();
+    let (mut failures, mut shortage) = (Vec::new(), None);
     for place in places.into_iter().flatten().filter(|place| place.is_absolute()) {
         match keep_copy(&place, &content) {
             Ok(path) => return Ok(path),
-            Err(error) => failures.push(format!("{} ({error})", place.display())),
+            Err(error) => {
+                failures.push(format!("{} ({error})", place.display()));
+                shortage = Some(error).filter(is_a_shortage).or(shortage);
+            }
         }
     }
-    Err(anyhow!(
-        "there is no place for {LIBRARY} among {}; name one in XDG_CACHE_HOME",
-        failures.join(", ")
-    ))
+    let places = failures.join(", ");
+    let message =
+        format!("there is no place for {LIBRARY} among {places}; name one in XDG_CACHE_HOME");
+    shortage
+        .map_or_else(|| Err(anyhow!(message.clone())), |error| Err(error).context(message.clone()))
 }
 
 fn make_folder(path: &Path) -> io::Result<()> {

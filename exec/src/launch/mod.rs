@@ -67,6 +67,7 @@ pub fn launch(settings: &Settings, command: &[OsString]) -> Result<()> {
             ),
         };
     }
+    program::preload_others(settings.preload.as_deref().unwrap_or_default());
     // TAU's tag for a run that is not measured.
     if settings.has_tag("disable") {
         return Err(program::refusal(&command[0], &program::exec(command), ""));
@@ -88,14 +89,13 @@ pub fn launch(settings: &Settings, command: &[OsString]) -> Result<()> {
             start_recording(settings, &choice, &place, &destinations, &address)
         };
         match Destinations::of(settings, &path, &place).and_then(start) {
-            Err(error) if is_a_shortage(&error) => {
+            Err(error) if error.downcast_ref().is_some_and(is_a_shortage) => {
                 warn(format!("the program runs, but is not recorded: {error:#}"));
                 Ok(None)
             }
             result => result.map(Some),
         }
     })?;
-    program::preload_others(settings.preload.as_deref().unwrap_or_default());
     if let Some(Recording { library, .. }) = &recording {
         program::preload(library, &address);
         if choice.plan.sources.contains(Source::Cuda) {
@@ -124,7 +124,7 @@ fn start_recording(
     destinations: &Destinations,
     address: &str,
 ) -> Result<Recording> {
-    let outputs = &Outputs::prepare(destinations)?;
+    let outputs = &Outputs::prepare(destinations, settings.no_trace != Some(true))?;
     let library = library::supply(Some(&outputs.data))?;
     let listener = handshake::listen(address.as_bytes())
         .map_err(io::Error::from)
@@ -142,9 +142,8 @@ fn start_recording(
     Ok(Recording { gate: start(&seat).inspect_err(|_| seat.abandon())?, seat, library })
 }
 
-fn is_a_shortage(error: &anyhow::Error) -> bool {
-    let number = error.downcast_ref().and_then(io::Error::raw_os_error);
-    number.is_some_and(|number| SHORTAGES.contains(&number))
+fn is_a_shortage(error: &io::Error) -> bool {
+    error.raw_os_error().is_some_and(|number| SHORTAGES.contains(&number))
 }
 
 fn wrong_way_round(command: &[OsString]) -> Option<String> {

@@ -3,8 +3,8 @@
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
-use anyhow::Result;
-use rexec_analysis::tau::TIME_NAMES;
+use anyhow::{Result, ensure};
+use rexec_analysis::tau::is_time;
 use rexec_record::counters::{Counter, Kind};
 use rexec_record::functions::Source;
 use rexec_record::live::{MOST_METRICS, Plan, Trigger};
@@ -76,7 +76,8 @@ fn sampling(settings: &Settings, warnings: &mut Vec<String>) -> Result<(Trigger,
         false => ("sample-clock", settings.sample_clock.as_ref()),
     };
     let asked = match name.map(|name| name.to_lowercase()).as_deref() {
-        None | Some("itimer" | "time") => None,
+        None | Some("itimer") => None,
+        Some(name) if is_time(name) => None,
         Some("cpu" | "cpu_time") => Some(Trigger::CpuTimer),
         Some("wall") => Some(Trigger::WallTimer),
         Some("perf") => Some(Trigger::Perf(Counter::CPU_CLOCK)),
@@ -103,10 +104,11 @@ fn sampling(settings: &Settings, warnings: &mut Vec<String>) -> Result<(Trigger,
         (Some(rate), _) => 1_000_000_000 / rate,
         (None, Some(microseconds @ 100..=1_000_000)) => microseconds * 1000,
         (None, Some(other)) => {
-            return Err(misuse(format!(
-                "{} must be from 100 to 1000000 microseconds, not {other}",
-                settings.origin("ebs-period")
-            )));
+            let (origin, nearest) = (settings.origin("ebs-period"), other.clamp(100, 1_000_000));
+            let mistake = format!("{origin} must be from 100 to 1000000 microseconds, not {other}");
+            ensure!(settings.is_from_tau("ebs-period"), misuse(mistake));
+            warnings.push(format!("{mistake}; it is taken as {nearest}"));
+            nearest * 1000
         }
         (None, None) => USUAL_PERIOD_NS,
     };
@@ -150,7 +152,7 @@ fn counters(
 ) -> Result<Vec<(Counter, &'static str)>> {
     let mut counters = Vec::new();
     for name in settings.metrics.iter().flatten() {
-        if TIME_NAMES.iter().any(|time| time.eq_ignore_ascii_case(name)) {
+        if is_time(name) {
             continue;
         }
         let found = Counter::named(name)

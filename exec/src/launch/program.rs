@@ -14,7 +14,7 @@ use rexec_record::live::{CUPTI_VARIABLE, PYTHON_VARIABLES};
 use rustix::fs::{Access, access};
 
 use crate::Refusal;
-use crate::launch::library::LIBRARY;
+use crate::launch::library::{LIBRARY, check_loadable};
 use crate::launch::plan::Choice;
 use crate::settings::Settings;
 
@@ -84,7 +84,8 @@ pub fn preload(library: &Path, address: &str) {
 pub fn preload_others(libraries: &[PathBuf]) {
     for library in libraries.iter().rev() {
         // The program may change its folder before it starts another.
-        let whole = std::path::absolute(library).ok().filter(|path| path.is_file());
+        let is_usable = |path: &PathBuf| path.is_file() && check_loadable(path).is_ok();
+        let whole = std::path::absolute(library).ok().filter(is_usable);
         prepend("LD_PRELOAD", whole.as_ref().unwrap_or(library).as_os_str());
     }
 }

@@ -37,18 +37,26 @@ fn asking_for(source: Source, settings: &Settings) -> Option<Level> {
         Source::Functions => &["instrument", "select"],
         _ => &[],
     };
-    let tags = settings.has_tag(source.name()).then_some(&"tags");
-    flags.iter().chain(tags).filter_map(|flag| settings.level(flag)).max()
+    let taus: &[&str] = match source {
+        Source::Cuda => &["cupti", "nccl"],
+        Source::OpenMp => &["ompt", "gomp"],
+        Source::Regions => &["kokkos"],
+        _ => &[],
+    };
+    let tags = taus.iter().copied().chain([source.name()]).map(|tag| settings.tag_level(tag));
+    flags.iter().map(|flag| settings.level(flag)).chain(tags).max().flatten()
 }
 
 pub fn choose(settings: &Settings) -> Result<Sources> {
-    let has_tag = |tag| settings.has_tag(tag);
     let only = settings.only.as_deref().map(|names| named(names, &settings.origin("only")));
     let only = only.transpose()?;
     let disabled = settings.disable.as_deref().unwrap_or_default();
     let disabled = named(disabled, &settings.origin("disable"))?;
     let is_on = |source: &Source| {
-        let is_serial = *source == Source::Mpi && has_tag("serial");
+        let is_named = only.is_some_and(|only| only.contains(*source));
+        let is_serial = *source == Source::Mpi
+            && settings.has_tag("serial")
+            && !(is_named && settings.level("only") > settings.level("tags"));
         let asked = asking_for(*source, settings);
         let is_overruled = |flag| asked <= settings.level(flag);
         // Functions are never chosen for nothing.

@@ -60,12 +60,17 @@ pub fn cannot_write(path: &Path) -> String {
 }
 
 impl Outputs {
-    pub fn prepare(destinations: &Destinations) -> Result<Self> {
+    pub fn prepare(destinations: &Destinations, is_traced: bool) -> Result<Self> {
         let shelf = |folder: &PathBuf| writable(folder).map(Shelf);
+        let profiles = shelf(&destinations.profiles)?;
+        let trace = match shelf(&destinations.trace) {
+            Err(_) if !is_traced => profiles.clone(),
+            trace => trace?,
+        };
         Ok(Self {
-            profiles: shelf(&destinations.profiles)?,
+            profiles,
             own_profiles: destinations.own_profiles.as_ref().map(shelf).transpose()?,
-            trace: shelf(&destinations.trace)?,
+            trace,
             data: writable(&destinations.base.join(DATA_FOLDER))?,
         })
     }

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::{Arg, ArgAction, ArgMatches};
+use clap::{Arg, ArgAction, ArgMatches, Id};
 use rexec_exporter::tau::{Resolution, View};
 use rexec_record::stored::schema::{Fact, Window};
 use rustix::thread::CpuSet;
@@ -70,12 +70,12 @@ macro_rules! settings {
         }
 
         impl Settings {
-            /// `program` may have a `tau.conf` beside it.
-            pub fn read(flags: &ArgMatches, program: Option<&Path>) -> Result<Self> {
+            /// `program` may have a `tau.conf` beside it. `options` are those that the command has.
+            pub fn read(flags: &ArgMatches, options: &[Id], program: Option<&Path>) -> Result<Self> {
                 let [$($field),*] = SETTINGS else { unreachable!() };
                 let mut origins = Origins::gather(flags, program)?;
                 Ok(Self {
-                    $($field: origins.read($field, values::$parse)?,)*
+                    $($field: origins.read($field, options, values::$parse)?,)*
                     given: origins.used,
                     warnings: origins.warnings,
                 })
@@ -230,6 +230,11 @@ impl Settings {
         self.find(flag).map(|given| given.level)
     }
 
+    /// Scripts that were written for TAU must run, so more is forgiven there.
+    pub fn is_from_tau(&self, flag: &str) -> bool {
+        matches!(self.level(flag), Some(Level::TauVariable | Level::TauFile))
+    }
+
     /// The flag, the variable, or the file and the line, for a message about its value.
     pub fn origin(&self, flag: &str) -> String {
         self.find(flag).map_or_else(|| format!("--{flag}"), |given| given.origin.clone())
@@ -272,8 +277,17 @@ impl Settings {
         self.output.as_ref().map(Template::latest_base).unwrap_or_default()
     }
 
+    /// In the strongest origin that has any.
     pub fn has_tag(&self, tag: &str) -> bool {
         self.tags.iter().flatten().any(|given| given == tag)
+    }
+
+    /// The strongest origin that has `tag`.
+    pub fn tag_level(&self, tag: &str) -> Option<Level> {
+        let has_it = |given: &&Given| {
+            given.flag == "tags" && values::words(&given.value).iter().any(|word| word == tag)
+        };
+        self.given.iter().filter(has_it).map(|given| given.level).max()
     }
 
     pub fn window(&self) -> Option<Window> {
@@ -316,6 +330,10 @@ impl Setting {
 
     pub fn tau_variables(&self) -> impl Iterator<Item = &'static str> + use<> {
         self.tau_variables.trim_start_matches('!').split_whitespace()
+    }
+
+    fn is_a_folder(&self) -> bool {
+        self.value_name == Some("DIR")
     }
 
     fn is_opposite_of_taus(&self) -> bool {

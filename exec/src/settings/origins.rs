@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use clap::ArgMatches;
+use clap::{ArgMatches, Id};
 
 use super::values::{self, Expected, Parsed};
 use super::{SETTINGS, Setting, tau_conf, toml_file};
@@ -45,7 +45,7 @@ pub struct Origins {
     pub warnings: Vec<String>,
 }
 
-fn is_blank(value: &OsStr) -> bool {
+pub(super) fn is_blank(value: &OsStr) -> bool {
     value.as_encoded_bytes().trim_ascii().is_empty()
 }
 
@@ -90,7 +90,8 @@ impl Origins {
         }
         taus.into_iter().for_each(|assignment| all.add_taus(assignment));
         let config = all.strongest("config").map(|given| given.value.clone());
-        all.offered.extend(toml_file::read(config.as_deref().map(Path::new))?);
+        let file = toml_file::read(config.as_deref().map(Path::new), &mut all.warnings)?;
+        all.offered.extend(file);
         Ok(all)
     }
 
@@ -118,6 +119,10 @@ impl Origins {
             let remark = tau_exec::remark_on_variable(&name, &value, level == Level::TauFile);
             return self.warnings.extend(remark.map(|remark| format!("{origin}{remark}")));
         };
+        if setting.flag == "profile-format" && values::words(&value) == ["snapshot"] {
+            self.warnings
+                .push(format!("{origin}=snapshot is not supported: it is taken as profile"));
+        }
         if setting.value_name.is_none() {
             // To TAU, whatever is not true is false.
             let is_true = values::switch(&value).unwrap_or_else(|Expected { hint, .. }| {
@@ -141,20 +146,30 @@ impl Origins {
         self.offered.iter().filter(|given| given.flag == flag).max_by_key(|given| given.level)
     }
 
+    /// A bad value stops only a command that has the setting among its `options`, or a folder's.
     pub fn read<T>(
         &mut self,
         setting: &Setting,
+        options: &[Id],
         parse: fn(&OsStr) -> Parsed<T>,
     ) -> Result<Option<T>> {
         let Some(given) = self.strongest(setting.flag).cloned() else { return Ok(None) };
-        let parsed = parse(&given.value).map_err(|Expected { what, hint }| {
-            misuse(format!(
-                "{} must be {what}, not '{}'{hint}",
-                given.origin,
-                given.value.display()
-            ))
-        })?;
-        self.used.push(given);
+        let parsed = match parse(&given.value) {
+            Ok(parsed) => parsed,
+            Err(Expected { what, hint }) => {
+                let Given { origin, value, .. } = given;
+                let mistake = format!("{origin} must be {what}, not '{}'{hint}", value.display());
+                if setting.is_a_folder() || options.iter().any(|id| id == setting.flag) {
+                    return Err(misuse(mistake));
+                }
+                self.warnings.push(mistake);
+                return Ok(None);
+            }
+        };
+        // Tags only add, so the weaker ones stay.
+        let level = given.level;
+        let stays = |it: &&Given| setting.flag == "tags" && it.flag == "tags" && it.level < level;
+        self.used.extend([given].into_iter().chain(self.offered.iter().filter(stays).cloned()));
         Ok(Some(parsed))
     }
 }

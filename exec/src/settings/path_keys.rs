@@ -38,7 +38,7 @@ impl Key {
     pub fn value_afterwards(&self) -> Option<OsString> {
         match self {
             Self::Variable(name) => Some(variable(name).unwrap_or_default()),
-            Self::Job => Some(JOB_VARIABLES.into_iter().find_map(variable).unwrap_or("0".into())),
+            Self::Job => JOB_VARIABLES.into_iter().find_map(variable),
             _ => None,
         }
     }
@@ -130,10 +130,18 @@ impl Template {
         self.fill(Key::value_afterwards)
     }
 
-    /// Of the folders that launches may have made of it, the one that had a run last.
+    /// Of the folders that launches may have made of it, the one that had a run last. This job's
+    /// own come first.
     pub fn latest_base(&self) -> PathBuf {
-        let known = self.afterwards();
-        let pattern = self.fill(|key| key.value_afterwards().or(Some("*".into())));
+        let of_any_job = |key: &Key| key.value_afterwards().filter(|_| *key != Key::Job);
+        let own = self.last_used(Key::value_afterwards);
+        own.or_else(|| self.last_used(of_any_job)).unwrap_or_else(|| self.afterwards())
+    }
+
+    /// A key without a value matches anything.
+    fn last_used(&self, value: impl Fn(&Key) -> Option<OsString>) -> Option<PathBuf> {
+        let (known, pattern) =
+            (self.fill(&value), self.fill(|key| value(key).or(Some("*".into()))));
         let (mut all, mut deepest) = (vec![known.clone()], vec![known.clone()]);
         for part in pattern.strip_prefix(&known).into_iter().flatten() {
             let part = WildMatch::new(&part.to_string_lossy());
@@ -146,7 +154,7 @@ impl Template {
         let last_run = |base: &PathBuf| {
             base.join(DATA_FOLDER).join(LATEST).symlink_metadata().and_then(|it| it.modified()).ok()
         };
-        all.into_iter().filter(|it| last_run(it).is_some()).max_by_key(last_run).unwrap_or(known)
+        all.into_iter().filter(|it| last_run(it).is_some()).max_by_key(last_run)
     }
 
     pub fn unset_variables(&self) -> impl Iterator<Item = &str> {

@@ -13,14 +13,17 @@ const NAME: &str = "tau.conf";
 
 /// Where TAU looks.
 fn find(program: Option<&Path>, warnings: &mut Vec<String>) -> Option<PathBuf> {
-    let first = variable("TAU_CONF").map_or(NAME.into(), PathBuf::from);
-    if first.exists() {
-        return Some(first);
-    }
-    if first != Path::new(NAME) {
-        warnings.push(format!("TAU_CONF names {}, which is not there", shown(&first)));
-    }
-    Some(program?.canonicalize().ok()?.with_file_name(NAME)).filter(|file| file.exists())
+    let usual = match variable("TAU_CONF").map(PathBuf::from) {
+        Some(named) if named.exists() => return Some(named),
+        Some(named) => {
+            warnings.push(format!("TAU_CONF names {}, which is not there", shown(&named)));
+            None
+        }
+        None => Some(PathBuf::from(NAME)),
+    };
+    let beside = || Some(program?.canonicalize().ok()?.with_file_name(NAME));
+    let found = usual.filter(|file| file.exists()).or_else(beside);
+    found.filter(|file| file.exists() && text_file::is_to_be_obeyed(file, warnings))
 }
 
 pub fn read(program: Option<&Path>, warnings: &mut Vec<String>) -> Result<Vec<Assignment>> {

@@ -1,7 +1,8 @@
 //! Reading a file that a user has written.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{ErrorKind, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
@@ -21,4 +22,19 @@ pub fn read(path: &Path, limit: ByteSize) -> Result<String> {
 pub fn read_settings(path: &Path) -> Result<String> {
     read(path, ByteSize::mib(1))
         .map_err(|error| misuse(format!("cannot read {}: {error}", shown(path))))
+}
+
+pub fn is_another_users(file: &Path) -> bool {
+    let trusted = [0, rustix::process::geteuid().as_raw()];
+    file.symlink_metadata().is_ok_and(|it| !trusted.contains(&it.uid()))
+}
+
+/// For a file that was found, and not named. Anyone may have left one in a folder such as `/tmp`.
+pub fn is_to_be_obeyed(file: &Path, warnings: &mut Vec<String>) -> bool {
+    let is_public = || file.with_file_name(".").metadata().is_ok_and(|it| it.mode() & 0o002 != 0);
+    let is_secret = || File::open(file).is_err_and(|it| it.kind() == ErrorKind::PermissionDenied);
+    let is_ignored = is_another_users(file) && (is_public() || is_secret());
+    warnings
+        .extend(is_ignored.then(|| format!("{} is ignored: it is another user's", shown(file))));
+    !is_ignored
 }

@@ -1,31 +1,30 @@
 //! `rexec.toml`: a key for each flag.
 
 use std::ops::Range;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::origins::{Given, Level, user_folder};
+use super::origins::{Given, Level, is_blank, user_folder};
 use super::{SETTINGS, Setting};
 use crate::lines::summary::shown;
 use crate::misuse;
 use crate::settings::{spelling, text_file};
 
 const NAME: &str = "rexec.toml";
-/// Anyone may have left a file in a folder such as `/tmp`.
 const LOADING_CODE: [&str; 2] = ["preload", "cupti-path"];
 
-pub fn find(named: Option<&Path>) -> Option<PathBuf> {
+pub fn find(named: Option<&Path>, warnings: &mut Vec<String>) -> Option<PathBuf> {
     let users = user_folder("XDG_CONFIG_HOME", ".config");
     let files = [Some(NAME.into()), users.map(|folder| folder.join(NAME))];
-    named.map(Into::into).or_else(|| files.into_iter().flatten().find(|file| file.exists()))
+    let counts = |file: &PathBuf| file.exists() && text_file::is_to_be_obeyed(file, warnings);
+    named.map(Into::into).or_else(|| files.into_iter().flatten().find(counts))
 }
 
-pub fn read(named: Option<&Path>) -> Result<Vec<Given>> {
-    let Some(file) = find(named) else { return Ok(Vec::new()) };
+pub fn read(named: Option<&Path>, warnings: &mut Vec<String>) -> Result<Vec<Given>> {
+    let Some(file) = find(named, warnings) else { return Ok(Vec::new()) };
     let text = text_file::read_settings(&file)?;
     let place = |span: Range<usize>| {
         let line = 1 + text.bytes().take(span.start).filter(|byte| *byte == b'\n').count();
@@ -64,13 +63,21 @@ pub fn read(named: Option<&Path>) -> Result<Vec<Given>> {
         if words.len() > 1 && setting.separator().is_none() {
             return Err(misuse(format!("{origin} takes one value")));
         }
-        let value = words.join(setting.separator().unwrap_or_default()).into();
-        all.push(Given { flag: setting.flag, value, level: Level::TomlFile, origin });
+        let value = words.join(setting.separator().unwrap_or_default());
+        if setting.is_a_folder()
+            && value.starts_with('$')
+            && !value.to_lowercase().starts_with("$env{")
+        {
+            return Err(misuse(format!(
+                "{origin} starts with '$'; write a variable as %env{{NAME}}%"
+            )));
+        }
+        all.push(Given { flag: setting.flag, value: value.into(), level: Level::TomlFile, origin });
     }
-    all.retain(|given| !given.value.is_empty());
+    all.retain(|given| !is_blank(&given.value));
     if let Some(Given { origin, .. }) = all.iter().find(|it| LOADING_CODE.contains(&it.flag))
         && named.is_none()
-        && ![0, rustix::process::geteuid().as_raw()].contains(&file.metadata()?.uid())
+        && text_file::is_another_users(&file)
     {
         let advice = "name the file with --config if you trust it";
         return Err(misuse(format!("{origin} loads code, and is another user's; {advice}")));

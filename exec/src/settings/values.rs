@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::ops::RangeInclusive;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -47,6 +48,9 @@ pub fn switch(value: &OsStr) -> Parsed<bool> {
 }
 
 pub fn path(value: &OsStr) -> Parsed<PathBuf> {
+    // A script that was saved on Windows gives its variables this ending.
+    let bytes = value.as_bytes();
+    let value = OsStr::from_bytes(bytes.strip_suffix(b"\r").unwrap_or(bytes));
     // In a file, no shell has done this.
     match (Path::new(value).strip_prefix("~"), std::env::home_dir()) {
         _ if value.is_empty() => Err("a folder".into()),
@@ -101,8 +105,12 @@ pub fn name(value: &OsStr) -> Parsed<Template> {
     Template::parse(name.as_ref())
 }
 
+pub fn words(value: &OsStr) -> Vec<String> {
+    word(value).replace(',', " ").split_whitespace().map(Into::into).collect()
+}
+
 pub fn list(value: &OsStr) -> Parsed<Vec<String>> {
-    Ok(word(value).replace(',', " ").split_whitespace().map(Into::into).collect())
+    Ok(words(value))
 }
 
 /// Leaked, so that a [`View`] can hold it and stay `Copy`.
@@ -111,24 +119,26 @@ pub fn lasting_text(value: &OsStr) -> Parsed<&'static str> {
 }
 
 pub fn paths(value: &OsStr) -> Parsed<Vec<PathBuf>> {
-    Ok(std::env::split_paths(value).filter(|path| !path.as_os_str().is_empty()).collect())
+    Ok(std::env::split_paths(value).filter_map(|it| path(it.as_os_str()).ok()).collect())
 }
 
 /// TAU writes them as `<name=value:other=value>`.
 pub fn facts(value: &OsStr) -> Parsed<Vec<Fact>> {
     let text = value.to_string_lossy();
-    let text = text.trim().trim_start_matches('<').trim_end_matches('>');
+    let text = text.trim();
+    let text = text.strip_prefix('<').map_or(text, |it| it.strip_suffix('>').unwrap_or(it));
     let mut facts: Vec<Fact> = Vec::new();
-    for piece in text.split(':').filter(|piece| !piece.trim().is_empty()) {
+    for piece in text.split(':').skip_while(|piece| piece.trim().is_empty()) {
         match (piece.split_once('='), facts.last_mut()) {
             (Some((key, value)), _) if !key.trim().is_empty() => {
                 facts.push(Fact::new(key.trim(), value.trim()))
             }
-            // As in a time of day.
+            // As in a time of day, or `Kokkos::Cuda`.
             (None, Some(last)) => last.value += &format!(":{piece}"),
             _ => return Err("such as NAME=VALUE:OTHER=VALUE".into()),
         }
     }
+    facts.iter_mut().for_each(|fact| fact.value = fact.value.trim_end_matches([':', ' ']).into());
     Ok(facts)
 }
 

@@ -41,7 +41,7 @@ pub fn rows(settings: &Settings) -> Vec<Row> {
     let library = library::supply(None).map(|path| path.display().to_string());
     let place = rank::place();
     let launcher = place.launcher.map(|name| format!("{name}, as rank {}", place.rank));
-    let file = toml_file::find(settings.config.as_deref());
+    let file = toml_file::find(settings.config.as_deref(), &mut Vec::new());
     let own = [
         ("rexec", format!("{} for {}", env!("CARGO_PKG_VERSION"), std::env::consts::ARCH)),
         ("library", library.unwrap_or_else(|error| format!("no: {error:#}"))),
