@@ -41,10 +41,11 @@ impl Timebase {
         (ticks as f64 * self.ns_per_tick) as u64
     }
 
-    /// The opposite of [`Self::wall_ns`].
+    /// The opposite of [`Self::wall_ns`], rounded up, so that no slice starts before its excerpt.
     pub fn tick(self, wall_ns: u64) -> u64 {
         let since = (i128::from(wall_ns) - i128::from(self.wall_ns)) as f64;
-        self.tick.saturating_add_signed((since / self.ns_per_tick) as i64)
+        let near = self.tick.saturating_add_signed((since / self.ns_per_tick) as i64);
+        near.saturating_add(u64::from(self.wall_ns(near) < wall_ns))
     }
 
     /// Nanoseconds since the epoch.
@@ -52,5 +53,23 @@ impl Timebase {
     pub fn wall_ns(self, tick: u64) -> u64 {
         let since = tick.wrapping_sub(self.tick) as i64;
         self.wall_ns.saturating_add_signed((since as f64 * self.ns_per_tick) as i64)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_times_tick_is_not_earlier_and_less_than_a_tick_later() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for ns_per_tick in [1.0 / 2.6, 1.0, 1000.0 / 24.0] {
+            let timebase = Timebase { tick: 1 << 50, wall_ns: 1 << 60, ns_per_tick };
+            for _ in 0..1000 {
+                let ns = timebase.wall_ns.wrapping_add_signed(random.i64(-1 << 40..1 << 40));
+                let back = timebase.wall_ns(timebase.tick(ns));
+                assert!((ns..=ns + ns_per_tick.ceil() as u64).contains(&back), "{ns} {back}");
+            }
+        }
     }
 }
