@@ -132,7 +132,9 @@ def test_the_flame_graph_zooms_and_searches(browser, lopsided):
         expect(found).to_have_text("No match")
         page.get_by_role("searchbox").fill("SHARED_w")
         milliseconds = float(re.fullmatch(r"([\d.]+) ms, .*%", found.inner_text())[1])
-        assert milliseconds == pytest.approx(320, rel=0.4)
+        seconds = {row["name"]: row["seconds"] for row in report_of(lopsided)["functions"]}
+        # The flame graph counts a sample in the clock that it calls too.
+        assert milliseconds == pytest.approx(1000 * seconds["shared_work"], rel=0.1)
         page.get_by_role("button", name="CPU time of rank 1").click()
         assert float(found.inner_text().split()[0]) < milliseconds / 2
 

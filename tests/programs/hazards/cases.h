@@ -73,12 +73,6 @@ static inline char *guarded_stack(size_t size) {
     return guard + 4096;
 }
 
-static inline double wall_seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec + now.tv_nsec * 1e-9;
-}
-
 static inline struct timespec in_milliseconds(clockid_t clock, long milliseconds) {
     struct timespec time;
     clock_gettime(clock, &time);
