@@ -11,21 +11,24 @@ source scripts/cargo-env.sh
     # The tests run on the very build that is shipped.
     # shellcheck source=scripts/old-glibc.sh
     source scripts/old-glibc.sh
-    scripts/package.sh >/dev/null
+    # With a job for each core, the preloaded library is built last and alone.
+    CARGO_BUILD_JOBS=$(($(nproc) + 2)) scripts/package.sh >/dev/null
     cargo build --quiet --locked --release --workspace --example={call_sites,skew_clock,walks,widen}
     cargo fmt --all --check
 } &
 builds=$!
 trap 'kill "$builds" 2>/dev/null || true' EXIT
 
-scripts/need-packages.sh python3-pip shellcheck \
-    linux-perf lammps-examples libjemalloc-dev libgoogle-perftools-dev \
-    gdb git fzf jq sqlite3 bc xz-utils zstd zsh man-db environment-modules \
+packages=(
+    python3-pip shellcheck linux-perf lammps-examples libjemalloc-dev libgoogle-perftools-dev
+    gdb git fzf jq sqlite3 bc xz-utils zstd zsh man-db environment-modules
     clang libomp-dev libc++abi1-14 cmake pkg-config libtrilinos-kokkos-dev
-[[ -n ${CHROMIUM-} ]] || scripts/need-packages.sh chromium fonts-liberation
-scripts/need-packages.sh "lib$(basename "$(readlink -f /usr/bin/python3)")-testsuite"
-command -v node >/dev/null || scripts/need-packages.sh nodejs
-command -v javac >/dev/null || scripts/need-packages.sh default-jdk-headless
+    "lib$(basename "$(readlink -f /usr/bin/python3)")-testsuite"
+)
+[[ -n ${CHROMIUM-} ]] || packages+=(chromium fonts-liberation)
+command -v node >/dev/null || packages+=(nodejs)
+command -v javac >/dev/null || packages+=(default-jdk-headless)
+scripts/need-packages.sh "${packages[@]}"
 scripts/install-mpis.sh
 scripts/install-gpu-libraries.sh
 scripts/install-pythons.sh
@@ -36,7 +39,6 @@ scripts/perfetto-sql --ui-dir >/dev/null
 
 ruff check --quiet --no-cache
 ruff format --quiet --no-cache --check
-mypy --cache-dir target/mypy bench install scripts/*.py python/rexec
 shellcheck scripts/*.sh install/*.sh .ci/run
 wait "$builds"
 
@@ -45,6 +47,7 @@ wait "$builds"
 {
     flock --shared 3
     renice -n 19 "$BASHPID" >/dev/null
+    mypy --cache-dir target/mypy bench install scripts/*.py python/rexec
     RUSTFLAGS="--cfg loom" cargo test --quiet --locked --target-dir target/loom -p rexec-record --test loom
     # shellcheck source=scripts/old-glibc.sh
     source scripts/old-glibc.sh
