@@ -2,9 +2,9 @@
 #include "planted.h"
 
 static void *worker(void *unused) {
-    double start = now();
+    double start = wall_seconds();
     BURN(0.6); /* planted */
-    printf("%f\n", now() - start - cpu_seconds());
+    printf("%f\n", wall_seconds() - start - cpu_seconds());
     return unused;
 }
 

@@ -12,7 +12,7 @@ OWN_FRAME static void extra(void) {
 OWN_FRAME static void step(void) {
     common();
     if (rank == 1) extra();
-    double start = now();
+    double start = wall_seconds();
     MPI_Barrier(WORLD); /* planted */
-    printf("%f\n", now() - start);
+    printf("%f\n", wall_seconds() - start);
 }

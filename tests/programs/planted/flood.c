@@ -11,11 +11,11 @@ OWN_FRAME static void step(void) {
     MPI_Datatype columns;
     MPI_Type_vector(ROWS, width, COLUMNS, MPI_CHAR, &columns);
     MPI_Type_commit(&columns);
-    double start = now();
+    double start = wall_seconds();
     for (char *at = table[0]; at < table[1]; at += width) {
         if (rank == 0) MPI_Send(at, 1, columns, 1, 0, WORLD); /* planted */
         if (rank == 1) MPI_Recv(at, 1, columns, 0, 0, WORLD, MPI_STATUS_IGNORE);
     }
-    printf("%f\n", now() - start);
+    printf("%f\n", wall_seconds() - start);
     MPI_Type_free(&columns);
 }

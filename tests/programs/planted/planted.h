@@ -15,12 +15,6 @@ static inline void work(int is_slow) {
     usleep(1e6 * (0.1 + (is_slow || is_balanced ? DELAY : 0)));
 }
 
-static inline double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec + time.tv_nsec * 1e-9;
-}
-
 static inline void run_threads(long count, void *routine(void *)) {
     pthread_t threads[count];
     for (long i = 0; i < count; i++) pthread_create(&threads[i], NULL, routine, (void *)i);
