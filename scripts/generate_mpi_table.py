@@ -7,6 +7,7 @@ functions to leave alone, and the roles that give parameters their meaning.
 
 import json
 import re
+import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.metadata import distribution
@@ -15,10 +16,13 @@ from string import Template
 HEADER = """\
 //! Written by `scripts/generate_mpi_table.py`. Change that, not this.
 //!
-//! A row is `NAME(C parameters) [roles];`. A role says what some parameters mean, and is a
-//! function in the preload's `mpi` module.
+//! A row is `NAMES (C parameters) [roles];`, and its functions share one wrapper. A role says what
+//! some parameters mean, and is a function in the preload's `mpi` module.
+//!
+//! The `local` calls and the `polls` need not each be timed. A poll has found something if the
+//! parameter after its roles is set.
 
-/// Passes the table's rows to another macro.
+/// Passes the table to another macro.
 #[macro_export]
 macro_rules! mpi_table { ($consumer:ident) => { $consumer! {"""
 
@@ -27,6 +31,15 @@ macro_rules! mpi_table { ($consumer:ident) => { $consumer! {"""
 LEFT_ALONE = re.compile(
     r"MPI_(T_.*|Abi_.*|Status_.*|Get_(library_)?version|Get_address|Initialized|Finalized)"
 )
+# These neither communicate nor wait for another rank.
+LOCAL = re.compile(
+    r"MPI_((Attr|Cart|Graph|Group|Info|Keyval|Op|Type)_.*|(Cartdim|Graphdims)_get|Dims_create"
+    r"|Dist_graph_neighbors(_count)?|Topo_test|(Pack|Unpack).*|Reduce_local|Test_cancelled"
+    r"|Get_(count|elements.*|processor_name)|Is_thread_main|Err(or_class|or_string|handler_free)"
+    r"|Comm_(compare|(remote_)?(group|size)|rank|test_inter)|Win_(get_group|shared_query|sync)"
+    r"|(Comm|Win)_((get|set|delete)_(attr|errhandler|name)|(create|free)_keyval))"
+)
+POLLS = re.compile(r"MPI_(Test(any|all|some)?|Im?probe|Parrived|Win_test|Request_get_status.*)")
 RUST_KEYWORDS = {"type", "fn", "ref", "in", "match"}
 
 # In a role, $name is a count or an array of counts, whose width depends on the function's form.
@@ -205,28 +218,50 @@ def functions() -> Iterator[tuple[str, list[Parameter]]]:
             yield name, parameters
 
 
-def row(name: str, parameters: list[Parameter], roles: str, large: bool) -> str:
+def wrapper(name: str, parameters: list[Parameter], roles: str, large: bool) -> str:
+    """A row without its names. Parameters that no role reads go by their places."""
     width = "Large" if large else "Int"
     counts = {each.name: f"{width}({each.name})" for each in parameters if each.grows}
-    names = ", ".join(each.name for each in parameters if large or not each.large_only)
-    return f"    {name}{'_c' * large}({names}) [{Template(roles).substitute(counts)}];"
+    roles = Template(roles).substitute(counts)
+    names = [each.name for each in parameters if large or not each.large_only]
+    read = set(re.findall(r"\w+", roles))
+    shown = ", ".join(it if it in read else f"p{place}" for place, it in enumerate(names))
+    flag = [f" {it}" for it in names if it in ("flag", "outcount") and POLLS.fullmatch(name)]
+    return f"({shown}) [{roles}]{''.join(flag)};"
+
+
+def section(name: str, roles: str) -> str:
+    if POLLS.fullmatch(name):
+        return "polls"
+    if name == "MPI_Pcontrol":
+        return "control"
+    return "local" if LOCAL.fullmatch(name) and not roles else "timed"
 
 
 def table() -> Iterator[str]:
     unused = set(ROLES)
-    yield HEADER
+    sections: dict[str, dict[str, list[str]]] = {
+        name: {} for name in ["local", "polls", "control", "timed"]
+    }
     for name, parameters in sorted(functions(), key=lambda function: function[0]):
         patterns = [pattern for pattern in ROLES if re.fullmatch(f"MPI_({pattern})", name)]
         if len(patterns) > 1:
             raise SystemExit(f"{name} has several roles: {patterns}")
         unused.difference_update(patterns)
         roles = ROLES[patterns[0]] if patterns else ""
-        yield row(name, parameters, roles, large=False)
-        if any(parameter.grows for parameter in parameters):
-            yield row(name, parameters, roles, large=True)
-    yield "} } }"
+        for large in [False, True][: 1 + any(parameter.grows for parameter in parameters)]:
+            row = wrapper(name, parameters, roles, large)
+            sections[section(name, roles)].setdefault(row, []).append(name + "_c" * large)
     if unused:
         raise SystemExit(f"no function matches {sorted(unused)}")
+    yield HEADER
+    for title, rows in sections.items():
+        yield f"{title} {{"
+        for row, names in rows.items():
+            *full, last = textwrap.wrap(" ".join(names), 96)
+            yield from (f"    {line}" for line in [*full, f"{last} {row}"])
+        yield "}"
+    yield "} } }"
 
 
 if __name__ == "__main__":

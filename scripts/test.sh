@@ -39,7 +39,7 @@ scripts/perfetto-sql --ui-dir >/dev/null
 
 ruff check --quiet --no-cache
 ruff format --quiet --no-cache --check
-shellcheck scripts/*.sh install/*.sh .ci/run
+shellcheck bench/*.sh scripts/*.sh install/*.sh .ci/run
 wait "$builds"
 
 # The end-to-end tests sleep a lot, so these go on beside them. Those that need the cores to

@@ -19,7 +19,7 @@ DAMAGE = {
 
 
 def export_damaged(here, pattern, damage, status=0):
-    shutil.copytree(ROOT / "tests/recordings/v1/ring", here / "run")
+    shutil.copytree(ROOT / "tests/recordings/v3/ring", here / "run")
     for path in here.path.glob(f"run/{pattern}"):
         path.write_bytes(DAMAGE[damage](path.read_bytes()))
     here.rexec("export", "run", "--format", "tau", status=status)

@@ -1,7 +1,7 @@
 """A sample of each format version, which every later release must read whole.
 
 `ring` is examples/ring_c.c on two ranks. `resources` is a shell that runs files.c, allocations.cpp
-and hotspots.c, with -io, -memory and CPU_TIME. `crash` is deaths.c with a fault. From version 2 on,
+and hotspots.c, with -io, -memory and CPU_TIME. `crash` is deaths.c with a fault.
 `gpu` is gpu/opencl.c on PoCL, and `own` is a shell that runs own/regions.c, own/openmp.c and
 own/traced.py, with --instrument and -T python.
 """
@@ -67,14 +67,12 @@ def test_a_crashed_job(here, export):
     assert here.query(marks) == [[("crashed with SIGSEGV",)]]
 
 
-@pytest.mark.parametrize("export", VERSIONS[1:], indirect=True, ids=lambda folder: folder.name)
 def test_device_work(here, export):
     kernels = export("gpu")["gpu"]["kernels"]
     assert {it["name"]: it["calls"] for it in kernels} == {"heavy": 6, "light": 12}
     assert here.query(f"select count(*), count(call) from {WORK}") == [[(22, 22)]]
 
 
-@pytest.mark.parametrize("export", VERSIONS[1:], indirect=True, ids=lambda folder: folder.name)
 def test_the_programs_own_code(here, export):
     report = export("own")
     calls = {(it["kind"], it["name"]): it["calls"] for it in report["timers"]}

@@ -195,8 +195,8 @@ def test_the_rank_that_died_first(here, way, how):
     assert (dead["deadlock"], rows(dead, "call", "peer")[0]) == ([], ("MPI_Sendrecv", 1))
 
 
-def test_a_recording_without_message_counts(here):
-    shutil.copytree(ROOT / "tests/recordings/v1/crash", here / "rexec.data/latest")
+def test_a_released_recording(here):
+    shutil.copytree(ROOT / "tests/recordings/v2/crash", here / "rexec.data/latest")
     old = status(here)
-    assert list(findings(old)) == ["first_death", "not_checked"]
+    assert list(findings(old)) == ["first_death"]
     assert rows(old, "state", "call") == [("killed", "MPI_Sendrecv"), ("crashed", None)]

@@ -90,7 +90,7 @@ impl Renumbering {
                 packer.pack_message(header, &self.checkpoint(block.message(kind)?))?
             }
             // The first segment opens before any call, so this names no rank.
-            Kind::Opening => packer.pack(header, &block.content(kind)?, &[])?,
+            Kind::Opening => packer.pack(header, &[&block.content(kind)?], &[])?,
             _ => {
                 let mut encoder = Encoder::default();
                 timeline::decode(block, |thread, time, event| {

@@ -7,8 +7,8 @@ use std::path::Path;
 
 use prost::Message;
 use rexec_record::stored::block::{Block, Header, Kind, Packer};
-use rexec_record::stored::schema::{Index, IndexedPart};
-use rexec_record::stored::{INDEX_FILE, RANK_PREFIX};
+use rexec_record::stored::schema::{Index, IndexedPart, WrapUp};
+use rexec_record::stored::{INDEX_FILE, RANK_PREFIX, WRAP_UP_FILE};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{Alignment, Job, Part, Ranks};
@@ -19,6 +19,12 @@ const MOST_MISSING: usize = 1 << 20;
 pub fn load_index(run: &Path) -> Option<Index> {
     let mut file = BufReader::new(File::open(run.join(INDEX_FILE)).ok()?);
     Block::read(&mut file).ok()??.message(Kind::Index).ok()
+}
+
+/// How long the job has waited for its outputs, if that is known.
+pub fn wrap_up_ns(run: &Path) -> Option<u64> {
+    let mut file = BufReader::new(File::open(run.join(WRAP_UP_FILE)).ok()?);
+    Some(Block::read(&mut file).ok()??.message::<WrapUp>(Kind::WrapUp).ok()?.ns)
 }
 
 fn missing_ranks(index: &Index) -> impl Iterator<Item = Range<u32>> {

@@ -4,10 +4,11 @@ use std::io;
 use std::ops::Range;
 
 use rexec_record::stored::block::Block;
-use rexec_record::stored::schema::{Channel, Opening, Outcome};
+use rexec_record::stored::schema::{Channel, Opening, Outcome, Transfer};
 use rexec_record::stored::timeline::{self, Event};
 use rustc_hash::FxHashMap;
 
+use crate::long_calls::{LongCall, LongCalls};
 use crate::messages::{MessageId, Numbering};
 use crate::segments::{self, Piece};
 use crate::{Part, shortcut};
@@ -22,9 +23,17 @@ pub trait Observer {
     /// May come after later calls, since a message's name can depend on them.
     fn arrival(&mut self, arrival: Arrival, id: Option<MessageId>);
     fn lost(&mut self, thread: usize, time: u64, records: u64);
-    /// The timeline has nothing between these times. Calls end at the first and begin again at
-    /// the second.
+    /// The timeline has nothing between these times, but perhaps some [long calls](Self::thinned).
+    /// Open calls have ended at the first time, and begin again at the second.
     fn gap(&mut self, from: u64, to: u64);
+    /// In place of [`Self::gap`], for one that still has the calls that took at least `min_ticks`,
+    /// and those that may have ended such calls on other ranks. They have no named messages.
+    fn thinned(&mut self, from: u64, to: u64, _min_ticks: u64) {
+        self.gap(from, to);
+    }
+    /// Such a call starts or completes an operation. A receive's name is wrong if its channel's
+    /// receives have completed out of order, so that it is good for estimates, but not for arrows.
+    fn thinned_operation(&mut self, _thread: usize, _operation: Thinned) {}
     /// An event for which [`Event::is_aside`] holds. It may be out of time order.
     fn aside(&mut self, _thread: usize, _time: u64, _event: Event) {}
     /// The call that is about to begin gives a device work.
@@ -43,6 +52,12 @@ pub enum Started {
     Send { id: Option<MessageId>, time: u64, channel: Channel, bytes: u64 },
     Receive,
     Collective { channel: Channel, group: u32, ordinal: Option<u64> },
+}
+
+#[derive(Clone, Copy)]
+pub enum Thinned {
+    Started(Started),
+    Received(Option<MessageId>),
 }
 
 #[derive(Clone, Copy)]
@@ -191,7 +206,17 @@ impl Replay {
     fn resume(&mut self, part: &Part, time: u64, observer: &mut impl Observer) {
         let time = time.max(self.time);
         if std::mem::take(&mut self.in_gap) {
-            observer.gap(self.time, time);
+            let gap = self.time..time;
+            match LongCalls::of(part) {
+                None => observer.gap(gap.start, gap.end),
+                Some(LongCalls { min_ticks, calls }) => {
+                    observer.thinned(gap.start, gap.end, min_ticks);
+                    let inside = calls
+                        .iter()
+                        .filter(|it| it.ticks.end > gap.start && it.ticks.start < gap.end);
+                    inside.for_each(|call| self.show_long_call(call, &gap, observer));
+                }
+            }
         }
         let Some(opening) = self.resuming.take() else { return };
         self.next_operation = opening.next_operation;
@@ -207,6 +232,37 @@ impl Replay {
                 self.apply(thread.thread, time, Event::Enter { site: call.site }, observer);
             }
         }
+    }
+
+    fn show_long_call(&mut self, call: &LongCall, gap: &Range<u64>, observer: &mut impl Observer) {
+        let Some(&place) = self.places.get(&call.thread) else { return };
+        let thread = &mut self.threads[place];
+        let shown = call.ticks.start.max(gap.start).max(thread.time)..call.ticks.end.min(gap.end);
+        if shown.start > shown.end || call.site as usize >= self.site_count {
+            return;
+        }
+        thread.time = shown.end;
+        observer.begin(place, shown.start, call.site, &[]);
+        if shown.end < call.ticks.end {
+            return observer.end(place, shown.end, call.site, Outcome::Cut, &[]);
+        }
+        let numbering = &self.numberings[thread.process];
+        for &(event, ordinal) in &call.operations {
+            let id = |transfer, channel| numbering.id(transfer, channel, ordinal?);
+            let operation = match event {
+                Event::Send { channel, bytes } => {
+                    let (id, time) = (id(Transfer::Send, channel), shown.start);
+                    Thinned::Started(Started::Send { id, time, channel, bytes })
+                }
+                Event::Collective { channel, group, .. } => {
+                    Thinned::Started(Started::Collective { channel, group, ordinal })
+                }
+                Event::Receive { channel, .. } => Thinned::Received(id(Transfer::Receive, channel)),
+                _ => continue,
+            };
+            observer.thinned_operation(place, operation);
+        }
+        observer.end(place, shown.end, call.site, call.outcome, &call.details);
     }
 
     /// Ends every open call, at `time` or when its thread ended.

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufReader, ErrorKind, Seek, SeekFrom};
 use std::ops::{Range, RangeInclusive};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rexec_record::stored::SEGMENT_PREFIX;
 use rexec_record::stored::block::{Block, Header, Kind};
@@ -49,6 +49,7 @@ fn block_at(mut file: &File, offset: u64) -> io::Result<Block> {
     Block::read(&mut BufReader::new(file))?.ok_or(ErrorKind::UnexpectedEof.into())
 }
 
+/// The part of a file from one opening up to the next.
 pub struct Segment {
     path: PathBuf,
     /// An opening and then events, with no number missing, each with its place in the file.
@@ -56,19 +57,22 @@ pub struct Segment {
 }
 
 impl Segment {
-    fn scan(path: PathBuf, committed: u64) -> Option<Self> {
-        let (mut file, mut blocks) = (File::open(&path).ok()?, Vec::<(Header, u64)>::new());
+    fn scan(path: &Path, committed: u64) -> Vec<Self> {
+        let Ok(mut file) = File::open(path) else { return Vec::new() };
+        let mut blocks = Vec::<(Header, u64)>::new();
         while let (Ok(offset), Ok(Some(header))) = (file.stream_position(), Block::skip(&mut file))
         {
             let follows = blocks.last().map_or(header.kind == Kind::Opening, |(last, _)| {
-                header.kind == Kind::Events && header.serial == last.serial + 1
+                [Kind::Events, Kind::Opening].contains(&header.kind)
+                    && header.serial == last.serial + 1
             });
             if !follows || header.serial >= committed {
                 break;
             }
             blocks.push((header, offset));
         }
-        (!blocks.is_empty()).then_some(Self { path, blocks })
+        let parts = blocks.chunk_by(|_, (later, _)| later.kind == Kind::Events);
+        parts.map(|blocks| Self { path: path.into(), blocks: blocks.into() }).collect()
     }
 
     /// The blocks of events.
@@ -91,8 +95,8 @@ pub fn index(part: &Part) -> io::Result<Vec<Segment>> {
     };
     let mut files: Vec<_> = part.folder.read_dir()?.flatten().filter_map(number_of).collect();
     files.sort();
-    let scan = |(_, path)| Segment::scan(path, part.checkpoint.timeline_blocks);
-    Ok(files.into_iter().filter_map(scan).collect())
+    let scan = |(_, path): (_, PathBuf)| Segment::scan(&path, part.checkpoint.timeline_blocks);
+    Ok(files.into_iter().flat_map(scan).collect())
 }
 
 /// Gives all blocks that tell of `windows`, and those before them in their segments. An error

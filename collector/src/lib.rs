@@ -1,62 +1,56 @@
 //! The collector: it drains the rings of one rank's processes, keeps the exact totals and writes
 //! the recording.
 //!
-//! It has three main threads. The door hands out shared memory, the writer waits for the disk, and
-//! the caller's does everything else and waits for neither.
+//! It has three main threads. The listener hands out shared memory, the writer waits for the disk,
+//! and the caller's does everything else and waits for neither.
+//!
+//! Imports run down this list:
+//!
+//! | Layer | Its job |
+//! |---|---|
+//! | This file | The main loop, and checkpoints |
+//! | `process` | One process: reading its rings in time order, and routing each record |
+//! | `sources` | A handler for each source's records |
+//! | `calls` | A thread's call stack and totals, which know no source |
+//! | `definitions`, `storage` | What events refer to by number, and the files |
 
-mod addresses;
-mod call_tree;
+mod calls;
+mod config;
 mod definitions;
-mod door;
-mod drain;
-mod fate;
-mod gauges;
-mod gpu;
-mod heap;
-mod intrusion;
-mod mpi;
-mod names;
-mod own_code;
+mod exit_status;
+mod handle;
+mod listener;
+mod overhead;
 mod patches;
 mod process;
 pub mod procfs;
-mod resources;
-mod scripts;
-mod segments;
-mod stacks;
-mod thread;
-mod timeline;
-mod wide;
+mod shared;
+mod sources;
+mod storage;
 mod window;
-mod writer;
 
 use std::fs::File;
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
-use std::process::ExitStatus;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant, SystemTime};
 use std::{io, mem};
 
 use rexec_record::clock::Clock;
-
-use rexec_record::live::{Hub, Mapping, Phase, Plan};
+use rexec_record::live::{Hub, Mapping, Phase};
 use rexec_record::stored::schema::{
-    Anchor, Checkpoint, ClockInfo, Ending, Launch, Opening, Retired, Window,
+    Anchor, Checkpoint, ClockInfo, Ending, Launch, Opening, Retired,
 };
 
-use crate::definitions::Definitions;
-use crate::door::{Arrival, Door};
-use crate::drain::Rings;
-use crate::intrusion::Intrusion;
+pub use crate::config::{Config, RankIn};
+use crate::definitions::{Definitions, Stacks};
+pub use crate::handle::Handle;
+use crate::listener::{Arrival, Listener};
+use crate::overhead::Meter;
 pub use crate::patches::Patcher;
-use crate::process::Process;
+use crate::process::{Process, Rings};
 use crate::procfs::Identity;
-use crate::stacks::Stacks;
-use crate::timeline::Timeline;
-use crate::writer::Writer;
+use crate::shared::Shared;
+use crate::storage::{Timeline, Writer};
 
 /// Every wake-up on a rank's core stalls the whole job at its next collective. So they are few,
 /// and fall on wall-clock instants that all ranks share.
@@ -66,72 +60,6 @@ const TICKS_PER_SECOND: u128 = 4;
 const FIRST_CHECKPOINT: Duration = Duration::from_millis(30);
 /// How long the other processes get to die once the launched one is killed.
 const LAST_BREATH: Duration = Duration::from_millis(500);
-
-pub struct Config {
-    /// The rank's folder in the recording.
-    pub folder: PathBuf,
-    /// The process whose end ends the recording.
-    pub launched_pid: u32,
-    pub plan: Plan,
-    /// A power of two.
-    pub ring_bytes: u32,
-    /// The most timeline to keep; `None` for totals only.
-    pub timeline_bytes: Option<u64>,
-    /// A folder of the rank's own, in which the timeline stays until the end.
-    pub spool: Option<PathBuf>,
-    pub rank_in: RankIn,
-    pub patcher: Option<Arc<dyn Patcher>>,
-    pub window: Option<Window>,
-}
-
-/// The rank that a process's environment gives it, unless it has only inherited the collector's.
-pub type RankIn = fn(&procfs::Environment) -> Option<u32>;
-
-/// What the threads of all processes write to.
-struct Shared {
-    definitions: Definitions,
-    timeline: Timeline,
-    stacks: Stacks,
-    /// Ended since the last checkpoint.
-    ended: Retired,
-    /// No event is earlier.
-    first_tick: u64,
-    /// As measured from then to this pass.
-    ticks_per_ns: f64,
-}
-
-/// A way for other threads to reach the collector, and the programs that wait for it.
-#[derive(Clone)]
-pub struct Handle {
-    hub: Arc<Mapping>,
-    checkpoint_wanted: Arc<AtomicBool>,
-    launched_status: Arc<OnceLock<(Identity, ExitStatus)>>,
-}
-
-impl Handle {
-    fn hub(&self) -> &Hub {
-        self.hub.hub()
-    }
-
-    fn status_of(&self, process: Identity) -> Option<ExitStatus> {
-        self.launched_status.get().filter(|(it, _)| *it == process).map(|&(_, status)| status)
-    }
-
-    pub fn checkpoint_now(&self) {
-        self.checkpoint_wanted.store(true, Relaxed);
-        self.hub().ring_bell();
-    }
-
-    /// Keeps the exiting program waiting.
-    pub fn note_progress(&self) {
-        self.hub().note_progress();
-    }
-
-    /// Lets the program exit.
-    pub fn finish(&self) {
-        self.hub().enter(Phase::Finished);
-    }
-}
 
 pub struct Collector {
     handle: Handle,
@@ -143,6 +71,7 @@ pub struct Collector {
     process_count: u32,
     shared: Shared,
     writer: Writer,
+    meter: Meter,
     patcher: Option<Arc<dyn Patcher>>,
 }
 
@@ -152,16 +81,12 @@ impl Collector {
         let clock = Clock::best();
         let first_anchor = clock.anchor();
         let (hub, hub_file) = Mapping::create(size_of::<Hub>())?;
-        let handle = Handle {
-            hub: Arc::new(hub),
-            checkpoint_wanted: Arc::default(),
-            launched_status: Arc::default(),
-        };
+        let handle = Handle::new(hub);
         config.window.map(|window| window::keep(window, handle.clone())).transpose()?;
-        let arrivals = Door::open(&config, clock, listener, hub_file, handle.clone())?;
+        let arrivals = Listener::start(&config, clock, listener, hub_file, handle.clone())?;
         let writer =
             Writer::start(config.folder, config.spool, config.timeline_bytes, handle.clone())?;
-        let timeline = Timeline::new(config.timeline_bytes.is_some(), writer.queue())?;
+        let timeline = Timeline::new(config.timeline_bytes, writer.queue())?;
         Ok(Self {
             handle,
             arrivals,
@@ -177,8 +102,10 @@ impl Collector {
                 ended: Retired::default(),
                 first_tick: first_anchor.tick,
                 ticks_per_ns: 1.0,
+                clock_cost: clock.cost(),
             },
             writer,
+            meter: Meter::new(clock),
             patcher: config.patcher,
         })
     }
@@ -205,11 +132,14 @@ impl Collector {
                 break;
             }
             if ticked && launched_is_gone() {
-                // The door is about to tell how it ended, if the kernel has a way to.
+                // The listener is about to tell how it ended, if the kernel has a way to.
                 hub.await_bell(ticket, Duration::from_millis(50));
                 break;
             }
-            let intrusion = Intrusion::begin(launch.pid, self.clock);
+            if ticked {
+                self.meter.compare_cpus(launch.pid);
+            }
+            let stall = self.meter.begin_stall();
             self.pass(launch, ticked);
             if ticked {
                 let now = self.clock.now();
@@ -221,16 +151,16 @@ impl Collector {
 
             let period = Some(tick / (TICKS_PER_SECOND * u128::from(launch.checkpoint_seconds())));
             let due = ticked && mem::replace(&mut last_period, period) != period;
-            let wanted = handle.checkpoint_wanted.swap(false, Relaxed);
+            let wanted = handle.take_checkpoint_wish();
             if wanted || (due && !self.writer.is_behind()) {
                 self.checkpoint(launch, false);
             }
             if self.shared.timeline.wants_opening(due) {
-                self.open_segment();
+                self.write_opening();
             }
-            if let Some((time, ticks)) = intrusion.map(Intrusion::end) {
-                for (process, _) in &self.processes {
-                    process.note_intrusion(time, ticks, &mut self.shared.timeline);
+            if let Some((time, ticks)) = stall.map(|stall| stall.end()) {
+                for (process, _) in &mut self.processes {
+                    process.note_stall(time, ticks, &mut self.shared.timeline);
                 }
             }
         }
@@ -323,6 +253,7 @@ impl Collector {
             process.prepare_checkpoint(&mut self.shared);
         }
         self.shared.timeline.flush();
+        self.shared.timeline.flush_long_calls();
         let now = self.clock.anchor();
         let live = || self.processes.iter().map(|(process, _)| process);
         let definitions = &self.shared.definitions;
@@ -344,18 +275,19 @@ impl Collector {
             disk_error: String::new(),
             names: definitions.names.stored.clone(),
             instrumented: self.patcher.as_ref().map(|patcher| Box::new(patcher.outcome())),
+            overhead: Some(self.meter.overhead(self.shared.clock_cost / self.shared.ticks_per_ns)),
         };
         let scripts = mem::take(&mut self.shared.definitions.scripts.fresh);
         self.shared.ended.stacks = self.shared.stacks.take(scripts);
         self.writer.checkpoint(checkpoint, mem::take(&mut self.shared.ended));
     }
 
-    fn open_segment(&mut self) {
+    fn write_opening(&mut self) {
         let mut opening = Opening::default();
         for (process, _) in &self.processes {
             process.describe_in(&mut opening);
         }
-        self.shared.timeline.open_segment(opening);
+        self.shared.timeline.open(opening);
     }
 }
 

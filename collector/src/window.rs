@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rexec_record::stored::schema::Window;
 
-use crate::Handle;
+use crate::handle::Handle;
 
 pub fn keep(Window { delay_ns, duration_ns }: Window, handle: Handle) -> io::Result<()> {
     let set_shut = move |is_shut: bool| handle.hub().is_shut.store(is_shut.into(), Relaxed);

@@ -26,6 +26,10 @@ impl Caller {
         Self { code: f64::from_bits(routine as u64), frame: f64::from_bits(frame) }
     }
 
+    pub fn with_code(self, code: u64) -> Self {
+        Self { code: f64::from_bits(code), ..self }
+    }
+
     #[inline(always)]
     pub fn code(self) -> u64 {
         self.code.to_bits()
@@ -47,7 +51,13 @@ impl Target {
     #[inline(always)]
     pub fn resolve(self, find: fn(&CStr) -> *mut c_void) -> usize {
         // SAFETY: the stub passed the address of a static `Real`.
-        unsafe { &*(self.0.to_bits() as *const Real) }.resolve(find)
+        unsafe { &*(self.address() as *const Real) }.resolve(find)
+    }
+
+    /// Of the static that the stub was given, which starts with a [`Real`].
+    #[inline(always)]
+    pub fn address(self) -> u64 {
+        self.0.to_bits()
     }
 }
 
@@ -77,6 +87,7 @@ impl Real {
         }
     }
 
+    #[inline(always)]
     pub fn known_address(&self) -> usize {
         self.address.load(Relaxed)
     }

@@ -7,27 +7,34 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::compiler_fence;
 
 use rexec_record::clock::Clock;
+use rexec_record::functions::FunctionId;
 use rexec_record::live::ring::{Draft, Producer, Room};
-use rexec_record::live::{self, Plan, Record};
+use rexec_record::live::{self, Plan, Record, SealedCall, UntimedCall};
 
+use crate::arch::local;
 use crate::heap::Heap;
 use crate::link::Link;
 use crate::memory::ForkMark;
 use crate::metrics::Metrics;
 use crate::nesting::Nesting;
+use crate::pacing::Pacer;
 use crate::pthread::Birth;
 use crate::sampling::Sampler;
 use crate::spare_stack::{SpareStack, is_on_an_alternate_stack};
 use crate::{gpu, openmp, python};
 
+const UNTIMED: u64 = u64::MAX;
+
 /// Aligned so that two threads' lanes share no cache line.
 #[repr(align(128))]
 pub struct Lane {
     main: Producer<'static>,
-    /// While `main` is being written, a stack address of the call that does so; otherwise 0.
+    /// While `main` is being written, a stack address of the call that does so. [`UNTIMED`] while
+    /// its open word stands for a call in progress. Otherwise 0.
     writer: Cell<u64>,
     /// A stamp needs nothing but the CPU's counter.
     pub is_plain: bool,
+    pub has_metrics: bool,
     pub clock: Clock,
     pub mark: ForkMark,
     signal: Producer<'static>,
@@ -48,6 +55,9 @@ pub struct Lane {
     pub hidden_calls: Nesting,
     pub openmp: openmp::Work,
     pub python: python::Calls,
+    /// The untimed call in progress has had its `LateEnter`.
+    is_entered_late: Cell<bool>,
+    pub pacer: Pacer,
 }
 
 // SAFETY: one thread at a time uses a lane. It changes hands through the pool's lock once its
@@ -74,6 +84,7 @@ impl Lane {
             main: Producer::new(rings.main),
             writer: Cell::new(0),
             is_plain: clock == Clock::Counter && plan.metrics[0].is_none(),
+            has_metrics: plan.metrics[0].is_some(),
             clock,
             mark,
             signal: Producer::new(rings.signal),
@@ -90,6 +101,8 @@ impl Lane {
             hidden_calls: Nesting::default(),
             openmp: openmp::Work::default(),
             python: python::Calls::default(),
+            is_entered_late: Cell::new(false),
+            pacer: Pacer::default(),
         }
     }
 
@@ -134,7 +147,7 @@ impl Lane {
         Some(self.main.draft())
     }
 
-    /// The draft goes on.
+    /// Publishes the records so far, and keeps the ring reserved.
     #[inline(always)]
     pub fn publish_so_far(&self, draft: Draft<'static>) {
         self.main.publish(draft);
@@ -144,6 +157,76 @@ impl Lane {
     pub fn publish(&self, draft: Draft<'static>) {
         self.publish_so_far(draft);
         self.set_writer(0);
+    }
+
+    #[inline(always)]
+    pub fn position(&self, draft: Draft<'static>) -> u64 {
+        self.main.position(draft)
+    }
+
+    /// The call's records reach from `first` to the end of `draft`.
+    #[inline(always)]
+    pub fn seal(&self, function: FunctionId, first: u64, draft: Draft<'static>) {
+        self.main.amend(first, SealedCall::seal(function, self.position(draft) - first));
+    }
+
+    /// Begins a call that is only to be counted. False if it has to be timed.
+    #[inline(always)]
+    pub fn try_begin_untimed(&self, call: UntimedCall, frame: u64) -> bool {
+        if self.writer.get() != 0 {
+            return false;
+        }
+        self.set_writer(frame);
+        let is_open = self.main.try_open(call.0);
+        self.set_writer(if is_open { UNTIMED } else { 0 });
+        is_open
+    }
+
+    /// Counts that call, which has returned. If this fails, [`Self::end_untimed_late`] is due.
+    #[inline(always)]
+    pub fn try_end_untimed(&self, frame: u64) -> bool {
+        if self.writer.get() != UNTIMED {
+            return false;
+        }
+        self.set_writer(frame);
+        // This also catches a signal handler that has entered the call since the first look.
+        if self.pacer.has_ticked() {
+            return false;
+        }
+        self.main.publish_open();
+        self.set_writer(0);
+        true
+    }
+
+    /// Makes an ordinary open call of an untimed one that has returned.
+    #[inline(never)]
+    pub fn end_untimed_late(&self, call: UntimedCall, frame: u64) {
+        let was_open = [UNTIMED, frame].contains(&self.writer.get());
+        self.set_writer(frame);
+        if was_open && !self.is_entered_late.get() {
+            self.enter_late(call, frame);
+        }
+        self.is_entered_late.set(false);
+        self.set_writer(0);
+    }
+
+    /// The caller has reserved `main`.
+    fn enter_late(&self, call: UntimedCall, frame: u64) {
+        let now = self.clock.now();
+        let since =
+            self.pacer.estimate_start(call.index(), now, self.clock, self.link.hub.progress());
+        self.push_or_lose(&Record::LateEnter { call, frame, since }.encode(now));
+    }
+
+    /// The untimed call that a signal has interrupted.
+    pub fn untimed_call(&self) -> Option<UntimedCall> {
+        (self.writer.get() == UNTIMED).then(|| UntimedCall::of(self.main.open_word()))?
+    }
+
+    /// For the end of a call that was timed from its start.
+    #[inline(always)]
+    pub fn forget_late_entry(&self) {
+        self.is_entered_late.set(false);
     }
 
     /// For a record that belongs to no call.
@@ -165,16 +248,27 @@ impl Lane {
         let writer = self.writer.get();
         // A handler runs below the write that it interrupted. Otherwise one has left that write
         // by `longjmp`, and `main` is free.
-        if writer != 0 && (frame < writer || is_on_an_alternate_stack()) {
+        if ![0, UNTIMED].contains(&writer) && (frame < writer || is_on_an_alternate_stack()) {
             if !self.try_write_in_signal(words) {
                 self.signal.count_lost();
             }
-        } else {
-            self.set_writer(frame);
-            if !self.push(&self.main, words, || self.drain()) {
-                self.main.count_lost();
+            return;
+        }
+        self.set_writer(frame);
+        // The record belongs inside that call, unless a signal handler has just seen to that.
+        if writer == UNTIMED && !self.is_entered_late.replace(true) {
+            if let Some(call) = UntimedCall::of(self.main.open_word()) {
+                self.enter_late(call, local().mpi_frame.get());
             }
-            self.set_writer(0);
+            self.pacer.revoke();
+        }
+        self.push_or_lose(words);
+        self.set_writer(0);
+    }
+
+    fn push_or_lose(&self, words: &[u64]) {
+        if !self.push(&self.main, words, || self.drain()) {
+            self.main.count_lost();
         }
     }
 
@@ -225,6 +319,8 @@ impl Lane {
         self.hidden_calls.clear();
         self.openmp.reset();
         self.python.reset();
+        self.is_entered_late.set(false);
+        self.pacer.reset();
         self.close_heap_counts();
     }
 }

@@ -16,6 +16,7 @@ mod hook;
 #[macro_use]
 mod gate;
 
+mod coarse_clock;
 mod crash;
 mod elf;
 mod exec;
@@ -35,6 +36,7 @@ mod mpi;
 mod names;
 mod nesting;
 mod openmp;
+mod pacing;
 mod process;
 mod pthread;
 mod python;

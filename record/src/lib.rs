@@ -5,9 +5,11 @@
 //! - [`stored`] is the recording on disk. Every later release must read it.
 
 pub mod build_id;
+pub mod channels;
 pub mod clock;
 pub mod counters;
 pub mod cupti;
 pub mod functions;
 pub mod live;
 pub mod stored;
+pub mod table;

@@ -4,10 +4,12 @@
 //! that publishes records makes it fail.
 #![cfg(loom)]
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use loom::sync::Arc;
 use loom::sync::atomic::AtomicU64;
 use loom::thread;
-use rexec_record::live::ring::{Bookmark, Consumer, HEADER_WORDS, Producer, Ring, Room};
+use rexec_record::live::ring::{Bookmark, Consumer, Producer, Ring, Room};
 
 const CAPACITY: usize = 4;
 
@@ -17,7 +19,7 @@ fn check(records: &'static [&'static [u64]], waits: bool) {
     model.preemption_bound = Some(3);
     model.check(move || {
         let memory: Arc<Vec<_>> =
-            Arc::new((0..HEADER_WORDS + CAPACITY).map(|_| AtomicU64::new(0)).collect());
+            Arc::new((0..Ring::words_for(CAPACITY)).map(|_| AtomicU64::new(0)).collect());
         let shared = memory.clone();
         let producer = thread::spawn(move || {
             let producer = Producer::new(Ring::new(&shared).unwrap());
@@ -40,8 +42,11 @@ fn check(records: &'static [&'static [u64]], waits: bool) {
         let (mut read, mut lost, mut bookmark) = (Vec::new(), 0, Bookmark::default());
         let mut drain = || {
             let mut consumer = Consumer::new(Ring::new(&memory).unwrap(), bookmark);
-            read.extend((0..consumer.available()).map(|offset| consumer.peek(offset)));
-            consumer.advance(consumer.available());
+            while consumer.available() > 0 {
+                let record = records.iter().find(|record| record[0] == consumer.header()).unwrap();
+                read.extend(consumer.front()[..record.len()].iter().map(|word| word.load(Relaxed)));
+                consumer.advance(record.len());
+            }
             lost += consumer.take_lost() as usize;
             bookmark = consumer.release();
             read.len()

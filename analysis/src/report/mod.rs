@@ -8,6 +8,7 @@ mod model;
 pub mod ncu;
 mod openmp;
 mod outliers;
+mod overhead;
 mod own_code;
 mod samples;
 mod sites;
@@ -101,6 +102,7 @@ impl Report {
             mpi: totals::call_sites(cast, |site| site.call.starts_with("MPI_")),
             gpu: gpu::of(cast),
             memory: totals::memory(&time_by_rank),
+            overhead: overhead::of(job, cast.seconds()),
             time_by_rank,
             findings: drafts.into_iter().map(|draft| draft.finish(cast, time.total())).collect(),
             critical_path,

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use crate::words::duration;
+
 #[derive(Serialize)]
 pub struct Report {
     pub schema: u32,
@@ -34,6 +36,8 @@ pub struct Report {
     /// Absent if no device was used.
     pub gpu: Option<Gpu>,
     pub memory: Memory,
+    /// Absent for TAU's profiles, and for recordings of format version 2.
+    pub overhead: Option<Overhead>,
     /// Costliest first.
     pub findings: Vec<Finding>,
     /// Absent without a timeline.
@@ -42,6 +46,32 @@ pub struct Report {
     pub coverage: f64,
     /// Sentences on what the report lacks, and on how the job died.
     pub notes: Vec<String>,
+}
+
+/// An estimate of the wall time that rexec has added to the job.
+#[derive(Serialize)]
+pub struct Overhead {
+    pub seconds: f64,
+    /// Of the time that the job would have taken without rexec. It can be above 1.
+    pub share: f64,
+    /// These two are of the rank that was slowed most.
+    pub hooks: f64,
+    pub collector: f64,
+    /// Writing the outputs, after the program had ended.
+    pub at_end: f64,
+    /// Local calls and polls, on all ranks, whose times are estimated from others of their sites.
+    pub untimed_calls: u64,
+}
+
+impl Overhead {
+    pub fn sentence(&self) -> String {
+        let parts =
+            [("hooks", self.hooks), ("collector", self.collector), ("outputs", self.at_end)];
+        let parts = parts.into_iter().filter(|(_, seconds)| *seconds >= 0.01 * self.seconds);
+        let parts = Vec::from_iter(parts.map(|(name, it)| format!("{name} {}", duration(it))));
+        let (seconds, share) = (duration(self.seconds), 100.0 * self.share);
+        format!("rexec added about {seconds} ({share:.1}%): {}", parts.join(", "))
+    }
 }
 
 /// POP's, each from 0 to 1. `parallel` is the product of the other two.

@@ -133,9 +133,12 @@ pub fn coverage_notes(cast: &Cast, waits: &Waits, coverage: f64) -> Vec<String> 
         match coverage {
         0.0 => "There is no timeline, so late ranks are judged from totals, and there is no critical path.".into(),
         _ => format!(
-            "The timeline has gaps between {} and {}: waits for other ranks and the critical path cover the other {} of the run. All other figures cover all of it.",
+            "The timeline has gaps between {} and {}: {} and the critical path cover the other {} of the run. All other figures cover all of it.",
             duration(start),
             duration(end),
+            waits.min_long_wait.map_or("waits for other ranks".into(), |seconds| {
+                format!("waits shorter than {}", duration(seconds))
+            }),
             percent(coverage)
         ),
     }

@@ -52,7 +52,7 @@ fn lighten(mut part: Part) -> Part {
                 .paths
                 .iter_mut()
                 .for_each(|path| (path.traffic, path.usage) = Default::default());
-            let sample = thread.activity.as_mut().and_then(|it| it.last_sample.as_mut());
+            let sample = thread.activity.last_sample.as_mut();
             kept.extend(sample.map(|sample| &mut sample.frame));
         }
         for frame in kept {

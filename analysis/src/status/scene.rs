@@ -70,15 +70,14 @@ impl<'a> Actor<'a> {
         let in_gpu_call = thread.open.iter().find(is(Category::is_gpu));
         let call = in_mpi.or(in_gpu_call).or(thread.open.last().filter(is(Category::is_call)));
         let stance = call.map_or(Stance::Outside, |it| stance(&sites[it.site as usize].function));
-        let activity = thread.activity.as_deref();
-        let polling = activity.and_then(|it| it.polling).filter(|polling| {
+        let polling = thread.activity.polling.filter(|polling| {
             (polling.site as usize) < sites.len()
                 && matches!(stance, Stance::Outside | Stance::Passing)
         });
         let (stance, call, site, since) = match (polling, call) {
             (Some(polling), _) => (Stance::Polling, None, Some(polling.site), polling.since),
             (None, Some(call)) => (stance, Some(call), Some(call.site), call.since),
-            (None, None) => (stance, None, None, activity.map_or(thread.until, |it| it.last_call)),
+            (None, None) => (stance, None, None, thread.activity.last_call),
         };
         Self { part, process, thread, number, stance, call, site, since, siblings: 0..0 }
     }
@@ -88,7 +87,7 @@ impl<'a> Actor<'a> {
     }
 
     pub fn activity(&self) -> Activity {
-        self.thread.activity.as_deref().copied().unwrap_or_default()
+        self.thread.activity
     }
 
     /// Empty outside calls.
@@ -169,10 +168,7 @@ impl<'a> Scene<'a> {
         let (mut actors, mut candidates) = (Vec::new(), BTreeMap::<u32, Vec<Member>>::new());
         for (part, process) in job.processes() {
             let first = actors.len();
-            let is_live = |thread: &Thread| match &thread.activity {
-                Some(activity) => !activity.has_ended || !thread.open.is_empty(),
-                None => !thread.open.is_empty(),
-            };
+            let is_live = |thread: &Thread| !thread.activity.has_ended || !thread.open.is_empty();
             let live = (0..).zip(&process.threads).filter(|(_, thread)| is_live(thread));
             actors.extend(live.map(|(number, thread)| Actor::new(part, process, thread, number)));
             let own = first..actors.len();

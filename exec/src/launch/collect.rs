@@ -24,7 +24,8 @@ use crate::results::run::{STALE, Seat};
 use crate::settings::{ProfileFormat, Settings};
 use crate::{say, warn};
 
-const RING_BYTES: u32 = 1 << 20;
+/// A larger ring means fewer wake-ups, but most processes have only one busy thread.
+const RING_BYTES: [u32; 2] = [512 << 10, 256 << 10];
 const RANK_TIMELINE_BYTES: u64 = 256 << 20;
 const JOB_TIMELINE_BYTES: u64 = 10 << 30;
 
@@ -79,7 +80,7 @@ impl Session<'_> {
         let handle = collector.handle();
         let progress = || handle.note_progress();
         let (written, module_files) = collector.run(&launch);
-        let run = &self.seat.run;
+        let (run, ended) = (&self.seat.run, Instant::now());
         if run.folder.is_dir() {
             if let Ok(Some(part)) = Part::open(&self.seat.folder()) {
                 let mut job = Job::of(&run.folder, vec![part]);
@@ -96,7 +97,10 @@ impl Session<'_> {
                 is_on_request: false,
                 progress: &progress,
             };
-            self.seat.leave(|| merge.run().unwrap_or_else(|error| warn(format_args!("{error:#}"))));
+            self.seat.leave(|| {
+                merge.run().unwrap_or_else(|error| warn(format_args!("{error:#}")));
+                run.store_wrap_up(ended.elapsed());
+            });
         } else if self.is_first {
             warn(format_args!("nothing is kept: {} vanished during the run", shown(&run.folder)));
         }
@@ -127,7 +131,7 @@ impl Session<'_> {
             folder: self.seat.folder(),
             launched_pid: self.pid,
             plan: self.choice.plan,
-            ring_bytes: self.settings.ring_size.unwrap_or(RING_BYTES),
+            ring_bytes: self.settings.ring_size.map_or(RING_BYTES, |bytes| [bytes; 2]),
             timeline_bytes: self.is_traced().then_some(cap),
             spool: self.spool(),
             rank_in: rank::rank_in,

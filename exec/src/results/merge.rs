@@ -15,11 +15,10 @@ use crate::lines::{ending_lines, resource_lines};
 use crate::results::naming;
 use crate::results::outputs::{self, Existing, Outputs};
 use crate::results::run::Run;
+use crate::results::trace_size::{MAX_SLICES, affordable_slices};
 use crate::settings::{ProfileFormat, Settings, values};
 use crate::{say, warn};
 
-/// Perfetto's UI still opens this many.
-const TRACE_SLICES: u64 = 5_000_000;
 const FEWEST_SLICES: u64 = 1000;
 /// A job of more ranks is large, and only so many of its timelines are read.
 const MOST_RANKS: u32 = 256;
@@ -213,12 +212,14 @@ impl Merge<'_> {
             let kind = error.downcast_ref().map(io::Error::kind);
             matches!(kind, Some(StorageFull | QuotaExceeded | FileTooLarge))
         };
-        let mut most = self.settings.trace_slices.unwrap_or(TRACE_SLICES);
+        let mut most = self.settings.trace_slices.unwrap_or_else(|| {
+            if self.is_on_request { MAX_SLICES } else { affordable_slices(job) }
+        });
         loop {
             let excerpt = Excerpt::of(job, Excerpt::ALL_TIME, Some(most), self.progress);
             match outputs::write_trace(job, &excerpt, file, self.progress) {
                 Err(error) if lacks_room(&error) && most > FEWEST_SLICES => {
-                    most = most.min(8 * TRACE_SLICES) / 8
+                    most = most.min(8 * MAX_SLICES) / 8
                 }
                 result => return Ok((result?, excerpt)),
             }

@@ -5,3 +5,4 @@ pub mod merge;
 pub mod naming;
 pub mod outputs;
 pub mod run;
+mod trace_size;

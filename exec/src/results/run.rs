@@ -26,7 +26,9 @@ pub use rexec_analysis::find::{DATA_FOLDER, LATEST};
 use rexec_analysis::{Job, find};
 use rexec_collector::procfs;
 use rexec_record::live::handshake::{self, may_be_listening};
-use rexec_record::stored::{INDEX_FILE, RANK_PREFIX};
+use rexec_record::stored::block::{Header, Kind, Packer};
+use rexec_record::stored::schema::WrapUp;
+use rexec_record::stored::{INDEX_FILE, RANK_PREFIX, WRAP_UP_FILE};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::lines::summary::shown;
@@ -139,6 +141,14 @@ impl Run {
     pub fn store_index(&self, job: &Job) {
         if let Ok(Some(bytes)) = job.index_to_store(&self.folder) {
             let _ = files::publish(&self.folder.join(INDEX_FILE), |file| file.write_all(&bytes));
+        }
+    }
+
+    pub fn store_wrap_up(&self, time: Duration) {
+        let (header, wrap_up) =
+            (Header::untimed(Kind::WrapUp, 0), WrapUp { ns: time.as_nanos() as u64 });
+        if let Ok(bytes) = Packer::new().and_then(|mut it| it.pack_message(header, &wrap_up)) {
+            let _ = files::publish(&self.folder.join(WRAP_UP_FILE), |file| file.write_all(&bytes));
         }
     }
 

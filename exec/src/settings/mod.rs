@@ -165,16 +165,16 @@ settings! {
         "Keep at most this much timeline for each rank";
     job_trace_limit: u64 = timeline_bytes, "job-trace-limit" <SIZE = "10G">,
         "Keep at most this much timeline for all ranks together";
-    ring_size: u32 = ring_bytes, "ring-size" <SIZE = "1M">,
-        "Give each thread this much shared memory";
+    ring_size: u32 = ring_bytes, "ring-size" <SIZE>,
+        "Give each thread this much shared memory, and not 512K for the first two and 256K for others";
     spool: Template = folder, "spool" <DIR>,
         "Keep each rank's timeline in this folder on its own node, until the rank ends";
     trace_ranks: u32 = period, "trace-ranks" <N = 256>,
         "Above N ranks, put only up to 16 telling ones in the job's trace";
     collector_cpus: CpuSet = cpus, "collector-cpus" <LIST>,
         "Run the collector on these CPUs, such as 0,4-7, and not on the rank's";
-    trace_slices: u64 = slice_count, "trace-slices" <N = "5M"> @export,
-        "Put about N slices in the trace, from its start and its end, or `all`, as an export does";
+    trace_slices: u64 = slice_count, "trace-slices" <N> @export,
+        "Put about N slices in the trace, from its start and its end, or `all`, as an export does; a job takes what it can afford";
     profile_format: ProfileFormat = kind_of_profiles, "profile-format" <FORMAT = "profile"> tau "TAU_PROFILE_FORMAT" @export,
         "Write the profiles as a `profile` file for each thread, `merged` into tauprofile.xml, or `none`";
     callpath: bool = switch, "callpath" tau "TAU_CALLPATH" @export,

@@ -3,8 +3,10 @@
 //!
 //! `FUZZ_SEEDS=500..900` runs other seeds. Take 400 at most: each collector leaves a thread.
 
+mod program;
 mod recordings;
 mod rings;
+mod sealed;
 
 use std::io::sink;
 use std::path::Path;

@@ -60,7 +60,7 @@ fn mutate_file(mut blocks: &[u8], dice: &mut Rng) -> Vec<u8> {
         for field in [&mut header.serial, &mut header.first_tick, &mut header.last_tick] {
             *field = if dice.u8(..30) == 0 { awkward_number(dice) } else { *field };
         }
-        file.extend(packer.pack(header, &content, &[]).unwrap());
+        file.extend(packer.pack(header, &[&content], &[]).unwrap());
     }
     file
 }
@@ -69,7 +69,7 @@ fn mutate_file(mut blocks: &[u8], dice: &mut Rng) -> Vec<u8> {
 fn damaged_recordings_do_no_harm() {
     let opened = each_seed(500, |dice, run| {
         let name =
-            dice.choice(["v1/ring", "v2/ring", "v2/resources", "v2/crash", "v2/gpu"]).unwrap();
+            dice.choice(["v2/ring", "v3/ring", "v3/resources", "v3/crash", "v3/gpu"]).unwrap();
         let sample = Path::new(SAMPLES).join(name);
         for entry in WalkDir::new(&sample).sort_by_file_name().into_iter().map(Result::unwrap) {
             let copy = run.join(entry.path().strip_prefix(&sample).unwrap());

@@ -1,26 +1,20 @@
-//! A real collector, with this process as a program that writes well-formed nonsense to its rings.
+//! Well-formed nonsense in a real collector's rings.
 
 use std::path::Path;
 use std::sync::atomic::AtomicU64;
 
 use fastrand::Rng;
-use rexec_collector::{Collector, Config};
-use rexec_record::functions::{FUNCTIONS, FunctionId, Source};
-use rexec_record::live::handshake::{self, Request};
-use rexec_record::live::ring::{Bookmark, Consumer, HEADER_WORDS, Producer, Ring};
-use rexec_record::live::{Hub, Mapping, Phase, Plan, Record, Trigger};
-use rexec_record::stored::schema::{Launch, Origin, Outcome};
+use rexec_record::functions::{FUNCTIONS, FunctionId};
+use rexec_record::live::ring::{MAX_RECORD_WORDS, Producer};
+use rexec_record::live::{Record, SealedCall, UntimedCall, kinds};
+use rexec_record::stored::schema::{Origin, Outcome};
 
+use crate::program::record;
 use crate::{awkward_number, each_seed, export_all};
 
 fn any_record(dice: &mut Rng) -> Record {
-    let memory: [AtomicU64; HEADER_WORDS + 16] = Default::default();
-    let ring = Ring::new(&memory).unwrap();
-    let mut words = [0; 8].map(|_| awkward_number(dice));
-    words[0] = dice.u64(..96);
-    assert!(Producer::new(ring).try_push(&words));
-    Record::decode(&mut Consumer::new(ring, Bookmark::default()))
-        .unwrap_or_else(|| any_record(dice))
+    let words = [0; MAX_RECORD_WORDS].map(|_| AtomicU64::new(awkward_number(dice)));
+    Record::decode(dice.u8(kinds::ALL), &words).unwrap().0
 }
 
 fn any_call(dice: &mut Rng) -> Vec<Record> {
@@ -32,56 +26,33 @@ fn any_call(dice: &mut Rng) -> Vec<Record> {
     call
 }
 
-fn play_program(address: &[u8], dice: &mut Rng) {
-    let (grant, memory) = handshake::ask(address, Request::Attach).unwrap();
-    let chunk = Mapping::open(memory.chunk, grant.chunk.bytes()).unwrap();
-    let rings: Vec<_> = grant.chunk.lanes(&chunk).map(|lane| Producer::new(lane.main)).collect();
-    let write =
-        |lane: usize, record: Record| rings[lane].try_push(&record.encode(grant.clock.now()));
+fn play(rings: &[Producer], now: &dyn Fn() -> u64, dice: &mut Rng) {
+    let write = |lane: usize, record: Record| rings[lane].try_push(&record.encode(now()));
     write(0, Record::ThreadStart { tid: 1, origin: Origin::Main, created: 0 });
     write(0, Record::World { world: 0, comm_self: 1, rank: 0, size: 3 });
-    // Few, so that they repeat: the collector has a short cut for that.
+    write(0, Record::Enter { function: FunctionId::main, code: 1, frame: 100 });
+    // Few, so that they repeat: a call from a known site takes another way.
     let calls: Vec<_> = (0..dice.u8(1..60)).map(|_| any_call(dice)).collect();
     for _ in 0..300 {
         let lane = usize::from(dice.u8(..8) == 0);
-        dice.choice(&calls).unwrap().iter().for_each(|record| _ = write(lane, *record));
+        let (ring, call) = (&rings[lane], dice.choice(&calls).unwrap());
+        let start = ring.head();
+        call.iter().for_each(|record| _ = write(lane, *record));
+        if let (Record::Enter { function, .. }, true) = (call[0], dice.bool()) {
+            let words = if dice.u8(..50) == 0 { dice.u64(..40) } else { ring.head() - start };
+            ring.amend(start, SealedCall::seal(function, words));
+        }
         match dice.u16(..1000) {
-            0 => _ = rings[lane].try_push(&[dice.u64(..), dice.u64(..)]),
+            0 => _ = ring.try_push(&[dice.u64(..), dice.u64(..)]),
             ..100 => _ = write(lane, any_record(dice)),
+            ..200 => _ = ring.try_push(&[UntimedCall::new(dice.u8(..), awkward_number(dice)).0]),
             _ => {}
         }
     }
-    Mapping::open(memory.hub, size_of::<Hub>()).unwrap().hub().enter(Phase::Exiting);
 }
 
 fn collect(dice: &mut Rng, run: &Path) -> bool {
-    let (pid, every_allocation, folder) = (std::process::id(), dice.bool(), run.join("rank.0"));
-    std::fs::create_dir(&folder).unwrap();
-    let plan = Plan {
-        sources: Source::ALL.into_iter().collect(),
-        trigger: Trigger::CpuTimer,
-        period: 1000,
-        every_allocation,
-        python_frames: true,
-        metrics: Default::default(),
-    };
-    let config = Config {
-        folder,
-        launched_pid: pid,
-        plan,
-        ring_bytes: 1 << 18,
-        timeline_bytes: Some(1 << 20),
-        rank_in: |_| None,
-        patcher: None,
-        window: None,
-        spool: None,
-    };
-    let address = format!("rexec-fuzz-{pid}-{}", dice.u64(..));
-    let listener = handshake::listen(address.as_bytes()).unwrap();
-    let collector = Collector::start(config, listener).unwrap();
-    play_program(address.as_bytes(), dice);
-    let launch = Launch { pid, traced: true, every_allocation, ..Default::default() };
-    collector.run(&launch).0.unwrap();
+    record(run, dice.bool(), |rings, now| play(rings, now, dice));
     export_all(run)
 }
 

@@ -18,6 +18,7 @@ pub fn header(report: &Report) -> Markup {
                 (counted(report.rank_count.into(), "rank")) " on "
                 (counted(report.host_count.into(), "host")) " · "
                 (duration(report.seconds)) " · run " (report.run)
+                @if let Some(overhead) = &report.overhead { " · " (overhead.sentence()) }
             }
             (verdict(report))
             @if !report.notes.is_empty() { ul.notes { @for note in &report.notes { li { (note) } } } }

@@ -14,6 +14,7 @@ pub fn report(report: &Report) -> String {
     screen.paragraph("", &report.verdict);
     report.notes.iter().for_each(|note| screen.paragraph("", note));
     overview(&mut screen, report);
+    report.overhead.iter().for_each(|it| screen.paragraph("Overhead    ", &it.sentence()));
     hot_code(&mut screen, "Hot functions", &report.functions);
     // Without debug information, lines only repeat the functions.
     let is_news = |line: &Hot| report.functions.iter().all(|function| function.name != line.name);

@@ -17,7 +17,7 @@ use std::arch::global_asm;
 use std::mem::offset_of;
 
 use rexec_record::functions::{FunctionId, Source};
-use rexec_record::live::Record;
+use rexec_record::live::kinds;
 use rexec_record::live::patch::{AFTER_STUB, MOVED, Patch};
 use rexec_record::live::ring::Producer;
 use rexec_record::stored::schema::Outcome;
@@ -294,8 +294,8 @@ rexec_function_doors:
     all = sym returns::ALL,
     count = const returns::COUNT,
     next = const offset_of!(Return, next),
-    enter_kind = const Record::ENTER_KIND,
-    exit_kind = const Record::EXIT_KIND,
+    enter_kind = const kinds::Enter,
+    exit_kind = const kinds::Exit,
     function_id = const FunctionId::function.0,
     returned = const Outcome::Returned as i32,
     enter_slowly = sym super::enter_slowly,

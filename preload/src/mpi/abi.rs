@@ -10,7 +10,7 @@ use rexec_record::stored::timeline::ANY;
 
 use super::library;
 use super::queries::{Queries, Query};
-use super::types::CommonTypes;
+use super::types::{OPEN_MPI_TYPES, TypeSizes};
 use super::word::Word;
 use crate::hook::keeping_errno;
 use crate::memory::leak;
@@ -43,7 +43,10 @@ pub struct Abi {
     /// `MPI_CART`, `MPI_GRAPH` and `MPI_DIST_GRAPH`.
     pub topologies: [i32; 3],
     err_truncate: i32,
-    pub common_types: CommonTypes,
+    /// Keeps the bits of a register that a handle has.
+    handle_mask: u64,
+    open_mpi_types: [u64; OPEN_MPI_TYPES.len()],
+    pub type_sizes: TypeSizes,
     pub queries: Queries,
 }
 
@@ -77,7 +80,9 @@ fn detect() -> Option<Abi> {
     if is_standard {
         Some(Abi {
             family: Family::Standard,
-            common_types: CommonTypes::NONE,
+            handle_mask: u64::MAX,
+            open_mpi_types: [0; _],
+            type_sizes: TypeSizes::new(),
             world: 0x101,
             comm_self: 0x102,
             comm_null: 0x100,
@@ -97,7 +102,9 @@ fn detect() -> Option<Abi> {
     } else if let Some(world) = data(c"ompi_mpi_comm_world") {
         Some(Abi {
             family: Family::OpenMpi,
-            common_types: CommonTypes::of_open_mpi(data),
+            handle_mask: u64::MAX,
+            open_mpi_types: OPEN_MPI_TYPES.map(|name| data(name).unwrap_or(0)),
+            type_sizes: TypeSizes::new(),
             world,
             comm_self: data(c"ompi_mpi_comm_self")?,
             comm_null: data(c"ompi_mpi_comm_null")?,
@@ -117,7 +124,9 @@ fn detect() -> Option<Abi> {
     } else {
         data(c"MPIR_Dup_fn").map(|_| Abi {
             family: Family::Mpich,
-            common_types: CommonTypes::of_mpich(),
+            handle_mask: u32::MAX.into(),
+            open_mpi_types: [0; _],
+            type_sizes: TypeSizes::new(),
             world: 0x4400_0000,
             comm_self: 0x4400_0001,
             comm_null: 0x0400_0000,
@@ -152,7 +161,7 @@ impl Abi {
 
     #[inline(always)]
     pub fn handle(&self, word: Word) -> u64 {
-        if self.family == Family::Mpich { u64::from(word.0 as u32) } else { word.0 }
+        word.0 & self.handle_mask
     }
 
     #[inline(always)]
@@ -185,22 +194,41 @@ impl Abi {
             }
             // The rest of the layout is each vendor's own.
             Family::Standard => {
-                let bytes = self.queries.get_elements_x.ask::<i64>([status, Word(self.byte)]);
-                let cancelled = self.queries.test_cancelled.ask::<c_int>([status]);
-                (int(0), int(1), bytes.max(0) as u64, cancelled != 0)
+                let (bytes, cancelled) = self.ask_about_status(status);
+                (int(0), int(1), bytes, cancelled)
             }
         };
         Status { from: (peer >= 0).then_some(Envelope { peer, tag }), bytes, cancelled }
     }
 
+    #[inline(never)]
+    fn ask_about_status(&self, status: Word) -> (u64, bool) {
+        let bytes = self.queries.get_elements_x.ask::<i64>([status, Word(self.byte)]);
+        (bytes.max(0) as u64, self.queries.test_cancelled.ask::<c_int>([status]) != 0)
+    }
+
     /// With a count of 0 the type need not be valid, and asking about it could abort the job.
-    #[inline(always)]
+    #[inline(never)]
     pub fn bytes(&self, count: u64, datatype: u64) -> u64 {
         if count == 0 || datatype == self.datatype_null || datatype == 0 {
             return 0;
         }
-        let size = self.queries.type_size_x.ask::<i64>([Word(datatype)]);
-        (size.max(0) as u64).saturating_mul(count)
+        let size = self.type_sizes.get(datatype).unwrap_or_else(|| {
+            let size = self.queries.type_size_x.ask::<i64>([Word(datatype)]).max(0) as u64;
+            if self.is_predefined(datatype) {
+                self.type_sizes.remember(datatype, size);
+            }
+            size
+        });
+        size.saturating_mul(count)
+    }
+
+    fn is_predefined(&self, datatype: u64) -> bool {
+        match self.family {
+            Family::OpenMpi => self.open_mpi_types.contains(&datatype),
+            Family::Mpich => datatype >> 24 == 0x4c,
+            Family::Standard => datatype < 0x400,
+        }
     }
 
     /// The call failed, but did move its message.

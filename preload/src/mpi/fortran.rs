@@ -38,7 +38,7 @@ pub fn find_bindings(objects: &[Object]) {
 }
 
 #[inline(always)]
-pub fn may_be_binding(code: u64) -> bool {
+fn may_be_binding(code: u64) -> bool {
     code.wrapping_sub(START.load(Relaxed)) < LENGTH.load(Relaxed)
 }
 
@@ -64,13 +64,14 @@ const SITE_BITS: u32 = if cfg!(target_arch = "x86_64") { 8 } else { 16 };
 /// A cache. An entry is a return address, shifted up, and its [`Site`].
 static SITES: [AtomicU64; 1 << 13] = [const { AtomicU64::new(0) }; _];
 
+#[inline(always)]
 fn entries_for(code: u64) -> &'static [AtomicU64] {
     let index = (code.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SITES.len().ilog2())) as usize;
     &SITES[index & !3..][..4]
 }
 
 impl Site {
-    #[inline]
+    #[inline(always)]
     fn of(code: u64) -> Option<Self> {
         let mut entries = entries_for(code).iter().map(|entry| entry.load(Relaxed));
         let entry = entries.find(|entry| entry >> SITE_BITS == code && *entry != 0)?;
@@ -98,28 +99,33 @@ impl Site {
     }
 }
 
-/// `caller`, with the program's return address. `None` if the program did not ask for this call.
-#[inline]
-pub fn program_behind(caller: Caller, function: FunctionId) -> Option<Caller> {
+/// The program's return address, unless that takes unwinding or the program did not ask for the call.
+#[inline(always)]
+pub fn known_program_behind(caller: Caller) -> Option<u64> {
     if !may_be_binding(caller.code()) {
-        return Some(caller);
+        return Some(caller.code());
     }
     let (mut code, mut slot) = (caller.code(), caller.frame() as *const u64);
-    let code = loop {
-        match Site::of(code) {
-            Some(Site::Program) => break code,
-            Some(Site::Incidental) if code == caller.code() => return None,
-            Some(Site::Binding { words, below }) => {
+    loop {
+        match Site::of(code)? {
+            Site::Program => return Some(code),
+            Site::Binding { words, below } => {
                 slot = slot.wrapping_add(words as usize);
                 // SAFETY: the slot is on this thread's stack: see `LONGEST_STEP`. What it holds
                 // counts only if the unwinder has seen it as a return address.
                 code = unsigned(unsafe { slot.wrapping_sub(below as usize).read_volatile() });
             }
-            _ => break keeping_errno(|| learn(caller, function))?,
+            Site::Incidental | Site::Irregular => return None,
         }
-    };
-    // SAFETY: the frame is a word of this thread's stack.
-    Some(Caller::of_routine(code as usize, unsafe { &*(caller.frame() as *const u64) }))
+    }
+}
+
+/// The program's return address. `None` if the program did not ask for this call.
+pub fn program_behind(caller: Caller, function: FunctionId) -> Option<u64> {
+    known_program_behind(caller).or_else(|| match Site::of(caller.code()) {
+        Some(Site::Incidental) => None,
+        _ => keeping_errno(|| learn(caller, function)),
+    })
 }
 
 /// The program's return address, or the binding's if the stack cannot be unwound.

@@ -15,11 +15,11 @@ mod call;
 #[deny(unsafe_code)]
 mod intercept;
 #[deny(unsafe_code)]
-mod quick;
-#[deny(unsafe_code)]
 mod roles;
 #[deny(unsafe_code)]
 mod types;
+#[deny(unsafe_code)]
+mod untimed;
 
 mod classes;
 
@@ -34,8 +34,9 @@ use std::ffi::c_int;
 use rexec_record::functions::FunctionId;
 use rexec_record::live::Direction::{In, Out};
 
-use self::call::{Afterwards, Call};
+use self::call::{Afterwards, Call, Room};
 use self::roles::*;
+use self::untimed::Untimed;
 use self::word::Count::{Int, Large};
 use self::word::{ALWAYS, Word};
 use crate::hook::{Caller, Real, Target};
@@ -43,53 +44,158 @@ use crate::hook::{Caller, Real, Target};
 /// What a wrapper returns where the real function does not exist: an error in every ABI.
 const MISSING: c_int = 16;
 
+/// One of a function's two names.
+#[repr(C)]
+struct Export {
+    real: Real,
+    function: FunctionId,
+    /// See [`FunctionId::untimed_index`].
+    untimed_index: u8,
+}
+
+impl Export {
+    const fn new(name_with_nul: &'static str, function: FunctionId) -> Self {
+        let untimed_index = match function.untimed_index() {
+            Some(index) => index,
+            None => 0,
+        };
+        Self { real: Real::new(name_with_nul), function, untimed_index }
+    }
+}
+
 macro_rules! word_for {
     ($parameter:ident) => {
         Word
     };
 }
 
-macro_rules! wrappers {
-    ($($name:ident($($parameter:ident),*) [$($role:ident($($argument:expr),*)),*];)*) => {$(
+/// Exports each name, with and without its `P`, for `$wrapper`.
+macro_rules! exports {
+    ($wrapper:ident: $($name:ident)+) => {$(
+        exports!($wrapper, "", $name);
+        exports!($wrapper, "P", $name);
+    )+};
+    ($wrapper:ident, $prefix:literal, $name:ident) => {
         const _: () = {
-            const _: () = {
-                static REAL: Real = Real::new(concat!(stringify!($name), "\0"));
-                entry_stub!(stringify!($name), REAL, $name);
-            };
-            const _: () = {
-                static REAL: Real = Real::new(concat!("P", stringify!($name), "\0"));
-                entry_stub!(concat!("P", stringify!($name)), REAL, $name);
-            };
+            static EXPORT: Export =
+                Export::new(concat!($prefix, stringify!($name), "\0"), FunctionId::$name);
+            entry_stub!(concat!($prefix, stringify!($name)), EXPORT, $wrapper);
+        };
+    };
+}
 
-            unsafe extern "C-unwind" fn $name(caller: Caller, target: Target, $($parameter: Word),*) -> c_int {
-                type Function = unsafe extern "C-unwind" fn($(word_for!($parameter)),*) -> c_int;
-                // SAFETY: the address is null or that of this function, all of whose parameters
-                // are integers or pointers.
-                let real = unsafe { std::mem::transmute::<usize, Option<Function>>(target.resolve(library::find)) };
-                let Some(real) = real else { return MISSING };
-                if const { FunctionId::$name.0 == FunctionId::MPI_Pcontrol.0 } {
-                    intercept::control(&[$($parameter),*]);
+/// Defines a wrapper. `$body` gets the caller, the export, and the real function or its address.
+macro_rules! wrapper {
+    ($wrapper:ident($($parameter:ident),*), |$caller:ident, $target:ident, $export:ident, $real:ident| $body:expr) => {
+        #[inline(never)]
+        #[allow(unused_mut)]
+        unsafe extern "C-unwind" fn $wrapper($caller: Caller, $target: Target, $(mut $parameter: Word),*) -> c_int {
+            // SAFETY: only the stubs of `exports!` lead here.
+            let $export = unsafe { &*($target.address() as *const Export) };
+            type Function = unsafe extern "C-unwind" fn($(word_for!($parameter)),*) -> c_int;
+            // SAFETY: the address is null or that of this function, all of whose parameters are
+            // integers or pointers.
+            let real = unsafe { std::mem::transmute::<usize, Option<Function>>($export.real.known_address()) };
+            let Some(real) = real else {
+                #[cold]
+                #[inline(never)]
+                unsafe extern "C-unwind" fn find(caller: Caller, target: Target, $($parameter: Word),*) -> c_int {
+                    match target.resolve(library::find) {
+                        0 => MISSING,
+                        // SAFETY: these are the wrapper's own arguments.
+                        _ => unsafe { $wrapper(caller, target, $($parameter),*) },
+                    }
                 }
-                intercept::run::<{ intercept::is_frequent(FunctionId::$name) }>(
-                    caller,
-                    FunctionId::$name,
-                    #[inline(always)]
-                    move |call: Option<&Call>| {
-                        // SAFETY: these are the program's arguments, but for a status in place of none.
-                        let real = |$($parameter),*| unsafe { real($($parameter),*) };
-                        let Some(call) = call else { return real($($parameter),*) };
-                        $(#[allow(unused_mut)] let mut $parameter = $parameter;)*
-                        $(let $role = $role(call, $($argument),*);)*
-                        call.publish();
-                        let code = real($($parameter),*);
-                        call.returned(code);
-                        $($role.run(call);)*
-                        code
-                    },
-                )
+                // SAFETY: likewise.
+                return unsafe { find($caller, $target, $($parameter),*) };
+            };
+            // SAFETY: these are the program's arguments, but for a status in place of none.
+            let $real = move |$($parameter),*| unsafe { real($($parameter),*) };
+            $body
+        }
+    };
+}
+
+/// Defines the wrapper that times a call. `$finish` is for the call after its roles have run.
+macro_rules! timed_wrapper {
+    ($wrapper:ident($($parameter:ident),*) [$($role:ident($($argument:expr),*)),*], $finish:path) => {
+        wrapper!($wrapper($($parameter),*), |caller, target, export, real| {
+            let Some(entry) = intercept::admit(caller, export.function) else {
+                return intercept::pass_on(caller, export.function, &move || real($($parameter),*));
+            };
+            let room = Room::new();
+            let (call, unwinding) = Call::enter(entry, &room);
+            $(let $role = $role(&call, $($argument),*);)*
+            call.publish();
+            let code = real($($parameter),*);
+            call.returned(code);
+            $($role.run(&call);)*
+            $finish(call, unwinding, export);
+            code
+        });
+    };
+}
+
+/// Defines a wrapper that only counts a call if it can, and otherwise leaves it to a timed one.
+macro_rules! untimed_wrapper {
+    ($wrapper:ident($($parameter:ident),*) [$($role:ident($($argument:expr),*)),*] $($flag:ident)?) => {
+        timed_wrapper!(timed($($parameter),*) [$($role($($argument),*)),*], untimed::finish_timed);
+        wrapper!($wrapper($($parameter),*), |caller, target, export, real| {
+            let Some((untimed, unwinding)) = Untimed::begin(caller, export.untimed_index) else {
+                // SAFETY: these are the wrapper's own arguments.
+                return unsafe { timed(caller, target, $($parameter),*) };
+            };
+            let room = Room::new();
+            let call = untimed.unwritten(&room);
+            $(let $role = $role(&call, $($argument),*);)*
+            let code = real($($parameter),*);
+            if code == 0 $(&& !$flag.flag_is_set())? && untimed.try_end() {
+                unwinding.disarm();
+                return 0;
+            }
+            untimed.end_late();
+            call.returned(code);
+            $($role.run(&call);)*
+            untimed::finish_late(call, unwinding, export);
+            code
+        });
+    };
+}
+
+#[inline(always)]
+fn finish(call: Call, unwinding: call::Unwinding, _: &Export) {
+    call.exit(unwinding);
+}
+
+macro_rules! wrappers {
+    (
+        local { $($($local:ident)+ ($($local_parameter:ident),*) [];)* }
+        polls { $($poll:ident $poll_parameters:tt $poll_roles:tt $flag:ident;)* }
+        control { $control:ident ($level:ident $(, $other:ident)*) []; }
+        timed { $($($name:ident)+ ($($parameter:ident),*) $roles:tt;)* }
+    ) => {
+        $(const _: () = {
+            exports!(local_call: $($local)+);
+            untimed_wrapper!(local_call($($local_parameter),*) []);
+        };)*
+        $(const _: () = {
+            exports!(poll_call: $poll);
+            untimed_wrapper!(poll_call $poll_parameters $poll_roles $flag);
+        };)*
+        const _: () = {
+            exports!(control: $control);
+            timed_wrapper!(timed($level $(, $other)*) [], finish);
+            unsafe extern "C-unwind" fn control(caller: Caller, target: Target, $level: Word $(, $other: Word)*) -> c_int {
+                intercept::control($level);
+                // SAFETY: these are the wrapper's own arguments.
+                unsafe { timed(caller, target, $level $(, $other)*) }
             }
         };
-    )*};
+        $(const _: () = {
+            exports!(timed_call: $($name)+);
+            timed_wrapper!(timed_call($($parameter),*) $roles, finish);
+        };)*
+    };
 }
 
 rexec_record::mpi_table!(wrappers);

@@ -1,50 +1,57 @@
-//! The sizes of the predefined types that most messages have, so that the library need not be asked.
+//! The sizes of the predefined types, so that the library need be asked for each only once.
 
 use std::ffi::CStr;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
-/// Open MPI's symbol, MPICH's handle, and the size.
-const COMMON: [(&CStr, u64, u64); 9] = [
-    (c"ompi_mpi_double", 0x4c00_080b, 8),
-    (c"ompi_mpi_byte", 0x4c00_010d, 1),
-    (c"ompi_mpi_int", 0x4c00_0405, 4),
-    (c"ompi_mpi_float", 0x4c00_040a, 4),
-    (c"ompi_mpi_char", 0x4c00_0101, 1),
-    (c"ompi_mpi_long", 0x4c00_0807, 8),
-    (c"ompi_mpi_long_long_int", 0x4c00_0809, 8),
-    (c"ompi_mpi_unsigned", 0x4c00_0406, 4),
-    (c"ompi_mpi_unsigned_long", 0x4c00_0808, 8),
+/// Open MPI's handles are these symbols' addresses. Any other type is asked about each time.
+pub const OPEN_MPI_TYPES: [&CStr; 20] = [
+    c"ompi_mpi_double",
+    c"ompi_mpi_dblprec",
+    c"ompi_mpi_byte",
+    c"ompi_mpi_int",
+    c"ompi_mpi_integer",
+    c"ompi_mpi_float",
+    c"ompi_mpi_real",
+    c"ompi_mpi_real8",
+    c"ompi_mpi_char",
+    c"ompi_mpi_long",
+    c"ompi_mpi_long_long_int",
+    c"ompi_mpi_unsigned",
+    c"ompi_mpi_unsigned_long",
+    c"ompi_mpi_int32_t",
+    c"ompi_mpi_int64_t",
+    c"ompi_mpi_uint64_t",
+    c"ompi_mpi_integer8",
+    c"ompi_mpi_dblcplex",
+    c"ompi_mpi_c_double_complex",
+    c"ompi_mpi_packed",
 ];
-const PLACE_BITS: u32 = 7;
+const PLACE_BITS: u32 = 8;
 
-/// Handles and sizes. Of two that want one place, the commoner gets it.
-pub struct CommonTypes([(u64, u64); 1 << PLACE_BITS]);
+/// An entry is a handle, shifted up by a byte, and its size. A null handle gets the size 0.
+pub struct TypeSizes([AtomicU64; 1 << PLACE_BITS]);
 
-#[inline(always)]
-fn place_of(handle: u64) -> usize {
-    ((handle as u32).wrapping_mul(0x9e37_79b9) >> (u32::BITS - PLACE_BITS)) as usize
-}
-
-impl CommonTypes {
-    /// A null handle gets the size 0.
-    pub const NONE: Self = Self([(0, 0); _]);
-
-    fn of(types: impl DoubleEndedIterator<Item = (u64, u64)>) -> Self {
-        let mut table = Self::NONE;
-        types.rev().for_each(|(handle, size)| table.0[place_of(handle)] = (handle, size));
-        table
-    }
-
-    pub fn of_open_mpi(address_of: impl Fn(&'static CStr) -> Option<u64>) -> Self {
-        Self::of(COMMON.into_iter().filter_map(|(name, _, size)| Some((address_of(name)?, size))))
-    }
-
-    pub fn of_mpich() -> Self {
-        Self::of(COMMON.into_iter().map(|(_, handle, size)| (handle, size)))
+impl TypeSizes {
+    pub fn new() -> Self {
+        Self([const { AtomicU64::new(0) }; _])
     }
 
     #[inline(always)]
-    pub fn size_of(&self, handle: u64) -> Option<u64> {
-        let (known, size) = self.0[place_of(handle)];
-        (known == handle).then_some(size)
+    fn entry(&self, handle: u64) -> &AtomicU64 {
+        &self.0[((handle as u32).wrapping_mul(0x9e37_79b9) >> (u32::BITS - PLACE_BITS)) as usize]
+    }
+
+    #[inline(always)]
+    pub fn get(&self, handle: u64) -> Option<u64> {
+        let entry = self.entry(handle).load(Relaxed);
+        (entry >> 8 == handle).then_some(entry & 0xff)
+    }
+
+    /// The type must never be freed.
+    pub fn remember(&self, handle: u64, size: u64) {
+        if size <= 0xff {
+            self.entry(handle).store(handle << 8 | size, Relaxed);
+        }
     }
 }

@@ -144,7 +144,8 @@ fn take_sample(mut registers: Registers, periods: u64, by_timer: bool) {
             },
         ),
     };
-    if !depth.is_some_and(|depth| write(Record::Sample { depth, periods, ns })) {
+    let within = || lane.untimed_call().is_none_or(|call| write(Record::Within { call }));
+    if !depth.is_some_and(|depth| within() && write(Record::Sample { depth, periods, ns })) {
         sampler.unsent.update(|(earlier, earlier_ns)| (earlier + periods, earlier_ns + ns));
     }
     // A thread that makes no calls would otherwise never tell.

@@ -20,3 +20,10 @@ pub fn read_counter() -> u64 {
     unsafe { asm!("mrs {}, cntvct_el0", out(reg) ticks, options(nostack, preserves_flags)) };
     ticks
 }
+
+pub fn nominal_megahertz() -> u64 {
+    let hertz: u64;
+    // SAFETY: as for the counter.
+    unsafe { asm!("mrs {}, cntfrq_el0", out(reg) hertz, options(nostack, preserves_flags)) };
+    (hertz / 1_000_000).max(1)
+}

@@ -44,6 +44,24 @@ impl Clock {
         self.now()
     }
 
+    /// Roughly, for thresholds.
+    pub fn ticks_in(self, ns: u64) -> u64 {
+        match self {
+            Self::Counter => ns * arch::nominal_megahertz() / 1000,
+            Self::Monotonic => ns,
+        }
+    }
+
+    /// What one reading costs, in ticks. It is the best of a few tries: one may be interrupted.
+    pub fn cost(self) -> f64 {
+        const READINGS: u32 = 128;
+        let try_once = |_| {
+            let start = self.now();
+            (0..READINGS).fold(start, |latest, _| latest.max(self.now())) - start
+        };
+        (0..4).map(try_once).min().unwrap_or(0) as f64 / f64::from(READINGS)
+    }
+
     /// Ties this clock to the system's, by the tightest of a few tries: one may be interrupted.
     pub fn anchor(self) -> Anchor {
         let try_once = |_| {

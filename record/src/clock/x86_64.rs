@@ -15,3 +15,8 @@ pub fn read_counter() -> u64 {
     // SAFETY: every x86-64 CPU has `rdtsc`, and it touches no memory.
     unsafe { core::arch::x86_64::_rdtsc() }
 }
+
+/// Most CPUs are within a factor of 1.5.
+pub fn nominal_megahertz() -> u64 {
+    2500
+}

@@ -3,6 +3,7 @@
 mod gpu;
 mod mpi;
 
+pub use self::mpi::UNTIMED_FUNCTIONS;
 use crate::stored::schema::Category;
 
 /// Something that users switch on and off.
@@ -86,6 +87,16 @@ impl FromIterator<Source> for Sources {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FunctionId(pub u16);
 
+impl FunctionId {
+    /// In place of any function, for a call that is made during a pause. It is not counted or
+    /// timed, but what it does to communicators, requests and messages must be known afterwards.
+    pub const PAUSED: Self = Self(u16::MAX);
+
+    pub fn category(self) -> Option<Category> {
+        FUNCTIONS.get(usize::from(self.0)).map(|(_, category)| *category)
+    }
+}
+
 macro_rules! functions {
     ($($category:ident: $($name:ident)*;)*) => {
         pub const FUNCTIONS: &[(&str, Category)] = &[$($((stringify!($name), Category::$category),)*)*];
@@ -103,7 +114,7 @@ macro_rules! functions {
 }
 
 macro_rules! functions_with_mpi {
-    ($($name:ident $parameters:tt $roles:tt;)*) => {
+    ($($section:ident { $($($name:ident)+ ($($parameter:tt)*) [$($role:tt)*] $($flag:ident)?;)* })*) => {
         gpu::and_gpu_functions! { functions {
             Main: main;
             Routine: thread;
@@ -129,7 +140,7 @@ macro_rules! functions_with_mpi {
             Write:
                 write pwrite writev pwritev send sendto sendmsg sendfile copy_file_range
                 fwrite fputs puts fputc putchar fprintf printf dprintf;
-            Mpi: $($name)*;
+            Mpi: $($($($name)+)*)*;
             Fabric:
                 fi_recv fi_recvv fi_recvmsg fi_send fi_sendv fi_sendmsg
                 fi_inject fi_senddata fi_injectdata

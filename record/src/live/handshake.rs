@@ -33,7 +33,7 @@ pub const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Keeps apart a `rexec` and a `librexec.so` from different builds. Raise the first number with
 /// any change to [`super`].
-const PROTOCOL: u32 = 6 << 16 | FUNCTIONS.len() as u32;
+const PROTOCOL: u32 = 7 << 16 | FUNCTIONS.len() as u32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Request {

@@ -9,7 +9,7 @@ use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, ftruncate, memfd_create
 use rustix::io;
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, munmap};
 
-use super::ring::{HEADER_WORDS, Ring};
+use super::ring::Ring;
 use super::{HeapTally, Hub};
 
 pub struct Mapping {
@@ -61,14 +61,6 @@ impl Drop for Mapping {
     }
 }
 
-/// Words that the producer is done with, as plain ones that can be compared in bulk.
-#[inline(always)]
-pub(super) fn published(words: &[AtomicU64]) -> &[u64] {
-    // SAFETY: the two types are laid out alike. Nothing in this process writes to a ring's data,
-    // and its producer does not until the consumer has released the words.
-    unsafe { std::slice::from_raw_parts(words.as_ptr().cast(), words.len()) }
-}
-
 /// The rings of one thread.
 #[derive(Clone, Copy)]
 pub struct Lane<'a> {
@@ -89,7 +81,9 @@ pub struct Chunk {
 
 impl Chunk {
     fn lane_words(self) -> usize {
-        HeapTally::WORDS + 2 * HEADER_WORDS + self.main_words as usize + self.signal_words as usize
+        let rings =
+            [self.main_words, self.signal_words].map(|words| Ring::words_for(words as usize));
+        HeapTally::WORDS + rings[0] + rings[1]
     }
 
     pub fn bytes(self) -> usize {
@@ -99,7 +93,7 @@ impl Chunk {
     pub fn lanes(self, mapping: &Mapping) -> impl Iterator<Item = Lane<'_>> {
         mapping.words().chunks_exact(self.lane_words()).filter_map(move |lane| {
             let (heap, rings) = lane.split_first_chunk()?;
-            let (main, signal) = rings.split_at(HEADER_WORDS + self.main_words as usize);
+            let (main, signal) = rings.split_at(Ring::words_for(self.main_words as usize));
             Some(Lane { main: Ring::new(main)?, signal: Ring::new(signal)?, heap: HeapTally(heap) })
         })
     }

@@ -5,7 +5,13 @@
 //! | 0    | `head` | producer   | Words ever written. Always ends a whole record |
 //! | 1    | `lost` | producer   | Records ever dropped for lack of room          |
 //! | 8    | `tail` | consumer   | Words ever read. On a cache line of its own    |
-//! | 16.. | data   | producer   | A power of two of words; records wrap around   |
+//! | 16.. | data   | producer   | A power of two of words, and then some slack   |
+//!
+//! A record is never split. One that starts near the end of the data goes on into the slack, and
+//! the words that it would have wrapped around to stay unused.
+//!
+//! The top bit of `head` tells that the next word is *open*: it is written, and is a record of one
+//! word for a call that has yet to return. The consumer may look at it, but does not pass it.
 //!
 //! Each side releases its own cursor and acquires the other's. That is all the ordering there
 //! is, and `tests/loom.rs` checks it. Each side also keeps its cursor privately and never reads
@@ -20,6 +26,9 @@ use loom::sync::atomic::AtomicU64;
 use std::sync::atomic::AtomicU64;
 
 pub const HEADER_WORDS: usize = 16;
+/// No record is longer. The slack is as long.
+pub const MAX_RECORD_WORDS: usize = 8;
+const OPEN: u64 = 1 << 63;
 const HEAD: usize = 0;
 const LOST: usize = 1;
 const TAIL: usize = 8;
@@ -28,29 +37,33 @@ const TAIL: usize = 8;
 pub struct Ring<'a> {
     header: &'a [AtomicU64; HEADER_WORDS],
     data: &'a [AtomicU64],
+    mask: usize,
 }
 
 impl<'a> Ring<'a> {
-    /// Views `memory`, zeroed at first, as the header followed by a power of two of words.
+    /// The size of a ring that holds so many words, which are a power of two.
+    pub const fn words_for(capacity: usize) -> usize {
+        HEADER_WORDS + capacity + MAX_RECORD_WORDS
+    }
+
+    /// `memory` is zeroed at first.
     pub fn new(memory: &'a [AtomicU64]) -> Option<Self> {
         let (header, data) = memory.split_first_chunk()?;
-        data.len().is_power_of_two().then_some(Self { header, data })
+        let capacity = data.len().checked_sub(MAX_RECORD_WORDS)?;
+        capacity.is_power_of_two().then(|| Self { header, data, mask: capacity - 1 })
     }
 
+    /// The place of a record that starts at `position`.
     #[inline(always)]
-    fn word(&self, position: u64) -> &'a AtomicU64 {
-        &self.data[self.index(position)]
-    }
-
-    #[inline(always)]
-    fn index(&self, position: u64) -> usize {
-        position as usize & (self.data.len() - 1)
+    fn record(&self, position: u64) -> &'a [AtomicU64; MAX_RECORD_WORDS] {
+        let index = position as u32 as usize & self.mask;
+        self.data[index..index + MAX_RECORD_WORDS].try_into().expect("it is that long")
     }
 
     /// The words from `start` to `end`, as far as they go without wrapping around.
     #[inline(always)]
     fn straight(&self, start: u64, end: u64) -> &'a [AtomicU64] {
-        let rest = &self.data[self.index(start)..];
+        let rest = &self.data[start as usize & self.mask..=self.mask];
         &rest[..rest.len().min((end - start) as usize)]
     }
 
@@ -58,15 +71,19 @@ impl<'a> Ring<'a> {
         head.checked_sub(tail).is_some_and(|words| words <= self.capacity())
     }
 
+    fn filling_level(&self) -> u64 {
+        self.capacity() - self.capacity() / 4
+    }
+
     fn capacity(&self) -> u64 {
-        self.data.len() as u64
+        self.mask as u64 + 1
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Room {
     Plenty,
-    /// More than half is used: time to wake the consumer.
+    /// More than three quarters are used: time to wake the consumer.
     Filling,
     Full,
 }
@@ -76,6 +93,9 @@ pub enum Room {
 pub struct Draft<'a>(&'a [AtomicU64]);
 
 impl Draft<'_> {
+    /// One in which nothing fits.
+    pub const FULL: Self = Self(&[]);
+
     /// `None` if the record does not fit.
     #[inline(always)]
     pub fn with(self, record: &[u64]) -> Option<Self> {
@@ -106,11 +126,12 @@ impl<'a> Producer<'a> {
 
     pub fn new(ring: Ring<'a>) -> Self {
         let (window, window_end) = Default::default();
-        Self { ring, window, window_end, limit: Cell::new(ring.capacity() / 2) }
+        Self { ring, window, window_end, limit: Cell::new(ring.filling_level()) }
     }
 
+    /// How many words have ever been published.
     #[inline(always)]
-    fn head(&self) -> u64 {
+    pub fn head(&self) -> u64 {
         self.window_end.get() - self.window.get().len() as u64
     }
 
@@ -126,6 +147,19 @@ impl<'a> Producer<'a> {
         Draft(self.window.get())
     }
 
+    /// Where the draft's next record will be.
+    #[inline(always)]
+    pub fn position(&self, Draft(rest): Draft<'a>) -> u64 {
+        self.window_end.get() - rest.len() as u64
+    }
+
+    /// Changes the second word of the record at `position`, which must still be in the ring. The
+    /// consumer may have read it already.
+    #[inline(always)]
+    pub fn amend(&self, position: u64, word: u64) {
+        self.ring.record(position)[1].store(word, Relaxed);
+    }
+
     #[inline(always)]
     pub fn publish(&self, Draft(rest): Draft<'a>) {
         let (head, shared_head) =
@@ -134,14 +168,36 @@ impl<'a> Producer<'a> {
         shared_head.store(head, Release);
     }
 
+    /// Shows an open word, until the next record is published in its place. False without room.
+    #[inline(always)]
+    pub fn try_open(&self, word: u64) -> bool {
+        let Some(slot) = self.window.get().first() else { return false };
+        slot.store(word, Relaxed);
+        self.ring.header[HEAD].store(self.head() | OPEN, Release);
+        true
+    }
+
+    /// Means something only after [`Self::try_open`].
+    pub fn open_word(&self) -> u64 {
+        self.ring.record(self.head())[0].load(Relaxed)
+    }
+
+    /// Publishes the open word as a record.
+    #[inline(always)]
+    pub fn publish_open(&self) {
+        if let [_, rest @ ..] = self.window.get() {
+            self.publish(Draft(rest));
+        }
+    }
+
     /// Publishes one record, or returns false when [`Self::make_room`] is due.
     pub fn try_push(&self, record: &[u64]) -> bool {
         let (head, end) = (self.head(), self.head() + record.len() as u64);
         if end > self.limit.get() {
             return false;
         }
-        for (position, &word) in (head..).zip(record) {
-            self.ring.word(position).store(word, Relaxed);
+        for (slot, &word) in self.ring.record(head).iter().zip(record) {
+            slot.store(word, Relaxed);
         }
         let window = self.ring.straight(end, self.limit.get());
         self.window.set(window);
@@ -152,10 +208,11 @@ impl<'a> Producer<'a> {
 
     /// Takes back what the consumer has read. Unless the ring is full, `words` then fit.
     pub fn make_room(&self, words: usize) -> Room {
-        let (head, capacity) = (self.head(), self.ring.capacity());
+        let (head, capacity, filling) =
+            (self.head(), self.ring.capacity(), self.ring.filling_level());
         let tail = self.ring.header[TAIL].load(Acquire).min(head);
         let (room, usable) = match head - tail + words as u64 {
-            needed if needed <= capacity / 2 => (Room::Plenty, capacity / 2),
+            needed if needed <= filling => (Room::Plenty, filling),
             needed if needed <= capacity => (Room::Filling, capacity),
             _ => return Room::Full,
         };
@@ -187,19 +244,27 @@ pub struct Consumer<'a> {
     tail: u64,
     head: u64,
     lost: u64,
+    is_open: bool,
 }
 
 impl<'a> Consumer<'a> {
     /// Sees what has been published so far.
     pub fn new(ring: Ring<'a>, Bookmark { tail, lost }: Bookmark) -> Self {
-        let head = ring.header[HEAD].load(Acquire);
-        Self { ring, tail, head: if ring.can_hold(tail, head) { head } else { tail }, lost }
+        let word = ring.header[HEAD].load(Acquire);
+        let (head, is_open) = (word & !OPEN, word & OPEN != 0);
+        Self {
+            ring,
+            tail,
+            head: if ring.can_hold(tail, head) { head } else { tail },
+            lost,
+            is_open,
+        }
     }
 
     /// After a scribble, the cursors may be impossibly far apart. This then skips to the producer's,
     /// and returns true.
     pub fn catch_up(&mut self) -> bool {
-        let head = self.ring.header[HEAD].load(Acquire) & u64::MAX >> 1;
+        let head = self.ring.header[HEAD].load(Acquire) & !OPEN;
         let is_adrift = !self.ring.can_hold(self.tail, head);
         if is_adrift {
             (self.tail, self.head) = (head, head);
@@ -212,17 +277,32 @@ impl<'a> Consumer<'a> {
         (self.head - self.tail) as usize
     }
 
-    /// The unread word at `offset`, which means something only below [`Self::available`].
+    /// The words from the next record on, which mean something only below [`Self::available`].
     #[inline(always)]
-    pub fn peek(&self, offset: usize) -> u64 {
-        self.ring.word(self.tail + offset as u64).load(Relaxed)
+    pub fn front(&self) -> &'a [AtomicU64; MAX_RECORD_WORDS] {
+        self.ring.record(self.tail)
     }
 
-    /// The unread words, as far as they go without wrapping around.
+    /// Up to `most` of the unread words, as far as they go without wrapping around.
     #[inline(always)]
-    #[cfg(not(loom))]
-    pub fn straight(&self) -> &'a [u64] {
-        super::mapping::published(self.ring.straight(self.tail, self.head))
+    pub fn straight(&self, most: u64) -> &'a [AtomicU64] {
+        self.ring.straight(self.tail, self.head.min(self.tail + most))
+    }
+
+    /// The first of the unread words.
+    #[inline(always)]
+    pub fn header(&self) -> u64 {
+        self.front()[0].load(Relaxed)
+    }
+
+    /// The producer may since have put another record in its place.
+    pub fn open_word(&self) -> Option<u64> {
+        (self.is_open && self.available() == 0).then(|| self.header())
+    }
+
+    /// How many words have ever been passed.
+    pub fn position(&self) -> u64 {
+        self.tail
     }
 
     /// Passes `words`, at most [`Self::available`].

@@ -20,7 +20,8 @@ use prost::bytes::{Buf, BufMut};
 use zstd::bulk::Compressor;
 use zstd::zstd_safe::{CParameter, DCtx, ParamSwitch, ResetDirective};
 
-pub const VERSION: u16 = 2;
+pub const VERSION: u16 = 3;
+const OLDEST_VERSION: u16 = 2;
 const MAGIC: [u8; 4] = *b"RXEC";
 const HEADER_BYTES: usize = 40;
 const CHECKED_BYTES: usize = 36;
@@ -36,6 +37,7 @@ pub enum Kind {
     Events = 4,
     Symbols = 5,
     Index = 6,
+    WrapUp = 7,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,8 +68,14 @@ impl Packer {
     }
 
     /// Each part is compressed on its own, and a reader sees them joined.
-    pub fn pack(&mut self, header: Header, repetitive: &[u8], noisy: &[u8]) -> io::Result<Vec<u8>> {
-        let mut frames = vec![self.repetitive.compress(repetitive)?];
+    pub fn pack(
+        &mut self,
+        header: Header,
+        repetitive: &[&[u8]],
+        noisy: &[u8],
+    ) -> io::Result<Vec<u8>> {
+        let frames = repetitive.iter().map(|part| self.repetitive.compress(part));
+        let mut frames = frames.collect::<io::Result<Vec<_>>>()?;
         if !noisy.is_empty() {
             frames.push(self.noisy.compress(noisy)?);
         }
@@ -88,7 +96,7 @@ impl Packer {
     }
 
     pub fn pack_message(&mut self, header: Header, message: &impl Message) -> io::Result<Vec<u8>> {
-        self.pack(header, &message.encode_to_vec(), &[])
+        self.pack(header, &[&message.encode_to_vec()], &[])
     }
 }
 
@@ -105,6 +113,7 @@ pub(super) fn damaged(what: &str) -> io::Error {
 
 pub struct Block {
     pub header: Header,
+    pub(super) version: u16,
     payload: Vec<u8>,
 }
 
@@ -112,6 +121,7 @@ pub struct Block {
 struct RawHeader {
     bytes: Vec<u8>,
     header: Header,
+    version: u16,
     length: u32,
     checksum: u32,
 }
@@ -127,9 +137,10 @@ impl RawHeader {
         let mut fields =
             bytes.strip_prefix(&MAGIC).ok_or_else(|| damaged("it is not in rexec's format"))?;
         let (version, kind) = (fields.get_u16_le(), fields.get_u16_le());
-        if version > VERSION {
-            let message =
-                format!("it has format version {version}, and this rexec reads up to {VERSION}");
+        if !(OLDEST_VERSION..=VERSION).contains(&version) {
+            let message = format!(
+                "it has format version {version}, and this rexec reads {OLDEST_VERSION} to {VERSION}"
+            );
             return Err(io::Error::new(ErrorKind::Unsupported, message));
         }
         let (serial, first_tick, last_tick) =
@@ -142,12 +153,13 @@ impl RawHeader {
             Kind::Events,
             Kind::Symbols,
             Kind::Index,
+            Kind::WrapUp,
         ]
         .into_iter()
         .find(|known| *known as u16 == kind)
         .ok_or_else(|| damaged("a block is of no known kind"))?;
         let header = Header { kind, serial, first_tick, last_tick };
-        Ok(Some(Self { bytes, header, length, checksum }))
+        Ok(Some(Self { bytes, header, version, length, checksum }))
     }
 }
 
@@ -167,7 +179,7 @@ impl Block {
         if checksum(&raw.bytes[..CHECKED_BYTES], &payload) != raw.checksum {
             return Err(damaged("a checksum is wrong"));
         }
-        Ok(Some(Self { header: raw.header, payload }))
+        Ok(Some(Self { header: raw.header, version: raw.version, payload }))
     }
 
     /// Moves past a block without reading its payload, so damage may go unnoticed.
@@ -207,7 +219,7 @@ mod tests {
     const HEADER: Header = Header { kind: Kind::Events, serial: 7, first_tick: 10, last_tick: 20 };
 
     fn sample() -> Vec<u8> {
-        Packer::new().unwrap().pack(HEADER, b"two ", b"parts").unwrap()
+        Packer::new().unwrap().pack(HEADER, &[b"two "], b"parts").unwrap()
     }
 
     #[test]
@@ -232,7 +244,7 @@ mod tests {
 
     #[test]
     fn a_small_block_cannot_unpack_to_a_huge_one() {
-        let bytes = Packer::new().unwrap().pack(HEADER, &vec![0; 32 << 20], &[]).unwrap();
+        let bytes = Packer::new().unwrap().pack(HEADER, &[&vec![0; 32 << 20]], &[]).unwrap();
         let block = Block::read(&mut bytes.as_slice()).unwrap().unwrap();
         assert!(block.content(Kind::Events).is_err());
     }

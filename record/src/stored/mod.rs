@@ -1,4 +1,4 @@
-//! The recording on disk, format version 2.
+//! The recording on disk, format version 3.
 //!
 //! A run's folder holds a folder `rank.N` for each collector, with these files. All consist of
 //! [`block`]s, so each can be read up to wherever it was cut off.
@@ -7,23 +7,24 @@
 //! |---|---|---|
 //! | `checkpoint.0`, `checkpoint.1` | In turn, in place, each second | One [`schema::Checkpoint`], then padding |
 //! | `retired` | Appended, once many threads have ended or many stacks are new | [`schema::Retired`] |
-//! | `timeline.N` | Appended | One [`schema::Opening`], then [`timeline`] events |
+//! | `timeline.N` | Appended | An [`schema::Opening`], then [`timeline`] events, with more openings between them |
+//! | `long-calls` | By rename, once the timeline has gaps | One of events: the long calls, and those that may have ended them |
 //!
-//! Beside those folders, `symbols` holds one [`schema::Symbols`] for all ranks, and `index` may
-//! hold one [`schema::Index`]. Both are written by rename, after the program has ended.
+//! Beside those folders, `symbols` holds one [`schema::Symbols`] for all ranks, `index` may hold
+//! one [`schema::Index`], and `wrap-up` one [`schema::WrapUp`]. They are written by rename, after the program has ended.
 //!
 //! **The checkpoint is the commit point.** The valid one with the higher serial number counts.
 //! It says how much of `retired` and of the timeline it covers, and readers ignore the rest, so
 //! totals and timeline always describe the same instant. Overwriting the older of two padded
 //! files needs neither new disk space nor a rename.
 //!
-//! **A timeline segment can be read without the others.** Its opening lists the calls in
-//! progress and each channel's message count. Timeline blocks are numbered through all segments;
+//! **The timeline can be read from any opening.** That lists the calls in progress and each
+//! channel's message count. Timeline blocks are numbered through all segments;
 //! a jump in the numbers is a gap, after which reading resumes at the next opening.
 //!
-//! To extend the format, add protobuf fields or event kinds and raise [`block::VERSION`] if an
-//! older reader would misread the result. Never change the meaning of an existing number.
-//! Version 1 differs only in what it lacks: the events of kinds 18 to 23, and some fields.
+//! To extend the format, add protobuf fields, event kinds, or fields at the end of a kind. Raise
+//! [`block::VERSION`] only if an older reader would misread the result, and never change the meaning
+//! of a number. Version 2 spells events differently, and has one opening a file and no `long-calls`.
 
 pub mod block;
 pub mod schema;
@@ -31,8 +32,10 @@ pub mod timeline;
 
 pub const CHECKPOINT_FILES: [&str; 2] = ["checkpoint.0", "checkpoint.1"];
 pub const RETIRED_FILE: &str = "retired";
+pub const LONG_CALLS_FILE: &str = "long-calls";
 pub const SYMBOLS_FILE: &str = "symbols";
 pub const INDEX_FILE: &str = "index";
+pub const WRAP_UP_FILE: &str = "wrap-up";
 /// Followed by the segment's number.
 pub const SEGMENT_PREFIX: &str = "timeline.";
 /// Followed by the rank.

@@ -11,7 +11,7 @@ use super::spans::Spans;
 use super::walk::{Call, Key, Offer, Visitor, join_key, walk};
 use super::{Reason, Wait, Waits};
 use crate::Excerpt;
-use crate::report::cast::{ActorId, Cast};
+use crate::report::cast::{ActorId, Cast, length};
 
 /// A call this short is doing its work.
 const SHORTEST: f64 = 5e-6;
@@ -70,6 +70,8 @@ struct Gatherer<'a> {
     most_offers: usize,
     stalls: Vec<(ActorId, Range<f64>)>,
     gaps: Vec<Range<f64>>,
+    /// Each with the shortest call that it is sure to have.
+    thinned: Vec<(Range<f64>, f64)>,
 }
 
 fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -128,6 +130,10 @@ impl Visitor for Gatherer<'_> {
 
     fn gap(&mut self, span: Range<f64>) {
         self.gaps.push(span);
+    }
+
+    fn thinned(&mut self, span: Range<f64>, min_seconds: f64) {
+        self.thinned.push((span, min_seconds));
     }
 }
 
@@ -224,7 +230,8 @@ pub fn find(cast: &Cast, excerpt: &Excerpt, most_needs: usize, progress: &dyn Fn
     let left_out = excerpt.left_out.iter().map(|it| since_start(it.start)..since_start(it.end));
     let thinning = Thinning { slice: cast.seconds().max(1e-6) / f64::from(SLICES), stride: 1 };
     let all = Mutex::new(Needs { needs: Vec::new(), most: most_needs, thinning });
-    let (mut stalls, mut gaps) = (vec![Vec::new(); cast.actors.len()], Vec::from_iter(left_out));
+    let (mut stalls, mut gaps, mut thinned) =
+        (vec![Vec::new(); cast.actors.len()], Vec::new(), Vec::new());
     let gatherer = |actors: Range<ActorId>| Gatherer {
         all: &all,
         first_actor: actors.start,
@@ -233,12 +240,14 @@ pub fn find(cast: &Cast, excerpt: &Excerpt, most_needs: usize, progress: &dyn Fn
         most_offers: MOST_OFFERS.min(most_needs) / cast.job.parts.len(),
         stalls: Vec::new(),
         gaps: Vec::new(),
+        thinned: Vec::new(),
     };
     let (mut kept_offers, mut to_walk_again) = (Vec::new(), FxHashSet::default());
     walk("finding waits", cast, excerpt, progress, gatherer, |mut part| {
         part.hand_in();
         part.stalls.into_iter().for_each(|(actor, span)| stalls[actor as usize].push(span));
         gaps.extend(part.gaps);
+        thinned.extend(part.thinned);
         match part.offers {
             Some(offers) => kept_offers.push(offers),
             None => _ = to_walk_again.insert(part.first_actor),
@@ -269,8 +278,18 @@ pub fn find(cast: &Cast, excerpt: &Excerpt, most_needs: usize, progress: &dyn Fn
     let mut all: Vec<_> = calls.filter_map(|needs| wait_of(needs, thinning)).collect();
     drop(needs);
     // Some ranks may have a timeline there, but to count their waits alone would mislead.
+    let empty = Spans::union_of(gaps.clone());
+    let min_long_wait = thinned.iter().map(|(_, seconds)| *seconds).reduce(f64::max);
+    gaps.extend(thinned.into_iter().map(|(span, _)| span).chain(left_out));
     let gaps = Spans::union_of(gaps);
-    all.retain(|wait| 2.0 * gaps.within(wait.span.clone()) < wait.span.end - wait.span.start);
+    all.retain(|wait| {
+        let is_long = min_long_wait.is_some_and(|least| length(&wait.span) >= least);
+        2.0 * if is_long { &empty } else { &gaps }.within(wait.span.clone()) < length(&wait.span)
+    });
     all.sort_by(|a, b| a.span.end.total_cmp(&b.span.end));
-    Waits { all, stalls: stalls.into_iter().map(Spans::union_of).collect(), gaps, thinning }
+    let (stalls, min_long_wait) = (
+        stalls.into_iter().map(Spans::union_of).collect(),
+        min_long_wait.filter(|_| empty.total() == 0.0),
+    );
+    Waits { all, stalls, gaps, min_long_wait, thinning }
 }

@@ -57,6 +57,8 @@ pub struct Waits {
     stalls: Vec<Spans>,
     /// When some rank has no timeline.
     gaps: Spans,
+    /// Waits of so many seconds are known in all of those too.
+    pub min_long_wait: Option<f64>,
     thinning: Thinning,
 }
 

@@ -13,7 +13,7 @@ use super::Reason;
 use crate::replay::replay_around;
 use crate::report::cast::{Actor, ActorId, Cast, seconds_of, time_of, window_of};
 use crate::report::sites::{Role, SiteId};
-use crate::{Arrival, Excerpt, MessageId, Observer, Part, Started, parallel};
+use crate::{Arrival, Excerpt, MessageId, Observer, Part, Started, Thinned, parallel};
 
 /// A thread that spends this much of its time in polls that find nothing is only waiting.
 const LEAST_IN_POLLS: f64 = 0.25;
@@ -21,6 +21,9 @@ const LEAST_IN_POLLS: f64 = 0.25;
 const MOST_PENDING: usize = 1 << 20;
 /// In seconds: how long a thread may last after its routine.
 const SHUTTING_DOWN: f64 = 0.01;
+
+/// For an operation that no later event refers to.
+const NO_NUMBER: u64 = u64::MAX;
 
 pub type Key = u64;
 
@@ -58,6 +61,8 @@ pub trait Visitor {
     fn sample(&mut self, _actor: ActorId, _time: f64, _frame: u32, _periods: u64) {}
     fn stall(&mut self, _actor: ActorId, _span: Range<f64>) {}
     fn gap(&mut self, _span: Range<f64>) {}
+    /// A gap that has the calls of at least so many seconds.
+    fn thinned(&mut self, _span: Range<f64>, _min_seconds: f64) {}
 }
 
 fn key(reason: Reason, a: u64, b: u64) -> Key {
@@ -213,6 +218,7 @@ impl<V: Visitor> Walk<'_, V> {
             _ => return,
         };
         match role {
+            Role::MpiImmediate if number == NO_NUMBER => {}
             Role::MpiImmediate => _ = self.pending.insert(number, Pending::Other(needed, reason)),
             _ => self.visitor.need(needed, reason, call),
         }
@@ -398,6 +404,18 @@ impl<V: Visitor> Observer for Walk<'_, V> {
     fn gap(&mut self, from: u64, to: u64) {
         self.pending.clear();
         self.visitor.gap(self.time(from)..self.time(to));
+    }
+
+    fn thinned(&mut self, from: u64, to: u64, min_ticks: u64) {
+        self.pending.clear();
+        self.visitor.thinned(self.time(from)..self.time(to), seconds_of(self.part, min_ticks));
+    }
+
+    fn thinned_operation(&mut self, thread: usize, operation: Thinned) {
+        match operation {
+            Thinned::Started(started) => self.threads[thread].started.push((NO_NUMBER, started)),
+            Thinned::Received(id) => self.threads[thread].arrivals.push((NO_NUMBER, id)),
+        }
     }
 
     fn lost(&mut self, _: usize, _: u64, _: u64) {}

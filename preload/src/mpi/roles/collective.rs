@@ -8,7 +8,7 @@ use rexec_record::stored::timeline::{ANY, UNKNOWN};
 
 use super::neighbours;
 use crate::mpi::abi::Abi;
-use crate::mpi::call::{Afterwards, Call, afterwards, note_inline};
+use crate::mpi::call::{Afterwards, Call, inline};
 use crate::mpi::word::{Count, Word};
 
 /// A buffer with a block for each peer.
@@ -103,6 +103,7 @@ impl Member {
         if self.is_inter() { 0 } else { blocks.one(self.abi, self.rank()) }
     }
 
+    #[inline(always)]
     fn root(self, pattern: Pattern) -> i32 {
         use Pattern::*;
         match pattern {
@@ -118,6 +119,7 @@ impl Member {
         }
     }
 
+    #[inline(never)]
     fn volume(self, pattern: Pattern, root: i32) -> Volume {
         let abi = self.abi;
         let is_root = || root == ROOT_HERE || (root as usize == self.rank() && !self.is_inter());
@@ -198,7 +200,7 @@ impl Member {
 /// `comm` may also stand for a window or a file.
 #[inline(always)]
 pub(super) fn meet(call: &Call, comm: u64) {
-    note_inline!(call, Record::Collective { comm, root: ANY, sent: 0, received: 0, size: None });
+    call.note(Record::Collective { comm, root: ANY, sent: 0, received: 0, size: None });
 }
 
 #[inline(always)]
@@ -207,25 +209,30 @@ pub fn collective(call: &Call, pattern: Pattern, comm: Word) -> impl Afterwards 
     match (me, pattern) {
         (None, _) => {}
         (Some(me), Pattern::Meeting) => meet(call, me.comm),
-        (Some(me), _) => note_collective(call, me, pattern),
+        (Some(me), _) => {
+            let root = me.root(pattern);
+            let (sent, received, size) = match pattern {
+                // It needs to know nothing about the communicator.
+                Pattern::AllReduce(Blocks::Even(count, datatype)) => {
+                    let bytes = call.bytes(count.get(), datatype);
+                    (bytes, bytes, Some(bytes))
+                }
+                _ => call.ask(|_| me.volume(pattern, root)),
+            };
+            call.note(Record::Collective { comm: me.comm, root, sent, received, size });
+        }
     }
-    afterwards(
+    inline(
         #[inline(always)]
         move |call: &Call| {
             if let (Some(me), Pattern::Neighbours(send, _)) = (me, pattern)
                 && call.worked()
             {
+                call.publish();
                 me.note_neighbours(call, send, None);
             }
         },
     )
-}
-
-#[inline(never)]
-fn note_collective(call: &Call, me: Member, pattern: Pattern) {
-    let root = me.root(pattern);
-    let (sent, received, size) = me.volume(pattern, root);
-    call.note(Record::Collective { comm: me.comm, root, sent, received, size });
 }
 
 pub fn persistent_collective(

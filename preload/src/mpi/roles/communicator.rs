@@ -54,6 +54,7 @@ pub fn open_session(_: &Call, session: Word) -> impl Afterwards + use<> {
 }
 
 pub fn close_session(call: &Call, session: Word) {
+    call.publish();
     sessions().retain(|open| *open != call.abi.handle_at(session, 0));
 }
 
@@ -98,7 +99,7 @@ pub fn meet_parents(_: &Call, parents: Word) -> impl Afterwards + use<> {
 }
 
 pub fn free_communicator(call: &Call, comm: Word) {
-    call.note(Record::FreeCommunicator { comm: call.abi.handle_at(comm, 0) });
+    call.note(Record::FreeCommunicator { comm: call.handle_in(comm) });
 }
 
 #[inline(never)]

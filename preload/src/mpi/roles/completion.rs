@@ -2,18 +2,22 @@
 //!
 //! The library overwrites the handles that it completes, so they are copied first.
 
+use std::cell::Cell;
+use std::mem::MaybeUninit;
+
 use rexec_record::live::{Envelope, MOST_AWAITED, Record};
 use rexec_record::stored::schema::Outcome;
 use rexec_record::stored::timeline::UNKNOWN;
 
 use crate::mpi::abi::STATUS_WORDS;
-use crate::mpi::call::{Afterwards, Call, Scratch, afterwards, note_inline};
+use crate::mpi::call::{Afterwards, Call, Scratch, inline};
 use crate::mpi::word::Word;
 
 #[inline(always)]
 pub fn block_on(call: &Call, count: Word, requests: Word) {
+    call.show();
     for index in 0..count.length().min(MOST_AWAITED) {
-        note_inline!(call, Record::Await { request: call.abi.handle_at(requests, index) });
+        call.note(Record::Await { request: call.abi.handle_at(requests, index) });
     }
 }
 
@@ -21,10 +25,12 @@ pub fn block_on(call: &Call, count: Word, requests: Word) {
 fn completed(call: &Call, request: u64, status: Word) {
     let status = call.abi.status(status);
     let from = status.from.unwrap_or(Envelope { peer: UNKNOWN, tag: 0 });
-    note_inline!(
-        call,
-        Record::Completed { request, from, bytes: status.bytes, cancelled: status.cancelled }
-    );
+    call.note(Record::Completed {
+        request,
+        from,
+        bytes: status.bytes,
+        cancelled: status.cancelled,
+    });
 }
 
 #[inline(always)]
@@ -34,8 +40,8 @@ pub fn complete_one(
     flag: Word,
     status: &mut Word,
 ) -> impl Afterwards + use<> {
-    let (before, status) = (call.abi.handle_at(request, 0), call.need_status(status));
-    afterwards(
+    let (before, status) = (call.handle_in(request), call.need_status(status));
+    inline(
         #[inline(always)]
         move |call: &Call| {
             if call.found(flag) || call.abi.handle_at(request, 0) != before {
@@ -54,23 +60,12 @@ pub fn complete_any(
     flag: Word,
     status: &mut Word,
 ) -> impl Afterwards + use<> {
-    // Polling loops often ask about so few that taking room for them would cost more than they do.
-    const FEW: usize = 4;
-    let (length, mut few) = (count.length(), [0; FEW]);
-    let many = if length > FEW { Some(Before::copy(call, count, requests, None)) } else { None };
-    for (place, handle) in few.iter_mut().enumerate().take(length) {
-        *handle = call.abi.handle_at(requests, place);
-    }
-    let status = call.need_status(status);
-    afterwards(
+    let (before, status) = (Before::copy(call, count, requests, None), call.need_status(status));
+    inline(
         #[inline(always)]
         move |call: &Call| {
             if call.found(flag)
-                && let Ok(place) = usize::try_from(index.read::<i32>(0))
-                && let Some(&request) = match &many {
-                    Some(many) => many.handles().get(place),
-                    None => few[..length.min(FEW)].get(place),
-                }
+                && let Some(request) = before.handle(index.read(0))
             {
                 completed(call, request, status);
             }
@@ -87,12 +82,13 @@ pub fn complete_all(
     statuses: &mut Word,
 ) -> impl Afterwards + use<> {
     let (before, statuses) = (Before::copy(call, count, requests, Some(statuses)), *statuses);
-    afterwards(
+    inline(
         #[inline(always)]
         move |call: &Call| {
             let all = call.found(flag);
             if call.outcome().get() != Outcome::Empty {
-                for (index, &request) in before.handles().iter().enumerate() {
+                for index in 0..before.count {
+                    let request = before.handles.read(index);
                     // After an error, the handles that changed are the ones that completed.
                     if all || call.abi.handle_at(requests, index) != request {
                         completed(call, request, statuses.add(index * call.abi.status_bytes));
@@ -103,6 +99,7 @@ pub fn complete_all(
     )
 }
 
+#[inline(always)]
 pub fn complete_some(
     call: &Call,
     count: Word,
@@ -112,37 +109,46 @@ pub fn complete_some(
     statuses: &mut Word,
 ) -> impl Afterwards + use<> {
     let (before, statuses) = (Before::copy(call, count, requests, Some(statuses)), *statuses);
-    move |call: &Call| {
-        let all = call.found(done);
-        let done = usize::try_from(done.read::<i32>(0)).unwrap_or(0);
-        for position in 0..done.min(before.count) {
-            let index = indices.read(position);
-            if let Some(request) = before.handle(index)
-                && (all || call.abi.handle_at(requests, index as usize) != request)
-            {
-                completed(call, request, statuses.add(position * call.abi.status_bytes));
+    inline(
+        #[inline(always)]
+        move |call: &Call| {
+            let all = call.found(done);
+            let done = usize::try_from(done.read::<i32>(0)).unwrap_or(0);
+            for position in 0..done.min(before.count) {
+                let index = indices.read(position);
+                if let Some(request) = before.handle(index)
+                    && (all || call.abi.handle_at(requests, index as usize) != request)
+                {
+                    completed(call, request, statuses.add(position * call.abi.status_bytes));
+                }
             }
-        }
-    }
+        },
+    )
 }
 
 /// A poll that completes nothing.
+#[inline(always)]
 pub fn poll(_: &Call, flag: Word) -> impl Afterwards + use<> {
-    move |call: &Call| _ = call.found(flag)
+    inline(
+        #[inline(always)]
+        move |call: &Call| _ = call.found(flag),
+    )
 }
 
 pub fn cancel(call: &Call, request: Word) {
-    call.note(Record::Cancel { request: call.abi.handle_at(request, 0) });
+    call.note(Record::Cancel { request: call.handle_in(request) });
 }
 
 pub fn free_request(call: &Call, request: Word) {
-    call.note(Record::FreeRequest { request: call.abi.handle_at(request, 0) });
+    call.note(Record::FreeRequest { request: call.handle_in(request) });
 }
 
 /// A copy of an array of handles, followed by room for statuses where the program ignores them.
 struct Before {
-    room: Option<Scratch>,
+    handles: Word,
     count: usize,
+    /// Holds them if they are too many for the stack.
+    _scratch: Option<Scratch>,
 }
 
 impl Before {
@@ -150,25 +156,32 @@ impl Before {
     #[inline(always)]
     fn copy(call: &Call, count: Word, requests: Word, statuses: Option<&mut Word>) -> Self {
         let ignored = statuses.filter(|statuses| **statuses == call.abi.status_ignore);
-        let count = count.length();
+        let (count, mut scratch) = (count.length(), None);
         let length = if ignored.is_some() { count * (1 + STATUS_WORDS) } else { count };
-        let Some(mut room) = Scratch::with_room(length) else {
-            return Self { room: None, count: 0 };
+        let room = match call.spare_room().get(..length) {
+            Some(room) => room,
+            None => {
+                let Some(kept) = Scratch::with_room(length) else {
+                    return Self { handles: Word(0), count: 0, _scratch: None };
+                };
+                Cell::from_mut(scratch.insert(kept).0.spare_capacity_mut()).as_slice_of_cells()
+            }
         };
-        room.0.extend((0..count).map(|index| call.abi.handle_at(requests, index)));
-        if let Some(statuses) = ignored {
-            room.0.resize(length, 0);
-            *statuses = Word::to(room.0.as_mut_ptr().wrapping_add(count));
+        call.show();
+        for (index, word) in room.iter().take(count).enumerate() {
+            word.set(MaybeUninit::new(call.abi.handle_at(requests, index)));
         }
-        Self { room: Some(room), count }
-    }
-
-    fn handles(&self) -> &[u64] {
-        self.room.as_ref().map_or(&[], |room| &room.0[..self.count])
+        let handles = Word::to(room.as_ptr().cast_mut());
+        if let Some(statuses) = ignored {
+            *statuses = handles.add(count * size_of::<u64>());
+        }
+        Self { handles, count, _scratch: scratch }
     }
 
     /// `None` for `MPI_UNDEFINED`.
+    #[inline(always)]
     fn handle(&self, index: i32) -> Option<u64> {
-        self.handles().get(usize::try_from(index).ok()?).copied()
+        let index = usize::try_from(index).ok().filter(|index| *index < self.count)?;
+        Some(self.handles.read(index))
     }
 }

@@ -23,6 +23,7 @@ pub fn meet_at_file(call: &Call, file: Word) {
 }
 
 pub fn close_file(call: &Call, file: Word) {
+    call.show();
     let comm = file.read::<u64>(0) ^ FILE;
     meet(call, comm);
     call.note(Record::FreeCommunicator { comm });

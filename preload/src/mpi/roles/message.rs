@@ -2,22 +2,22 @@
 
 use rexec_record::live::{Direction, Record};
 
-use crate::mpi::call::{Afterwards, Call, afterwards, note_inline};
+use crate::mpi::call::{Afterwards, Call, inline};
 use crate::mpi::word::{Count, Word};
 
 #[inline(always)]
 pub fn send(call: &Call, count: Count, datatype: Word, peer: Word, tag: Word, comm: Word) {
     let abi = call.abi;
     if let Some(to) = abi.envelope(peer, tag) {
-        let bytes = call.bytes(count.get(), abi.handle(datatype));
-        note_inline!(call, Record::Send { comm: abi.handle(comm), to, bytes });
+        let bytes = call.bytes(count.get(), datatype);
+        call.note(Record::Send { comm: abi.handle(comm), to, bytes });
     }
 }
 
 #[inline(always)]
 pub fn post(call: &Call, peer: Word, tag: Word, comm: Word) {
     if let Some(from) = call.abi.envelope(peer, tag) {
-        note_inline!(call, Record::Receive { comm: call.abi.handle(comm), from });
+        call.note(Record::Receive { comm: call.abi.handle(comm), from });
     }
 }
 
@@ -25,21 +25,21 @@ pub fn post(call: &Call, peer: Word, tag: Word, comm: Word) {
 pub fn room(call: &Call, count: Count, datatype: Word, peer: Word, tag: Word) {
     let abi = call.abi;
     if !abi.is_open_mpi() && abi.envelope(peer, tag).is_some() {
-        call.note(Record::Room { bytes: abi.bytes(count.get(), abi.handle(datatype)) });
+        call.note(Record::Room { bytes: call.bytes(count.get(), datatype) });
     }
 }
 
 #[inline(always)]
 pub fn arrival(call: &Call, status: &mut Word) -> impl Afterwards + use<> {
     let status = call.need_status(status);
-    afterwards(
+    inline(
         #[inline(always)]
         move |call: &Call| {
             if call.worked()
                 && let status = call.abi.status(status)
                 && let Some(from) = status.from
             {
-                note_inline!(call, Record::Arrived { from, bytes: status.bytes });
+                call.note(Record::Arrived { from, bytes: status.bytes });
             }
         },
     )
@@ -47,16 +47,17 @@ pub fn arrival(call: &Call, status: &mut Word) -> impl Afterwards + use<> {
 
 #[inline(always)]
 pub fn pending(_: &Call, request: Word) -> impl Afterwards + use<> {
-    afterwards(
+    inline(
         #[inline(always)]
         move |call: &Call| {
             if call.worked() {
-                note_inline!(call, Record::Request { request: call.abi.handle_at(request, 0) });
+                call.note(Record::Request { request: call.abi.handle_at(request, 0) });
             }
         },
     )
 }
 
+#[inline(always)]
 pub fn seek(call: &Call, peer: Word, tag: Word, comm: Word) {
     if let Some(from) = call.abi.envelope(peer, tag) {
         call.note(Record::Probe { comm: call.abi.handle(comm), from, bytes: None });
@@ -66,23 +67,25 @@ pub fn seek(call: &Call, peer: Word, tag: Word, comm: Word) {
 #[inline(always)]
 pub fn found(call: &Call, flag: Word, comm: Word, status: &mut Word) -> impl Afterwards + use<> {
     let status = call.need_status(status);
-    afterwards(
+    inline(
         #[inline(always)]
         move |call: &Call| {
             if call.found(flag)
                 && let status = call.abi.status(status)
                 && let Some(from) = status.from
             {
-                note_inline!(
-                    call,
-                    Record::Probe { comm: call.abi.handle(comm), from, bytes: Some(status.bytes) }
-                );
+                call.note(Record::Probe {
+                    comm: call.abi.handle(comm),
+                    from,
+                    bytes: Some(status.bytes),
+                });
             }
         },
     )
 }
 
 /// A matched probe takes its message out of the queue, so it is where the receive is posted.
+#[inline(always)]
 pub fn matched(
     call: &Call,
     flag: Word,
@@ -91,18 +94,22 @@ pub fn matched(
     status: &mut Word,
 ) -> impl Afterwards + use<> {
     let status = call.need_status(status);
-    move |call: &Call| {
-        if call.found(flag)
-            && let Some(from) = call.abi.status(status).from
-        {
-            call.note(Record::Receive { comm: call.abi.handle(comm), from });
-            call.note(Record::Request { request: call.abi.handle_at(message, 0) });
-        }
-    }
+    inline(
+        #[inline(always)]
+        move |call: &Call| {
+            if call.found(flag)
+                && let Some(from) = call.abi.status(status).from
+            {
+                call.note(Record::Receive { comm: call.abi.handle(comm), from });
+                call.note(Record::Request { request: call.abi.handle_at(message, 0) });
+            }
+        },
+    )
 }
 
+#[inline(always)]
 pub fn resume(call: &Call, message: Word) {
-    call.note(Record::Resume { request: call.abi.handle_at(message, 0) });
+    call.note(Record::Resume { request: call.handle_in(message) });
 }
 
 pub fn persistent_send(
@@ -168,7 +175,9 @@ pub fn partitioned(
     }
 }
 
+#[inline(always)]
 pub fn start(call: &Call, count: Word, requests: Word) {
+    call.show();
     for index in 0..count.length() {
         call.note(Record::Start { request: call.abi.handle_at(requests, index) });
     }

@@ -26,7 +26,7 @@ pub fn fence(call: &Call, window: Word) {
 }
 
 pub fn free_window(call: &Call, window: Word) {
-    let comm = call.abi.handle_at(window, 0) ^ WINDOW;
+    let comm = call.handle_in(window) ^ WINDOW;
     meet(call, comm);
     call.note(Record::FreeCommunicator { comm });
 }

@@ -1,6 +1,6 @@
 //! The records about devices, and the ranges that a program names.
 
-use super::{Record, Word};
+use super::Word;
 use crate::stored::schema::{Cause, Platform, Work};
 
 /// A stream or a queue.
@@ -34,18 +34,6 @@ words! {
             device: (word >> 32) as u16,
             number: word as u32,
         };
-}
-
-impl Record {
-    #[inline(always)]
-    pub fn is_about_devices(self) -> bool {
-        use Record::*;
-        matches!(self, RangeStart { .. } | RangeEnd { .. } | Launch { .. } | Kernel { .. })
-            || matches!(self, DeviceClock { .. } | Worked { .. } | Planned { .. } | Timed { .. })
-            || matches!(self, Untimed { .. } | Synchronized { .. } | DeviceBlock { .. })
-            || matches!(self, GpuTrouble { .. } | TeamMade { .. } | TeamSplit { .. })
-            || matches!(self, TeamEnded { .. } | Exchanged { .. } | Unplanned { .. })
-    }
 }
 
 macro_rules! and_gpu_records { ($consumer:ident { $($others:tt)* }) => { mpi::and_mpi_records!($consumer {

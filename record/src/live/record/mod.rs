@@ -1,23 +1,28 @@
 //! The records in a ring.
 //!
 //! A record is a header word, `time << 8 | kind`, and then one word per field, in the order
-//! declared below. Kinds count from 1, so zeroed memory is no record.
+//! declared below. Kinds count from 1, so zeroed memory is no record. The time has 56 bits, which
+//! last for 200 days at 4 GHz.
 //!
 //! A call is `Enter`, the records that describe its arguments, those that describe its results,
 //! and `Exit`. The first two groups are published before the real function runs, so a call that
 //! never returns is seen with its arguments.
+//!
+//! Most calls return with nothing between those records. The hook then *seals* the call: it writes
+//! their length into the `Enter`, so that the collector can take them in one go.
+//!
+//! An [`UntimedCall`] is one word, and has no time.
 
 mod mpi;
 
 pub use self::gpu::{NameKey, StreamId};
 pub use self::mpi::*;
 pub use self::own::{SCRIPT_BIT, Team};
-use super::ring::Consumer;
-use crate::functions::FunctionId;
+use super::ring::{Consumer, MAX_RECORD_WORDS};
+use crate::functions::{FunctionId, UNTIMED_FUNCTIONS};
 use crate::stored::schema::{Cause, Movement, Origin, Outcome, Platform, Shortfall, Work};
-
-/// The bits of a tick that a header keeps: enough for 200 days at 4 GHz.
-pub const TIME_MASK: u64 = u64::MAX >> 8;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// A field. Any word must decode, since rings are not trusted.
 trait Word {
@@ -49,6 +54,7 @@ words! {
     bool: |value| value.into(), |word| word != 0;
     Option<u64>: |value| value.unwrap_or(u64::MAX), |word| (word != u64::MAX).then_some(word);
     FunctionId: |value| value.0.into(), |word| FunctionId(word as u16);
+    UntimedCall: |value| value.0, |word| UntimedCall(word);
     Outcome: |value| value as u64, |word| Outcome::try_from(word as i32).unwrap_or_default();
     Origin: |value| value as u64, |word| Origin::try_from(word as i32).unwrap_or_default();
     Movement: |value| value as u64, |word| Movement::try_from(word as i32).unwrap_or_default();
@@ -59,9 +65,48 @@ words! {
 mod gpu;
 mod own;
 
+/// A local call or a poll that takes so long is no sample of the untimed ones.
+pub const OUTLIER_NS: u64 = 50_000;
+/// And this is longer than a scheduler tick's interrupt, even in a virtual machine.
+pub const LONG_CALL_NS: u64 = 250_000;
+
+/// A call that was counted but not timed: its return address, its place among the
+/// [`UNTIMED_FUNCTIONS`], and a kind of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct UntimedCall(pub u64);
+
+impl UntimedCall {
+    pub const KIND: u8 = u8::MAX;
+
+    #[inline(always)]
+    pub fn new(index: u8, code: u64) -> Self {
+        Self(code << 16 | u64::from(index) << 8 | u64::from(Self::KIND))
+    }
+
+    #[inline(always)]
+    pub fn of(header: u64) -> Option<Self> {
+        (header as u8 == Self::KIND).then_some(Self(header))
+    }
+
+    #[inline(always)]
+    pub fn index(self) -> u8 {
+        (self.0 >> 8) as u8
+    }
+
+    #[inline(always)]
+    pub fn function(self) -> FunctionId {
+        FunctionId(UNTIMED_FUNCTIONS[0].0 + u16::from(self.index()))
+    }
+
+    #[inline(always)]
+    pub fn code(self) -> u64 {
+        self.0 >> 16
+    }
+}
+
 /// An encoded record.
 pub struct Words {
-    words: [u64; 8],
+    words: [u64; MAX_RECORD_WORDS],
     length: usize,
 }
 
@@ -94,6 +139,14 @@ macro_rules! records {
         enum Kind {
             _Nothing,
             $($name,)*
+            _End,
+        }
+
+        /// The low byte of each record's header.
+        #[allow(non_upper_case_globals)]
+        pub mod kinds {
+            $(pub const $name: u8 = super::Kind::$name as u8;)*
+            pub const ALL: std::ops::Range<u8> = 1..super::Kind::_End as u8;
         }
 
         impl Record {
@@ -106,20 +159,14 @@ macro_rules! records {
                 }
             }
 
-            /// Takes the next record, or returns `None` if the ring holds something else.
+            /// The record at the start of `words`, which is of that `kind`, and the words after it.
+            /// With a constant for `kind`, only its own code is left.
             #[inline(always)]
-            #[allow(non_upper_case_globals, unused_assignments, unused_mut, unused_variables)]
-            pub fn decode(ring: &mut Consumer) -> Option<Self> {
-                $(const $name: u8 = Kind::$name as u8;)*
-                match ring.peek(0) as u8 {
-                    $($name => {
-                        let mut length = 1;
-                        $(let $field = Word::unpack(ring.peek(length)); length += 1;)*
-                        if length > ring.available() {
-                            return None;
-                        }
-                        ring.advance(length);
-                        Some(Self::$name { $($field),* })
+            pub fn decode(kind: u8, words: &[AtomicU64]) -> Option<(Self, &[AtomicU64])> {
+                match kind {
+                    $(kinds::$name => {
+                        let ([_, $($field),*], rest) = words.split_first_chunk()?;
+                        Some((Self::$name { $($field: Word::unpack($field.load(Relaxed))),* }, rest))
                     })*
                     _ => None,
                 }
@@ -128,18 +175,66 @@ macro_rules! records {
     };
 }
 
-impl Record {
-    /// The bits of a header that are not its time.
-    pub const KIND_MASK: u64 = 0xff;
-    /// For the stubs that are written in assembly, and for the collector's short cuts.
-    pub const ENTER_KIND: u8 = Kind::Enter as u8;
-    pub const EXIT_KIND: u8 = Kind::Exit as u8;
-    pub const FREE_KIND: u8 = Kind::Free as u8;
+/// A call that has returned without an error, and has no records but its own operations'.
+pub struct SealedCall<'a> {
+    pub function: FunctionId,
+    pub code: u64,
+    pub frame: u64,
+    pub start: u64,
+    pub end: u64,
+    /// Each is of a kind for which [`Record::is_operation`] holds.
+    pub operations: &'a [AtomicU64],
+}
 
-    /// The low bits of the time in a header.
+impl<'a> SealedCall<'a> {
+    /// In place of the `function` of an `Enter`, once the call's records are so many `words`.
     #[inline(always)]
-    pub fn time_in(header: u64) -> u64 {
-        header >> 8
+    pub fn seal(function: FunctionId, words: u64) -> u64 {
+        words << u16::BITS | function.pack()
+    }
+
+    /// Whether `words` start with one, though perhaps not with all of it.
+    #[inline(always)]
+    pub fn is_at(words: &[AtomicU64]) -> bool {
+        matches!(words, [header, seal, ..]
+            if header.load(Relaxed) as u8 == kinds::Enter && seal.load(Relaxed) >> u16::BITS != 0)
+    }
+
+    /// The one at the start of `words`, and the words after it. No record is earlier than `epoch`.
+    #[inline(always)]
+    pub fn decode(words: &'a [AtomicU64], epoch: u64) -> Option<(Self, &'a [AtomicU64])> {
+        let [header, seal] = words.first_chunk()?.each_ref().map(|word| word.load(Relaxed));
+        let (call, rest) = words.split_at_checked((seal >> u16::BITS) as usize)?;
+        let [_, _, code, frame, operations @ .., exit, _, _] = call else { return None };
+        let (code, frame) = (code.load(Relaxed), frame.load(Relaxed));
+        let [start, end] = [header, exit.load(Relaxed)].map(|it| Record::time_in(it, epoch));
+        let call = Self { function: Word::unpack(seal), code, frame, start, end, operations };
+        (header as u8 == kinds::Enter).then_some((call, rest))
+    }
+}
+
+impl Record {
+    /// Takes the next record, or returns `None` if the ring holds something else.
+    #[inline(always)]
+    pub fn take(ring: &mut Consumer) -> Option<Self> {
+        let words = &ring.front()[..ring.available().min(MAX_RECORD_WORDS)];
+        let (record, rest) = Self::decode(ring.header() as u8, words)?;
+        ring.advance(words.len() - rest.len());
+        Some(record)
+    }
+
+    /// It may be part of a [`SealedCall`].
+    #[inline(always)]
+    pub fn is_operation(self) -> bool {
+        use Record::*;
+        matches!(self, Send { .. } | Receive { .. } | Collective { .. } | Start { .. })
+            || matches!(self, Request { .. } | Await { .. } | Arrived { .. } | Completed { .. })
+    }
+
+    /// The time in a header, given one that is not later.
+    #[inline(always)]
+    pub fn time_in(header: u64, earlier: u64) -> u64 {
+        earlier + (header.wrapping_sub(earlier << 8) >> 8)
     }
 
     /// The `Text` records of a name.
@@ -150,17 +245,6 @@ impl Record {
             let [a, b, c, d, e, f] = words.map(u64::from_le_bytes);
             Self::Text { is_aside, a, b, c, d, e, f }
         })
-    }
-
-    #[inline(always)]
-    pub fn is_enter(header: u64) -> bool {
-        header as u8 == Kind::Enter as u8
-    }
-
-    /// It is an `Allocate` or a `Free`.
-    #[inline(always)]
-    pub fn is_heaps(header: u64) -> bool {
-        [Kind::Allocate as u8, Kind::Free as u8].contains(&(header as u8))
     }
 }
 
@@ -186,6 +270,9 @@ own::and_own_records!(records {
     /// shows which open calls a `longjmp` has abandoned.
     Enter { function: FunctionId, code: u64, frame: u64 }
     Exit { outcome: Outcome, frame: u64 }
+    /// In place of `Enter`, for a call that began untimed and has turned out to matter. `since` is
+    /// a whole tick, and an estimate.
+    LateEnter { call: UntimedCall, frame: u64, since: u64 }
     /// The lock, condition, barrier or semaphore that the call waits for.
     Object { address: u64 }
     /// The thread that has the mutex as the wait begins.
@@ -202,6 +289,8 @@ own::and_own_records!(records {
     Frames { for_heap: bool, keep: u32, a: u64, b: u64, c: u64, d: u64 }
     /// The thread was at the `depth` outermost frames for `periods`, which took `ns`.
     Sample { depth: u32, periods: u64, ns: u64 }
+    /// The next sample has interrupted this call.
+    Within { call: UntimedCall }
     /// A metric's running total.
     Reading { metric: u32, value: u64 }
 

@@ -89,10 +89,6 @@ macro_rules! and_mpi_records { ($consumer:ident { $($others:tt)* }) => { $consum
     Cancel { request: u64 }
     FreeRequest { request: u64 }
 
-    // A call made during a pause has these around its records, and no `Enter` or `Exit`.
-    UnseenEnter { since: u64 }
-    UnseenExit { outcome: Outcome }
-
     /// The library has none of the known ABIs, so calls come without their arguments.
     UnknownLibrary {}
     /// The library has granted `MPI_THREAD_MULTIPLE`.

@@ -1,6 +1,6 @@
 //! The records about the program's own code: functions, regions, OpenMP and Python.
 
-use super::{Record, Word};
+use super::Word;
 
 /// A parallel region in progress. The low 48 bits are its code, as a return address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,17 +22,6 @@ pub const SCRIPT_BIT: u64 = 1 << 63;
 
 words! {
     Team: |value| value.0, |word| Team(word);
-}
-
-impl Record {
-    #[inline(always)]
-    pub fn is_about_own_code(self) -> bool {
-        use Record::*;
-        matches!(self, Landed { .. } | HookEnter { .. } | HookExit { .. } | Count { .. })
-            || matches!(self, RangePush { .. } | RangePop { .. } | Fact { .. } | Script { .. })
-            || matches!(self, RegionBegin { .. } | RegionEnd { .. } | ParallelBegin { .. })
-            || matches!(self, WaitBegin { .. } | WaitEnd { .. } | TaskBegin { .. } | TaskEnd { .. })
-    }
 }
 
 macro_rules! and_own_records { ($consumer:ident { $($others:tt)* }) => { gpu::and_gpu_records!($consumer {

@@ -54,3 +54,10 @@ pub struct Conversion {
     #[prost(double, tag = 3)]
     pub ns_per_tick: f64,
 }
+
+/// The work that the job has waited for after its program had ended.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct WrapUp {
+    #[prost(uint64, tag = 1)]
+    pub ns: u64,
+}

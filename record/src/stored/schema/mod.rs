@@ -68,6 +68,23 @@ pub struct Checkpoint {
     /// Present if functions were chosen.
     #[prost(message, optional, boxed, tag = 16)]
     pub instrumented: Option<Box<Instrumented>>,
+    /// Absent in version 2.
+    #[prost(message, optional, tag = 17)]
+    pub overhead: Option<Overhead>,
+}
+
+/// What recording has cost so far.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Overhead {
+    /// The collector's CPU time.
+    #[prost(uint64, tag = 1)]
+    pub collector_ns: u64,
+    /// How many CPUs the rank has, if the collector has just the same. Otherwise 0.
+    #[prost(uint32, tag = 2)]
+    pub shared_cpus: u32,
+    /// What reading the clock costs on this host.
+    #[prost(double, tag = 3)]
+    pub clock_read_ns: f64,
 }
 
 /// What can change no more, moved out of the checkpoint to keep it small.
@@ -228,7 +245,7 @@ pub struct Process {
     /// Its rank is from a launcher that ran under rexec.
     #[prost(bool, tag = 16)]
     pub has_own_rank: bool,
-    /// Present if it has a `world`, except in version 1.
+    /// Present if it has a `world`.
     #[prost(message, optional, boxed, tag = 17)]
     pub ledger: Option<Box<Ledger>>,
     /// A signal or a debugger has stopped it.
@@ -302,12 +319,17 @@ pub struct Thread {
     /// Absent if it ended before the first reading.
     #[prost(message, optional, tag = 15)]
     pub scheduling: Option<Scheduling>,
-    /// Absent in version 1.
-    #[prost(message, optional, boxed, tag = 16)]
-    pub activity: Option<Box<Activity>>,
+    #[prost(message, required, tag = 16)]
+    pub activity: Activity,
     /// In the order of their names' numbers.
     #[prost(message, repeated, tag = 17)]
     pub counters: Vec<Counter>,
+    /// How many of its calls were counted without being timed. Their times are estimates.
+    #[prost(uint64, tag = 18)]
+    pub untimed_calls: u64,
+    /// How much it has written for its collector.
+    #[prost(uint64, tag = 19)]
+    pub ring_words: u64,
 }
 
 /// How a thread was measured less well than planned.
@@ -375,6 +397,14 @@ impl Sizes {
         self.merge(&Self { count, min: size, max: size, sum, sum_of_squares });
     }
 
+    /// [`Self::add`], for one size where there have been others.
+    #[inline(always)]
+    pub fn add_another(&mut self, size: u64) {
+        (self.min, self.max) = (self.min.min(size), self.max.max(size));
+        (self.count, self.sum) = (self.count.wrapping_add(1), self.sum.wrapping_add(size));
+        self.sum_of_squares += (size as i64 as f64).powi(2);
+    }
+
     #[inline(always)]
     pub fn merge(&mut self, other: &Self) {
         self.min = if self.count == 0 { other.min } else { self.min.min(other.min) };
@@ -414,7 +444,7 @@ pub struct OpenCall {
     pub object: Option<u64>,
 }
 
-/// What a reader needs to start at a timeline segment.
+/// What a reader needs to start in the middle of the timeline.
 #[derive(Clone, PartialEq, Message)]
 pub struct Opening {
     #[prost(uint64, tag = 1)]

@@ -154,6 +154,21 @@ pub struct ChannelCount {
     pub channel: Channel,
     #[prost(uint64, tag = 3)]
     pub count: u64,
+    /// Unless it is 0, the count is that of the channel's tag plus n, for each bit n of this. Only
+    /// an opening has such.
+    #[prost(fixed64, tag = 4)]
+    pub tags: u64,
+}
+
+impl ChannelCount {
+    /// One for each tag.
+    pub fn each(self) -> impl Iterator<Item = Self> {
+        let places = (0..64).filter(move |place| self.tags.max(1) >> place & 1 != 0);
+        places.map(move |place| {
+            let channel = Channel { tag: self.channel.tag.wrapping_add(place), ..self.channel };
+            Self { channel, tags: 0, ..self }
+        })
+    }
 }
 
 /// What is known about the MPI that a process used.

@@ -3,149 +3,83 @@
 //! One stream holds all threads of a collector. Each thread's events, asides apart, are in time
 //! order, and within a process causes come before their effects.
 //!
-//! A block's content is two columns: the length of the first (4 bytes, little-endian), the
-//! *events*, and the time *steps*. Apart, the events repeat exactly and compress to almost nothing.
+//! A block's content is the lengths of the first two columns (4 bytes each, little-endian), and then
+//! three columns: the *events*, the *sizes* of messages, and the time *steps*. Without the other two,
+//! the events repeat exactly and compress to almost nothing.
 //!
-//! An event is a kind byte and then its fields, in the order declared in [`Event`], each a
-//! protobuf varint. If the byte's top bit is set, the time first moves on by the next step. Signed
-//! fields are zigzag-coded.
+//! An event is a kind byte, a byte with the length of its fields, and then those, in the order
+//! declared in [`Event`]: see `fields.rs`. If the kind's top bit is set, the time first moves on by
+//! the next step, which is a varint. A `Send` and a `Receive` take the next size, which is one too.
+//! A reader skips kinds and trailing fields that it does not know.
+//!
+//! In version 2, events have no lengths, and a size is the last field and has no column.
+//!
 //! Kind 0 is no event but switches thread: its field is the thread, and it always takes a step,
-//! which is signed. Every block starts with one, from time 0.
+//! which is signed. Every block starts with one, from time 0. Kind 127 only takes a step.
 
+mod encoder;
+mod fields;
 mod mpi;
-mod phrases;
 
 use std::io;
 
-use prost::encoding::decode_varint;
+use prost::bytes::Buf;
 
+pub use self::encoder::{Encoder, MAX_RUN_BYTES, Run};
+use self::fields::{Field, Reader, Writer, take_varint, unzigzag};
 pub use self::mpi::*;
-pub use self::phrases::{Batch, Phrase, Room, SHORT_STEP};
-use super::block::{Block, Header, Kind, Packer, damaged};
+use super::block::{Block, Kind, damaged};
 use super::schema::{Channel, Gauge, Outcome, ShortText, Work};
 
 const SWITCH: u8 = 0;
+const NOTHING: u8 = 0x7f;
 const STEP: u8 = 0x80;
 
-trait Field: Sized {
-    fn put(self, column: &mut Vec<u8>);
-    fn get(column: &mut &[u8]) -> io::Result<Self>;
-}
-
-#[inline(always)]
-fn put_varint(column: &mut Vec<u8>, mut value: u64) {
-    while value >= 0x80 {
-        column.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    column.push(value as u8);
-}
-
-#[inline(always)]
-fn get_varint(column: &mut &[u8]) -> io::Result<u64> {
-    let (value, rest) = match **column {
-        [low @ ..0x80, ref rest @ ..] => (low.into(), rest),
-        [low, high @ ..0x80, ref rest @ ..] => (u64::from(low & 0x7f) | u64::from(high) << 7, rest),
-        _ => get_long_varint(column)?,
-    };
-    *column = rest;
-    Ok(value)
-}
-
-/// It takes a copy, so that the caller's can stay in registers.
-#[inline(never)]
-fn get_long_varint(mut column: &[u8]) -> io::Result<(u64, &[u8])> {
-    Ok((decode_varint(&mut column)?, column))
-}
-
-/// Whether a step takes one byte or two is noise, on which a branch would be mispredicted.
-#[inline(always)]
-fn put_steps<const N: usize>(column: &mut Vec<u8>, steps: [u64; N]) {
-    if steps.iter().fold(0, |all, step| all | step) >= 1 << 14 {
-        return steps.into_iter().for_each(|step| put_varint(column, step));
-    }
-    let (mut bytes, mut bits) = (0, 0);
-    for step in steps {
-        let is_long = u64::from(step >= 0x80);
-        bytes |= ((step + (step & !0x7f)) | is_long << 7) << bits;
-        bits += 8 << is_long;
-    }
-    let length = column.len() + bits / 8;
-    column.extend_from_slice(&bytes.to_le_bytes());
-    column.truncate(length);
-}
-
-/// It has no branch on the length either.
-#[inline(always)]
-fn get_step(column: &mut &[u8]) -> io::Result<u64> {
-    match **column {
-        [low, high, ..] if low & high < 0x80 => {
-            let is_long = low >> 7;
-            *column = &column[1 + usize::from(is_long)..];
-            Ok(u64::from(low & 0x7f) | u64::from(high * is_long) << 7)
-        }
-        _ => get_varint(column),
-    }
-}
-
-#[inline(always)]
-fn zigzag(value: i64) -> u64 {
-    (value << 1 ^ value >> 63) as u64
-}
-
-#[inline(always)]
-fn unzigzag(value: u64) -> i64 {
-    (value >> 1) as i64 ^ -((value & 1) as i64)
-}
-
-macro_rules! integer_fields {
-    ($($type:ty: $widen:expr, $narrow:expr;)*) => {$(
-        impl Field for $type {
-            #[inline(always)]
-            fn put(self, column: &mut Vec<u8>) {
-                put_varint(column, $widen(self));
-            }
-            #[inline(always)]
-            fn get(column: &mut &[u8]) -> io::Result<Self> {
-                Ok($narrow(get_varint(column)?))
-            }
-        }
-    )*};
-}
-
-integer_fields! {
-    u64: u64::from, u64::from;
-    u32: u64::from, |value| value as u32;
-    i32: |value| zigzag(i64::from(value)), |value| unzigzag(value) as i32;
-    Outcome: |value| value as u64, |value| Outcome::try_from(value as i32).unwrap_or_default();
-    Work: |value| value as u64, |value| Work::try_from(value as i32).unwrap_or_default();
-    Gauge: |value| value as u64, |value| Gauge::try_from(value as i32).unwrap_or_default();
-}
-
 macro_rules! events {
-    ($($(#[$doc:meta])* $kind:literal $name:ident { $($field:ident: $type:ty),* })*) => {
+    ($($(#[$doc:meta])* $kind:literal $name:ident {
+        $($field:ident: $type:ty),* $(; $size:ident)?
+    })*) => {
         /// All but `Enter`, `Lost` and the asides are about the thread's innermost open call.
         #[derive(Clone, Copy, Debug, PartialEq)]
         pub enum Event {
-            $($(#[$doc])* $name { $($field: $type),* },)*
+            $($(#[$doc])* $name { $($field: $type),* $(, $size: u64)? },)*
         }
 
         impl Event {
             #[inline(always)]
-            fn put(self, step: u8, column: &mut Vec<u8>) {
+            fn kind(self) -> u8 {
                 match self {
-                    $(Self::$name { $($field),* } => {
-                        column.push($kind | step);
-                        $($field.put(column);)*
-                    })*
+                    $(Self::$name { .. } => $kind,)*
+                }
+            }
+
+            #[inline(always)]
+            fn size(self) -> Option<u64> {
+                match self {
+                    $(Self::$name { $($size,)? .. } => None$(.or(Some($size)))?,)*
+                }
+            }
+
+            #[inline(always)]
+            fn put_fields(self, fields: &mut Writer) {
+                match self {
+                    $(Self::$name { $($field,)* .. } => { $($field.put(fields);)* })*
                 }
             }
 
             /// Each kind has a call of its own, so a visitor that is inlined need not ask again.
             #[inline(always)]
-            fn get(kind: u8, column: &mut &[u8], mut visit: impl FnMut(Self)) -> io::Result<()> {
+            fn get<const VERSION: u16>(
+                kind: u8,
+                fields: &mut Reader,
+                mut visit: impl FnMut(Self),
+            ) -> io::Result<()> {
                 match kind {
-                    $($kind => visit(Self::$name { $($field: Field::get(column)?),* }),)*
+                    $($kind => visit(Self::$name {
+                        $($field: Field::get::<VERSION>(fields)?,)*
+                        $($size: fields.size::<VERSION>()?)?
+                    }),)*
+                    _ if VERSION > 2 => {}
                     _ => return Err(damaged("an event is of no known kind")),
                 }
                 Ok(())
@@ -157,7 +91,8 @@ macro_rules! events {
 mpi::and_mpi_events!(events {
     1 Enter { site: u32 }
     2 Exit { outcome: Outcome }
-    /// The call stands for this many polls that found nothing, which took `ticks` in all.
+    /// The call stands for this many, which took `ticks` in all: polls that found nothing, or calls
+    /// that were counted without being timed.
     3 Polls { count: u64, ticks: u64 }
     /// The lock or the like that the call waits for.
     4 Object { address: u64 }
@@ -183,6 +118,8 @@ mpi::and_mpi_events!(events {
     22 Work { stream: u32, work: Work, detail: u64, ns: u64, launch: u64 }
     /// The program has given a counter a value. `bits` are those of an `f64`.
     23 Count { name: u32, bits: u64 }
+    /// Opens the file of long calls, which has all that took at least so long.
+    24 LongCalls { min_ticks: u64 }
 });
 
 impl Event {
@@ -194,104 +131,72 @@ impl Event {
     }
 }
 
-pub struct Encoder {
-    events: Vec<u8>,
-    steps: Vec<u8>,
-    thread: Option<u32>,
-    time: u64,
-    first_tick: u64,
-    last_tick: u64,
-}
-
-impl Default for Encoder {
-    fn default() -> Self {
-        Self::reusing(Vec::new(), Vec::new())
-    }
-}
-
-impl Encoder {
-    fn reusing(mut events: Vec<u8>, mut steps: Vec<u8>) -> Self {
-        events.clear();
-        steps.clear();
-        events.extend([0; 4]);
-        Self { events, steps, thread: None, time: 0, first_tick: u64::MAX, last_tick: 0 }
-    }
-
-    #[inline(always)]
-    pub fn push(&mut self, thread: u32, time: u64, event: Event) {
-        if self.thread != Some(thread) || time < self.time {
-            self.switch(thread, time);
+/// It has no branch on the length of a usual step, which is noise.
+#[inline(always)]
+fn take_step(column: &mut &[u8]) -> io::Result<u64> {
+    match **column {
+        [low, high, ..] if low & high < 0x80 => {
+            let is_long = low >> 7;
+            *column = &column[1 + usize::from(is_long)..];
+            Ok(u64::from(low & 0x7f) | u64::from(high * is_long) << 7)
         }
-        let mut step = 0;
-        if time != self.time {
-            put_steps(&mut self.steps, [time - self.time]);
-            self.time = time;
-            step = STEP;
-        }
-        event.put(step, &mut self.events);
-    }
-
-    #[inline(never)]
-    fn switch(&mut self, thread: u32, time: u64) {
-        self.first_tick = self.first_tick.min(time);
-        self.last_tick = self.last_tick.max(self.time);
-        self.events.push(SWITCH);
-        put_varint(&mut self.events, thread.into());
-        put_varint(&mut self.steps, zigzag(time.wrapping_sub(self.time) as i64));
-        (self.thread, self.time) = (Some(thread), time);
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.thread.is_none()
-    }
-
-    /// The size of the block so far, before compression.
-    #[inline(always)]
-    pub fn bytes(&self) -> usize {
-        self.events.len() + self.steps.len()
-    }
-
-    /// Packs the block and starts the next.
-    pub fn take_block(&mut self, serial: u64, packer: &mut Packer) -> io::Result<Vec<u8>> {
-        let length = self.events.len() as u32 - 4;
-        self.events[..4].copy_from_slice(&length.to_le_bytes());
-        let (first_tick, last_tick) = (self.first_tick, self.last_tick.max(self.time));
-        let header = Header { kind: Kind::Events, serial, first_tick, last_tick };
-        let block = packer.pack(header, &self.events, &self.steps);
-        self.clear();
-        block
-    }
-
-    pub fn clear(&mut self) {
-        *self = Self::reusing(std::mem::take(&mut self.events), std::mem::take(&mut self.steps));
+        _ => take_varint(column),
     }
 }
 
 /// Calls `visit` with the thread, the time and the event, for each event in `block`.
-pub fn decode(block: &Block, mut visit: impl FnMut(u32, u64, Event)) -> io::Result<()> {
+pub fn decode(block: &Block, visit: impl FnMut(u32, u64, Event)) -> io::Result<()> {
     let content = block.content(Kind::Events)?;
-    let (mut events, mut steps) = content
-        .split_first_chunk()
-        .and_then(|(length, columns)| {
-            columns.split_at_checked(u32::from_le_bytes(*length) as usize)
-        })
-        .ok_or_else(|| damaged("a block's columns overrun it"))?;
-    let (mut thread, mut time) = (0, 0u64);
+    // Visitors are large, and inlined for one version only.
+    decode_content::<3>(&if block.version == 2 { upgrade(&content)? } else { content }, visit)
+}
+
+/// The same events, as the present version has them.
+fn upgrade(content: &[u8]) -> io::Result<Vec<u8>> {
+    let mut encoder = Encoder::default();
+    decode_content::<2>(content, |thread, time, event| encoder.push(thread, time, event))?;
+    Ok(encoder.columns().concat())
+}
+
+/// The events and the sizes, and then the steps.
+fn split_columns<const VERSION: u16>(mut content: &[u8]) -> Option<([&[u8]; 2], &[u8])> {
+    let mut length = || Some(content.try_get_u32_le().ok()? as usize);
+    let (events, sizes) = (length()?, if VERSION > 2 { length()? } else { 0 });
+    Some(([content.split_off(..events)?, content.split_off(..sizes)?], content))
+}
+
+#[inline(always)]
+fn decode_content<const VERSION: u16>(
+    content: &[u8],
+    mut visit: impl FnMut(u32, u64, Event),
+) -> io::Result<()> {
+    let ([mut events, sizes], mut steps) =
+        split_columns::<VERSION>(content).ok_or_else(|| damaged("a block's columns overrun it"))?;
+    let (mut thread, mut time, mut fields) = (0, 0u64, Reader { bytes: &[], sizes, last_tag: 0 });
     while let Some(&kind) = events.split_off_first() {
+        fields.bytes = events;
+        if VERSION > 2 {
+            (fields.bytes, events) = (events.split_first())
+                .and_then(|(length, rest)| rest.split_at_checked((*length).into()))
+                .ok_or_else(|| damaged("an event is cut off"))?;
+        }
         if kind == SWITCH {
-            thread = get_varint(&mut events)? as u32;
-            time = time.wrapping_add_signed(unzigzag(get_varint(&mut steps)?));
-            continue;
+            thread = u32::get::<VERSION>(&mut fields)?;
+            time = time.wrapping_add_signed(unzigzag(take_step(&mut steps)?));
+        } else {
+            if kind & STEP != 0 {
+                time = time.wrapping_add(take_step(&mut steps)?);
+            }
+            Event::get::<VERSION>(
+                kind & !STEP,
+                &mut fields,
+                #[inline(always)]
+                |event| visit(thread, time, event),
+            )?;
         }
-        if kind & STEP != 0 {
-            time = time.wrapping_add(get_step(&mut steps)?);
+        if VERSION == 2 {
+            events = fields.bytes;
         }
-        Event::get(
-            kind & !STEP,
-            &mut events,
-            #[inline(always)]
-            |event| visit(thread, time, event),
-        )?;
     }
     Ok(())
 }
@@ -299,6 +204,7 @@ pub fn decode(block: &Block, mut visit: impl FnMut(u32, u64, Event)) -> io::Resu
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::stored::block::Packer;
 
     fn any_event(random: &mut fastrand::Rng) -> Event {
         let mut number = || random.u64(..) >> random.u32(..64);
@@ -336,32 +242,17 @@ mod tests {
     }
 
     #[test]
-    fn a_phrase_reads_as_its_events() {
-        let (enter, exit) =
-            (Event::Enter { site: 300 }, Event::Exit { outcome: Outcome::Returned });
-        let object = Event::Object { address: u64::MAX };
-        let phrase = Phrase::new(&[enter, object], &[exit]).unwrap();
-        let (mut encoder, mut expected, mut read) = (Encoder::default(), Vec::new(), Vec::new());
-        for (start, end) in [(5, 5), (132, 260), (16_643, 33_027), (7, 8)] {
-            encoder.push_phrase(1, start, end, &phrase);
-            expected.extend([(1, start, enter), (1, start, object), (1, end, exit)]);
-        }
-        let mut room = Room::default();
-        let (mut batch, mut time) = (Batch::new(&mut room), 20);
-        for steps in [[0, 127], [128, 1], [SHORT_STEP - 1, 300]].into_iter().cycle() {
-            if !batch.has_room() {
-                break;
-            }
-            batch.push(steps, &phrase);
-            let (start, end) = (time + steps[0], time + steps[0] + steps[1]);
-            expected.extend([(1, start, enter), (1, start, object), (1, end, exit)]);
-            time = end;
-        }
-        encoder.push_batch(1, [20, time], batch);
-        let bytes = encoder.take_block(0, &mut Packer::new().unwrap()).unwrap();
-        let block = Block::read(&mut bytes.as_slice()).unwrap().unwrap();
-        decode(&block, |thread, time, event| read.push((thread, time, event))).unwrap();
-        assert_eq!(read, expected);
+    fn a_later_releases_kinds_and_fields_are_skipped() {
+        let switch = [SWITCH, 1, 7];
+        let (new_kind, longer_enter, shorter_exit) =
+            ([99 | STEP, 3, 1, 2, 3], [1 | STEP, 2, 5, 9], [2, 0]);
+        let events = [&switch[..], &new_kind, &longer_enter, &shorter_exit].concat();
+        let content = [&(events.len() as u32).to_le_bytes()[..], &events, &[20, 1, 2]].concat();
+        let mut read = Vec::new();
+        decode_content::<3>(&content, |thread, time, event| read.push((thread, time, event)))
+            .unwrap();
+        let exit = Event::Exit { outcome: Outcome::Returned };
+        assert_eq!(read, [(7, 13, Event::Enter { site: 5 }), (7, 13, exit)]);
     }
 
     #[test]

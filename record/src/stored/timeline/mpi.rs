@@ -3,55 +3,23 @@
 //! Each `Send`, `Post` and `Collective` is an *operation* and takes the collector's next number.
 //! Later events name one by its *age*: 0 for the latest.
 
-use std::io;
-
-use super::Field;
-use crate::stored::schema::{Channel, ShortText};
-
 /// A wildcard for a peer or a tag; also "no root".
 pub const ANY: i32 = -1;
 /// A peer outside this job's world, or in a communicator that rexec did not see made.
 pub const UNKNOWN: i32 = -2;
 
-impl Field for Channel {
-    #[inline(always)]
-    fn put(self, column: &mut Vec<u8>) {
-        self.communicator.put(column);
-        self.peer.put(column);
-        self.tag.put(column);
-    }
-
-    #[inline(always)]
-    fn get(column: &mut &[u8]) -> io::Result<Self> {
-        Ok(Self {
-            communicator: u64::get(column)?,
-            peer: i32::get(column)?,
-            tag: i32::get(column)?,
-        })
-    }
-}
-
-impl Field for ShortText {
-    fn put(self, column: &mut Vec<u8>) {
-        self.0.into_iter().for_each(|word| word.put(column));
-    }
-
-    fn get(column: &mut &[u8]) -> io::Result<Self> {
-        Ok(Self([u64::get(column)?, u64::get(column)?, u64::get(column)?]))
-    }
-}
-
 macro_rules! and_mpi_events { ($consumer:ident { $($others:tt)* }) => { $consumer! {
     $($others)*
-    5 Send { channel: Channel, bytes: u64 }
+    5 Send { channel: Channel; bytes }
     /// A receive is posted. The channel may hold wildcards.
     6 Post { pattern: Channel }
-    7 Receive { age: u64, channel: Channel, bytes: u64 }
+    7 Receive { age: u64, channel: Channel; bytes }
     /// A probe found this message, and left it.
     8 Probe { channel: Channel, bytes: u64 }
     /// The bytes are all that this rank's buffers give and get. The channel's peer is the root.
     9 Collective { channel: Channel, group: u32, sent: u64, received: u64 }
-    /// A non-blocking send or collective is complete.
+    /// A non-blocking send or collective is complete. Among the long calls, which have no ages,
+    /// that operation follows.
     10 Complete { age: u64 }
     /// A send failed or was cancelled: there is no message.
     11 Unsend { age: u64, channel: Channel }
@@ -65,8 +33,8 @@ macro_rules! and_mpi_events { ($consumer:ident { $($others:tt)* }) => { $consume
     /// A one-sided call. The channel's communicator is the window.
     66 Access { channel: Channel, put: u64, got: u64 }
     67 FileData { read: u64, written: u64 }
-    /// Never stored. A replay puts it before a `Collective` that is known to be the `ordinal`-th
-    /// on its communicator, counting from 1.
+    /// The next operation is the `ordinal`-th on its channel or communicator, counting from 1. Only
+    /// the file of long calls stores it. A replay adds it for collectives.
     68 Ordinal { ordinal: u64 }
     /// A libfabric call has started a transfer. A receive's bytes are its buffer's.
     69 Fabric { provider: ShortText, bytes: u64 }

@@ -1,0 +1,30 @@
+//! What a collector is asked to do.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rexec_record::live::Plan;
+use rexec_record::stored::schema::Window;
+
+use crate::patches::Patcher;
+use crate::procfs;
+
+pub struct Config {
+    /// The rank's folder in the recording.
+    pub folder: PathBuf,
+    /// The process whose end ends the recording.
+    pub launched_pid: u32,
+    pub plan: Plan,
+    /// For a process's first threads, and for its others. Both are powers of two.
+    pub ring_bytes: [u32; 2],
+    /// The most timeline to keep; `None` for totals only.
+    pub timeline_bytes: Option<u64>,
+    /// A folder of the rank's own, in which the timeline stays until the end.
+    pub spool: Option<PathBuf>,
+    pub rank_in: RankIn,
+    pub patcher: Option<Arc<dyn Patcher>>,
+    pub window: Option<Window>,
+}
+
+/// The rank that a process's environment gives it, unless it has only inherited the collector's.
+pub type RankIn = fn(&procfs::Environment) -> Option<u32>;

@@ -1,0 +1,58 @@
+//! A way for other threads to reach the collector, and the programs that wait for it.
+
+use std::process::ExitStatus;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+
+use rexec_record::live::{Hub, Mapping, Phase};
+
+use crate::procfs::Identity;
+
+#[derive(Clone)]
+pub struct Handle {
+    hub: Arc<Mapping>,
+    checkpoint_wanted: Arc<AtomicBool>,
+    launched_status: Arc<OnceLock<(Identity, ExitStatus)>>,
+}
+
+impl Handle {
+    pub(crate) fn new(hub: Mapping) -> Self {
+        Self {
+            hub: Arc::new(hub),
+            checkpoint_wanted: Arc::default(),
+            launched_status: Arc::default(),
+        }
+    }
+
+    pub(crate) fn hub(&self) -> &Hub {
+        self.hub.hub()
+    }
+
+    pub(crate) fn set_launched_status(&self, process: Identity, status: ExitStatus) {
+        let _ = self.launched_status.set((process, status));
+    }
+
+    pub(crate) fn status_of(&self, process: Identity) -> Option<ExitStatus> {
+        self.launched_status.get().filter(|(it, _)| *it == process).map(|&(_, status)| status)
+    }
+
+    pub(crate) fn take_checkpoint_wish(&self) -> bool {
+        self.checkpoint_wanted.swap(false, Relaxed)
+    }
+
+    pub fn checkpoint_now(&self) {
+        self.checkpoint_wanted.store(true, Relaxed);
+        self.hub().ring_bell();
+    }
+
+    /// Keeps the exiting program waiting.
+    pub fn note_progress(&self) {
+        self.hub().note_progress();
+    }
+
+    /// Lets the program exit.
+    pub fn finish(&self) {
+        self.hub().enter(Phase::Finished);
+    }
+}

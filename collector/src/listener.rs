@@ -1,0 +1,152 @@
+//! The thread that gives processes their shared memory, and notices the launched one's death.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::Duration;
+
+use rexec_record::clock::Clock;
+use rexec_record::live::handshake::{Client, Grant, Memory, Request};
+use rexec_record::live::{Chunk, Mapping, Phase, Plan};
+use rexec_record::stored::schema::Fact;
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::Errno;
+
+use crate::config::{Config, RankIn};
+use crate::exit_status;
+use crate::handle::Handle;
+use crate::patches::{self, Patcher};
+use crate::procfs::{self, Environment, Identity, Region, Usage};
+
+/// Untouched lanes cost only address space.
+const FIRST_LANES: u32 = 2;
+const LATER_LANES: u32 = 16;
+/// Twice what the deepest stack takes.
+const SIGNAL_WORDS: u32 = 16 << 10;
+const FEWEST_WORDS: u32 = 32;
+
+pub struct Arrival {
+    pub identity: Identity,
+    /// Absent when a known process only needed more lanes.
+    pub newcomer: Option<Newcomer>,
+    pub chunk: Chunk,
+    pub mapping: Mapping,
+}
+
+/// Read while the process waits for its answer, and so cannot be gone.
+pub struct Newcomer {
+    pub time: u64,
+    pub rank: Option<u32>,
+    pub facts: Vec<Fact>,
+    pub regions: Vec<Region>,
+    pub usage: Option<Usage>,
+    pub pidfd: Option<OwnedFd>,
+}
+
+pub struct Listener {
+    hub_file: OwnedFd,
+    clock: Clock,
+    plan: Plan,
+    launched_pid: u32,
+    main_words: [u32; 2],
+    rank_in: RankIn,
+    patcher: Option<Arc<dyn Patcher>>,
+    arrivals: Sender<Arrival>,
+}
+
+impl Listener {
+    pub fn start(
+        config: &Config,
+        clock: Clock,
+        listener: OwnedFd,
+        hub_file: OwnedFd,
+        handle: Handle,
+    ) -> io::Result<Receiver<Arrival>> {
+        let (arrivals, receiver) = mpsc::channel();
+        let &Config { plan, launched_pid, rank_in, .. } = config;
+        let main_words = config.ring_bytes.map(|bytes| (bytes / 8).max(FEWEST_WORDS));
+        let patcher = config.patcher.clone();
+        let answerer =
+            Self { hub_file, clock, plan, launched_pid, main_words, rank_in, patcher, arrivals };
+        std::thread::Builder::new()
+            .name("rexec-listener".into())
+            .spawn(move || answerer.attend(&listener, &handle))?;
+        Ok(receiver)
+    }
+
+    /// Goes on answering until the collector exits: others take silence for its death.
+    fn attend(&self, listener: &OwnedFd, handle: &Handle) {
+        // Only a short cut. Without it, as before Linux 5.3, the next tick finds the death.
+        let mut launched = exit_status::pidfd(self.launched_pid);
+        let identity = Identity::of(self.launched_pid);
+        loop {
+            let files = [listener].into_iter().chain(&launched);
+            let mut watched: Vec<_> = files.map(|file| PollFd::new(file, PollFlags::IN)).collect();
+            let _ = poll(&mut watched, None);
+            let is_ready =
+                |index| watched.get(index).is_some_and(|file: &PollFd| !file.revents().is_empty());
+            let (knocked, died) = (is_ready(0), is_ready(1));
+            if died {
+                if let Some((process, status)) =
+                    identity.and_then(|it| Some((it, exit_status::of(it, launched.as_ref())?)))
+                {
+                    handle.set_launched_status(process, status);
+                }
+                handle.hub().enter(Phase::Exiting);
+                handle.hub().ring_bell();
+                launched = None;
+            }
+            match knocked.then(|| Client::accept(listener)) {
+                Some(Ok(client)) => drop(self.answer(client)),
+                // The client stays queued, so trying again at once would spin.
+                Some(Err(Errno::MFILE | Errno::NFILE | Errno::NOMEM)) => {
+                    std::thread::sleep(Duration::from_millis(100))
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// On failure the client goes on without a lane, and counts what it cannot record.
+    fn answer(&self, client: Client) -> Option<()> {
+        if let Request::Patches(code) = client.request {
+            return patches::answer(client, code, self.patcher.clone());
+        }
+        let (pid, attaching) = (client.pid, client.request == Request::Attach);
+        let identity = Identity::of(pid)?;
+        let (chunk, mapping, file) = if attaching {
+            Self::make_chunk(FIRST_LANES, self.main_words[0])?
+        } else {
+            Self::make_chunk(LATER_LANES, self.main_words[1])?
+        };
+        let newcomer = attaching.then(|| Environment::of(pid)).map(|environment| Newcomer {
+            time: self.clock.now(),
+            rank: (self.rank_in)(&environment),
+            facts: procfs::process_facts(pid).into_iter().chain(environment.facts()).collect(),
+            regions: procfs::code_regions(pid),
+            usage: procfs::usage(pid),
+            pidfd: exit_status::pidfd(pid),
+        });
+        self.arrivals.send(Arrival { identity, newcomer, chunk, mapping }).ok()?;
+        let grant =
+            Grant { chunk, clock: self.clock, plan: self.plan, launched: pid == self.launched_pid };
+        client.grant(grant, Memory { hub: self.hub_file.as_fd(), chunk: file.as_fd() }).ok()
+    }
+
+    /// `ulimit -f` and `ulimit -v` apply, so it settles for fewer lanes and then for smaller ones.
+    fn make_chunk(mut lanes: u32, main_words: u32) -> Option<(Chunk, Mapping, OwnedFd)> {
+        let mut most_words = main_words.max(SIGNAL_WORDS);
+        while most_words >= FEWEST_WORDS {
+            let [main_words, signal_words] =
+                [main_words, SIGNAL_WORDS].map(|words| words.min(most_words));
+            let chunk = Chunk { lanes, main_words, signal_words };
+            match Mapping::create(chunk.bytes()) {
+                Ok((mapping, file)) => return Some((chunk, mapping, file)),
+                Err(_) if lanes > 1 => lanes /= 2,
+                Err(_) => most_words /= 2,
+            }
+        }
+        None
+    }
+}

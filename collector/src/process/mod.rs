@@ -1,0 +1,368 @@
+//! One process of the rank: its threads, its life and its end.
+
+mod activity;
+mod drain;
+mod frequent;
+mod gauges;
+mod thread;
+mod turn;
+
+use std::os::fd::OwnedFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use rexec_record::live::ring::Consumer;
+use rexec_record::live::{Record, UntimedCall, kinds};
+use rexec_record::stored::schema::{self, Crash, Ending, Launch, Opening, Origin, ThreadOpening};
+use rexec_record::stored::timeline::Event;
+use rustix::process::Signal;
+
+pub use self::drain::Rings;
+use self::gauges::Gauges;
+use self::thread::{Sources, Thread};
+use self::turn::Turn;
+use crate::definitions::Addresses;
+use crate::exit_status;
+use crate::listener::Newcomer;
+use crate::procfs::{Identity, Usage};
+use crate::shared::Shared;
+use crate::sources::gpu::Gpu;
+use crate::sources::heap::{self, Heap};
+use crate::sources::openmp;
+use crate::storage::Timeline;
+
+pub struct Process {
+    pub identity: Identity,
+    stored: schema::Process,
+    /// Set once it is known to write no more.
+    pub gone: Option<Ending>,
+    pidfd: Option<OwnedFd>,
+    /// When it crashed, exited or exec'd.
+    left: Option<u64>,
+    /// When it began an exec that has not failed.
+    exec: Option<u64>,
+    /// The latest SIGABRT that went to a handler.
+    abort: Option<Crash>,
+    /// By lane.
+    threads: Vec<Option<Box<Thread>>>,
+    /// Lost in lanes whose first thread is yet to be seen.
+    lost_early: u64,
+    sources: Sources,
+    gauges: Gauges,
+    /// As it attached. It waits for a thread to be filed under.
+    first_usage: Option<Usage>,
+}
+
+impl Process {
+    pub fn new(id: u32, identity: Identity, newcomer: Newcomer, launch: &Launch) -> Self {
+        let stored = schema::Process {
+            id,
+            pid: identity.pid,
+            rank: newcomer.rank.unwrap_or(launch.rank),
+            metadata: newcomer.facts,
+            has_own_rank: newcomer.rank.is_some(),
+            started: newcomer.time,
+            ..Default::default()
+        };
+        Self {
+            identity,
+            stored,
+            gone: None,
+            pidfd: newcomer.pidfd,
+            left: None,
+            exec: None,
+            abort: None,
+            threads: Vec::new(),
+            lost_early: 0,
+            sources: Sources {
+                pid: identity.pid,
+                addresses: Addresses::new(identity.pid, newcomer.regions),
+                mpi: Default::default(),
+                heap: Heap::new(launch.every_allocation),
+                descriptors: Default::default(),
+                annotations: Default::default(),
+                gpu: None,
+            },
+            gauges: Gauges::default(),
+            first_usage: newcomer.usage,
+        }
+    }
+
+    pub fn replace_at(&mut self, time: u64) {
+        (self.gone, self.left) = (Some(Ending::Replaced), Some(time));
+    }
+
+    fn begin_pass(&mut self, lanes: usize) {
+        self.threads.resize_with(lanes, || None);
+        self.threads.iter_mut().flatten().for_each(|thread| thread.untimed = None);
+        self.sources.addresses.settled = self.gone.is_some();
+    }
+
+    fn has_every_allocation(&self) -> bool {
+        self.sources.heap.every_allocation
+    }
+
+    fn count_words(&mut self, lane: usize, words: u64) {
+        if let Some(thread) = &mut self.threads[lane] {
+            thread.calls.stored.ring_words += words;
+        }
+    }
+
+    /// Takes a lane's heap counts and its open word, which belong to the thread that has it now.
+    fn end_lane_pass(
+        &mut self,
+        lane: usize,
+        counts: Record,
+        open: Option<UntimedCall>,
+        shared: &mut Shared,
+    ) {
+        if let Some(thread) = &mut self.threads[lane] {
+            heap::set_counts(&mut thread.calls.stored, counts);
+            let node = open
+                .and_then(|call| thread.calls.node_of(call, &mut self.sources.addresses, shared));
+            thread.untimed = open.zip(node);
+        }
+    }
+
+    fn end_pass(&mut self, timeline: &mut Timeline) {
+        self.sources.heap.flush_level(timeline);
+    }
+
+    fn live_threads(&mut self) -> impl Iterator<Item = &mut Box<Thread>> {
+        self.threads.iter_mut().flatten().filter(|thread| !thread.calls.has_ended)
+    }
+
+    pub fn read_gauges(&mut self, time: u64, timeline: &mut Timeline) {
+        let first = self.threads.iter().flatten().next().filter(|_| self.gone.is_none());
+        let Some(owner) = first.map(|thread| thread.calls.id()) else { return };
+        let tids = Vec::from_iter(self.live_threads().map(|thread| thread.calls.stored.tid));
+        for (gauge, value) in self.gauges.read(&mut self.stored, &tids, time) {
+            timeline.push(owner, time, Event::Gauge { gauge, value });
+        }
+        let mut readings = std::mem::take(&mut self.gauges.scheduling);
+        for thread in self.live_threads() {
+            if let Some(reading) = readings.remove(&thread.calls.stored.tid) {
+                let reading = schema::Scheduling { read_at: time, ..reading };
+                thread.recent.set_scheduling(&mut thread.calls, reading);
+            }
+        }
+    }
+
+    /// The collector has had the process's only CPU for `ticks`.
+    pub fn note_stall(&mut self, time: u64, ticks: u64, timeline: &mut Timeline) {
+        if let Some(thread) = self.live_threads().next() {
+            timeline.push(thread.calls.id(), time, Event::Stall { ticks });
+        }
+    }
+
+    #[inline(always)]
+    fn read_frequent(&mut self, lane: usize, ring: &mut Consumer, turn: Turn, shared: &mut Shared) {
+        if self.threads[lane].is_none() && ring.header() as u8 != kinds::ThreadStart {
+            // Its `ThreadStart` was lost.
+            let time = shared.first_tick.max(self.stored.started);
+            self.start_thread(lane, time, 0, Origin::Program, time, shared);
+        }
+        if let Some(thread) = &mut self.threads[lane] {
+            thread.read_frequent(ring, &turn, &mut self.sources, shared);
+        }
+    }
+
+    /// Takes the next record, whose time is given. False if it makes no sense.
+    #[inline(always)]
+    fn take(&mut self, lane: usize, time: u64, ring: &mut Consumer, shared: &mut Shared) -> bool {
+        let thread =
+            self.threads[lane].as_deref_mut().filter(|_| ring.header() as u8 != kinds::ThreadStart);
+        thread.is_some_and(|thread| thread.take(time, ring, &mut self.sources, shared))
+            || self.take_own(lane, time, ring, shared).is_some()
+    }
+
+    /// For the records that concern the whole process.
+    #[inline(never)]
+    fn take_own(
+        &mut self,
+        lane: usize,
+        time: u64,
+        ring: &mut Consumer,
+        shared: &mut Shared,
+    ) -> Option<()> {
+        let record = Record::take(ring)?;
+        if let Record::ThreadStart { tid, origin, created } = record {
+            self.start_thread(lane, time, tid, origin, created, shared);
+            return Some(());
+        }
+        let thread = self.threads[lane].as_deref_mut()?;
+        match record {
+            Record::ProcessExit { status } => {
+                (self.stored.ending, self.stored.exit_status) = (Ending::Exited.into(), status);
+                self.left.get_or_insert(time);
+                // An error is a good reason to leave in the middle of a region.
+                if status == 0 {
+                    thread.in_scope(&mut self.sources, shared, |calls, scope| {
+                        calls.note_open_regions(scope.shared)
+                    });
+                }
+                self.read_gauges(time, &mut shared.timeline);
+            }
+            Record::Exec {} => self.exec = Some(thread.calls.time()),
+            Record::ExecFailed {} => self.exec = None,
+            Record::Aborting { depth } => {
+                let context = thread.stack.context(&thread.calls, depth, shared);
+                self.abort = Some(Crash { signal: Signal::ABORT.as_raw() as u32, context });
+            }
+            Record::Crash { signal, depth } => {
+                let context = thread.stack.context(&thread.calls, depth, shared);
+                self.stored.crash.get_or_insert(Crash { signal, context });
+                self.left.get_or_insert(time);
+            }
+            Record::Unloaded {} => {
+                self.sources.addresses.outdate();
+                self.threads
+                    .iter_mut()
+                    .flatten()
+                    .for_each(|thread| thread.calls.forget_addresses());
+            }
+            Record::ParallelEnd { team } => {
+                for thread in self.threads.iter_mut().flatten() {
+                    thread.in_scope(&mut self.sources, shared, |calls, scope| {
+                        openmp::leave_team(calls, team, time, scope)
+                    });
+                }
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+
+    #[cold]
+    fn start_thread(
+        &mut self,
+        lane: usize,
+        time: u64,
+        tid: u32,
+        origin: Origin,
+        created: u64,
+        shared: &mut Shared,
+    ) {
+        let id = shared.timeline.new_thread();
+        if let Some(usage) = self.first_usage.take() {
+            for (gauge, value) in self.gauges.values(&mut self.stored, usage) {
+                shared.timeline.push(id, time, Event::Gauge { gauge, value });
+            }
+        }
+        let (process, origin) = (self.stored.id, origin.into());
+        let stored = schema::Thread {
+            id,
+            process,
+            tid,
+            origin,
+            created,
+            started: time,
+            ..Default::default()
+        };
+        if let Some(earlier) = self.threads[lane].replace(Box::new(Thread::new(stored))) {
+            self.retire(*earlier, time, shared);
+        }
+        let lost = std::mem::take(&mut self.lost_early) + u64::from(tid == 0);
+        if lost > 0 {
+            self.lose(lane, lost, shared);
+        }
+    }
+
+    #[cold]
+    fn lose(&mut self, lane: usize, records: u64, shared: &mut Shared) {
+        self.sources.mpi.lossy = true;
+        match &mut self.threads[lane] {
+            Some(thread) => thread.calls.lose(records, shared),
+            None => self.lost_early = self.lost_early.saturating_add(records),
+        }
+    }
+
+    fn retire(&mut self, thread: Thread, time: u64, shared: &mut Shared) {
+        self.gauges.forget_thread(thread.calls.stored.tid);
+        let stored = thread.retire(time, &mut self.sources, shared);
+        shared.ended.threads.push(stored);
+    }
+
+    /// `ending` and `now` stand in for what the process has not said itself. `status` is what the
+    /// kernel has told of its end, if it has been asked before.
+    pub fn end(
+        mut self,
+        ending: Ending,
+        status: Option<ExitStatus>,
+        now: u64,
+        shared: &mut Shared,
+    ) {
+        if self.stored.ending() == Ending::Running {
+            let status = status.or_else(|| exit_status::of(self.identity, self.pidfd.as_ref()));
+            self.settle_ending(ending, status);
+        }
+        self.stored.ended = self.left.unwrap_or(now);
+        if let Some((gpu, thread)) =
+            self.sources.gpu.as_mut().zip(self.threads.iter().flatten().next())
+        {
+            gpu.close(self.stored.ended, &thread.calls, shared);
+        }
+        for thread in std::mem::take(&mut self.threads).into_iter().flatten() {
+            self.retire(*thread, self.stored.ended, shared);
+        }
+        self.sources.heap.hand_in_totals(&mut shared.stacks);
+        shared.ended.processes.push(self.snapshot());
+    }
+
+    /// For a process that has not told of an exit.
+    fn settle_ending(&mut self, seen: Ending, status: Option<ExitStatus>) {
+        let stored = &mut self.stored;
+        let was_fatal = |abort: &Crash| {
+            let is_its_signal = |status: ExitStatus| status.signal() == Some(abort.signal as i32);
+            seen == Ending::Vanished && self.exec.is_none() && status.is_none_or(is_its_signal)
+        };
+        stored.crash = stored.crash.or(self.abort.filter(was_fatal));
+        if let Some(crash) = stored.crash {
+            stored.set_ending(Ending::Vanished);
+            stored.fatal_signal = crash.signal;
+        } else if let Some(time) = self.exec {
+            stored.set_ending(Ending::Replaced);
+            self.left = Some(time);
+        } else if seen != Ending::Vanished {
+            stored.set_ending(seen);
+        } else if let Some(code) = status.and_then(|status| status.code()) {
+            (stored.ending, stored.exit_status) = (Ending::Exited.into(), code);
+        } else {
+            stored.set_ending(seen);
+            stored.fatal_signal = status.and_then(|status| status.signal()).unwrap_or(0) as u32;
+        }
+    }
+
+    pub fn snapshot(&self) -> schema::Process {
+        let (mut stored, sources) = (self.stored.clone(), &self.sources);
+        sources.mpi.describe_process(&mut stored);
+        stored.annotations.clone_from(&sources.annotations.stored);
+        stored.gpu = sources.gpu.as_deref().map(Gpu::snapshot);
+        sources.heap.describe(&mut stored.heap, self.threads.is_empty());
+        stored
+    }
+
+    /// Hands in what has been held back.
+    pub fn prepare_checkpoint(&mut self, shared: &mut Shared) {
+        let progress = self.sources.mpi.progress(&shared.timeline);
+        for thread in self.threads.iter_mut().flatten() {
+            thread.calls.release_polls(shared);
+            thread.recent.take_stock(&thread.calls, progress, &shared.definitions.sites, false);
+        }
+        self.sources.heap.hand_in_totals(&mut shared.stacks);
+    }
+
+    pub fn thread_snapshots(&self, now: u64) -> impl Iterator<Item = schema::Thread> {
+        self.threads.iter().flatten().map(move |thread| thread.snapshot(now, &self.sources.mpi))
+    }
+
+    pub fn describe_in(&self, opening: &mut Opening) {
+        let (mpi, threads) = (&self.sources.mpi, || self.threads.iter().flatten());
+        for thread in threads().filter(|thread| thread.calls.depth() > 0) {
+            let mut open = thread.open_calls(mpi);
+            open.pop_if(|_| thread.calls.top_is_held());
+            opening.threads.push(ThreadOpening { thread: thread.calls.id(), open });
+        }
+        opening.processes.push(mpi.opening(self.stored.id, threads().map(|thread| &thread.mpi)));
+    }
+}

@@ -1,0 +1,431 @@
+//! One thread's state in each layer, and the way of each record to its handler.
+
+use rexec_record::functions::FunctionId;
+use rexec_record::live::ring::Consumer;
+use rexec_record::live::{Record, UntimedCall};
+use rexec_record::stored::schema::{self, LastSample, OpenCall, Outcome};
+use rexec_record::stored::timeline::Event;
+
+use super::activity::Recent;
+use crate::calls::{CallStack, Kind, Node, Scope};
+use crate::definitions::Addresses;
+use crate::shared::Shared;
+use crate::sources::annotations::{self, Annotations};
+use crate::sources::gpu::Gpu;
+use crate::sources::heap::{self, Heap, ThreadHeap};
+use crate::sources::io::{Descriptors, FileUsages};
+use crate::sources::mpi::{Handler, Mpi, Settler, ThreadMpi};
+use crate::sources::samples::{self, LastStack, Readings};
+use crate::sources::text::Texts;
+use crate::sources::{functions, openmp};
+
+/// What the handlers keep for a whole process.
+pub struct Sources {
+    pub pid: u32,
+    pub addresses: Addresses,
+    pub mpi: Mpi,
+    pub heap: Heap,
+    pub descriptors: Descriptors,
+    pub annotations: Annotations,
+    pub gpu: Option<Box<Gpu>>,
+}
+
+pub struct Thread {
+    pub calls: CallStack,
+    pub mpi: ThreadMpi,
+    pub heap: ThreadHeap,
+    pub stack: LastStack,
+    readings: Readings,
+    texts: Texts,
+    files: FileUsages,
+    pub recent: Recent,
+    /// The untimed call that the next sample has interrupted.
+    within: Option<Node>,
+    /// The one that was in progress at the end of the last pass.
+    pub untimed: Option<(UntimedCall, Node)>,
+}
+
+/// Those that a signal handler may stamp in the middle of another. They do not move the thread's time.
+#[inline(always)]
+fn may_interrupt(record: Record) -> bool {
+    use Record::*;
+    matches!(
+        record,
+        Frames { .. } | Sample { .. } | Within { .. } | Reading { .. } | Stalled { .. }
+    ) || matches!(record, Text { is_aside: true, .. } | Script { is_aside: true, .. })
+}
+
+impl Thread {
+    pub fn new(stored: schema::Thread) -> Self {
+        Self {
+            calls: CallStack::new(stored),
+            mpi: ThreadMpi::default(),
+            heap: ThreadHeap::default(),
+            stack: LastStack::default(),
+            readings: Readings::default(),
+            texts: Texts::default(),
+            files: FileUsages::default(),
+            recent: Recent::default(),
+            within: None,
+            untimed: None,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn mpi<'a>(
+        &'a mut self,
+        sources: &'a mut Sources,
+        shared: &'a mut Shared,
+    ) -> Handler<'a> {
+        Handler { mpi: &mut sources.mpi, own: &mut self.mpi, calls: &mut self.calls, shared }
+    }
+
+    /// For work that may end calls.
+    pub fn in_scope(
+        &mut self,
+        sources: &mut Sources,
+        shared: &mut Shared,
+        work: impl FnOnce(&mut CallStack, &mut Scope),
+    ) {
+        let operations = &mut Settler(&mut sources.mpi, &mut self.mpi);
+        work(&mut self.calls, &mut Scope { addresses: &mut sources.addresses, operations, shared });
+        if !self.calls.ranges.imbalances.is_empty() {
+            sources.annotations.take_imbalances(&mut self.calls);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn enter(
+        &mut self,
+        function: FunctionId,
+        code: u64,
+        frame: u64,
+        sources: &mut Sources,
+        shared: &mut Shared,
+    ) {
+        if self.calls.top_is_abandoned(frame) || sources.heap.every_allocation {
+            let enter = move |calls: &mut CallStack, scope: &mut Scope| {
+                calls.enter(function, code, frame, scope.addresses, scope.shared)
+            };
+            self.enter_carefully(frame, &enter, sources, shared);
+        } else if !self.calls.enter(function, code, frame, &mut sources.addresses, shared) {
+            self.lose(1, sources, shared);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn exit(
+        &mut self,
+        outcome: Outcome,
+        frame: u64,
+        sources: &mut Sources,
+        shared: &mut Shared,
+    ) {
+        match self.calls.frames().last() {
+            Some(top)
+                if top.address == frame
+                    && !top.has_operations
+                    && !sources.heap.every_allocation =>
+            {
+                self.calls.exit(outcome, shared);
+                self.calls.end_popped(shared);
+            }
+            _ => self.exit_carefully(outcome, frame, sources, shared),
+        }
+    }
+
+    #[inline(never)]
+    fn enter_carefully(
+        &mut self,
+        frame: u64,
+        enter: &dyn Fn(&mut CallStack, &mut Scope) -> bool,
+        sources: &mut Sources,
+        shared: &mut Shared,
+    ) {
+        sources.heap.settle_free(&mut self.calls, &mut self.heap);
+        let mut has_entered = false;
+        self.in_scope(sources, shared, |calls, scope| {
+            while calls.top_is_abandoned(frame) {
+                calls.close(Outcome::Unwound, scope);
+            }
+            has_entered = enter(calls, scope);
+        });
+        match has_entered {
+            true => sources.heap.note_entry(&mut self.calls, &mut self.heap),
+            false => self.lose(1, sources, shared),
+        }
+    }
+
+    #[inline(never)]
+    fn exit_carefully(
+        &mut self,
+        outcome: Outcome,
+        frame: u64,
+        sources: &mut Sources,
+        shared: &mut Shared,
+    ) {
+        let Some(place) = self.calls.frames().iter().rposition(|it| it.address == frame) else {
+            return;
+        };
+        let mut cuts = Vec::new();
+        if place + 1 < self.calls.depth() {
+            self.in_scope(sources, shared, |calls, scope| cuts = calls.cut_back_to(place, scope));
+        }
+        sources.heap.note_exit(&mut self.calls, &mut self.heap);
+        self.in_scope(sources, shared, |calls, scope| {
+            calls.close(outcome, scope);
+            calls.resume(cuts, scope.shared);
+        });
+    }
+
+    /// Takes the next record, unless it makes no sense or concerns the whole process.
+    #[inline(never)]
+    pub fn take(
+        &mut self,
+        time: u64,
+        ring: &mut Consumer,
+        sources: &mut Sources,
+        shared: &mut Shared,
+    ) -> bool {
+        let mut rest = *ring;
+        let is_taken = Record::take(&mut rest).is_some_and(
+            #[inline(always)]
+            |record| self.apply(time, record, sources, shared),
+        );
+        if is_taken {
+            ring.advance(ring.available() - rest.available());
+        }
+        is_taken
+    }
+
+    #[inline(always)]
+    fn apply(
+        &mut self,
+        time: u64,
+        record: Record,
+        sources: &mut Sources,
+        shared: &mut Shared,
+    ) -> bool {
+        use Record::*;
+        let calls = &mut self.calls;
+        if let LateEnter { call, frame, since } = record {
+            self.enter_late(call, frame, since.min(time), sources, shared);
+            self.calls.advance_to(time);
+            return true;
+        } else if !may_interrupt(record) {
+            calls.advance_to(time);
+        }
+        match record {
+            ThreadStart { .. }
+            | ProcessExit { .. }
+            | Exec {}
+            | ExecFailed {}
+            | Crash { .. }
+            | Aborting { .. }
+            | Unloaded {}
+            | ParallelEnd { .. }
+            | LateEnter { .. } => return false,
+
+            Enter { function, code, frame } => self.enter(function, code, frame, sources, shared),
+            Exit { outcome, frame } => self.exit(outcome, frame, sources, shared),
+            ThreadEnd {} => calls.has_ended = true,
+            Object { address } => calls.work_on(address, Event::Object { address }, shared),
+            Holder { tid } => calls.write(Event::Holder { tid }, shared),
+            Owner { tid } => self.recent.note_owner(tid, calls.time()),
+            FellShort { shortfall } => calls.fall_short(shortfall),
+            Stalled { ticks } => shared.timeline.push(calls.id(), time, Event::Stall { ticks }),
+
+            Frames { for_heap, keep, a, b, c, d } => {
+                let stack = if for_heap { &mut self.heap.stack } else { &mut self.stack };
+                stack.extend(keep, [a, b, c, d], &mut sources.addresses, shared);
+            }
+            Within { call } => self.within = calls.node_of(call, &mut sources.addresses, shared),
+            Sample { depth, periods, ns } => self.sample(time, depth, periods, ns, shared),
+            Reading { metric, value } => self.readings.add(calls, metric as usize, value),
+
+            Allocate { address, size, weight, depth } => {
+                sources.heap.allocate(calls, &mut self.heap, [address, size, weight], depth, shared)
+            }
+            Free { address } => sources.heap.free(calls, &mut self.heap, address),
+            Restore {} => sources.heap.restore(calls, &mut self.heap),
+            HeapChange { bytes } => sources.heap.change_level(calls, bytes, &mut shared.timeline),
+            HeapCounts { .. } => heap::set_counts(&mut calls.stored, record),
+
+            Text { is_aside, a, b, c, d, e, f } => self.texts.add(is_aside, [a, b, c, d, e, f]),
+            Name { key, is_range } => {
+                shared.definitions.names.define(key, &self.texts.take(false), is_range)
+            }
+            Script { key, line, name_bytes, file_bytes, is_aside } => {
+                let line = self.texts.take_line(is_aside, line, [name_bytes, file_bytes]);
+                shared.definitions.scripts.define(key, line);
+            }
+
+            Named { descriptor } => {
+                sources.descriptors.name(descriptor, self.texts.take(false), shared)
+            }
+            Duplicated { descriptor, from } => sources.descriptors.duplicate(descriptor, from),
+            File { descriptor } => sources.descriptors.use_file(calls, descriptor, shared),
+            Moved { movement, bytes } => self.files.add(calls, movement, bytes, shared),
+
+            Landed { stack } => {
+                self.in_scope(sources, shared, |calls, scope| functions::land(calls, stack, scope))
+            }
+            HookEnter { code, stack } => self.in_scope(sources, shared, |calls, scope| {
+                functions::enter_hooked(calls, code, stack, scope)
+            }),
+            HookExit { code } => self.in_scope(sources, shared, |calls, scope| {
+                functions::exit_hooked(calls, code, scope)
+            }),
+
+            RangePush { name, domain, is_hidden } => {
+                calls.open_range(Kind::Range, domain, name, is_hidden, shared)
+            }
+            RangePop { domain } => self.in_scope(sources, shared, |calls, scope| {
+                _ = calls.close_range(Kind::Range, domain, scope)
+            }),
+            RegionBegin { name, is_hidden } => self.in_scope(sources, shared, |calls, scope| {
+                calls.open_range(Kind::Region, name.0, name, is_hidden, scope.shared)
+            }),
+            RegionEnd { name, is_forked } => self.in_scope(sources, shared, |calls, scope| {
+                annotations::end_region(calls, name, is_forked, scope)
+            }),
+            Count { name, bits } => annotations::count(calls, name, bits, shared),
+            Fact { key_bytes } => sources.annotations.add_fact(&self.texts.take(false), key_bytes),
+
+            ParallelBegin { team, is_master } => self.in_scope(sources, shared, |calls, scope| {
+                openmp::join_team(calls, team, is_master, scope)
+            }),
+            WaitBegin { function, code } => self.in_scope(sources, shared, |calls, scope| {
+                openmp::begin_wait(calls, function, code, scope)
+            }),
+            WaitEnd {} => self.in_scope(sources, shared, openmp::end_wait),
+            TaskBegin { code, is_resumed } => self.in_scope(sources, shared, |calls, scope| {
+                openmp::begin_task(calls, code, is_resumed, scope)
+            }),
+            TaskEnd {} => self.in_scope(sources, shared, openmp::end_task),
+
+            RangeStart { .. }
+            | RangeEnd { .. }
+            | Launch { .. }
+            | Kernel { .. }
+            | DeviceClock { .. }
+            | Worked { .. }
+            | Planned { .. }
+            | Timed { .. }
+            | Unplanned { .. }
+            | Untimed { .. }
+            | Synchronized { .. }
+            | DeviceBlock { .. }
+            | GpuTrouble { .. }
+            | TeamMade { .. }
+            | TeamSplit { .. }
+            | TeamEnded { .. }
+            | Exchanged { .. } => sources
+                .gpu
+                .get_or_insert_with(|| Gpu::new(sources.pid))
+                .apply(calls, record, shared),
+
+            Send { .. }
+            | Receive { .. }
+            | Collective { .. }
+            | Arrived { .. }
+            | Request { .. }
+            | Await { .. }
+            | Completed { .. }
+            | Start { .. }
+            | Room { .. }
+            | Probe { .. }
+            | Neighbour { .. }
+            | Access { .. }
+            | FileData { .. }
+            | PersistentSend { .. }
+            | PersistentReceive { .. }
+            | PersistentCollective { .. }
+            | Partitioned { .. }
+            | FileRequest { .. }
+            | Resume { .. }
+            | Cancel { .. }
+            | FreeRequest { .. }
+            | UnknownLibrary {}
+            | ThreadMultiple {}
+            | Fabric { .. }
+            | ClassName { .. }
+            | ClassStart { .. }
+            | ClassStop { .. }
+            | ClassTrack { .. }
+            | Session { .. }
+            | World { .. }
+            | Members { .. }
+            | Communicator { .. }
+            | Duplicate { .. }
+            | FreeCommunicator { .. } => self.mpi(sources, shared).apply(record),
+        }
+        true
+    }
+
+    fn enter_late(
+        &mut self,
+        call: UntimedCall,
+        frame: u64,
+        since: u64,
+        sources: &mut Sources,
+        shared: &mut Shared,
+    ) {
+        let enter =
+            |calls: &mut CallStack, scope: &mut Scope| calls.enter_late(call, frame, since, scope);
+        self.enter_carefully(frame, &enter, sources, shared);
+    }
+
+    fn sample(&mut self, time: u64, depth: u32, periods: u64, ns: u64, shared: &mut Shared) {
+        let (mut context, within) =
+            (self.stack.context(&self.calls, depth, shared), self.within.take());
+        context.path = within.map(|node| node.path).or(context.path);
+        let site = within.map(|node| node.site).or(self.calls.open_sites().next_back());
+        let site = site.map(|site| &shared.definitions.sites[site as usize]);
+        self.recent.note_sample(&self.calls, site, LastSample { frame: context.frame, time }, ns);
+        samples::add_sample(context, time, periods, ns, shared);
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub fn lose(&mut self, records: u64, sources: &mut Sources, shared: &mut Shared) {
+        sources.mpi.lossy = true;
+        self.calls.lose(records, shared);
+    }
+
+    pub fn open_calls(&self, mpi: &Mpi) -> Vec<OpenCall> {
+        mpi.open_calls(&self.calls, &self.mpi)
+    }
+
+    pub fn snapshot(&self, now: u64, mpi: &Mpi) -> schema::Thread {
+        let mut open = self.open_calls(mpi);
+        let since = self.calls.time();
+        open.extend(self.untimed.map(|(_, node)| OpenCall {
+            site: node.site,
+            since,
+            ..OpenCall::default()
+        }));
+        let activity = self.recent.activity(&self.calls, self.mpi.may_await_more());
+        schema::Thread { open, activity, ..self.calls.snapshot(now) }
+    }
+
+    /// `time` is the thread's end, unless it has told of an earlier one.
+    pub fn retire(
+        mut self,
+        time: u64,
+        sources: &mut Sources,
+        shared: &mut Shared,
+    ) -> schema::Thread {
+        if let Some((call, _)) = self.untimed.take() {
+            self.enter_late(call, 0, 0, sources, shared);
+        }
+        sources.heap.settle_free(&mut self.calls, &mut self.heap);
+        let (progress, sites) = (sources.mpi.progress(&shared.timeline), &shared.definitions.sites);
+        self.recent.take_stock(&self.calls, progress, sites, true);
+        self.calls.advance_to(self.calls.until(time));
+        let open = self.open_calls(&sources.mpi);
+        let activity = self.recent.activity(&self.calls, self.mpi.may_await_more());
+        self.in_scope(sources, shared, CallStack::close_all);
+        schema::Thread { open, activity, ..self.calls.snapshot(time) }
+    }
+}

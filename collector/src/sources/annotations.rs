@@ -1,0 +1,68 @@
+//! What a program says about itself: regions, counters and metadata.
+
+use rexec_record::live::NameKey;
+use rexec_record::stored::schema::{self, Counter, Fact, Imbalance};
+use rexec_record::stored::timeline::Event;
+
+use super::text::lossy;
+use crate::calls::{CallStack, Kind, Scope};
+use crate::shared::Shared;
+
+/// Each profile has them all on one line, and pprof's buffer for that is 64 KiB.
+const MAX_METADATA_BYTES: usize = 32 << 10;
+/// What XML puts around a fact.
+const BYTES_AROUND_FACT: usize = 51;
+
+/// A process's part.
+#[derive(Default)]
+pub struct Annotations {
+    pub stored: Option<Box<schema::Annotations>>,
+}
+
+pub fn end_region(calls: &mut CallStack, name: NameKey, is_forked: bool, scope: &mut Scope) {
+    let imbalance = calls.close_range(Kind::Region, name.0, scope);
+    let imbalance = imbalance.filter(|it| !(is_forked && *it == Imbalance::NeverBegun));
+    let names = &mut scope.shared.definitions.names;
+    calls.ranges.imbalances.extend(imbalance.map(|it| (it, names.number(name))));
+}
+
+impl Annotations {
+    pub fn take_imbalances(&mut self, calls: &mut CallStack) {
+        for (imbalance, name) in calls.ranges.imbalances.drain(..) {
+            let stored = self.stored.get_or_insert_default();
+            if stored.imbalance_count == 0 {
+                (stored.imbalance, stored.unbalanced_name) = (imbalance.into(), name);
+            }
+            stored.imbalance_count += 1;
+        }
+    }
+
+    /// `both` is a key of so many bytes, and its value.
+    pub fn add_fact(&mut self, both: &[u8], key_bytes: u32) {
+        let (key, value) = both.split_at(both.len().min(key_bytes as usize));
+        let fact = Fact { key: lossy(key), value: lossy(value) };
+        let stored = self.stored.get_or_insert_default();
+        stored.metadata.retain(|it| it.key != fact.key);
+        // An escape takes up to six bytes.
+        let escaped = |text: &str| {
+            text.bytes()
+                .map(|it| if it < b' ' || b"&<>\"#".contains(&it) { 6 } else { 1 })
+                .sum::<usize>()
+        };
+        let bytes = |it: &Fact| BYTES_AROUND_FACT + escaped(&it.key) + escaped(&it.value);
+        match stored.metadata.iter().chain([&fact]).map(bytes).sum() {
+            0..=MAX_METADATA_BYTES => stored.metadata.push(fact),
+            _ => stored.metadata_left_out += 1,
+        }
+    }
+}
+
+pub fn count(calls: &mut CallStack, name: NameKey, bits: u64, shared: &mut Shared) {
+    let name = shared.definitions.names.number(name);
+    let (counter, counters) = (Counter::of(name, f64::from_bits(bits)), &mut calls.stored.counters);
+    match counters.binary_search_by_key(&name, |it| it.name) {
+        Ok(place) => counters[place].merge(&counter),
+        Err(place) => counters.insert(place, counter),
+    }
+    shared.timeline.push(calls.id(), calls.time(), Event::Count { name, bits });
+}

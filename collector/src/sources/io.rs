@@ -1,0 +1,60 @@
+//! The files that calls work on, and the bytes that they move.
+
+use rexec_record::stored::schema::{FileUsage, Movement, Sizes};
+use rexec_record::stored::timeline::Event;
+use rustc_hash::FxHashMap;
+
+use crate::calls::CallStack;
+use crate::shared::Shared;
+
+/// A process's files, by descriptor.
+#[derive(Default)]
+pub struct Descriptors(FxHashMap<i32, u32>);
+
+impl Descriptors {
+    pub fn name(&mut self, descriptor: i32, name: Vec<u8>, shared: &mut Shared) {
+        self.0.insert(descriptor, shared.definitions.file(name));
+    }
+
+    pub fn duplicate(&mut self, descriptor: i32, from: i32) {
+        if let Some(&file) = self.0.get(&from) {
+            self.0.insert(descriptor, file);
+        }
+    }
+
+    pub fn use_file(&self, calls: &mut CallStack, descriptor: i32, shared: &mut Shared) {
+        let file = self.0.get(&descriptor).copied();
+        let file = file.unwrap_or_else(|| shared.definitions.file(Vec::new()));
+        calls.work_on(file.into(), Event::File { file }, shared);
+    }
+}
+
+/// A thread's: the place in a path's usage of each file and movement.
+#[derive(Default)]
+pub struct FileUsages(FxHashMap<(Option<u32>, u32, Movement), usize>);
+
+impl FileUsages {
+    pub fn add(
+        &mut self,
+        calls: &mut CallStack,
+        movement: Movement,
+        bytes: u64,
+        shared: &mut Shared,
+    ) {
+        let Some(file) = calls.object().map(|file| file as u32) else { return };
+        let ticks = calls.time() - calls.call_start();
+        let (path, files) = (calls.path(), &mut calls.usage().files);
+        let place = *self.0.entry((path, file, movement)).or_insert(files.len());
+        if place == files.len() {
+            files.push(FileUsage { file, movement: movement.into(), ..FileUsage::default() });
+        }
+        let usage = &mut files[place];
+        let rate = bytes as f64 * FileUsage::RATE_TICKS as f64 / ticks.max(1) as f64;
+        let sizes: [(&mut Sizes, u64); 3] =
+            [(&mut usage.ticks, ticks), (&mut usage.bytes, bytes), (&mut usage.rates, rate as u64)];
+        sizes.into_iter().for_each(|(sizes, size)| sizes.add(size, 1));
+        if movement != Movement::Neither {
+            calls.write(Event::Moved { bytes }, shared);
+        }
+    }
+}
