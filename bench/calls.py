@@ -30,7 +30,7 @@ SAMPLED_SECONDS = 2
 FLOOR = Tool(
     "floor",
     ["env", f"LD_PRELOAD={PROGRAMS / 'floor.so'}"],
-    lambda run: f"floor stamped {CALLS} calls" in run.output,
+    lambda run: bool(re.search(r"floor stamped \d{6}", run.output)),
 )
 EZTRACE = Tool("EZTrace", ["eztrace", "-t", "openmpi"], files_hold("*_trace/**/*.evt", 4 * CALLS))
 HEAPTRACK = Tool("heaptrack", ["heaptrack"], files_hold("heaptrack.*", 100_000))
@@ -73,6 +73,27 @@ def mpi_cases() -> list[Case]:
     return [case("mpi", CALLS // 3), case("varied", CALLS // 3), pingpong]
 
 
+def pattern_cases() -> list[Case]:
+    def case(mode: str, function: str, calls: int = CALLS) -> Case:
+        row = rf'^"MPI_{function}\(\) *" \d{{6}}'
+        ours = [rexec(row), rexec(row, "--no-trace", name="rexec --no-trace")]
+        peers = [FLOOR] if calls == CHEAP_CALLS else [FLOOR, EZTRACE]
+        return one_rank(mode, [str(PROGRAMS / "patterns"), mode, str(calls)], *peers, *ours)
+
+    halo = case("halo", "Isend")
+    fortran = [str(PROGRAMS / "halo"), str(CALLS)]
+    return [
+        replace(halo, group="halo"),
+        replace(one_rank("fortran", fortran, *halo.tools[2:4]), group="halo"),
+        case("particles", "Isend"),
+        case("krylov", "Bcast"),
+        case("persistent", "Startall"),
+        case("shift", "Sendrecv"),
+        case("local", "Type_size", CHEAP_CALLS),
+        case("poll", "Iprobe", CHEAP_CALLS),
+    ]
+
+
 def cheap_cases() -> list[Case]:
     row = f"Heap Allocations</name><value>{CHEAP_CALLS // 2 // 10**5}\\d{{5}}<"
     heap = [HEAPTRACK, rexec(row), rexec(row, "-memory", name="rexec -memory")]
@@ -95,7 +116,7 @@ def thread_cases() -> list[Case]:
         launcher += ["taskset", "--cpu-list", f"0-{threads - 1}"]
         command = [str(PROGRAMS / "threads"), mode, str(calls), str(threads)]
         tools = [BARE, Tool("rexec", [REXEC, *options], recorded)]
-        return Case(f"{mode}-{threads}", "ns a call", launcher, command, tools)
+        return Case(f"{mode}-{threads}", "ns a call", launcher, command, tools, group=mode)
 
     kinds = [
         ("query", 2 * CALLS, rf'^"MPI_Comm_rank\(\)  " {2 * CALLS} '),
@@ -146,4 +167,11 @@ def own_code_cases() -> list[Case]:
 
 
 def cases() -> list[Case]:
-    return [*mpi_cases(), *cheap_cases(), *thread_cases(), sample_case(), *own_code_cases()]
+    return [
+        *pattern_cases(),
+        *mpi_cases(),
+        *cheap_cases(),
+        *thread_cases(),
+        sample_case(),
+        *own_code_cases(),
+    ]

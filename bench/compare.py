@@ -6,6 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import applications
 import calls
 import jobs
 import results
@@ -30,7 +31,6 @@ def measure(case: Case, tool: Tool) -> float:
 
 
 def compare(cases: list[Case], rounds: int) -> list[results.Result]:
-    """The cases share each round, so that their figures can be compared too."""
     found = [results.Result(case, {tool.name: [] for tool in case.tools}) for case in cases]
     for number in range(max(1, round(rounds * cases[0].share))):
         for result in found:
@@ -42,8 +42,8 @@ def compare(cases: list[Case], rounds: int) -> list[results.Result]:
 
 def main() -> None:
     known: dict[str, list[Case]] = {}
-    for case in [*calls.cases(), *jobs.cases()]:
-        known.setdefault(case.name.removesuffix("-1").removesuffix("-2"), []).append(case)
+    for case in [*calls.cases(), *applications.cases(), *jobs.cases()]:
+        known.setdefault(case.group or case.name, []).append(case)
     parser = argparse.ArgumentParser(prog="bench.sh", description=__doc__)
     parser.add_argument("--rounds", type=int, default=15, help="long workloads get fewer")
     parser.add_argument("case", nargs="*", help=f"any of {', '.join(known)}; by default all")

@@ -1,4 +1,4 @@
-"""What a whole job pays: in time, in memory, in bytes, and for its trace."""
+"""What a job pays: at its start, in a step, in memory, in bytes, and for its trace."""
 
 import contextlib
 import re
@@ -7,7 +7,8 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from calls import CALLS, EZTRACE, FLOOR, callcost, real_tau
+from applications import HPCC_ORDER, MELT_STEPS, TWO_RANKS, hpcc, melt
+from calls import CALLS, EZTRACE, callcost, real_tau
 from model import (
     BARE,
     BUILD,
@@ -25,44 +26,7 @@ from model import (
     seconds_of,
 )
 
-TWO_RANKS = [*MPIRUN, "2"]
 STEPS = 30_000
-# Each runs for over 20 s on the machine of the manual.
-MELT_STEPS = 30_000
-HPCC_ORDER = 5000
-
-
-def melt(steps: int) -> Case:
-    text = Path("/usr/share/lammps/examples/melt/in.melt").read_text()
-    inputs = {"in.melt": re.sub(r"(?m)^run\s.*", f"run {steps}", text)}
-    command = ["lmp", "-log", "none", "-in", "in.melt"]
-    tools = [BARE, rexec(r'^"MPI_Send\(\)  " \d{4}')]
-    return Case("lammps", "s", TWO_RANKS, command, tools, wall_time, inputs, share=1 / 3)
-
-
-def hpcc(order: int) -> Case:
-    text = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt").read_text()
-    for name, value in [("Ns", order), ("Ps", 1), ("Qs", 2)]:
-        text = re.sub(rf"(?m)^\d+(?= +{name}$)", str(value), text)
-    floor = replace(FLOOR, recorded=lambda run: bool(re.search(r"stamped \d{6}", run.output)))
-    tools = [BARE, floor, rexec(r'^"MPI_Testany\(\)  " \d{4}')]
-    return Case(
-        "hpcc", "s", TWO_RANKS, ["hpcc"], tools, wall_time, {"hpccinf.txt": text}, share=1 / 5
-    )
-
-
-def polling_case() -> Case:
-    """hpcc's worst phase, which the whole job's noise hides: a poll for each update of a table."""
-
-    def seconds(run: Run) -> float:
-        text = (run.folder / "hpccoutf.txt").read_text()
-        return sum(map(float, re.findall(r"MPIRandomAccess(?:_LCG)?_time=(.*)", text)))
-
-    return replace(hpcc(1500), name="hpcc-polls", read=seconds, share=1 / 3)
-
-
-def wall_time(run: Run) -> float:
-    return run.seconds
 
 
 def start_case() -> Case:
@@ -101,7 +65,7 @@ def resident_mib(job: subprocess.Popen[bytes]) -> float:
 
 
 def memory_case() -> Case:
-    case = replace(melt(MELT_STEPS // 4), name="memory", unit="MiB a rank", share=0.1)
+    case = replace(melt(MELT_STEPS), name="memory", unit="MiB a rank", share=0.1)
     return replace(case, watch=resident_mib, read=lambda run: run.watched)
 
 
@@ -150,5 +114,4 @@ def export_cases() -> list[Case]:
 
 
 def cases() -> list[Case]:
-    whole = [melt(MELT_STEPS), hpcc(HPCC_ORDER), polling_case(), memory_case()]
-    return [start_case(), *step_cases(), *whole, *size_cases(), *export_cases()]
+    return [start_case(), *step_cases(), memory_case(), *size_cases(), *export_cases()]

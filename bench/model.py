@@ -41,6 +41,8 @@ class Tool:
     suffix: list[str] = field(default_factory=list)
     # In place of the case's.
     read: Reading | None = None
+    # Its figure is already a difference from a bare run.
+    is_cost: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,8 @@ class Case:
     watch: Callable[[subprocess.Popen[bytes]], float] | None = None
     # Of the rounds that are asked for.
     share: float = 1
+    # Cases of one group share each round, so that their figures can be compared.
+    group: str = ""
 
 
 BARE = Tool("bare", [], lambda run: True)

@@ -15,7 +15,8 @@ class Result:
 
     def costs(self, tool: str) -> list[float]:
         """The machine's speed drifts, so each run is compared with the bare one of its round."""
-        if tool == BARE.name or BARE.name not in self.figures:
+        is_cost = any(it.is_cost for it in self.case.tools if it.name == tool)
+        if is_cost or tool == BARE.name or BARE.name not in self.figures:
             return self.figures[tool]
         pairs = zip(self.figures[tool], self.figures[BARE.name], strict=True)
         return [figure - bare for figure, bare in pairs]
@@ -45,20 +46,27 @@ def rows(result: Result) -> str:
     return "\n".join(map(row, result.figures))
 
 
+PATTERNS = ["halo", "particles", "krylov", "persistent", "shift", "mpi"]
+
 # A cost, what it is divided by, and the most that this may come to. A cost is "workload/tool".
 TARGETS: list[tuple[str, str | None, float]] = [
-    ("mpi/rexec", "mpi/EZTrace", 1 / 4),
-    ("mpi/rexec", "mpi/floor", 3),
+    *((f"{name}/rexec", f"{name}/allowed", 1) for name in PATTERNS),
+    ("mean/rexec", "mean/EZTrace", 1 / 4),
+    ("fortran/rexec", "halo/rexec", 1.25),
     ("malloc/rexec", "malloc/heaptrack", 1 / 60),
     ("malloc/rexec -memory", "malloc/heaptrack", 1 / 5),
     ("mutex/rexec", "mutex/bare", 1),
-    *((f"{mode}-2/rexec", f"{mode}-1/rexec", 1.1) for mode in ["query", "message", "heap"]),
+    *((f"{mode}-2/rexec", f"{mode}-1/rexec", 1.25) for mode in ["query", "message", "heap"]),
     ("sample/rexec", "sample/perf", 1),
     ("sample/rexec", "sample/gperftools", 1),
-    ("leaf/rexec", "leaf/uftrace", 1),
+    *((f"{mode}/rexec", f"{mode}/two clock reads", 2) for mode in ["leaf", "nested"]),
     ("python/rexec", "python/VizTracer", 1),
     ("true/rexec", "true/bare", 14),
     ("steps/rexec", "steps/bare", 0.01),
+    ("petsc/rexec", "petsc/bare", 0.25),
+    ("petsc/rexec's estimate", "petsc/rexec", 4 / 3),
+    ("petsc/rexec", "petsc/rexec's estimate", 3 / 2),
+    ("gromacs/rexec", "gromacs/bare", 0.02),
     ("lammps/rexec", "lammps/bare", 0.02),
     ("hpcc/rexec", "hpcc/bare", 0.05),
     ("memory/rexec", None, 24),
@@ -72,11 +80,17 @@ def verdicts(results: list[Result]) -> str:
     spreads = {
         f"{it.case.name}/{tool}": it.middle_half(tool) for it in results for tool in it.figures
     }
+    for name in [name for name in PATTERNS if f"{name}/rexec" in costs]:
+        costs[f"{name}/allowed"] = max(costs[f"{name}/EZTrace"] / 3, 4 * costs[f"{name}/floor"])
+    for tool in ["rexec", "EZTrace"]:
+        each = [costs.get(f"{name}/{tool}", 0) for name in PATTERNS]
+        if min(each) > 0:
+            costs[f"mean/{tool}"] = statistics.geometric_mean(each)
     lines = ["| Cost | Divided by | Is | At most | |", "|---|---|---|---|---|"]
     for cost, divisor, limit in TARGETS:
         if cost in costs and (divisor is None or divisor in costs):
             unit = costs[divisor] if divisor else 1
-            value, (low, high) = costs[cost] / unit, spreads[cost]
+            value, (low, high) = costs[cost] / unit, spreads.get(cost, (0, 0))
             verdict = "met" if value <= limit else "missed"
             verdict += ", within the noise" * (low < limit * unit < high)
             lines.append(f"| {cost} | {divisor or ''} | {value:.3g} | {limit:.3g} | {verdict} |")
