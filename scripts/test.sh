@@ -52,7 +52,7 @@ wait "$builds"
     # shellcheck source=scripts/old-glibc.sh
     source scripts/old-glibc.sh
     shipped=(--quiet --locked --release --workspace)
-    cargo clippy "${shipped[@]}" --all-targets -- -D warnings
+    cargo clippy "${shipped[@]}" --all-targets --test fuzz -- -D warnings
     cargo test "${shipped[@]}" --tests --config scripts/unit-tests.toml
     cargo test "${shipped[@]}" --test fuzz
 } 3>target/machine.lock &

@@ -48,7 +48,7 @@ def test_symbols_cost_only_names(here, damage):
 
 def test_a_recording_from_a_newer_rexec_is_refused_by_its_version(here):
     [line] = export_damaged(here, "rank.*/*", "newer", status=1).stderr.splitlines()
-    assert "format version 99, and this rexec reads up to" in line
+    assert "format version 99, and this rexec reads 2 to" in line
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -77,9 +77,10 @@ def test_four_threads_get_exact_counts_and_their_own_arrows(here, mpi):
 
 
 def test_a_capped_timeline_keeps_exact_totals_and_true_arrows(here):
-    rounds = 400_000
+    rounds = 800_000
     program = build("exchange.c", mpi=OPEN_MPI)
-    result = here.mpirun(OPEN_MPI, 1, "--trace-limit", "1M", program, 1, rounds)
+    options = ["--trace-limit", "1M", "--trace-slices", "all"]
+    result = here.mpirun(OPEN_MPI, 1, *options, program, 1, rounds)
     assert "the trace has gaps on rank 0" in result.stderr
     assert here.profile(thread=1).calls()["MPI_Wait"] == rounds
     assert sum(path.stat().st_size for path in here.runs()[0].glob("*/timeline.*")) <= 1 << 20

@@ -199,7 +199,7 @@ def test_avail_tells_what_works_here_and_what_is_set(here):
         r"OpenCL +/\S*libOpenCL.so.1",
         r"CPU_TIME, P_VIRTUAL_TIME +works",
         r"mpi +off",
-        r"--ring-size SIZE +Give .* \(1M\) \[REXEC_RING_SIZE]",
+        r"--trace-limit SIZE +Keep .* \(256M\) \[REXEC_TRACE_LIMIT]",
         r" +now on, from TAU_CALLPATH",
     ]:
         assert re.search(f"^  {row}", text, re.M), row

@@ -23,7 +23,8 @@ def test_every_thread_gets_its_own_exact_counts(here, together, rounds):
 
 @pytest.mark.parametrize(("ring", "cycle", "calls"), [("256", 1009, 10**6), ("4K", 7, 200_000)])
 def test_a_tiny_ring_loses_and_reorders_nothing(here, ring, cycle, calls):
-    result = here.rexec("--ring-size", ring, build("sequence.c"), 2, calls, cycle)
+    options = ["--ring-size", ring, "--trace-slices", "all"]
+    result = here.rexec(*options, build("sequence.c"), 2, calls, cycle)
     assert "warning" not in result.stderr
     assert [here.profile(thread=thread).calls()["sem_wait"] for thread in (1, 2)] == [calls] * 2
     [in_order] = here.query(

@@ -14,6 +14,8 @@ struct Walks<'a> {
     part: &'a Part,
     /// Each thread's latest stretch.
     stretches: Vec<(u64, u64)>,
+    /// The calls that end by then are only the long ones of a gap.
+    gap_end: u64,
 }
 
 impl Walks<'_> {
@@ -29,8 +31,8 @@ impl Walks<'_> {
 }
 
 impl Observer for Walks<'_> {
-    fn end(&mut self, thread: usize, _: u64, site: u32, _: Outcome, details: &[Event]) {
-        if self.part.checkpoint.sites[site as usize].function == "sem_wait" {
+    fn end(&mut self, thread: usize, time: u64, site: u32, _: Outcome, details: &[Event]) {
+        if self.part.checkpoint.sites[site as usize].function == "sem_wait" && time > self.gap_end {
             let address = if let [Event::Object { address }] = details { *address } else { 0 };
             let (first, count) = self.stretches[thread];
             if address != first + count * SEMAPHORE_BYTES {
@@ -41,7 +43,8 @@ impl Observer for Walks<'_> {
         }
     }
 
-    fn gap(&mut self, _: u64, _: u64) {
+    fn gap(&mut self, _: u64, to: u64) {
+        self.gap_end = to;
         self.print_all();
         println!("gap");
     }
@@ -58,7 +61,7 @@ impl Observer for Walks<'_> {
 fn main() -> Result<()> {
     let run = std::env::args_os().nth(1).context("usage: walks RUN")?;
     for part in &Job::open(run.as_ref(), &|| {})?.parts {
-        let mut walks = Walks { part, stretches: vec![(0, 0); part.threads().count()] };
+        let mut walks = Walks { part, stretches: vec![(0, 0); part.threads().count()], gap_end: 0 };
         replay(part, &mut walks)?;
         walks.print_all();
     }

@@ -53,6 +53,7 @@ class Report(TypedDict):
     mpi: list[dict[str, Any]]
     gpu: dict[str, Any] | None
     memory: dict[str, dict[str, float]]
+    overhead: dict[str, float] | None
     findings: list[Finding]
     critical_path: dict[str, Any] | None
     coverage: float

@@ -45,7 +45,7 @@ def test_counts_are_exact_however_a_function_is_called_and_left(here, flags, opt
 
 
 def test_profiles_and_the_trace_have_the_functions(here):
-    here.rexec("--instrument", PATTERNS, "--callpath", build("own/calls.c"))
+    here.rexec("--instrument", PATTERNS, "--callpath", "--trace-slices=all", build("own/calls.c"))
     profile = here.profile()
     assert profile.own_calls() == CALLS
     source = ROOT / "tests/programs/own/calls.c"

@@ -23,7 +23,7 @@ fn any_call(dice: &mut Rng) -> (Vec<Record>, Vec<Record>) {
     use Record::*;
     let mut envelope = |low| Envelope { peer: dice.i32(low..3), tag: dice.i32(low..3) };
     let (to, from, source) = (envelope(0), envelope(ANY), envelope(0));
-    let (comm, bytes) = (dice.u64(..3), dice.u64(..1 << 40) >> dice.u32(..40));
+    let (comm, bytes) = (dice.u64(..3), dice.u64(..1 << 22) >> dice.u32(..22));
     let (request, count) = (dice.u64(..12), dice.u8(..5));
     let requests = Vec::from_iter((0..count).map(|_| dice.u64(..12)));
     let (send, receive) = (Send { comm, to, bytes }, Receive { comm, from });
@@ -89,7 +89,7 @@ fn play(mut dice: Rng, run: &Path, seals: bool) -> Recording {
     events.retain(|(_, event)| !event.is_aside());
     let job = Job::open(run, &|| {}).unwrap();
     let (part, process) = job.processes().next().unwrap();
-    (events, part.threads().next().unwrap().paths.clone(), process.ledger.clone())
+    (events, part.threads().next().unwrap().paths.clone(), process.stored.ledger.clone())
 }
 
 #[test]

@@ -247,7 +247,8 @@ mod tests {
         let (new_kind, longer_enter, shorter_exit) =
             ([99 | STEP, 3, 1, 2, 3], [1 | STEP, 2, 5, 9], [2, 0]);
         let events = [&switch[..], &new_kind, &longer_enter, &shorter_exit].concat();
-        let content = [&(events.len() as u32).to_le_bytes()[..], &events, &[20, 1, 2]].concat();
+        let content =
+            [&(events.len() as u32).to_le_bytes()[..], &[0; 4], &events, &[20, 1, 2]].concat();
         let mut read = Vec::new();
         decode_content::<3>(&content, |thread, time, event| read.push((thread, time, event)))
             .unwrap();
