@@ -101,6 +101,7 @@ def file_roles(verb: str, direction: str) -> dict[str, str]:
 
 # By a pattern for the function's name, without MPI_ and _c.
 ROLES = {
+    "Abort": "abort(errorcode)",
     "Init": "world()",
     "Init_thread": "world(), thread_level(provided)",
     "Query_thread": "thread_level(provided)",

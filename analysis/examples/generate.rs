@@ -95,7 +95,8 @@ fn write_rank(run: &Path, rank: u32, size: u32, steps: u64) -> Result<()> {
         category: Category::Mpi.into(),
         code: Code::default(),
     };
-    let (host, world) = (format!("generated{host}"), Some(World { rank, size }));
+    let (host, world) =
+        (format!("generated{host}"), Some(World { rank, size, ..World::default() }));
     let metadata = vec![Fact::new("Command Line", "[a generated recording]")];
     let checkpoint = Checkpoint {
         clock: ClockInfo { domain: host.clone(), first: anchor(0), last: anchor(until) },

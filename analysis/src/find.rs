@@ -5,9 +5,39 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use rexec_record::stored::{INDEX_FILE, RANK_PREFIX};
+use xxhash_rust::xxh3::xxh3_64;
 
 pub const DATA_FOLDER: &str = "rexec.data";
 pub const LATEST: &str = "latest";
+
+/// For a user who cannot write to another's `rexec.data`.
+pub fn own_data_folder(base: &Path) -> PathBuf {
+    base.join(format!("{DATA_FOLDER}.{}", rustix::process::geteuid().as_raw()))
+}
+
+/// Where a run that is launched in `base` goes.
+pub fn data_folder(base: &Path) -> PathBuf {
+    Some(own_data_folder(base)).filter(|own| own.is_dir()).unwrap_or_else(|| base.join(DATA_FOLDER))
+}
+
+/// What takes the place of a `base` that cannot be written to. Home folders are shared by hosts.
+pub fn fallback_for(base: &Path) -> Option<PathBuf> {
+    let given = std::env::var_os("XDG_STATE_HOME").filter(|it| !it.is_empty()).map(PathBuf::from);
+    let state = given.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?;
+    let base = std::path::absolute(Path::new(".").join(base)).ok()?;
+    let base = base.canonicalize().unwrap_or(base);
+    let name: String =
+        base.file_name().unwrap_or_default().to_string_lossy().chars().take(40).collect();
+    let hash = xxh3_64(base.as_os_str().as_encoded_bytes()) as u32;
+    Some(state.join("rexec").join(format!("{name}-{hash:08x}"))).filter(|it| it.is_absolute())
+}
+
+/// The one that has the runs that were launched in `base`.
+pub fn used_data_folder(base: &Path) -> PathBuf {
+    let usual = data_folder(base);
+    let fallback = || Some(fallback_for(base)?.join(DATA_FOLDER)).filter(|it| it.is_dir());
+    if usual.join(LATEST).exists() { usual } else { fallback().unwrap_or(usual) }
+}
 
 /// In no order.
 pub fn ranks_in(run: &Path) -> io::Result<impl Iterator<Item = u32> + use<>> {
@@ -26,9 +56,9 @@ pub fn is_a_recording(run: &Path) -> bool {
 
 /// Takes a run's folder or name, a `rexec.data`, or the folder that holds one.
 pub fn recording(given: Option<&Path>, base: &Path) -> Option<PathBuf> {
-    let latest_in = |folder: &Path| folder.join(DATA_FOLDER).join(LATEST);
+    let latest_in = |folder: &Path| used_data_folder(folder).join(LATEST);
     let candidates = given.map_or(vec![latest_in(base)], |given| {
-        vec![latest_in(given), given.join(LATEST), given.into(), base.join(DATA_FOLDER).join(given)]
+        vec![latest_in(given), given.join(LATEST), given.into(), used_data_folder(base).join(given)]
     });
     candidates.iter().find(|run| is_a_recording(run))?.canonicalize().ok()
 }

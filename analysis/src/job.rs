@@ -64,7 +64,7 @@ impl Job {
         Ok(job)
     }
 
-    /// Each host keeps its own clock, so no timeline is read.
+    /// The hosts' clocks are only roughly aligned, so no timeline is read.
     pub fn open_unaligned(run: &Path, progress: &dyn Fn()) -> Result<Self> {
         let ranks =
             find::ranks_in(run).with_context(|| format!("cannot read {}", run.display()))?;
@@ -116,6 +116,7 @@ impl Job {
     pub fn of(run: &Path, mut parts: Vec<Part>) -> Self {
         number_processes(&mut parts);
         share_timebases(&mut parts);
+        clocks::align_roughly(&mut parts);
         let name = run.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let (problems, span_ns, missing_ranks) = Default::default();
         let job = Self {
@@ -127,7 +128,7 @@ impl Job {
             missing_ranks,
             is_from_profiles: false,
         };
-        Self { span_ns: job.find_span(), missing_ranks: job.find_missing_ranks(), ..job }
+        Self { span_ns: job.find_span(), missing_ranks: job.find_missing_ranks(&[]), ..job }
     }
 
     /// Forgets all other ranks' processes. What is said about the job as a whole stays.
@@ -157,12 +158,14 @@ impl Job {
         launched.chain(worlds.map(|world| world.size)).max().unwrap_or(0)
     }
 
-    fn find_missing_ranks(&self) -> Vec<Range<u32>> {
+    /// `unread` are ranks that are there, though not among the parts.
+    pub fn find_missing_ranks(&self, unread: &[u32]) -> Vec<Range<u32>> {
         let (size, mut next) = (self.size(), 0);
         let gap_before =
             |rank: u32| std::mem::replace(&mut next, rank.saturating_add(1))..rank.min(size);
         let ranks = self.processes().map(|(_, process)| process.rank);
-        let ranks: BTreeSet<_> = ranks.chain(self.parts.iter().map(Part::rank)).collect();
+        let ranks = ranks.chain(self.parts.iter().map(Part::rank)).chain(unread.iter().copied());
+        let ranks = BTreeSet::from_iter(ranks);
         ranks.into_iter().chain([size]).map(gap_before).filter(|gap| !gap.is_empty()).collect()
     }
 

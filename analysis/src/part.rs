@@ -132,6 +132,8 @@ fn latest_checkpoint(folder: &Path) -> Result<Option<Checkpoint>> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         file => Block::read(&mut BufReader::new(file?)),
     };
+    // NFS remembers that a file was missing, until its folder is opened.
+    let _ = folder.read_dir().map(|mut entries| entries.next());
     // One of the two may be torn, or be only padding so far.
     let block = match CHECKPOINT_FILES.map(read) {
         [Ok(Some(a)), Ok(Some(b))] => Some(if a.header.serial > b.header.serial { a } else { b }),

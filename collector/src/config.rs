@@ -17,13 +17,26 @@ pub struct Config {
     pub plan: Plan,
     /// For a process's first threads, and for its others. Both are powers of two.
     pub ring_bytes: [u32; 2],
-    /// The most timeline to keep; `None` for totals only.
-    pub timeline_bytes: Option<u64>,
+    /// `None` for totals only.
+    pub timeline_caps: Option<TimelineCaps>,
     /// A folder of the rank's own, in which the timeline stays until the end.
     pub spool: Option<PathBuf>,
     pub rank_in: RankIn,
     pub patcher: Option<Arc<dyn Patcher>>,
     pub window: Option<Window>,
+}
+
+/// The most bytes to keep.
+#[derive(Clone, Copy)]
+pub struct TimelineCaps {
+    pub rank: u64,
+    pub job: u64,
+}
+
+impl TimelineCaps {
+    pub(crate) fn among(self, ranks: u32) -> u64 {
+        self.rank.min(self.job / u64::from(ranks.max(1)))
+    }
 }
 
 /// The rank that a process's environment gives it, unless it has only inherited the collector's.

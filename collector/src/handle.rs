@@ -1,8 +1,8 @@
 //! A way for other threads to reach the collector, and the programs that wait for it.
 
 use std::process::ExitStatus;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, OnceLock};
 
 use rexec_record::live::{Hub, Mapping, Phase};
@@ -13,6 +13,7 @@ use crate::procfs::Identity;
 pub struct Handle {
     hub: Arc<Mapping>,
     checkpoint_wanted: Arc<AtomicBool>,
+    job_size: Arc<AtomicU32>,
     launched_status: Arc<OnceLock<(Identity, ExitStatus)>>,
 }
 
@@ -21,6 +22,7 @@ impl Handle {
         Self {
             hub: Arc::new(hub),
             checkpoint_wanted: Arc::default(),
+            job_size: Arc::default(),
             launched_status: Arc::default(),
         }
     }
@@ -39,6 +41,15 @@ impl Handle {
 
     pub(crate) fn take_checkpoint_wish(&self) -> bool {
         self.checkpoint_wanted.swap(false, Relaxed)
+    }
+
+    pub(crate) fn set_job_size(&self, ranks: u32) {
+        self.job_size.store(ranks, Relaxed);
+    }
+
+    /// The number of ranks, as far as it is known by now.
+    pub fn job_size(&self) -> u32 {
+        self.job_size.load(Relaxed)
     }
 
     pub fn checkpoint_now(&self) {

@@ -41,7 +41,7 @@ use rexec_record::stored::schema::{
     Anchor, Checkpoint, ClockInfo, Ending, Launch, Opening, Retired,
 };
 
-pub use crate::config::{Config, RankIn};
+pub use crate::config::{Config, RankIn, TimelineCaps};
 use crate::definitions::{Definitions, Stacks};
 pub use crate::handle::Handle;
 use crate::listener::{Arrival, Listener};
@@ -50,6 +50,7 @@ pub use crate::patches::Patcher;
 use crate::process::{Process, Rings};
 use crate::procfs::Identity;
 use crate::shared::Shared;
+pub use crate::storage::move_segments;
 use crate::storage::{Timeline, Writer};
 
 /// Every wake-up on a rank's core stalls the whole job at its next collective. So they are few,
@@ -71,6 +72,7 @@ pub struct Collector {
     process_count: u32,
     shared: Shared,
     writer: Writer,
+    timeline_caps: Option<TimelineCaps>,
     meter: Meter,
     patcher: Option<Arc<dyn Patcher>>,
 }
@@ -78,19 +80,21 @@ pub struct Collector {
 impl Collector {
     /// Starts answering at `listener`, where the program may already be waiting.
     pub fn start(config: Config, listener: OwnedFd) -> io::Result<Self> {
+        // Before other threads compete for descriptors.
+        let launched = Identity::of(config.launched_pid);
         let clock = Clock::best();
         let first_anchor = clock.anchor();
         let (hub, hub_file) = Mapping::create(size_of::<Hub>())?;
         let handle = Handle::new(hub);
         config.window.map(|window| window::keep(window, handle.clone())).transpose()?;
         let arrivals = Listener::start(&config, clock, listener, hub_file, handle.clone())?;
-        let writer =
-            Writer::start(config.folder, config.spool, config.timeline_bytes, handle.clone())?;
-        let timeline = Timeline::new(config.timeline_bytes, writer.queue())?;
+        let cap = config.timeline_caps.map(|caps| caps.among(1));
+        let writer = Writer::start(config.folder, config.spool, cap, handle.clone())?;
+        let timeline = Timeline::new(cap.is_some(), writer.queue())?;
         Ok(Self {
             handle,
             arrivals,
-            launched: Identity::of(config.launched_pid),
+            launched,
             clock,
             first_anchor,
             processes: Vec::new(),
@@ -105,6 +109,7 @@ impl Collector {
                 clock_cost: clock.cost(),
             },
             writer,
+            timeline_caps: config.timeline_caps,
             meter: Meter::new(clock),
             patcher: config.patcher,
         })
@@ -118,7 +123,8 @@ impl Collector {
     /// much as possible has been written all the same. The files are those of the modules that ran.
     pub fn run(mut self, launch: &Launch) -> (io::Result<()>, Vec<File>) {
         let handle = self.handle();
-        let hub = handle.hub();
+        let (hub, launch) = (handle.hub(), &mut launch.clone());
+        self.set_job_size(launch.size.unwrap_or(1));
         let (mut ticket, mut last_tick, mut last_period) = (0, 0, None);
         loop {
             if hub.phase() == Phase::Recording {
@@ -141,6 +147,7 @@ impl Collector {
             }
             let stall = self.meter.begin_stall();
             self.pass(launch, ticked);
+            self.learn_job_size(launch);
             if ticked {
                 let now = self.clock.now();
                 for (process, _) in &mut self.processes {
@@ -165,6 +172,7 @@ impl Collector {
             }
         }
         self.pass(launch, true);
+        self.learn_job_size(launch);
         self.await_fellow_victims(launch);
         hub.enter(Phase::Closed);
         for (process, _) in mem::take(&mut self.processes) {
@@ -180,11 +188,32 @@ impl Collector {
         (self.writer.finish(), module_files)
     }
 
+    fn set_job_size(&mut self, ranks: u32) {
+        self.handle.set_job_size(ranks);
+        if let Some(caps) = self.timeline_caps {
+            self.shared.timeline.set_cap(caps.among(ranks));
+        }
+    }
+
+    /// MPI knows better than the launcher, unless that is itself under rexec.
+    fn learn_job_size(&mut self, launch: &mut Launch) {
+        let processes = self.processes.iter().map(|(process, _)| process);
+        let own = processes.filter(|it| launch.size != Some(1) || it.identity.pid == launch.pid);
+        if let Some(size) = own.filter_map(Process::world_size).max()
+            && size > launch.size.unwrap_or(1)
+        {
+            launch.size = Some(size);
+            self.set_job_size(size);
+        }
+    }
+
     /// A launcher kills a rank's whole group, and a wrapper may well be the first to go.
     fn await_fellow_victims(&mut self, launch: &Launch) {
         let start = Instant::now();
-        while !self.processes.is_empty()
-            && !self.launched.is_some_and(Identity::is_alive)
+        let is_held = |(process, _): &(Process, Rings)| process.is_being_killed();
+        while !self.processes.iter().all(is_held)
+            && (self.processes.iter().any(is_held)
+                || !self.launched.is_some_and(Identity::is_alive))
             && start.elapsed() < LAST_BREATH
         {
             std::thread::sleep(Duration::from_millis(10));

@@ -8,6 +8,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
 use rexec_record::stored::schema::Fact;
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
 
 fn read(pid: u32, name: &str) -> Vec<u8> {
     // These files claim to be empty, so `fs::read` would start with tiny reads, on the rank's time.
@@ -147,12 +149,17 @@ impl Identity {
     }
 
     pub fn is_alive(self) -> bool {
+        let Some(stat) = stat(self.pid) else {
+            // The collector may only be out of descriptors, and this needs none.
+            let pid = Pid::from_raw(self.pid as i32);
+            return pid.is_some_and(|pid| test_kill_process(pid) != Err(Errno::SRCH));
+        };
         // A main thread that has left by `pthread_exit` is a zombie while the others run on.
-        stat(self.pid).is_some_and(|stat| {
-            stat.start_time == self.start_time && (!stat.is_zombie || stat.threads > 1)
-        })
+        stat.start_time == self.start_time && (!stat.is_zombie || stat.threads > 1)
     }
 }
+
+const OVERLAY_MAGIC: u32 = 0x794c_7630;
 
 /// Executable memory.
 pub(crate) struct Region {
@@ -170,21 +177,33 @@ impl Region {
         self.path.strip_suffix(b" (deleted)").unwrap_or(&self.path)
     }
 
-    pub fn open(&self) -> Option<fs::File> {
-        let is_it = |file: &fs::File| {
-            self.path.starts_with(b"/") && file.metadata().is_ok_and(|it| it.ino() == self.inode)
+    fn is_of(&self, file: &fs::File) -> bool {
+        // Before Linux 6.8, `maps` has the inode of the file under an overlay. One that has been
+        // replaced is still marked as deleted.
+        let is_overlaid = || {
+            let kind = rustix::fs::fstatfs(file).map(|it| it.f_type as u32);
+            kind == Ok(OVERLAY_MAGIC) && self.first_path() == self.path
         };
+        file.metadata().is_ok_and(|it| it.ino() == self.inode) || is_overlaid()
+    }
+
+    pub fn open(&self) -> Option<fs::File> {
+        // The process may be in a container that the collector is not in.
+        let roots = [format!("/proc/{}/root", self.pid), String::new()];
+        let paths = roots.map(|root| [root.as_bytes(), self.first_path()].concat());
+        let paths = paths.iter().filter(|_| self.path.starts_with(b"/"));
+        let mut files = paths.flat_map(|path| fs::File::open(OsStr::from_bytes(path)));
         // A file that has been replaced can still be reached by those who ran it.
-        fs::File::open(OsStr::from_bytes(self.first_path()))
-            .ok()
-            .filter(is_it)
-            .or_else(|| self.executable())
+        files.find(|file| self.is_of(file)).or_else(|| self.executable())
     }
 
     /// The process's executable, if that is what is mapped here.
     pub fn executable(&self) -> Option<fs::File> {
-        let file = fs::File::open(format!("/proc/{}/exe", self.pid)).ok()?;
-        (file.metadata().ok()?.ino() == self.inode).then_some(file)
+        let link = format!("/proc/{}/exe", self.pid);
+        let file = fs::File::open(&link).ok()?;
+        let has_its_path =
+            || fs::read_link(link).is_ok_and(|it| it.as_os_str().as_bytes() == self.path);
+        (file.metadata().ok()?.ino() == self.inode || has_its_path()).then_some(file)
     }
 }
 

@@ -5,6 +5,7 @@ mod commands;
 mod launch;
 mod lines;
 mod results;
+mod rundir;
 mod settings;
 
 use std::ffi::OsString;

@@ -60,6 +60,10 @@ fn start(folder: &Path, table: Table, first_rank: u32) -> io::Result<ArrowWriter
     ArrowWriter::try_new(file, table.schema(), Some(properties.build())).map_err(plain)
 }
 
+fn finish(writer: ArrowWriter<File>) -> io::Result<()> {
+    rexec_record::durable::commit(writer.into_inner().map_err(plain)?)
+}
+
 /// Into an empty folder. Returns the ranks whose timelines have gaps.
 pub fn write(job: &Job, bounds: Range<u64>, layout: Layout, folder: &Path) -> io::Result<Vec<u32>> {
     Table::ALL.iter().try_for_each(|table| fs::create_dir(folder.join(table.name())))?;
@@ -83,10 +87,7 @@ pub fn write(job: &Job, bounds: Range<u64>, layout: Layout, folder: &Path) -> io
                 rexec_tables::read(job, part, Table::ALL, bounds.clone(), progress, &mut take)?;
             gaps.extend(has_gaps.then(|| part.rank()));
         }
-        writers
-            .into_iter()
-            .flatten()
-            .try_for_each(|writer| writer.close().map(drop).map_err(plain))?;
+        writers.into_iter().flatten().try_for_each(finish)?;
         io::Result::Ok(gaps)
     };
     parallel::try_each("writing tables", groups.len(), &|| {}, write_group, |more| {
@@ -100,7 +101,7 @@ pub fn complete(folder: &Path) -> io::Result<()> {
     for &table in Table::ALL {
         fs::create_dir_all(folder.join(table.name()))?;
         if folder.join(table.name()).read_dir()?.next().is_none() {
-            start(folder, table, 0)?.close().map_err(plain)?;
+            finish(start(folder, table, 0)?)?;
         }
     }
     Ok(())

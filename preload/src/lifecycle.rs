@@ -13,6 +13,7 @@ use rustix::thread::gettid;
 use crate::hook::{Caller, keeping_errno, next};
 use crate::link::Failure;
 use crate::process::Process;
+use crate::sampling::signal::change_mask;
 use crate::span::Span;
 use crate::{
     crash, elf, functions, gate, gpu, last_stack, process, python, sampling, standstill, thread,
@@ -125,6 +126,19 @@ fn leave(status: c_int, flush: impl FnOnce()) {
         }
         keeping_errno(|| await_collector(blocked));
     });
+}
+
+/// For a process that is about to have its whole job killed.
+pub fn before_abort(status: c_int) {
+    let Some(attached) = Process::existing().and_then(Process::attached) else { return };
+    if attached.launched {
+        let blocked = change_mask(libc::SIG_BLOCK, &0);
+        leave(status, || {});
+        change_mask(libc::SIG_SETMASK, &blocked);
+    } else {
+        // The script that has started it may go on, so the recording must too.
+        keeping_errno(|| attached.link.await_checkpoint());
+    }
 }
 
 /// Lets the collector read the last records while it can still see what is loaded where.

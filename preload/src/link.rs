@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use rexec_record::clock::monotonic_ns;
-use rexec_record::live::handshake::{PATIENCE, may_be_listening};
+use rexec_record::live::handshake::{CHECKPOINT_DELAY, PATIENCE, may_be_listening};
 use rexec_record::live::{Hub, Phase};
 
 const NAP: Duration = Duration::from_millis(200);
@@ -39,6 +39,13 @@ impl Link {
         }
         let ticket = self.hub.ring_bell();
         self.wait(|| self.hub.await_served(ticket, NAP) || !is_open()) && is_open()
+    }
+
+    /// Waits until a checkpoint of each rank has all that has happened so far.
+    pub fn await_checkpoint(&self) {
+        if self.drain() {
+            std::thread::sleep(CHECKPOINT_DELAY);
+        }
     }
 
     /// Ends the recording, and waits for the outputs.

@@ -42,11 +42,13 @@ pub fn give_way() {
     let _ = rustix::thread::nanosleep(&GRACE.try_into().unwrap_or_default());
 }
 
-/// The user can still end a process that has no handler of its own for that.
+/// The user can still end a process that has no handler of its own for that. What launchers and
+/// schedulers send must wait, as they kill the collector next.
 fn open_fatal_signals(blocked: u64) {
     let has_no_handler =
         |number: &i32| signal::swap_action(*number, std::ptr::null()).handler == libc::SIG_DFL;
-    let open = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGTSTP];
+    let open = [libc::SIGINT, libc::SIGQUIT, libc::SIGTSTP];
+    open.into_iter().for_each(crate::crash::uncover);
     let open =
         open.into_iter().filter(has_no_handler).fold(0, |set, number| set | 1 << (number - 1));
     signal::change_mask(libc::SIG_UNBLOCK, &(open & !blocked));

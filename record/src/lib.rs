@@ -9,6 +9,7 @@ pub mod channels;
 pub mod clock;
 pub mod counters;
 pub mod cupti;
+pub mod durable;
 pub mod functions;
 pub mod live;
 pub mod stored;

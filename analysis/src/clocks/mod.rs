@@ -6,11 +6,13 @@
 mod evidence;
 mod fit;
 mod links;
+mod rough;
 mod tree;
 
 use rustc_hash::FxHashMap;
 
 use self::evidence::Evidence;
+pub use self::rough::align_roughly;
 use crate::Part;
 
 /// The time that one fit takes grows faster than the square of this.

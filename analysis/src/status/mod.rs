@@ -26,8 +26,6 @@ use crate::words::{duration, printable};
 use crate::{Job, Part};
 
 const SCHEMA: u32 = 1;
-/// Checkpoints come each second.
-const STALE_SECONDS: f64 = 5.0;
 /// More can only come from a damaged recording.
 const MOST_RANKS: usize = 1 << 20;
 const MOST_OF_A_KIND: usize = 3;
@@ -65,30 +63,31 @@ impl<'a> Inquiry<'a> {
     }
 }
 
-fn age_seconds(part: &Part, now_ns: u64) -> f64 {
-    now_ns.saturating_sub(part.checkpoint.clock.last.wall_ns) as f64 / 1e9
+/// How old a part's checkpoint is. Only the reader can tell, as no clock is to be trusted.
+#[derive(Clone, Copy, Default)]
+pub struct Age {
+    /// At least.
+    pub seconds: f64,
+    /// Its collector has stopped without saying so.
+    pub is_stale: bool,
 }
 
-fn is_stale(part: &Part, now_ns: u64) -> bool {
-    let period = f64::from(part.checkpoint.launch.checkpoint_seconds());
-    !part.checkpoint.last && age_seconds(part, now_ns) > STALE_SECONDS + period - 1.0
-}
+type AgeOf<'a> = &'a dyn Fn(&Part) -> Age;
 
 fn staleness(ranks: &[Rank]) -> Option<Finding> {
     let stale = || ranks.iter().filter(|rank| rank.state == State::Stale);
     let age = duration(stale().filter_map(|rank| rank.age_seconds).reduce(f64::min)?);
     let ranks: Vec<_> = stale().map(|rank| rank.rank).collect();
     let message = format!(
-        "the data of {} is stale: no checkpoint for {age}, as after a kill, a suspension or a lost node",
+        "the data of {} is stale: no checkpoint for {age} or more, as after a kill, a suspension or a lost node",
         named(&ranks)
     );
     Some(Finding::new(Kind::Stale, ranks, message))
 }
 
-/// `now_ns` is the time since the epoch.
-pub fn status(job: &Job, now_ns: u64) -> Status {
+pub fn status(job: &Job, age_of: AgeOf) -> Status {
     let inquiry = Inquiry::of(job);
-    let ranks = inquiry.ranks(job, now_ns);
+    let ranks = inquiry.ranks(job, age_of);
     let mut findings = inquiry.deadlocks();
     findings.extend(inquiry.absences(|_| true));
     findings.extend(deaths::first(&inquiry.scene));
@@ -102,12 +101,12 @@ pub fn status(job: &Job, now_ns: u64) -> Status {
     let state = match unfinished.peek() {
         None if job.parts.is_empty() => JobState::Starting,
         None => JobState::Ended,
-        Some(_) => match unfinished.all(|part| is_stale(part, now_ns)) {
+        Some(_) => match unfinished.all(|part| age_of(part).is_stale) {
             true => JobState::Stale,
             false => JobState::Running,
         },
     };
-    let ages = job.parts.iter().map(|part| age_seconds(part, now_ns));
+    let ages = job.parts.iter().map(|part| age_of(part).seconds);
     Status {
         schema: SCHEMA,
         run: printable(&job.name),

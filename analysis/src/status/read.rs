@@ -9,7 +9,7 @@ use crate::{Job, Part};
 /// On a network file system, reading is mostly waiting.
 const READERS: usize = 8;
 
-/// `folders` are the ranks', in order. Hosts' clocks stay unaligned, as that takes the timelines.
+/// `folders` are the ranks', in order. Hosts' clocks are only roughly aligned.
 pub fn read(run: &Path, folders: &[(u32, PathBuf)]) -> Job {
     let open = |(rank, folder): &(u32, PathBuf)| {
         let part = Part::open(folder).map(|part| part.map(lighten));

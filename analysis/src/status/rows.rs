@@ -9,7 +9,7 @@ use rexec_record::stored::timeline::ANY;
 use super::accounts::Need;
 use super::model::{Doing, OperationKind, Rank, State, Thread};
 use super::scene::{Actor, Member, PATIENCE_NS, Stance};
-use super::{Inquiry, MOST_RANKS, age_seconds, is_stale};
+use super::{AgeOf, Inquiry, MOST_RANKS};
 use crate::stacks::Place;
 use crate::words::printable;
 use crate::{Job, Part};
@@ -116,7 +116,7 @@ impl Inquiry<'_> {
         casts
     }
 
-    fn rank(&self, member: &Member, cast: &[usize], now_ns: u64) -> Rank {
+    fn rank(&self, member: &Member, cast: &[usize], age_of: AgeOf) -> Rank {
         let Member { part, process, .. } = *member;
         let mut threads: Vec<_> = cast.iter().map(|index| self.thread(*index)).collect();
         let first = threads.first();
@@ -125,7 +125,7 @@ impl Inquiry<'_> {
             Ending::Vanished => State::Killed,
             Ending::Exited => State::Exited,
             Ending::Replaced | Ending::Outlived => State::Unknown,
-            Ending::Running if is_stale(part, now_ns) => State::Stale,
+            Ending::Running if age_of(part).is_stale => State::Stale,
             Ending::Running if process.stored.is_stopped => State::Stopped,
             Ending::Running => first.map_or(State::Running, |thread| thread.state),
         };
@@ -146,19 +146,19 @@ impl Inquiry<'_> {
             host: Some(printable(&part.checkpoint.launch.host)),
             pid: Some(process.stored.pid),
             ending: member.has_ended().then(|| process.ending()),
-            age_seconds: Some(age_seconds(part, now_ns)),
+            age_seconds: Some(age_of(part).seconds),
             threads: if threads.len() > 1 { threads } else { Vec::new() },
             collectives: member.exchanges(),
         }
     }
 
-    pub fn ranks(&self, job: &Job, now_ns: u64) -> Vec<Rank> {
+    pub fn ranks(&self, job: &Job, age_of: AgeOf) -> Vec<Rank> {
         let expected = (0..job.size()).take(MOST_RANKS).chain(job.parts.iter().map(Part::rank));
         let mut ranks: BTreeMap<_, _> = expected.map(|rank| (rank, Rank::unknown(rank))).collect();
         let casts = self.casts();
         for (rank, member) in &self.scene.members {
             let cast = casts.get(rank).map_or(&[][..], Vec::as_slice);
-            ranks.insert(*rank, self.rank(member, cast, now_ns));
+            ranks.insert(*rank, self.rank(member, cast, age_of));
         }
         ranks.into_values().collect()
     }

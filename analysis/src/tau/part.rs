@@ -245,7 +245,7 @@ pub fn of(folder: &FilePath, mut profiles: Vec<Profile>) -> Option<Part> {
         builder.checkpoint.processes.push(Process {
             id: threads[0].place[1],
             rank,
-            world: uses_mpi.then_some(World { rank, size: 0 }),
+            world: uses_mpi.then_some(World { rank, ..World::default() }),
             metadata: threads[0].facts.clone(),
             ended,
             ..ending_of(threads)

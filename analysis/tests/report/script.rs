@@ -108,7 +108,8 @@ pub fn record<const N: usize>(end: f64, script: impl FnOnce(&mut [Rank; N])) -> 
         rank.end_block();
         let segment = [opening.unwrap(), rank.blocks.concat()];
         fs::write(folder.join(format!("{SEGMENT_PREFIX}0")), segment.concat()).unwrap();
-        let checkpoint = rank.checkpoint(World { rank: number, size: N as u32 }, end);
+        let checkpoint =
+            rank.checkpoint(World { rank: number, size: N as u32, ..World::default() }, end);
         let block = packer.pack_message(Header::untimed(Kind::Checkpoint, 1), &checkpoint);
         fs::write(folder.join(CHECKPOINT_FILES[0]), block.unwrap()).unwrap();
     }

@@ -37,7 +37,7 @@ pub struct Process {
     /// Set once it is known to write no more.
     pub gone: Option<Ending>,
     pidfd: Option<OwnedFd>,
-    /// When it crashed, exited or exec'd.
+    /// When it crashed, was killed, exited or exec'd.
     left: Option<u64>,
     /// When it began an exec that has not failed.
     exec: Option<u64>,
@@ -90,6 +90,15 @@ impl Process {
 
     pub fn replace_at(&mut self, time: u64) {
         (self.gone, self.left) = (Some(Ending::Replaced), Some(time));
+    }
+
+    /// A signal is about to end it, and has perhaps gone to its whole group.
+    pub fn is_being_killed(&self) -> bool {
+        self.stored.fatal_signal != 0
+    }
+
+    pub fn world_size(&self) -> Option<u32> {
+        self.sources.mpi.world_size()
     }
 
     fn begin_pass(&mut self, lanes: usize) {
@@ -214,6 +223,11 @@ impl Process {
                 self.stored.crash.get_or_insert(Crash { signal, context });
                 self.left.get_or_insert(time);
             }
+            Record::Killed { signal } => {
+                if self.left.is_none() {
+                    (self.stored.fatal_signal, self.left) = (signal, Some(time));
+                }
+            }
             Record::Unloaded {} => {
                 self.sources.addresses.outdate();
                 self.threads
@@ -320,6 +334,8 @@ impl Process {
         if let Some(crash) = stored.crash {
             stored.set_ending(Ending::Vanished);
             stored.fatal_signal = crash.signal;
+        } else if stored.fatal_signal != 0 {
+            stored.set_ending(Ending::Vanished);
         } else if let Some(time) = self.exec {
             stored.set_ending(Ending::Replaced);
             self.left = Some(time);

@@ -221,6 +221,7 @@ impl Thread {
             | Exec {}
             | ExecFailed {}
             | Crash { .. }
+            | Killed { .. }
             | Aborting { .. }
             | Unloaded {}
             | ParallelEnd { .. }

@@ -29,10 +29,17 @@ pub struct LongCalls {
     has_changed: bool,
 }
 
-impl LongCalls {
-    pub fn new(cap: u64) -> Self {
-        let max_events = (cap / CAP_BYTES_PER_EVENT).min(MAX_EVENTS) as usize;
+impl Default for LongCalls {
+    fn default() -> Self {
+        let max_events = MAX_EVENTS as usize;
         Self { min_ticks: u64::MAX, events: Vec::new(), max_events, has_changed: false }
+    }
+}
+
+impl LongCalls {
+    /// The timeline's.
+    pub fn set_cap(&mut self, cap: u64) {
+        self.max_events = (cap / CAP_BYTES_PER_EVENT).min(MAX_EVENTS) as usize;
     }
 
     /// Small jobs never pay for it.

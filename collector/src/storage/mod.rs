@@ -5,5 +5,6 @@ mod segments;
 mod timeline;
 mod writer;
 
+pub use self::segments::move_segments;
 pub use self::timeline::{Batch, Numbering, Timeline};
 pub use self::writer::Writer;

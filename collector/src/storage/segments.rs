@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
+use rexec_record::durable;
 use rexec_record::stored::{LONG_CALLS_FILE, SEGMENT_PREFIX};
 use rustix::process::{Resource, getrlimit};
 
@@ -13,6 +14,21 @@ const SEGMENTS_PER_CAP: u64 = 16;
 pub const MIN_CAP: u64 = 1 << 20;
 /// The ranks of a large job have small caps, and each file burdens a shared file system.
 const MIN_SEGMENT: u64 = MIN_CAP / 4;
+
+/// Empties and removes a `spool` folder. After a kill, it can be done again.
+pub fn move_segments(spool: &Path, folder: &Path, progress: &dyn Fn()) -> io::Result<()> {
+    for name in Vec::from_iter(spool.read_dir()?.flatten().map(|entry| entry.file_name())) {
+        if name.as_encoded_bytes().starts_with(SEGMENT_PREFIX.as_bytes()) {
+            let (mut source, mut copy) =
+                (File::open(spool.join(&name))?, File::create(folder.join(&name))?);
+            io::copy(&mut source, &mut copy)?;
+            durable::commit(copy)?;
+            fs::remove_file(spool.join(name))?;
+            progress();
+        }
+    }
+    fs::remove_dir(spool)
+}
 
 pub struct Segments {
     folder: PathBuf,
@@ -42,6 +58,10 @@ impl Segments {
         }
     }
 
+    pub fn lower_cap(&mut self, cap: u64) {
+        self.cap = self.cap.min(cap).max(MIN_CAP);
+    }
+
     /// A segment ends some blocks after it has reached this size.
     pub fn limit(&self) -> u64 {
         let usual = (self.cap / SEGMENTS_PER_CAP).max(MIN_SEGMENT);
@@ -60,28 +80,30 @@ impl Segments {
     /// The file is in `folder`, and counts towards the cap.
     pub fn replace_long_calls(&mut self, folder: &Path, block: &[u8]) -> io::Result<()> {
         let draft = folder.join(format!(".{LONG_CALLS_FILE}"));
-        let written = fs::write(&draft, block);
+        let write = |mut file: File| file.write_all(block).and_then(|()| durable::close(file));
+        let written = File::create(&draft).and_then(write);
         written.inspect_err(|_| _ = fs::remove_file(&draft))?;
         fs::rename(draft, folder.join(LONG_CALLS_FILE))?;
         self.long_call_bytes = block.len() as u64;
         self.trim()
     }
 
-    /// Moves them to `folder`, unless they are there. Those that cannot be moved stay.
-    pub fn end_in(&mut self, folder: &Path, progress: impl Fn()) -> io::Result<()> {
-        // Other machines see a file on NFS whole only once it is closed.
-        self.file = None;
-        if self.folder == folder {
+    /// On NFS, other hosts see what has been appended only after a `close`, which may also fail.
+    pub fn flush(&mut self) -> io::Result<()> {
+        let Some(copy) = self.file.as_ref().and_then(|file| file.try_clone().ok()) else {
             return Ok(());
+        };
+        durable::close(copy).inspect_err(|_| self.file = None)
+    }
+
+    /// Moves them to `folder`, unless they are there. Those that cannot be moved stay.
+    pub fn end_in(&mut self, folder: &Path, progress: &dyn Fn()) -> io::Result<()> {
+        let closed = self.file.take().map_or(Ok(()), durable::commit);
+        if self.folder == folder {
+            closed
+        } else {
+            closed.and(move_segments(&self.folder, folder, progress))
         }
-        for path in
-            self.kept.iter().map(|(number, _)| self.path(*number)).filter(|path| path.exists())
-        {
-            fs::copy(&path, folder.join(path.file_name().unwrap_or_default()))?;
-            fs::remove_file(path)?;
-            progress();
-        }
-        fs::remove_dir(&self.folder)
     }
 
     fn path(&self, number: u64) -> PathBuf {
@@ -112,7 +134,7 @@ impl Segments {
                 None => 0,
             };
             self.kept.push_back((number, 0));
-            self.file = None;
+            self.file.take().map_or(Ok(()), durable::close)?;
             self.file = Some(File::create(self.path(number))?);
         }
         let (Some(mut file), Some((_, size))) = (self.file.take(), self.kept.back_mut()) else {

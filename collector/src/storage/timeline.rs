@@ -88,10 +88,9 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    /// Without a `cap`, nothing is kept.
-    pub fn new(cap: Option<u64>, queue: Queue) -> io::Result<Self> {
+    pub fn new(enabled: bool, queue: Queue) -> io::Result<Self> {
         let mut timeline = Self {
-            enabled: cap.is_some(),
+            enabled,
             encoder: Encoder::default(),
             packer: Packer::new()?,
             queue,
@@ -101,7 +100,7 @@ impl Timeline {
             threads: 0,
             segment_bytes: 0,
             opening_due: 0,
-            long_calls: LongCalls::new(cap.unwrap_or(0).max(MIN_CAP)),
+            long_calls: LongCalls::default(),
             ticks_per_ns: 1.0,
             broken: false,
             poll_gap_ticks: POLL_GAP_TICKS,
@@ -110,6 +109,11 @@ impl Timeline {
             timeline.write_opening(Opening::default(), true);
         }
         Ok(timeline)
+    }
+
+    pub fn set_cap(&mut self, cap: u64) {
+        self.long_calls.set_cap(cap.max(MIN_CAP));
+        self.queue.set_cap(cap);
     }
 
     /// An Arm counter may be as slow as 25 MHz.

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::JoinHandle;
 
+use rexec_record::durable;
 use rexec_record::stored::block::{Header, Kind, Packer};
 use rexec_record::stored::schema::{Checkpoint, Retired, StackTotal};
 use rexec_record::stored::{CHECKPOINT_FILES, RETIRED_FILE};
@@ -28,6 +29,7 @@ const LEAST_RESERVE: usize = 16 << 10;
 enum Job {
     Block { bytes: Vec<u8>, opens_segment: bool },
     LongCalls(Vec<u8>),
+    Cap(u64),
     Checkpoint(Box<Checkpoint>, Retired),
 }
 
@@ -58,6 +60,10 @@ impl Queue {
 
     pub fn replace_long_calls(&self, block: Vec<u8>) {
         let _ = self.jobs.send(Job::LongCalls(block));
+    }
+
+    pub fn set_cap(&self, bytes: u64) {
+        let _ = self.jobs.send(Job::Cap(bytes));
     }
 
     pub fn note_gap(&self) {
@@ -148,11 +154,17 @@ fn write_all(
                 result
             }
             Job::LongCalls(block) => segments.replace_long_calls(&checkpoints.folder, &block),
+            Job::Cap(bytes) => {
+                segments.lower_cap(bytes);
+                status.segment_limit.store(segments.limit(), Relaxed);
+                Ok(())
+            }
             Job::Checkpoint(mut checkpoint, ended) => {
-                if checkpoint.last {
-                    first_error = first_error
-                        .and(segments.end_in(&checkpoints.folder, || handle.note_progress()));
-                }
+                first_error = first_error.and(match checkpoint.last {
+                    true => segments.end_in(&checkpoints.folder, &|| handle.note_progress()),
+                    false => segments.flush(),
+                });
+                status.segment_failed.store(!segments.is_open(), Relaxed);
                 if let Err(error) = &first_error {
                     checkpoint.disk_error = error.to_string();
                 }
@@ -205,22 +217,27 @@ impl Checkpoints {
             [self.serial, self.serial + 1].map(|serial| CHECKPOINT_FILES[serial as usize % 2]);
         let file = self.open(this)?;
         file.write_all_at(&block, 0)?;
-        self.serial += 1;
         if checkpoint.last {
-            let _ = fs::remove_file(self.folder.join(other));
             file.set_len(block.len() as u64)?;
+            durable::commit(file)?;
+            let _ = fs::remove_file(self.folder.join(other));
         } else {
             // Failing to reserve loses nothing yet.
             let _ =
                 reserve(&file, block.len()).and_then(|()| reserve(&self.open(other)?, block.len()));
+            durable::close(file)?;
         }
+        // After a failure, the next one must not overwrite the last that is whole.
+        self.serial += 1;
         retired
     }
 
     fn retire(&mut self) -> io::Result<()> {
         let block =
             self.packer.pack_message(Header::untimed(Kind::Retired, self.serial), &self.ended)?;
-        self.open(RETIRED_FILE)?.write_all_at(&block, self.retired_bytes)?;
+        let file = self.open(RETIRED_FILE)?;
+        file.write_all_at(&block, self.retired_bytes)?;
+        durable::commit(file)?;
         self.retired_bytes += block.len() as u64;
         self.ended = Retired::default();
         Ok(())

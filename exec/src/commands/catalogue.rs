@@ -1,5 +1,6 @@
 //! The recordings in a folder, and `rexec ls`.
 
+use std::fs::DirEntry;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -7,10 +8,11 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use rexec_analysis::Job;
+use rexec_analysis::find::{self, DATA_FOLDER, LATEST};
 use rexec_analysis::words::counted;
 
 use crate::lines::summary::shown;
-use crate::results::run::{DATA_FOLDER, LATEST, Run};
+use crate::rundir::{Certainty, DRAFT_PREFIX, Run};
 
 pub struct Entry {
     pub run: Run,
@@ -34,9 +36,13 @@ impl Entry {
     }
 }
 
+pub fn is_named_as_data(folder: &Path) -> bool {
+    folder.ends_with(DATA_FOLDER) || folder.ends_with(find::own_data_folder(Path::new("")))
+}
+
 /// `base` holds a `rexec.data`, or is one.
 pub fn data_folder(base: &Path) -> PathBuf {
-    if base.ends_with(DATA_FOLDER) { base.into() } else { base.join(DATA_FOLDER) }
+    if is_named_as_data(base) { base.into() } else { find::used_data_folder(base) }
 }
 
 /// Oldest first.
@@ -47,7 +53,13 @@ pub fn entries(data: &Path) -> Result<Vec<Entry>> {
     let listing = data.canonicalize().and_then(|data| data.read_dir());
     let listing = listing.with_context(|| format!("cannot read {}", shown(data)))?.flatten();
     let folders = listing.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-    let runs = folders.map(|entry| Run { folder: entry.path() }).filter(Run::is_a_recording);
+    let is_draft = |entry: &DirEntry| {
+        entry.file_name().as_encoded_bytes().starts_with(DRAFT_PREFIX.as_bytes())
+    };
+    let runs = folders
+        .filter(|it| !is_draft(it))
+        .map(|entry| Run::at(entry.path()))
+        .filter(Run::is_a_recording);
     let mut entries: Vec<_> = runs.map(Entry::of).collect();
     entries.sort_by(|a, b| (a.written, &a.run.folder).cmp(&(b.written, &b.run.folder)));
     Ok(entries)
@@ -62,7 +74,7 @@ pub fn total<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> String {
 /// Each rank has a folder, unless rexec stood before a launcher, as with `torchrun`. Only then are
 /// they all read.
 fn count_ranks(run: &Run) -> usize {
-    let folders: Vec<_> = run.ranks().collect();
+    let folders = run.ranks();
     let ranks_in = |folders| Job::open_parts(&run.folder, folders, &|| ()).ranks().len();
     match folders.first_chunk::<1>() {
         Some(first) if ranks_in(first) > 1 => ranks_in(&folders),
@@ -78,12 +90,13 @@ pub fn listing(base: &Path) -> Result<String> {
     let line = |size: &str, ranks: &str, written: &str, state: &str, name: &str| {
         format!("{size:>10}  {ranks:>6}  {written:16}  {state:10}  {name}\n")
     };
-    let row = |entry: &Entry| {
+    let states = Run::examine_all(&Vec::from_iter(entries.iter().map(|entry| entry.run.clone())));
+    let row = |(entry, state): (&Entry, Certainty)| {
         let Entry { run, bytes, written, is_latest } = entry;
-        let state = match (run.is_live(), run.awaits_a_merge()) {
-            (true, _) => "running",
-            (false, true) => "unfinished",
-            (false, false) => "complete",
+        let state = match state {
+            Certainty::Alive => "running",
+            _ if run.is_complete() => "complete",
+            _ => "unfinished",
         };
         let written = chrono::DateTime::<chrono::Local>::from(*written).format("%F %R").to_string();
         let name = run.folder.file_name().unwrap_or_default().to_string_lossy();
@@ -92,5 +105,5 @@ pub fn listing(base: &Path) -> Result<String> {
     };
     let heading = (!entries.is_empty()).then(|| line("SIZE", "RANKS", "WRITTEN", "STATE", "RUN"));
     let end = format!("{} in {}\n", total(&entries), shown(&data));
-    Ok(heading.into_iter().chain(entries.iter().map(row)).chain([end]).collect())
+    Ok(heading.into_iter().chain(entries.iter().zip(states).map(row)).chain([end]).collect())
 }

@@ -3,15 +3,19 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use rexec_analysis::Part;
+use rexec_analysis::find::LATEST;
 
 use crate::commands::catalogue::{self, Entry, total};
-use crate::lines::summary::shown;
-use crate::results::run::{self, DATA_FOLDER, LATEST, Run};
+use crate::lines::summary::{cannot_write, quoted, shown};
+use crate::rundir::{self, Certainty, Folders, Run, System};
 use crate::say;
+
+/// No job is suspended for longer.
+const MAX_SUSPENSION: Duration = Duration::from_secs(7 * 24 * 3600);
 
 pub enum Which {
     Named(Vec<PathBuf>),
@@ -20,23 +24,67 @@ pub enum Which {
     All,
 }
 
+/// Ages go by the clock that has stamped the files, which only a new file tells.
+fn file_time(data: &Path) -> Result<SystemTime> {
+    System.file_time(data).with_context(|| cannot_write(data))
+}
+
+struct Choice {
+    /// Each with the number of its marks.
+    doomed: Vec<(Entry, usize)>,
+    kept: Vec<Entry>,
+}
+
+fn choose(data: &Path, which: &Which) -> Result<Choice> {
+    let (entries, now) = match which {
+        Which::Named(names) => (named(names, data)?, None),
+        _ => (catalogue::entries(data)?, data.exists().then(|| file_time(data)).transpose()?),
+    };
+    let runs = Vec::from_iter(entries.iter().map(|entry| entry.run.clone()));
+    let marks = Vec::from_iter(runs.iter().map(Run::mark_count));
+    let (mut doomed, mut kept) = (Vec::new(), Vec::new());
+    for ((entry, certainty), marks) in entries.into_iter().zip(Run::examine_all(&runs)).zip(marks) {
+        let is_older =
+            |age| now.is_some_and(|now| now.duration_since(entry.written).is_ok_and(|it| it > age));
+        let is_wanted = match which {
+            Which::OlderThan(age) => !entry.is_latest && is_older(*age),
+            _ => true,
+        };
+        let folder = &entry.run.folder;
+        let is_dead = match (which, certainty) {
+            (Which::Named(_), Certainty::Alive) => {
+                bail!("{} is still being recorded", shown(folder))
+            }
+            (Which::Named(_), _) | (_, Certainty::Dead) => true,
+            (_, Certainty::Silent) => is_older(MAX_SUSPENSION),
+            (_, Certainty::Alive) => false,
+        };
+        if is_wanted && !is_dead && certainty == Certainty::Silent {
+            say(format_args!(
+                "{} may only be suspended; if it has ended, run: rexec clean {}",
+                shown(folder),
+                quoted(folder)
+            ));
+        }
+        if is_wanted && is_dead { doomed.push((entry, marks)) } else { kept.push(entry) }
+    }
+    Ok(Choice { doomed, kept })
+}
+
 pub fn clean(base: &Path, which: &Which, is_dry_run: bool) -> Result<()> {
     let data = catalogue::data_folder(base);
-    let (doomed, kept): (Vec<_>, Vec<_>) = match which {
-        Which::Named(names) => (named(names, &data)?, Vec::new()),
-        _ => catalogue::entries(&data)?.into_iter().partition(|entry| {
-            let is_old = |age| !entry.is_latest && entry.written.elapsed().is_ok_and(|it| it > age);
-            !entry.run.is_live()
-                && if let Which::OlderThan(age) = which { is_old(*age) } else { true }
-        }),
-    };
+    let (Choice { doomed: chosen, mut kept }, mut doomed) = (choose(&data, which)?, Vec::new());
     let verb = if is_dry_run { "would remove" } else { "removed" };
-    for Entry { run, .. } in &doomed {
-        if !is_dry_run {
-            fs::remove_dir_all(&run.folder)
-                .with_context(|| format!("cannot remove {}", shown(&run.folder)))?;
+    for (entry, marks) in chosen {
+        let folder = shown(&entry.run.folder);
+        if is_dry_run
+            || entry.run.remove(marks).with_context(|| format!("cannot remove {folder}"))?
+        {
+            say(format_args!("{verb} {folder}"));
+            doomed.push(entry);
+        } else {
+            kept.push(entry);
         }
-        say(format_args!("{verb} {}", shown(&run.folder)));
     }
     if !is_dry_run {
         let parents: BTreeSet<_> = doomed.iter().filter_map(|it| it.run.folder.parent()).collect();
@@ -44,7 +92,7 @@ pub fn clean(base: &Path, which: &Which, is_dry_run: bool) -> Result<()> {
     }
     let rest = match which {
         _ if kept.is_empty() => String::new(),
-        Which::All => format!("; still running: {}", total(&kept)),
+        Which::All => format!("; not surely ended: {}", total(&kept)),
         _ => format!("; kept {} (see --older-than and --all)", total(&kept)),
     };
     say(format_args!("{verb} {} in all{rest}", total(&doomed)));
@@ -57,32 +105,28 @@ fn named(names: &[PathBuf], data: &Path) -> Result<Vec<Entry>> {
     for name in names {
         // Unlike the commands that only read, this takes no folder for the latest run inside it.
         let candidates = [data.join(name), name.clone()].into_iter().flat_map(fs::canonicalize);
-        let run =
-            candidates.map(|folder| Run { folder }).find(|run| is_surely_a_recording(run, data));
+        let run = candidates.map(Run::at).find(|run| is_surely_a_recording(run, data));
         let run = run.with_context(|| format!("there is no recording at {}", shown(name)))?;
-        ensure!(!run.is_live(), "{} is still being recorded", shown(&run.folder));
         folders.insert(run.folder);
     }
-    Ok(folders.into_iter().map(|folder| Entry::of(Run { folder })).collect())
+    Ok(folders.into_iter().map(|folder| Entry::of(Run::at(folder))).collect())
 }
 
 /// `data` may be a link, as to a scratch disk.
 fn is_data(folder: &Path, data: &Path) -> bool {
-    folder.ends_with(DATA_FOLDER) || data.canonicalize().is_ok_and(|data| data == folder)
+    catalogue::is_named_as_data(folder) || data.canonicalize().is_ok_and(|data| data == folder)
 }
 
 /// Outside a `rexec.data`, folders called `rank.N` may well be the program's own.
 fn is_surely_a_recording(run: &Run, data: &Path) -> bool {
     let has_checkpoint = |rank| Part::open(&run.rank_folder(rank)).is_ok_and(|part| part.is_some());
     let is_in_data = run.folder.parent().is_some_and(|parent| is_data(parent, data));
-    if is_in_data { run.is_a_recording() } else { run.ranks().any(has_checkpoint) }
+    if is_in_data { run.is_a_recording() } else { run.ranks().into_iter().any(has_checkpoint) }
 }
 
 fn tidy(data: &Path) -> Result<()> {
     let (rest, latest) = (catalogue::entries(data)?, data.join(LATEST));
-    if !rest.iter().any(|entry| entry.run.is_live()) {
-        run::forget_jobs(data);
-    }
+    rundir::forget_jobs(&System, data, file_time(data)?);
     if !latest.exists() {
         let _ = rest.last().map_or_else(|| fs::remove_file(latest), |it| it.run.mark_latest());
     }

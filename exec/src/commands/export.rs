@@ -15,9 +15,11 @@ use crate::commands::shares::{self, Share};
 use crate::commands::{reading, tables};
 use crate::launch::destinations::or_here;
 use crate::lines::ending_lines;
-use crate::lines::summary::{self, shown};
-use crate::results::files::{self, Lock};
-use crate::results::outputs::{self, Existing, Shelf, TRACE_FILE, cannot_write, writable};
+use crate::lines::summary::{self, cannot_write, shown};
+use crate::results::files;
+use crate::results::outputs::{self, TRACE_FILE, writable};
+use crate::results::profiles::{self, Existing};
+use crate::rundir::{Life, OutputFolder, System};
 use crate::say;
 use crate::settings::path_keys::Template;
 use crate::settings::{ProfileFormat, Settings};
@@ -93,22 +95,15 @@ pub fn export(settings: &Settings, export: &Export) -> Result<()> {
         Some(share) if share.number > 0 => return Ok(()),
         _ => {}
     }
-    let job = reading::open(settings, &run, export.ranks.as_ref())?;
+    let job = reading::open(settings, &run, export.ranks.as_ref(), true)?;
     let (bounds, mut left_out) = (export.bounds(&job)?, None);
     let (line, gaps) = match export.format {
         Format::Tau => {
-            let shelf = Shelf(export.destination(settings)?);
-            replace_profiles(&shelf, |progress| {
-                outputs::write_all_profiles(&job, settings, &shelf.0, Existing::Replace, progress)
-            })?;
-            (
-                summary::profiles_line(&outputs::profiles_in(
-                    &job,
-                    settings.profile_format(),
-                    &shelf.0,
-                )),
-                Vec::new(),
-            )
+            let folder = export.destination(settings)?;
+            make_way_for_profiles(&folder)?;
+            profiles::write_all(&job, settings, &folder, Existing::Replace, &|| {})?;
+            let pattern = profiles::pattern(&job, settings.profile_format(), &folder);
+            (summary::profiles_line(&pattern), Vec::new())
         }
         Format::Perfetto => {
             let excerpt = Excerpt::of(&job, bounds, settings.trace_slices, &|| {});
@@ -137,22 +132,19 @@ pub fn export(settings: &Settings, export: &Export) -> Result<()> {
     Ok(())
 }
 
-/// `write` is to call its argument now and then.
-pub fn replace_profiles(shelf: &Shelf, write: impl FnOnce(&dyn Fn()) -> Result<()>) -> Result<()> {
-    let Some(lock) = Lock::take(shelf.lock(), || false).with_context(|| cannot_write(&shelf.0))?
-    else {
-        return Ok(());
-    };
-    if let Some(owner) = shelf.owner().filter(|owner| owner.is_live()) {
+pub fn make_way_for_profiles(folder: &Path) -> Result<()> {
+    let output = OutputFolder(folder.into());
+    if let Some(owner) = output.owner(&System)
+        && let Life::Running | Life::Ending = owner.watch_some().await_life(&|| {})
+    {
         bail!(
             "{} is still running and will write to {}; choose another folder with -o",
             shown(&owner.folder),
-            shown(&shelf.0)
+            shown(folder)
         );
     }
-    shelf.disown();
-    shelf.clear_profiles(&lock, &|| {}).with_context(|| cannot_write(&shelf.0))?;
-    write(&|| lock.refresh())
+    output.disown(&System);
+    profiles::clear(folder, &|| {}).with_context(|| cannot_write(folder))
 }
 
 fn write_folded(

@@ -7,32 +7,49 @@ use rexec_analysis::{Job, Ranks, tau};
 
 use crate::lines::resource_lines;
 use crate::lines::summary::{self, shown};
-use crate::results::naming;
-use crate::results::run::Run;
+use crate::results::merge::Occasion;
+use crate::results::{completion, naming};
+use crate::rundir::{Life, Run};
 use crate::settings::Settings;
 use crate::{say, warn};
 
+/// It also completes a run that was killed, if it can.
 pub fn find(settings: &Settings, given: Option<&Path>) -> Result<Run> {
-    Run::find(given, &settings.base())
+    let run = Run::find(given, &settings.base())?;
+    if !run.is_complete() && !run.ranks().is_empty() {
+        let mut watch = run.watch_some();
+        if let Life::Over | Life::Silent = watch.await_life(&|| {})
+            && completion::complete(&run, &watch, Occasion::Reading, true).is_ok()
+            && !settings.is_quiet()
+        {
+            say(format_args!("{} was cut short, and now has its outputs", shown(&run.folder)));
+        }
+    }
+    Ok(run)
 }
 
-/// The job, with its code named.
-pub fn open(settings: &Settings, run: &Run, ranks: Option<&Ranks>) -> Result<Job> {
-    let folder = &run.folder;
-    let store_index = |whole: &Job| _ = (!run.awaits_a_merge()).then(|| run.store_index(whole));
+/// The job, with its code named. With `stores`, a run that has ended keeps what that has taken.
+pub fn open(settings: &Settings, run: &Run, ranks: Option<&Ranks>, stores: bool) -> Result<Job> {
+    let (folder, stores) = (&run.folder, stores && run.is_complete());
+    let store_index = |whole: &Job| _ = stores.then(|| run.store_index(whole));
     let mut job = match ranks {
         Some(ranks) => Job::open_ranks(folder, ranks, store_index)?,
         None => Job::open(folder, &|| {}).inspect(store_index)?,
     };
     ensure!(job.processes().next().is_some(), "{} recorded no process", shown(folder));
-    naming::name_code(&mut job, folder, settings, &[], &|| {}).into_iter().for_each(warn);
+    if stores {
+        naming::name_code(&mut job, folder, settings, &[], &|| {}).into_iter().for_each(warn);
+    } else {
+        let outcome = naming::find_names(&mut job, folder, settings, &[], &|| {});
+        naming::unnamed_line(&outcome.unreadable).into_iter().for_each(warn);
+    }
     Ok(job)
 }
 
 /// A recording or, failing that, TAU's profiles. It says which.
 pub fn open_either(settings: &Settings, given: Option<&Path>) -> Result<Job> {
     let (job, folder) = match find(settings, given) {
-        Ok(run) => (open(settings, &run, None)?, run.folder),
+        Ok(run) => (open(settings, &run, None, false)?, run.folder),
         Err(error) => {
             let path = given.map_or_else(|| Path::new(".").join(settings.base()), PathBuf::from);
             let job = tau::open(&path)?;

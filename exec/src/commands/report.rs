@@ -8,9 +8,8 @@ use rexec_exporter::{html, text};
 
 use crate::commands::export::output_file;
 use crate::commands::{ncu, reading};
-use crate::lines::summary::shown;
+use crate::lines::summary::{cannot_write, shown};
 use crate::results::files;
-use crate::results::outputs::cannot_write;
 use crate::settings::Settings;
 use crate::{print, print_json, say};
 

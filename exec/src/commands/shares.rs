@@ -12,17 +12,18 @@ use anyhow::{Context, Result, ensure};
 use rexec_analysis::{Excerpt, Job, Ranks, load_index};
 use rexec_exporter::parquet::{self, Layout};
 use rexec_exporter::perfetto::{self, Piece};
+use rexec_record::stored::INDEX_FILE;
 use rexec_record::stored::schema::Index;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::commands::export::{Export, Format, replace_profiles};
+use crate::commands::export::{Export, Format, make_way_for_profiles};
 use crate::commands::{reading, tables};
 use crate::launch::rank;
-use crate::lines::summary::{self, shown};
-use crate::results::files::{self, Lock};
-use crate::results::naming;
-use crate::results::outputs::{self, Existing, Shelf, TRACE_FILE, cannot_write};
-use crate::results::run::Run;
+use crate::lines::summary::{self, cannot_write, shown};
+use crate::results::outputs::TRACE_FILE;
+use crate::results::profiles::{self, Existing};
+use crate::results::{files, naming};
+use crate::rundir::{Folders, Host, Life, Run, System, once};
 use crate::settings::{SETTINGS, Settings};
 use crate::{misuse, say, warn};
 
@@ -54,22 +55,25 @@ impl Share {
 
 /// If the run has none, or only `outdated`, one task makes it for all.
 fn index(settings: &Settings, run: &Run, outdated: Option<&Index>) -> Result<Index> {
-    let stored = || load_index(&run.folder).filter(|index| Some(index) != outdated);
+    let stored = || {
+        System.revalidate(&run.folder.join(INDEX_FILE));
+        load_index(&run.folder).filter(|index| Some(index) != outdated)
+    };
+    let make = |progress: &dyn Fn()| {
+        ensure!(
+            run.watch_some().await_life(progress) != Life::Running,
+            "{} is still being recorded, so tasks cannot share it",
+            shown(&run.folder)
+        );
+        let mut job = Job::open(&run.folder, progress)?;
+        naming::name_code(&mut job, &run.folder, settings, &[], progress);
+        run.store_index(&job);
+        Ok(job.index())
+    };
     // Where the run cannot be written to, each task makes its own.
-    let lock = Lock::take(run.folder.join(".indexing"), || stored().is_some()).unwrap_or_default();
-    if let Some(index) = stored() {
-        return Ok(index);
-    }
-    ensure!(
-        !run.is_live(),
-        "{} is still being recorded, so tasks cannot share it",
-        shown(&run.folder)
-    );
-    let progress = &|| lock.iter().for_each(Lock::refresh);
-    let mut job = Job::open(&run.folder, progress)?;
-    naming::name_code(&mut job, &run.folder, settings, &[], progress);
-    run.store_index(&job);
-    Ok(job.index())
+    let (task, mut own) = (run.folder.join(".indexing"), None);
+    once(&System, &task, || stored().is_some(), &|| {}, |progress| own = Some(make(progress)));
+    own.or_else(|| stored().map(Ok)).unwrap_or_else(|| make(&|| {}))
 }
 
 struct Task<'a> {
@@ -143,24 +147,33 @@ impl Task<'_> {
         self.meeting.join(number.to_string())
     }
 
-    /// It is written once the share is in its place, and holds the launch.
+    /// It is written once the share is in its place, and holds a random number and the launch.
     fn mark_of(&self, number: u32) -> PathBuf {
         self.place_of(number).with_extension("done")
     }
 
-    /// This task's successors come first, as they are the likeliest.
-    fn missing(&self) -> impl Iterator<Item = u32> {
-        let counts = |launch: String| self.launch.as_ref().is_none_or(|own| *own == launch);
-        let Share { number, count } = self.share;
-        (number..count)
-            .chain(0..number)
-            .filter(move |it| !fs::read_to_string(self.mark_of(*it)).is_ok_and(counts))
+    /// The random number, if the share is done.
+    fn token_of(&self, number: u32) -> Option<u64> {
+        let mark = System.text(&self.mark_of(number))?;
+        let (token, launch) = mark.split_first_chunk()?;
+        self.launch
+            .as_ref()
+            .is_none_or(|own| own.as_bytes() == launch)
+            .then_some(u64::from_le_bytes(*token))
+    }
+
+    /// This task's successors come first, as they are the likeliest to be missing.
+    fn all(&self) -> impl Iterator<Item = u32> {
+        (self.share.number..self.share.count).chain(0..self.share.number)
     }
 
     fn waiting_line(&self) -> Option<String> {
         let Share { number, count } = self.share;
         let rest = match self.export.share {
-            Some(_) => format!(", and {}/{count} is not yet", self.missing().min()?),
+            Some(_) => format!(
+                ", and {}/{count} is not yet",
+                (0..count).find(|it| self.token_of(*it).is_none())?
+            ),
             // Many tasks would say the same.
             None if number > 0 => return None,
             None => String::new(),
@@ -189,14 +202,8 @@ impl Task<'_> {
                     &|| {},
                 )
             }),
-            _ => Ok(outputs::write_profiles(
-                job,
-                self.settings.view(),
-                folder,
-                Existing::Replace,
-                &|| {},
-            )
-            .map(|()| Vec::new())?),
+            _ => Ok(profiles::write(job, self.settings.view(), folder, Existing::Replace, &|| {})
+                .map(|()| Vec::new())?),
         };
         let gaps = gaps.with_context(failure)?;
         self.hand_in(folder).map(|()| gaps).with_context(failure)
@@ -211,32 +218,36 @@ impl Task<'_> {
         }
         fs::rename(draft, place)?;
         let launch = self.launch.as_deref().unwrap_or_default();
-        files::publish(&mark, |file| file.write_all(launch.as_bytes()))
+        System.replace(&mark, &[&System.random().to_le_bytes(), launch.as_bytes()].concat())
     }
 
     /// What there is to say, unless shares are missing or another task has done it.
     fn put_together(&self, run: &Run, index: Index) -> Result<Option<String>> {
-        let (count, is_missing) = (self.share.count, || self.missing().next().is_some());
-        let lock = Lock::take(self.meeting.join("lock"), is_missing);
-        let Some(lock) = lock.or_else(|error| if is_missing() { Ok(None) } else { Err(error) })?
-        else {
-            return Ok(None);
-        };
+        let count = self.share.count;
+        // Those who see the same shares compete for the same name. A share that is run again makes
+        // a new one, so a task that was killed here is in nobody's way.
+        let sum = self.all().try_fold(0, |sum: u64, it| Some(sum.wrapping_add(self.token_of(it)?)));
+        let is_first =
+            sum.map(|sum| System.make_folder(&self.meeting.join(format!("joined-{sum:016x}"))));
+        match is_first {
+            Some(Ok(true)) => {}
+            Some(Err(error)) if System.has(&self.meeting) => {
+                return Err(error).with_context(|| cannot_write(&self.destination));
+            }
+            _ => return Ok(None),
+        }
         let (shares, destination) =
             (Vec::from_iter((0..count).map(|it| self.place_of(it))), &self.destination);
-        let gather_in = |folder: &Path, progress: &dyn Fn()| {
-            shares.iter().try_for_each(|share| {
-                files::link_files(share, folder, &|| (lock.refresh(), progress()).1)
-            })
-        };
+        let gather_in =
+            |folder: &Path| shares.iter().try_for_each(|share| files::link_files(share, folder));
         let line = match self.export.format {
             Format::Parquet => files::draft_folder(&self.meeting).and_then(|whole| {
-                gather_in(whole.path(), &|| {})?;
+                gather_in(whole.path())?;
                 tables::publish(whole.path(), destination).map(|()| tables::line(destination))
             }),
             Format::Perfetto => files::publish(destination, |file| {
                 let append = |share: &PathBuf| {
-                    io::copy(&mut File::open(share.join(TRACE_FILE))?, file).map(|_| lock.refresh())
+                    io::copy(&mut File::open(share.join(TRACE_FILE))?, file).map(drop)
                 };
                 shares.iter().try_for_each(append).map(|()| summary::trace_line(destination))
             }),
@@ -257,21 +268,20 @@ impl Task<'_> {
         &self,
         run: &Run,
         index: &Index,
-        gather_in: impl Fn(&Path, &dyn Fn()) -> io::Result<()>,
+        gather_in: impl Fn(&Path) -> io::Result<()>,
     ) -> Result<String> {
         let (folder, parts) = (&self.destination, self.ranks.parts_in(index));
         let first = Job::open_parts(&run.folder, &parts[..parts.len().min(1)], &|| {});
-        replace_profiles(&Shelf(folder.clone()), |progress| {
-            gather_in(folder, progress).with_context(|| cannot_write(folder))?;
-            let ranks = index.parts.iter().flat_map(|part| &part.ranks).copied();
-            outputs::write_stand_ins(
-                &first,
-                ranks.filter(|rank| self.ranks.contains(*rank)),
-                folder,
-                progress,
-            )
-        })?;
-        Ok(summary::profiles_line(&outputs::profiles_in(
+        make_way_for_profiles(folder)?;
+        gather_in(folder).with_context(|| cannot_write(folder))?;
+        let ranks = index.parts.iter().flat_map(|part| &part.ranks).copied();
+        profiles::write_stand_ins(
+            &first,
+            ranks.filter(|rank| self.ranks.contains(*rank)),
+            folder,
+            &|| {},
+        )?;
+        Ok(summary::profiles_line(&profiles::pattern(
             &first,
             self.settings.profile_format(),
             folder,

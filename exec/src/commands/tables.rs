@@ -6,9 +6,9 @@ use std::{fs, io};
 use anyhow::{Result, ensure};
 use rexec_exporter::parquet::{self, Table};
 
-use crate::lines::summary::shown;
+use crate::lines::summary::{cannot_write, shown};
 use crate::results::files;
-use crate::results::outputs::{cannot_write, writable};
+use crate::results::outputs::writable;
 
 pub fn prepare(folder: &Path) -> Result<PathBuf> {
     for path in

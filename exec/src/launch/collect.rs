@@ -1,26 +1,29 @@
 //! The detached process's work: record, write this rank's profiles, and merge if it is the last.
 
 use std::fs::File;
+use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
-use rexec_analysis::{Job, Part, symbols};
-use rexec_collector::{Collector, Config, procfs};
-use rexec_record::stored::schema::{Fact, Launch};
+use rexec_analysis::{Job, Part, Process, symbols};
+use rexec_collector::{Collector, Config, Handle, TimelineCaps, procfs};
+use rexec_record::stored::schema::{Fact, FileClock, Launch, checkpoint_seconds};
 
 use crate::launch::detach;
+use crate::launch::placing::Placement;
 use crate::launch::plan::Choice;
 use crate::launch::rank::{self, Place};
 use crate::lines::ending_lines;
-use crate::lines::summary::shown;
-use crate::results::merge::Merge;
-use crate::results::naming;
-use crate::results::outputs::{self, Existing, Outputs};
-use crate::results::run::{STALE, Seat};
+use crate::lines::summary::{cannot_write, shown};
+use crate::results::completion::SPOOL_PREFIX;
+use crate::results::merge::{self, Merge, Occasion};
+use crate::results::profiles::{self, Existing};
+use crate::results::{naming, outputs};
+use crate::rundir::{Event, Host, Seat, System};
 use crate::settings::{ProfileFormat, Settings};
 use crate::{say, warn};
 
@@ -28,83 +31,120 @@ use crate::{say, warn};
 const RING_BYTES: [u32; 2] = [512 << 10, 256 << 10];
 const RANK_TIMELINE_BYTES: u64 = 256 << 20;
 const JOB_TIMELINE_BYTES: u64 = 10 << 30;
+/// A home folder's quota is small.
+const FALLBACK_TIMELINE_BYTES: u64 = 256 << 20;
+/// Linux stamps files by its scheduler's tick.
+const FILE_TICK: Duration = Duration::from_millis(10);
 
 pub struct Session<'a> {
     pub settings: &'a Settings,
     pub choice: &'a Choice,
     pub place: &'a Place,
-    pub outputs: &'a Outputs,
+    pub placement: &'a Placement,
     pub spool: Option<&'a Path>,
-    pub seat: &'a Seat,
-    /// The run's first rank to start.
-    pub is_first: bool,
     /// The launcher's, which is now the program's.
     pub pid: u32,
 }
 
+/// Beats, and stores what there is at once when the job is warned of its end.
+fn keep_pulse(seat: &Seat, handle: &Handle) {
+    loop {
+        if detach::await_warning() {
+            handle.checkpoint_now();
+        }
+        seat.beat(Duration::from_secs(checkpoint_seconds(handle.job_size()).into()));
+    }
+}
+
+fn read_file_clock(folder: &Path) -> Option<FileClock> {
+    let before = SystemTime::now();
+    System.touch(folder).ok()?;
+    let (took, stamp) = (before.elapsed().ok()?, System.read(folder).ok()?.modified);
+    let [before, stamp] =
+        [before, stamp].map(|it| it.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default());
+    let grain = if stamp.subsec_nanos() == 0 { Duration::from_secs(2) } else { FILE_TICK };
+    Some(FileClock {
+        ahead_ns: stamp.as_nanos() as i64 - before.as_nanos() as i64,
+        uncertainty_ns: (took + grain).as_nanos() as u64,
+    })
+}
+
 impl Session<'_> {
     pub fn collect(&self, listener: OwnedFd) {
+        let &Placement { ref seat, ref outputs, is_first, .. } = self.placement;
         if let Some(cpus) = &self.settings.collector_cpus {
             self.report(
                 rustix::thread::sched_setaffinity(None, cpus)
                     .context("cannot move the collector to --collector-cpus"),
             );
         }
-        if self.is_first {
-            self.report(
-                self.seat.run.mark_latest().context("cannot update the link to the latest run"),
-            );
+        if is_first {
+            self.report(seat.run.mark_latest().context("cannot update the link to the latest run"));
         }
-        let collector = match Collector::start(self.config(), listener)
+        let spool = self.spool();
+        let collector = match Collector::start(self.config(spool.clone()), listener)
             .context("nothing is recorded: cannot start the collector")
         {
             Ok(collector) => collector,
-            Err(error) => return self.report(if self.is_first { Err(error) } else { Ok(()) }),
+            Err(error) => {
+                seat.abandon();
+                return self.report(if is_first { Err(error) } else { Ok(()) });
+            }
         };
-        let (handle, seat) = (collector.handle(), self.seat.clone());
-        let launch = self.launch();
-        let rest = Duration::from_secs(launch.checkpoint_seconds().into()).min(STALE / 3);
-        let _ = std::thread::Builder::new().name("rexec-pulse".into()).spawn(move || {
-            let mut last = Instant::now();
-            loop {
-                if detach::await_warning() {
-                    handle.checkpoint_now();
-                }
-                if last.elapsed() >= rest {
-                    seat.heartbeat();
-                    last = Instant::now();
-                }
-            }
-        });
-
-        let handle = collector.handle();
+        let (handle, thread) =
+            (collector.handle(), |name: &str| std::thread::Builder::new().name(name.into()));
+        let shared = (seat.clone(), handle.clone());
+        let _ = thread("rexec-pulse").spawn(move || keep_pulse(&shared.0, &shared.1));
         let progress = || handle.note_progress();
-        let (written, module_files) = collector.run(&launch);
-        let (run, ended) = (&self.seat.run, Instant::now());
-        if run.folder.is_dir() {
-            if let Ok(Some(part)) = Part::open(&self.seat.folder()) {
-                let mut job = Job::of(&run.folder, vec![part]);
-                // The merge tries again, and speaks for all ranks.
-                let _ = self.write_own_profiles(&mut job, &progress);
-                self.tell_of_a_crash(job, &module_files, &progress);
+        let (written, module_files) = std::thread::scope(|scope| {
+            // It may have to watch an earlier run for seconds, and the program must not wait.
+            if is_first || outputs.own_profiles.is_some() {
+                let _ = thread("rexec-owner")
+                    .spawn_scoped(scope, || outputs.take(&seat.run, is_first, &progress));
             }
-            let merge = Merge {
-                run,
-                outputs: self.outputs,
-                settings: self.settings,
-                module_files: &module_files,
-                disk_error: written.err().map(|error| error.to_string()),
-                is_on_request: false,
-                progress: &progress,
-            };
-            self.seat.leave(|| {
-                merge.run().unwrap_or_else(|error| warn(format_args!("{error:#}")));
-                run.store_wrap_up(ended.elapsed());
-            });
-        } else if self.is_first {
-            warn(format_args!("nothing is kept: {} vanished during the run", shown(&run.folder)));
+            let result = collector.run(&self.launch(spool.as_deref()));
+            seat.begin_ending();
+            result
+        });
+        if seat.run.folder.is_dir() {
+            self.wrap_up(written.err(), &module_files, &progress);
+        } else if is_first {
+            warn(format_args!(
+                "nothing is kept: {} vanished during the run",
+                shown(&seat.run.folder)
+            ));
         }
         handle.finish();
+    }
+
+    /// The program is held meanwhile, unless it has been killed outright.
+    fn wrap_up(&self, disk_error: Option<io::Error>, module_files: &[File], progress: &dyn Fn()) {
+        let (Placement { seat, outputs, .. }, ended) = (self.placement, Instant::now());
+        let run = &seat.run;
+        if let Ok(Some(part)) = Part::open(&run.rank_folder(self.place.rank)) {
+            let mut job = Job::of(&run.folder, vec![part]);
+            // The merge tries again, and speaks for all ranks.
+            let _ = self.write_own_profiles(&mut job, progress);
+            let has_failed = |(part, process): (&Part, &Process)| {
+                part.is_principal(process)
+                    && (process.death().is_some() || process.stored.exit_status != 0)
+            };
+            if self.place.job_id.is_some() && job.processes().any(has_failed) {
+                run.report(Event::Failure, self.place.rank);
+                self.tell_of_a_crash(job, module_files, progress);
+                if procfs::is_running(self.pid) {
+                    seat.linger(progress);
+                }
+            }
+        }
+        let (settings, occasion) = (self.settings, Occasion::JobsEnd);
+        let disk_error = disk_error.map(|error| error.to_string());
+        let merge = Merge { run, outputs, settings, module_files, disk_error, occasion, progress };
+        seat.leave(progress, || {
+            let result = merge.run().inspect_err(|error| warn(format_args!("{error:#}")));
+            run.store_wrap_up(ended.elapsed());
+            result.is_ok()
+        });
     }
 
     fn report(&self, result: Result<()>) {
@@ -117,23 +157,23 @@ impl Session<'_> {
         self.settings.no_trace != Some(true)
     }
 
-    fn config(&self) -> Config {
-        let Settings { trace_limit, job_trace_limit, .. } = *self.settings;
-        let ranks = u64::from(self.place.size.unwrap_or(1).max(1));
-        let share = job_trace_limit.unwrap_or(JOB_TIMELINE_BYTES) / ranks;
+    fn config(&self, spool: Option<PathBuf>) -> Config {
+        let usual =
+            if self.placement.is_fallback { FALLBACK_TIMELINE_BYTES } else { JOB_TIMELINE_BYTES };
         // A limit that was given beats the other's default.
-        let cap = match (trace_limit, job_trace_limit) {
-            (Some(limit), None) => limit,
-            (None, Some(_)) => share,
-            (limit, _) => share.min(limit.unwrap_or(RANK_TIMELINE_BYTES)),
+        let caps = match (self.settings.trace_limit, self.settings.job_trace_limit) {
+            (None, None) => TimelineCaps { rank: RANK_TIMELINE_BYTES, job: usual },
+            (rank, job) => {
+                TimelineCaps { rank: rank.unwrap_or(u64::MAX), job: job.unwrap_or(u64::MAX) }
+            }
         };
         Config {
-            folder: self.seat.folder(),
+            folder: self.placement.seat.run.rank_folder(self.place.rank),
             launched_pid: self.pid,
             plan: self.choice.plan,
             ring_bytes: self.settings.ring_size.map_or(RING_BYTES, |bytes| [bytes; 2]),
-            timeline_bytes: self.is_traced().then_some(cap),
-            spool: self.spool(),
+            timeline_caps: self.is_traced().then_some(caps),
+            spool,
             rank_in: rank::rank_in,
             patcher: self.choice.instrumenter.clone().map(|it| it as _),
             window: self.settings.window(),
@@ -143,20 +183,28 @@ impl Session<'_> {
     fn spool(&self) -> Option<PathBuf> {
         let base = self.spool.filter(|_| self.is_traced())?;
         let make = || {
-            let folder = outputs::writable(base)?.join(&self.seat.address);
+            let run =
+                self.placement.seat.run.folder.file_name().unwrap_or_default().to_string_lossy();
+            let run: String = run.chars().take(50).collect();
+            let name =
+                format!("{SPOOL_PREFIX}{run}-rank.{}-{:016x}", self.place.rank, System.random());
+            let folder = outputs::writable(base)?.join(name);
             std::fs::DirBuilder::new()
                 .mode(0o700)
                 .create(&folder)
-                .with_context(|| outputs::cannot_write(base))?;
+                .with_context(|| cannot_write(base))?;
             Ok(folder)
         };
         let tell = |error: anyhow::Error| {
-            self.is_first.then(|| warn(format_args!("timelines are not spooled: {error:#}")))
+            self.placement
+                .is_first
+                .then(|| warn(format_args!("timelines are not spooled: {error:#}")))
         };
         make().map_err(tell).ok()
     }
 
-    fn launch(&self) -> Launch {
+    fn launch(&self, spool: Option<&Path>) -> Launch {
+        let Placement { seat, outputs, .. } = self.placement;
         let mut metadata = procfs::machine_facts();
         metadata.push(Fact::new("rexec Version", env!("CARGO_PKG_VERSION")));
         metadata.extend(self.place.launcher.map(|name| Fact::new("rexec Launcher", name)));
@@ -164,7 +212,7 @@ impl Session<'_> {
             metadata.retain(|fact| fact.key != *key);
             metadata.push(Fact::new(key, value));
         }
-        let own_profiles = self.outputs.own_profiles.as_ref().map(|shelf| shelf.0.as_os_str());
+        let own_profiles = outputs.own_profiles.as_ref().map(|folder| folder.0.as_os_str());
         let instrumenter = self.choice.instrumenter.as_ref();
         Launch {
             excluded_calls: instrumenter.map(|it| it.excluded_calls.clone()).unwrap_or_default(),
@@ -180,28 +228,27 @@ impl Session<'_> {
             pid: self.pid,
             window: self.settings.window(),
             settings: self.settings.facts(),
-            run_folder: self.seat.run.folder.as_os_str().as_bytes().into(),
-            profile_folder: self.outputs.profiles.0.as_os_str().as_bytes().into(),
-            trace_folder: self.outputs.trace.0.as_os_str().as_bytes().into(),
+            run_folder: seat.run.folder.as_os_str().as_bytes().into(),
+            profile_folder: outputs.profiles.0.as_os_str().as_bytes().into(),
+            trace_folder: outputs.trace.0.as_os_str().as_bytes().into(),
+            spool_folder: spool.map(Path::as_os_str).unwrap_or_default().as_bytes().into(),
+            file_clock: read_file_clock(&seat.run.rank_folder(self.place.rank)),
         }
     }
 
     /// Comes before any merge, since the scheduler may not wait for that.
     fn write_own_profiles(&self, job: &mut Job, progress: &dyn Fn()) -> Result<()> {
-        if self.settings.profile_format() != ProfileFormat::Files {
+        let (Placement { seat, outputs, .. }, settings) = (self.placement, self.settings);
+        if settings.profile_format() != ProfileFormat::Files
+            || merge::is_huge(settings, job.size() as usize)
+        {
             return Ok(());
         }
         symbols::name_routines(job);
         if job.processes().next().is_some() && job.parts_keep_to_their_ranks() {
-            let folder = Outputs::own_profile_folder(&self.seat.run, &job.parts[0], progress)
-                .unwrap_or_else(|| self.outputs.profile_folder(&self.seat.run, progress));
-            outputs::write_profiles(
-                job,
-                self.settings.view(),
-                &folder,
-                Existing::Replace,
-                progress,
-            )?;
+            let folder = (outputs.own_profile_folder(&seat.run, &job.parts[0], progress))
+                .unwrap_or_else(|| outputs.profile_folder(&seat.run, progress));
+            profiles::write(job, settings.view(), &folder, Existing::Replace, progress)?;
         }
         Ok(())
     }
@@ -209,12 +256,10 @@ impl Session<'_> {
     /// The crashed rank is still waiting. Once it is gone, a launcher may stop listening long
     /// before the merge. Of many ranks that crash, only the first speaks.
     fn tell_of_a_crash(&self, mut job: Job, open_files: &[File], progress: &dyn Fn()) {
-        let (run, settings) = (&self.seat.run, self.settings);
-        let crash = ending_lines::first_crash(&job).filter(|(part, it)| part.is_principal(it));
-        if self.place.size > Some(1)
-            && !settings.is_quiet()
-            && crash.is_some_and(|(_, process)| run.claim_crash_telling(process.rank))
-        {
+        let (run, settings) = (&self.placement.seat.run, self.settings);
+        let has_crashed =
+            ending_lines::first_crash(&job).is_some_and(|(part, it)| part.is_principal(it));
+        if has_crashed && !settings.is_quiet() && run.report(Event::CrashLine, self.place.rank) {
             naming::find_names(&mut job, &run.folder, settings, open_files, progress);
             ending_lines::first_crash(&job).map(ending_lines::crash_line).into_iter().for_each(say);
         }

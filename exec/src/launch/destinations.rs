@@ -3,19 +3,20 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use chrono::Local;
 use rustix::fs::{Access, access};
 
 use crate::launch::rank::Place;
 use crate::misuse;
-use crate::results::outputs::{cannot_write, writable};
-use crate::results::run;
+use crate::results::outputs::writable;
+use crate::rundir::{self, System};
 use crate::settings::path_keys::{Key, Template, without_slashes};
 use crate::settings::{Settings, values};
 
 /// A job has one recording and one trace. Where a path differs between its ranks, those go to the
 /// part of it that all share.
+#[derive(Clone)]
 pub struct Destinations {
     /// Holds `rexec.data`.
     pub base: PathBuf,
@@ -25,6 +26,8 @@ pub struct Destinations {
     pub trace: PathBuf,
     pub spool: Option<PathBuf>,
     pub run_name: String,
+    /// Those of the folders that the user has named.
+    pub given: Vec<PathBuf>,
 }
 
 struct Launch<'a> {
@@ -96,13 +99,16 @@ impl Destinations {
         let now = Local::now().format("%F_%H.%M").to_string();
         let timed =
             [base, profiles, trace].into_iter().flatten().find(|it| it.has(&Key::LaunchTime));
-        launch.time = Some(match (timed, &place.job_id) {
-            (Some(template), Some(job)) if settings.dry_run != Some(true) => {
-                let folder = writable(&launch.shared(Some(template)).join(".rexec-launches"))?;
-                run::agree(&folder, job, &now).with_context(|| cannot_write(&folder))?
-            }
-            _ => now,
-        });
+        // If the folder cannot be written to, that is told later.
+        let agreed = || {
+            let (template, job) =
+                timed.zip(place.job_id.as_ref()).filter(|_| settings.dry_run != Some(true))?;
+            let folder = writable(&launch.shared(Some(template))).ok()?.join(".rexec-launches");
+            rundir::agree(&System, &folder, job, place.rank, &now).ok()
+        };
+        launch.time = Some(agreed().unwrap_or(now));
+        let given = [base, profiles, trace].into_iter().flatten();
+        let given = given.flat_map(|it| [launch.shared(Some(it)), launch.own(Some(it))]);
         Ok(Self {
             base: launch.shared(base),
             profiles: launch.shared(profiles),
@@ -110,6 +116,21 @@ impl Destinations {
             trace: launch.shared(trace),
             spool: settings.spool.as_ref().map(|spool| launch.own(Some(spool))),
             run_name: launch.run_name(settings)?,
+            given: given.collect(),
         })
+    }
+
+    /// With `fallback` in place of the base, and of each folder that the user has not named.
+    pub fn moved_to(&self, fallback: &Path) -> Self {
+        let moved = |folder: &PathBuf| match *folder != self.base && self.given.contains(folder) {
+            true => folder.clone(),
+            false => fallback.into(),
+        };
+        Self {
+            base: fallback.into(),
+            profiles: moved(&self.profiles),
+            trace: moved(&self.trace),
+            ..self.clone()
+        }
     }
 }

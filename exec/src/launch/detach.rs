@@ -17,7 +17,7 @@ use rustix::process::{
 };
 
 use crate::launch::signals;
-use crate::results::run::HEARTBEAT;
+use crate::rundir::BEAT;
 
 /// What schedulers and users send to a whole job, usually not long before they kill it.
 const WARNINGS: [c_int; 7] = [SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGXCPU];
@@ -56,7 +56,7 @@ pub fn spawn(listener: OwnedFd, collect: impl FnOnce(OwnedFd)) -> io::Result<Gat
             let most = getrlimit(Resource::Nofile).maximum;
             let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
             // Stopped for good, it would hold stderr, and so the job, for good.
-            signals::repeat(SIGCONT, HEARTBEAT);
+            signals::repeat(SIGCONT, BEAT);
             // A panic must not unwind into the launcher's code.
             let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| collect(listener)));
         }
@@ -83,7 +83,7 @@ fn fork_and_wait() -> io::Result<Option<c_int>> {
 /// Sleeps in the collector until its next heartbeat, and tells whether a warning came first.
 pub fn await_warning() -> bool {
     let awaited = [&WARNINGS[..], &[SIGCONT]].concat();
-    signals::take(&awaited, 2 * HEARTBEAT).is_some_and(|signal| signal.si_signo != SIGCONT)
+    signals::take(&awaited, 2 * BEAT).is_some_and(|signal| signal.si_signo != SIGCONT)
 }
 
 pub fn fork() -> io::Result<Option<Pid>> {

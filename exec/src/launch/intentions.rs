@@ -5,10 +5,11 @@ use std::ffi::OsString;
 use rexec_analysis::words::printable;
 use rexec_record::functions::Source;
 
+use rexec_analysis::find::DATA_FOLDER;
+
 use crate::launch::destinations::Destinations;
 use crate::launch::plan::Choice;
 use crate::lines::summary::shown;
-use crate::results::run::DATA_FOLDER;
 use crate::settings::{ProfileFormat, Settings};
 
 pub fn lines(

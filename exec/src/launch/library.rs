@@ -9,11 +9,10 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, bail};
 use rustix::fs::{StatVfsMountFlags, statvfs};
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::launch::is_a_shortage;
 use crate::results::files;
 use crate::settings::user_folder;
 
@@ -60,21 +59,15 @@ pub fn supply(spare: Option<&Path>) -> Result<PathBuf> {
     let cache = user_folder("XDG_CACHE_HOME", ".cache");
     let places =
         [cache, Some(std::env::temp_dir()), Some("/dev/shm".into()), spare.map(Into::into)];
-    let (mut failures, mut shortage) = (Vec::new(), None);
+    let mut failures = Vec::new();
     for place in places.into_iter().flatten().filter(|place| place.is_absolute()) {
         match keep_copy(&place, &content) {
             Ok(path) => return Ok(path),
-            Err(error) => {
-                failures.push(format!("{} ({error})", place.display()));
-                shortage = Some(error).filter(is_a_shortage).or(shortage);
-            }
+            Err(error) => failures.push(format!("{} ({error})", place.display())),
         }
     }
     let places = failures.join(", ");
-    let message =
-        format!("there is no place for {LIBRARY} among {places}; name one in XDG_CACHE_HOME");
-    shortage
-        .map_or_else(|| Err(anyhow!(message.clone())), |error| Err(error).context(message.clone()))
+    bail!("there is no place for {LIBRARY} among {places}; name one in XDG_CACHE_HOME")
 }
 
 fn make_folder(path: &Path) -> io::Result<()> {

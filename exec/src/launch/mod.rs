@@ -8,6 +8,7 @@ pub mod first_process;
 pub mod instrument;
 pub mod intentions;
 pub mod library;
+pub mod placing;
 pub mod plan;
 pub mod program;
 pub mod rank;
@@ -19,7 +20,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use libc::{EAGAIN, EDQUOT, EFBIG, EMFILE, ENFILE, ENOMEM, ENOSPC, SIGPIPE, SIGXFSZ};
+use libc::{SIGPIPE, SIGXFSZ};
 use rexec_record::functions::Source;
 use rexec_record::live::handshake;
 
@@ -28,18 +29,14 @@ use self::destinations::Destinations;
 use self::detach::Gate;
 use self::plan::Choice;
 use self::rank::Place;
-use crate::results::outputs::{Outputs, cannot_write};
-use crate::results::run::{self, Seat};
+use crate::rundir::{self, Seat};
 use crate::settings::Settings;
-use crate::{print, say, warn};
+use crate::{Refusal, print, say, warn};
 
 const MPI_LAUNCHERS: [&str; 8] =
     ["mpirun", "mpiexec", "srun", "orterun", "prterun", "jsrun", "aprun", "ibrun"];
 /// Commands that run the rest of their line.
 const PREFIXES: [&str; 5] = ["env", "nice", "nohup", "time", "timeout"];
-
-/// Errors that are no mistake of the user's. A job that has queued for days must not die of them.
-const SHORTAGES: [i32; 7] = [ENOSPC, EDQUOT, EFBIG, EMFILE, ENFILE, ENOMEM, EAGAIN];
 
 struct Recording {
     gate: Gate,
@@ -74,9 +71,9 @@ pub fn launch(settings: &Settings, command: &[OsString]) -> Result<()> {
     }
     let salt = fastrand::u64(..);
     if std::process::id() == 1 {
-        first_process::step_aside(|pid| run::address(pid, salt)).context("cannot fork")?;
+        first_process::step_aside(|pid| rundir::address(pid, salt)).context("cannot fork")?;
     }
-    let address = run::address(std::process::id(), salt);
+    let address = rundir::address(std::process::id(), salt);
 
     let recording = signals::dropping(&[SIGPIPE, SIGXFSZ], || {
         warn_of_choices();
@@ -89,7 +86,8 @@ pub fn launch(settings: &Settings, command: &[OsString]) -> Result<()> {
             start_recording(settings, &choice, &place, &destinations, &address)
         };
         match Destinations::of(settings, &path, &place).and_then(start) {
-            Err(error) if error.downcast_ref().is_some_and(is_a_shortage) => {
+            // A job that has queued for days must not die of what is no mistake of the user's.
+            Err(error) if !error.is::<Refusal>() => {
                 warn(format!("the program runs, but is not recorded: {error:#}"));
                 Ok(None)
             }
@@ -124,26 +122,20 @@ fn start_recording(
     destinations: &Destinations,
     address: &str,
 ) -> Result<Recording> {
-    let outputs = &Outputs::prepare(destinations, settings.no_trace != Some(true))?;
-    let library = library::supply(Some(&outputs.data))?;
     let listener = handshake::listen(address.as_bytes())
         .map_err(io::Error::from)
         .context("cannot make the collector's socket")?;
-    let (name, spool) = (&destinations.run_name, destinations.spool.as_deref());
-    let job_id = place.job_id.as_ref().map(|id| format!("{id} {:?}", settings.run_name));
-    let seat = Seat::take(&outputs.data, job_id.as_deref(), name, place.rank, address)
-        .with_context(|| cannot_write(&outputs.data))?;
-    let start = |seat: &Seat| {
-        let (is_first, pid) = (outputs.claim(&seat.run, seat.rank)?, std::process::id());
-        let session = Session { settings, choice, place, outputs, spool, seat, is_first, pid };
-        detach::spawn(listener, |listener| session.collect(listener))
-            .context("cannot start the collector")
+    let placement = &placing::find(settings, place, destinations, address)?;
+    let (seat, spool, pid) =
+        (placement.seat.clone(), destinations.spool.as_deref(), std::process::id());
+    let start = || {
+        let library = library::supply(Some(seat.run.data()))?;
+        let session = Session { settings, choice, place, placement, spool, pid };
+        let gate = detach::spawn(listener, |listener| session.collect(listener));
+        Ok((gate.context("cannot start the collector")?, library))
     };
-    Ok(Recording { gate: start(&seat).inspect_err(|_| seat.abandon())?, seat, library })
-}
-
-fn is_a_shortage(error: &io::Error) -> bool {
-    error.raw_os_error().is_some_and(|number| SHORTAGES.contains(&number))
+    let (gate, library) = start().inspect_err(|_: &anyhow::Error| seat.abandon())?;
+    Ok(Recording { gate, seat, library })
 }
 
 fn wrong_way_round(command: &[OsString]) -> Option<String> {

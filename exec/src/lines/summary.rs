@@ -1,10 +1,13 @@
 //! The few lines that tell what a job left, and what it lacks.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use rexec_analysis::report::first_finding;
 use rexec_analysis::words::{counted, name_ranks, percent};
 use rexec_analysis::{Excerpt, Job, Part, Process, shortfalls};
+use rexec_record::stored::SEGMENT_PREFIX;
 use rexec_record::stored::schema::Category;
 
 /// Relative to the current folder, if it is inside.
@@ -14,6 +17,10 @@ pub fn shown(path: &Path) -> String {
         inside if inside.as_os_str().is_empty() => ".".into(),
         path => path.display().to_string(),
     }
+}
+
+pub fn cannot_write(path: &Path) -> String {
+    format!("cannot write to {}", shown(path))
 }
 
 /// As a shell takes it.
@@ -51,12 +58,36 @@ pub fn profiles_line(pattern: &Path) -> String {
     format!("profiles: {} (for {readers})", shown(pattern))
 }
 
-pub fn other_ranks_line(shown: &Job, all: &Job, run: &Path) -> Option<String> {
+pub fn other_ranks_line(shown: &Job, all: usize, run: &Path) -> Option<String> {
     let ranks = name_ranks(shown.parts.iter().map(Part::rank))?;
     Some(format!(
-        "to stay small, the trace has {} of the {} ranks ({ranks}); for others, run: rexec export {} --format perfetto --ranks LIST -o more.pftrace",
+        "to stay small, the trace has {} of the {all} ranks ({ranks}); for others, run: rexec export {} --format perfetto --ranks LIST -o more.pftrace",
         shown.parts.len(),
-        all.parts.len(),
+        quoted(run)
+    ))
+}
+
+pub fn no_profiles_line(run: &Path) -> String {
+    format!(
+        "so large a job gets no profiles unasked; for some, run: rexec export {} --format tau --ranks LIST",
+        quoted(run)
+    )
+}
+
+/// For the ranks whose collectors were killed before they had moved their timelines.
+fn spool_line(job: &Job, run: &Path) -> Option<String> {
+    let is_elsewhere = |part: &&Part| {
+        let spool = &part.checkpoint.launch.spool_folder;
+        !spool.is_empty() && !part.folder.join(format!("{SEGMENT_PREFIX}0")).exists()
+    };
+    let parts = Vec::from_iter(job.parts.iter().filter(is_elsewhere));
+    let (ranks, launch) =
+        (name_ranks(parts.iter().map(|it| it.rank()))?, &parts[0].checkpoint.launch);
+    let spool = Path::new(OsStr::from_bytes(&launch.spool_folder));
+    Some(format!(
+        "the timelines of {ranks} are still on their hosts, as in {}:{}; to fetch them, run there: rexec finish {}",
+        launch.host,
+        spool.display(),
         quoted(run)
     ))
 }
@@ -94,6 +125,7 @@ pub fn next_line(job: &Job, run: &Path) -> String {
 /// The arguments are those of [`shortfalls`].
 pub fn warnings(job: &Job, gaps: &[u32], disk_error: Option<&str>) -> Vec<String> {
     let mut lines = shortfalls(job, gaps, disk_error);
+    lines.extend(job.parts.first().and_then(|part| spool_line(job, part.folder.parent()?)));
     lines.extend(crate::lines::gpu_lines::warnings(job));
     lines.extend(crate::lines::own_lines::warnings(job));
     lines

@@ -1,5 +1,6 @@
 //! Writing a whole job's outputs once its ranks have ended, and saying what there is.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -13,9 +14,10 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use crate::lines::summary::{self, shown};
 use crate::lines::{ending_lines, resource_lines};
 use crate::results::naming;
-use crate::results::outputs::{self, Existing, Outputs};
-use crate::results::run::Run;
+use crate::results::outputs::{self, Outputs};
+use crate::results::profiles::{self, Existing};
 use crate::results::trace_size::{MAX_SLICES, affordable_slices};
+use crate::rundir::{Event, Run};
 use crate::settings::{ProfileFormat, Settings, values};
 use crate::{say, warn};
 
@@ -23,6 +25,25 @@ const FEWEST_SLICES: u64 = 1000;
 /// A job of more ranks is large, and only so many of its timelines are read.
 const MOST_RANKS: u32 = 256;
 const TELLING_RANKS: u32 = 16;
+/// A job of more is *huge*, unless its profiles are asked for. It gets none, and its merge reads
+/// only a sample of its ranks, which bounds the memory and the time on a compute node.
+const MAX_MERGED_RANKS: usize = 4096;
+const SAMPLED_RANKS: usize = 1024;
+
+pub fn is_huge(settings: &Settings, ranks: usize) -> bool {
+    let wants_profiles =
+        settings.profile_format.is_some() && settings.profile_format() != ProfileFormat::None;
+    ranks > MAX_MERGED_RANKS.max(settings.trace_ranks.unwrap_or(0) as usize) && !wants_profiles
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Occasion {
+    JobsEnd,
+    /// `rexec finish`.
+    Finish,
+    /// Another command, which has its own things to say.
+    Reading,
+}
 
 pub struct Merge<'a> {
     pub run: &'a Run,
@@ -31,8 +52,7 @@ pub struct Merge<'a> {
     pub module_files: &'a [File],
     /// The merging rank's own. Its recording may have had no room to tell of it.
     pub disk_error: Option<String>,
-    /// `rexec finish` has asked for it.
-    pub is_on_request: bool,
+    pub occasion: Occasion,
     pub progress: &'a dyn Fn(),
 }
 
@@ -51,49 +71,66 @@ fn take_over_cpus(job: &Job) {
 }
 
 impl Merge<'_> {
-    pub fn run(&self) -> Result<()> {
-        let job = Job::open_unaligned(&self.run.folder, self.progress)?;
-        if self.settings.collector_cpus.is_none() {
-            take_over_cpus(&job);
-        }
-        self.write(job)
+    /// From across the range of `ranks`, with the one that failed first.
+    fn open_sample(&self, ranks: &[u32]) -> Job {
+        let spread = (0..SAMPLED_RANKS).map(|step| ranks[step * ranks.len() / SAMPLED_RANKS]);
+        let sample =
+            Vec::from_iter(BTreeSet::from_iter(spread.chain(self.run.first_with(Event::Failure))));
+        let job = Job::open_parts(&self.run.folder, &sample, self.progress);
+        Job { missing_ranks: job.find_missing_ranks(ranks), ..job }
     }
 
-    /// The job's hosts are yet to be put on one clock.
-    pub fn write(&self, mut job: Job) -> Result<()> {
-        let &Self { run, settings, progress, .. } = self;
+    pub fn run(&self) -> Result<()> {
+        let &Self { run, settings, occasion, progress, .. } = self;
+        let ranks = run.ranks();
+        let is_sampled = is_huge(settings, ranks.len());
+        let mut job = match is_sampled {
+            true => self.open_sample(&ranks),
+            false => Job::open_unaligned(&run.folder, progress)?,
+        };
+        if occasion == Occasion::JobsEnd && settings.collector_cpus.is_none() {
+            take_over_cpus(&job);
+        }
         let most_ranks = settings.trace_ranks.unwrap_or(MOST_RANKS);
-        let is_large = job.parts.len() > most_ranks as usize;
-        if !is_large
-            || job
-                .parts
+        let is_large = ranks.len() > most_ranks as usize;
+        let has_one_clock = || {
+            job.parts
                 .windows(2)
                 .all(|two| two[0].checkpoint.clock.domain == two[1].checkpoint.clock.domain)
-        {
+        };
+        if !is_sampled && (!is_large || has_one_clock()) {
             job.align(&run.folder, progress);
             run.store_index(&job);
         }
         let unnamed =
             naming::name_code(&mut job, &run.folder, settings, self.module_files, progress);
         // Ranks that start far apart each merge, and only the first and the last need say so.
-        let speaks = self.is_on_request
-            || job.missing_ranks.is_empty()
-            || !File::create_new(run.folder.join(".announced"))
-                .is_err_and(|error| error.kind() == ErrorKind::AlreadyExists);
+        let speaks = match occasion {
+            Occasion::JobsEnd => {
+                job.missing_ranks.is_empty()
+                    || run.report(Event::EarlyMerge, self.outputs.rank.unwrap_or(0))
+            }
+            _ => occasion == Occasion::Finish,
+        };
         if job.processes().next().is_none() {
-            run.note_merged();
             speaks.then(|| warn(format_args!("nothing was recorded: {}", self.why_empty(&job))));
             return Ok(());
         }
 
-        let apart: Option<Vec<_>> = match settings.profile_format() {
-            ProfileFormat::Files => {
-                job.parts.iter().map(|it| Outputs::own_profile_folder(run, it, progress)).collect()
-            }
+        let format = if is_sampled { ProfileFormat::None } else { settings.profile_format() };
+        let apart: Option<Vec<_>> = match format {
+            ProfileFormat::Files => job
+                .parts
+                .iter()
+                .map(|it| self.outputs.own_profile_folder(run, it, progress))
+                .collect(),
             _ => None,
         };
         let folder = self.outputs.profile_folder(run, progress);
-        let profiles = self.write_profiles(&job, &folder, apart.as_deref());
+        let written = match format {
+            ProfileFormat::None => Ok(()),
+            _ => self.write_profiles(&job, &folder, apart.as_deref()),
+        };
         let file = self.outputs.trace_file(run, progress);
         let is_traced = job.parts.iter().any(|part| part.checkpoint.launch.traced);
         let few = (is_traced && is_large)
@@ -104,13 +141,12 @@ impl Merge<'_> {
             // An earlier run's would pass for this one's.
             let _ = fs::remove_file(&file);
         }
-        let trace = profiles.and(trace).with_context(|| {
+        let trace = written.and(trace).with_context(|| {
             format!(
                 "the outputs are incomplete, but 'rexec export' can read {}",
                 shown(&run.folder)
             )
         })?;
-        run.note_merged();
         if !speaks {
             return Ok(());
         }
@@ -129,20 +165,29 @@ impl Merge<'_> {
             warn(format_args!("{why}, so this run's outputs are in {}", shown(&run.folder)));
         }
         if !settings.is_quiet() {
-            say(format_args!("recorded {} in {}", summary::headline(&job), shown(&run.folder)));
-            let told = run.crash_teller().filter(|_| !self.is_on_request);
+            let (headline, place) = (summary::headline(&job), shown(&run.folder));
+            say(match is_sampled {
+                true => format!(
+                    "recorded {} ranks in {place}; these lines tell of {headline}",
+                    ranks.len()
+                ),
+                false => format!("recorded {headline} in {place}"),
+            });
+            let told = run.first_with(Event::CrashLine).filter(|_| occasion == Occasion::JobsEnd);
             ending_lines::lines(&job, told).into_iter().for_each(say);
             status::deadlock_lines(&job).into_iter().for_each(say);
             resource_lines::heap_lines(&job).into_iter().for_each(say);
-            if settings.profile_format() != ProfileFormat::None {
+            if format != ProfileFormat::None {
                 let folder = if apart.is_some() { folder.join("**") } else { folder };
-                let pattern = outputs::profiles_in(&job, settings.profile_format(), &folder);
+                let pattern = profiles::pattern(&job, format, &folder);
                 say(summary::profiles_line(&pattern));
+            } else if settings.profile_format() != format {
+                say(summary::no_profiles_line(&run.folder));
             }
             if let Some((_, excerpt)) = &trace {
                 say(summary::trace_line(&file));
                 few.iter()
-                    .flat_map(|few| summary::other_ranks_line(few, &job, &run.folder))
+                    .flat_map(|few| summary::other_ranks_line(few, ranks.len(), &run.folder))
                     .for_each(say);
                 summary::left_out_line(&job, excerpt, &run.folder).into_iter().for_each(say);
             }
@@ -187,22 +232,23 @@ impl Merge<'_> {
     fn write_profiles(&self, job: &Job, folder: &Path, apart: Option<&[PathBuf]>) -> Result<()> {
         if let Some(folders) = apart {
             let view = self.settings.view();
-            return outputs::write_profiles_apart(
-                job,
-                view,
-                folders,
-                Existing::Keep,
-                self.progress,
-            );
-        }
-        if self.settings.profile_format() == ProfileFormat::None {
-            return Ok(());
+            return profiles::write_apart(job, view, folders, Existing::Keep, self.progress);
         }
         if !job.parts_keep_to_their_ranks() {
             // What a rank wrote alone may have other numbers in the whole job.
             tau::profiles(job).for_each(|profile| _ = fs::remove_file(folder.join(profile.path())));
         }
-        outputs::write_all_profiles(job, self.settings, folder, Existing::Keep, self.progress)
+        if is_huge(self.settings, job.size() as usize) {
+            // Few of its ranks were recorded, and the gaps would take too many stand-ins.
+            return profiles::write(
+                job,
+                self.settings.view(),
+                folder,
+                Existing::Keep,
+                self.progress,
+            );
+        }
+        profiles::write_all(job, self.settings, folder, Existing::Keep, self.progress)
     }
 
     /// Returns the ranks that have gaps, and what is shown. Short of room, it shows less.
@@ -212,9 +258,7 @@ impl Merge<'_> {
             let kind = error.downcast_ref().map(io::Error::kind);
             matches!(kind, Some(StorageFull | QuotaExceeded | FileTooLarge))
         };
-        let mut most = self.settings.trace_slices.unwrap_or_else(|| {
-            if self.is_on_request { MAX_SLICES } else { affordable_slices(job) }
-        });
+        let mut most = self.settings.trace_slices.unwrap_or_else(|| affordable_slices(job));
         loop {
             let excerpt = Excerpt::of(job, Excerpt::ALL_TIME, Some(most), self.progress);
             match outputs::write_trace(job, &excerpt, file, self.progress) {

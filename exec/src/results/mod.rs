@@ -1,8 +1,10 @@
-//! A run's folder and its outputs, which many processes share without a message.
+//! A run's outputs, and what is stored with its recording after the ranks have ended.
 
+pub mod completion;
 pub mod files;
 pub mod merge;
 pub mod naming;
 pub mod outputs;
-pub mod run;
+pub mod profiles;
+mod recording;
 mod trace_size;

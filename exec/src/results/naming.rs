@@ -1,15 +1,15 @@
 //! Giving a job's code its names, and keeping them with the recording.
 
+use std::collections::BTreeSet;
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rexec_analysis::Job;
 use rexec_analysis::symbols::{self, Outcome, Search};
 use rexec_record::stored::SYMBOLS_FILE;
 
-use crate::lines::summary::shown;
+use crate::lines::summary::{cannot_write, shown};
 use crate::results::files;
-use crate::results::outputs::cannot_write;
 use crate::settings::Settings;
 
 /// Stores nothing, so it suits a job that has only some of the run's ranks.
@@ -39,15 +39,15 @@ pub fn name_code(
     {
         warnings.push(format!("the symbols are not kept: {}: {error}", cannot_write(&path)));
     }
-    if let Some(first) = outcome.unreadable.first() {
-        let others = match outcome.unreadable.len() {
-            1 => String::new(),
-            count => format!(" and {} more", count - 1),
-        };
-        warnings.push(format!(
-            "code in {}{others} has no names: the build that ran is not there",
-            shown(first)
-        ));
-    }
+    warnings.extend(unnamed_line(&outcome.unreadable));
     warnings
+}
+
+pub fn unnamed_line(unreadable: &BTreeSet<PathBuf>) -> Option<String> {
+    let first = unreadable.first()?;
+    let others = match unreadable.len() {
+        1 => String::new(),
+        count => format!(" and {} more", count - 1),
+    };
+    Some(format!("code in {}{others} has no names: the build that ran is not there", shown(first)))
 }

@@ -82,8 +82,11 @@ fn export_all(run: &Path) -> bool {
     assert!(text::report(&report).contains("Efficiency"));
     Report::examining(&job, 2);
     assert!(text::diff(&Diff::of(&job, &job)).contains("as long as the first"));
-    status::status(&job, 0);
+    status::status(&job, &|_| status::Age::default());
     let folders = job.parts.iter().map(|part| (part.rank(), part.folder.clone()));
-    status::status(&status::read(run, &Vec::from_iter(folders)), u64::MAX);
+    status::status(&status::read(run, &Vec::from_iter(folders)), &|_| status::Age {
+        seconds: 9.0,
+        is_stale: true,
+    });
     job.processes().next().is_some()
 }

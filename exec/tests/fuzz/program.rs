@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use rexec_collector::{Collector, Config};
+use rexec_collector::{Collector, Config, TimelineCaps};
 use rexec_record::functions::Source;
 use rexec_record::live::handshake::{self, Request};
 use rexec_record::live::ring::Producer;
@@ -30,7 +30,7 @@ pub fn record(
         launched_pid: pid,
         plan,
         ring_bytes: [1 << 18; 2],
-        timeline_bytes: Some(1 << 20),
+        timeline_caps: Some(TimelineCaps { rank: 1 << 20, job: u64::MAX }),
         rank_in: |_| None,
         patcher: None,
         window: None,

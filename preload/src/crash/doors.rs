@@ -1,4 +1,4 @@
-//! Standing between the kernel and the program's actions for crash signals, unseen.
+//! Standing between the kernel and the program's actions for fatal signals, unseen.
 //!
 //! The program's calls go to glibc unchanged, and the action that results is then covered. A door
 //! leads to one action for good. So there is no table to keep in step with other threads or with
@@ -11,18 +11,24 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use libc::{
-    SA_ONSTACK, SA_RESETHAND, SA_SIGINFO, SIG_DFL, SIG_ERR, SIG_IGN, SIGABRT, SIGBUS, SIGFPE,
-    SIGILL, SIGSEGV, SIGSYS, SIGTRAP, sighandler_t, siginfo_t, ucontext_t,
+    SA_ONSTACK, SA_RESETHAND, SA_SIGINFO, SIG_DFL, SIG_ERR, SIG_IGN, SIGABRT, SIGALRM, SIGBUS,
+    SIGFPE, SIGHUP, SIGILL, SIGINT, SIGPIPE, SIGQUIT, SIGSEGV, SIGSYS, SIGTERM, SIGTRAP, SIGUSR1,
+    SIGUSR2, SIGXCPU, SIGXFSZ, sighandler_t, siginfo_t, ucontext_t,
 };
 use rexec_record::functions::Source;
 
 use crate::arch::{DOOR_BYTES, signal_return};
 use crate::hook::{keeping_errno, next};
+use crate::process::Process;
 use crate::sampling::signal::swap_action;
 use crate::signal_action::SignalAction;
 use crate::{process, spare_stack};
 
-const SIGNALS: [c_int; 7] = [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS];
+pub const CRASHES: [c_int; 7] = [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS];
+/// What else ends jobs. A scheduler kills the collector as soon as the launched process is gone, so
+/// that one outlasts these too, where they have their default action.
+const KILLS: [c_int; 10] =
+    [SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ, SIGALRM, SIGPIPE];
 /// Any further actions stay uncovered.
 const DOORS: usize = 64;
 
@@ -76,17 +82,24 @@ pub fn uncovered(action: SignalAction) -> SignalAction {
 fn covered(signal: c_int, action: SignalAction) -> SignalAction {
     let (handler, flags) = (action.handler, action.flags());
     let is_one_shot = flags & SA_RESETHAND != 0;
+    let is_kill = KILLS.contains(&signal);
+    if is_kill && handler != SIG_DFL && !is_one_shot {
+        return action;
+    }
     // A handler that resumes, as a garbage collector's does, may care which stack it is on.
     let only_reports = is_one_shot || flags & SA_SIGINFO == 0;
     let may_move = handler == SIG_DFL || (only_reports && spare_stack::is_the_only_kind());
-    let wanted = if signal == SIGSEGV && may_move { SA_SIGINFO | SA_ONSTACK } else { SA_SIGINFO };
+    let moves = (signal == SIGSEGV && may_move) || (is_kill && handler == SIG_DFL);
+    let wanted = if moves { SA_SIGINFO | SA_ONSTACK } else { SA_SIGINFO };
     let door = Action { handler, added: wanted & !flags, is_one_shot }.door();
     door.filter(|_| handler != SIG_IGN).map_or(action, |door| action.with(door, flags | wanted))
 }
 
 pub fn cover(signal: c_int) {
     let is_on = || process::plan().is_some_and(|plan| plan.sources.contains(Source::Crash));
-    if SIGNALS.contains(&signal) && is_on() {
+    let is_launched =
+        || Process::existing().and_then(Process::attached).is_some_and(|it| it.launched);
+    if (CRASHES.contains(&signal) || (KILLS.contains(&signal) && is_launched())) && is_on() {
         let mut expected = swap_action(signal, null());
         let mut latest = expected;
         // Setting an action to be ignored again would drop a pending signal.
@@ -102,15 +115,17 @@ pub fn cover(signal: c_int) {
 }
 
 pub fn cover_all() {
-    SIGNALS.into_iter().for_each(cover);
+    CRASHES.into_iter().chain(KILLS).for_each(cover);
 }
 
 pub fn uncover_all() {
-    for signal in SIGNALS {
-        let action = swap_action(signal, null());
-        if uncovered(action) != action {
-            swap_action(signal, &uncovered(action));
-        }
+    CRASHES.into_iter().chain(KILLS).for_each(uncover);
+}
+
+pub fn uncover(signal: c_int) {
+    let action = swap_action(signal, null());
+    if uncovered(action) != action {
+        swap_action(signal, &uncovered(action));
     }
 }
 
@@ -132,10 +147,11 @@ unsafe extern "C" fn choose_handler(
         return super::die as *const () as usize;
     }
     let Some(context) = context else { return action.handler };
-    super::note_fault(signal, context);
-    if signal == SIGABRT {
-        super::note_abort(context);
+    if CRASHES.contains(&signal) {
+        super::note_fault(signal, context);
     }
+    let handler =
+        if signal == SIGABRT { super::note_abort(context, action.handler) } else { action.handler };
     if action.is_one_shot {
         // The kernel has put the default back, but has left the flags.
         let reset = swap_action(signal, null());
@@ -146,7 +162,7 @@ unsafe extern "C" fn choose_handler(
             );
         }
     }
-    action.handler
+    handler
 }
 
 macro_rules! sigaction_hooks {

@@ -1,24 +1,31 @@
-//! Recording a crash, and then letting it take its course.
+//! Recording a crash or a kill, and then letting it take its course.
 //!
-//! For each signal that means a crash, the kernel is given a [`doors`] entry in place of the
+//! For each such signal, the kernel is given a [`doors`] entry in place of the
 //! program's action. A door only notes the signal and jumps to the program's handler, which may
 //! well carry on. Nothing is recorded until the signal's default action is due, or the handler exits.
 #![allow(unsafe_code)]
 
 mod doors;
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
-use libc::{siginfo_t, ucontext_t};
+use libc::{sighandler_t, siginfo_t, ucontext_t};
 use rexec_record::live::Record;
 
-pub use self::doors::{cover, cover_all, uncover_all, uncovered};
+pub use self::doors::{cover, cover_all, uncover, uncover_all, uncovered};
 use crate::arch::{Registers, has_glibcs_thread_pointer, local};
 use crate::hook::keeping_errno;
 use crate::process::Process;
-use crate::sampling::signal::{change_mask, send_to_thread, swap_action};
+use crate::sampling::signal::{Handler, change_mask, send_to_thread, swap_action};
 use crate::signal_action::SignalAction;
 use crate::{last_stack, lifecycle, thread, unwind};
+
+/// glibc's `abort` has raised its signal within so much code.
+const MAX_ABORT_BYTES: u64 = 384;
+static ABORT_HANDLER: AtomicUsize = AtomicUsize::new(0);
 
 /// The latest crash signal that went to a handler of the program's. It starts as zeroes.
 #[derive(Clone, Copy)]
@@ -64,29 +71,65 @@ fn note_fault(signal: c_int, context: &mut ucontext_t) {
 }
 
 fn record((signal, registers): (c_int, Registers)) {
-    record_stack(registers, |depth| Record::Crash { signal: signal as u32, depth });
+    record_stack(registers, drop, |depth| Record::Crash { signal: signal as u32, depth });
 }
 
-/// For a SIGABRT that is about to go to a handler of the program's.
-fn note_abort(context: &ucontext_t) {
-    if let Some(attached) = Process::existing().and_then(Process::attached)
-        && has_glibcs_thread_pointer()
-    {
-        let mut mask = 0;
-        last_stack::run(|blocked| {
-            mask = blocked;
-            record_stack(Registers::interrupted(context), |depth| Record::Aborting { depth });
-            keeping_errno(|| attached.link.drain());
-        });
-        change_mask(libc::SIG_SETMASK, &mask);
+fn record_kill(signal: c_int) {
+    if let Some(lane) = thread::lane() {
+        lane.write(lane.clock.now(), 1, Record::Killed { signal: signal as u32 });
     }
 }
 
-fn record_stack(mut registers: Registers, ending_with: impl Fn(u32) -> Record) {
+/// For a SIGABRT that is about to go to the program's `handler`. Returns what is to run.
+fn note_abort(context: &ucontext_t, handler: sighandler_t) -> sighandler_t {
+    let attached = Process::existing().and_then(Process::attached);
+    let Some(attached) = attached.filter(|_| has_glibcs_thread_pointer()) else { return handler };
+    let (mut mask, is_in_abort) = (0, Cell::new(false));
+    let note = |frame: u64| {
+        let offset = frame.wrapping_sub(libc::abort as *const () as u64);
+        is_in_abort.update(|known| known || offset < MAX_ABORT_BYTES);
+    };
+    last_stack::run(|blocked| {
+        mask = blocked;
+        record_stack(Registers::interrupted(context), note, |depth| Record::Aborting { depth });
+        keeping_errno(|| attached.link.drain());
+    });
+    change_mask(libc::SIG_SETMASK, &mask);
+    ABORT_HANDLER.store(handler, Relaxed);
+    if attached.launched && is_in_abort.get() {
+        handle_and_die as *const () as usize
+    } else {
+        handler
+    }
+}
+
+/// Once the handler returns, `abort` puts the default action back by a way that no hook sees.
+unsafe extern "C-unwind" fn handle_and_die(
+    signal: c_int,
+    info: *mut siginfo_t,
+    context: *mut c_void,
+) {
+    // SAFETY: it is the program's handler for this signal, and gets what the kernel has passed.
+    unsafe {
+        std::mem::transmute::<usize, Handler>(ABORT_HANDLER.load(Relaxed))(signal, info, context);
+        die(signal, info, context);
+    }
+}
+
+fn record_stack(
+    mut registers: Registers,
+    note_frame: impl Fn(u64),
+    ending_with: impl Fn(u32) -> Record,
+) {
     if let Some(lane) = thread::lane() {
         let time = lane.clock.now();
         // No call can be further down a stack, so any write that was interrupted is left alone.
-        let write = |record| lane.write(time, 1, record);
+        let write = |record| {
+            if let Record::Frames { a, b, c, d, .. } = record {
+                [a, b, c, d].into_iter().for_each(&note_frame);
+            }
+            lane.write(time, 1, record)
+        };
         let depth = lane.sampler.send_stack(&mut registers, lane.own_stack(), write);
         write(ending_with(depth));
     }
@@ -103,14 +146,22 @@ pub fn record_if_in_handler(blocked: u64, frame: u64) {
 unsafe extern "C" fn die(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes both to a handler, and one that chains may pass them on.
     let (info, mut context) = unsafe { (info.as_ref(), context.cast::<ucontext_t>().as_mut()) };
-    let is_vfork_child = Process::existing().is_some_and(|process| !process.is_the_caller());
+    let (process, is_crash) = (Process::existing(), doors::CRASHES.contains(&signal));
+    let is_wanted = match is_crash {
+        // Not in a `vfork` child.
+        true => process.is_none_or(|process| process.is_the_caller()),
+        false => process.and_then(Process::attached).is_some_and(|attached| attached.launched),
+    };
     if let Some(context) = &mut context
-        && !is_vfork_child
+        && is_wanted
         && has_glibcs_thread_pointer()
     {
         last_stack::run(|blocked| {
-            let first = fault_under(context);
-            record(first.unwrap_or_else(|| (signal, Registers::crashed(context, unwind::read))));
+            match fault_under(context) {
+                Some(first) => record(first),
+                None if is_crash => record((signal, Registers::crashed(context, unwind::read))),
+                None => record_kill(signal),
+            }
             lifecycle::await_collector(blocked);
         });
     }

@@ -307,6 +307,10 @@ impl Drop for Scratch {
 
 /// What a role has left to do once the real function has returned.
 pub trait Afterwards {
+    /// Just before that function, once the call's arguments are published.
+    #[inline(always)]
+    fn prepare(&self) {}
+
     fn run(self, call: &Call);
 }
 

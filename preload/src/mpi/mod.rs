@@ -127,6 +127,7 @@ macro_rules! timed_wrapper {
             let (call, unwinding) = Call::enter(entry, &room);
             $(let $role = $role(&call, $($argument),*);)*
             call.publish();
+            $($role.prepare();)*
             let code = real($($parameter),*);
             call.returned(code);
             $($role.run(&call);)*

@@ -21,7 +21,7 @@ pub const SIGNAL: c_int = 32;
 /// The `si_code` of a perf event's overflow.
 const POLL_IN: c_int = 1;
 
-type Handler = unsafe extern "C-unwind" fn(c_int, *mut siginfo_t, *mut c_void);
+pub type Handler = unsafe extern "C-unwind" fn(c_int, *mut siginfo_t, *mut c_void);
 
 /// The handler that ours displaced. Until ours is installed, it is `NOT_INSTALLED`.
 static DISPLACED: AtomicUsize = AtomicUsize::new(NOT_INSTALLED);

@@ -30,6 +30,8 @@ pub const ADDRESS_VARIABLE: &std::ffi::CStr = c"REXEC_COLLECTOR";
 
 /// How long either end waits for the other to make progress.
 pub const PATIENCE: Duration = Duration::from_secs(10);
+/// What has happened is in a checkpoint this much later, in all but the largest jobs.
+pub const CHECKPOINT_DELAY: Duration = Duration::from_millis(1400);
 
 /// Keeps apart a `rexec` and a `librexec.so` from different builds. Raise the first number with
 /// any change to [`super`].

@@ -232,7 +232,11 @@ impl Handler<'_> {
                 if rank >= size || u64::from(size) > MAX_MEMBERS {
                     return self.calls.lose(1, self.shared);
                 }
-                self.mpi.world = Some(schema::World { rank, size });
+                let (init_start, init_end) = match record {
+                    Record::World { .. } => (self.calls.call_start(), self.calls.time()),
+                    _ => (0, 0),
+                };
+                self.mpi.world = Some(schema::World { rank, size, init_start, init_end });
                 // A session does not tell its level, and may have the highest.
                 self.mpi.is_thread_multiple |= matches!(record, Record::Session { .. });
                 self.mpi.communicators.apply(self.calls.id(), record, &mut self.shared.definitions);
@@ -300,6 +304,10 @@ impl Mpi {
                 Event::Collective { channel, group, sent, received }
             }
         }
+    }
+
+    pub fn world_size(&self) -> Option<u32> {
+        Some(self.world?.size)
     }
 
     pub fn describe_process(&self, process: &mut schema::Process) {

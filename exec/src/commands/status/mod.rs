@@ -1,22 +1,27 @@
 //! `rexec status`: what each rank is doing, or was when it died.
 
+mod ages;
 mod text;
 
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::path::Path;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use rexec_analysis::status::{self, JobState, Status};
+use rexec_record::clock::monotonic_ns;
 
+use self::ages::Ages;
 use crate::lines::summary::shown;
 use crate::results::naming;
-use crate::results::run::{Run, STALE};
+use crate::rundir::Run;
 use crate::settings::Settings;
 use crate::{print, print_json, warn};
 
 /// As often as checkpoints come.
 const REFRESH: Duration = Duration::from_secs(1);
+/// `--watch` ends when nothing has been heard for so long.
+const STALE: Duration = Duration::from_secs(60);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 const MOST_PROBLEMS: usize = 4;
 
@@ -30,17 +35,15 @@ pub fn status(
     if is_watching {
         return watch(&run, settings, is_json);
     }
-    let (status, problems) = look(&run, settings)?;
+    let (status, problems) = look(&run, settings, &Ages::observe(&run))?;
     problems.into_iter().for_each(warn);
     if is_json { print_json(&status) } else { print(&text::render(&status, &shown(&run.folder))) }
 }
 
 /// Also returns warnings.
-fn look(run: &Run, settings: &Settings) -> Result<(Status, Vec<String>)> {
-    // Taken first, so that slow reading does not make the data seem old.
-    let now_ns = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
-    let mut folders: Vec<_> = run.ranks().map(|rank| (rank, run.rank_folder(rank))).collect();
-    folders.sort();
+fn look(run: &Run, settings: &Settings, ages: &Ages) -> Result<(Status, Vec<String>)> {
+    let read_ns = monotonic_ns();
+    let folders = Vec::from_iter(run.ranks().into_iter().map(|rank| (rank, run.rank_folder(rank))));
     let mut job = status::read(&run.folder, &folders);
     match job.problems.first() {
         _ if !job.parts.is_empty() => {}
@@ -49,18 +52,19 @@ fn look(run: &Run, settings: &Settings) -> Result<(Status, Vec<String>)> {
         None => {}
     }
     naming::find_names(&mut job, &run.folder, settings, &[], &|| {});
-    let status = status::status(&job, now_ns);
+    let status = status::status(&job, &ages.of(&job, read_ns));
     job.problems.truncate(MOST_PROBLEMS);
     Ok((status, job.problems))
 }
 
 /// JSON comes as one line for each refresh.
 fn watch(run: &Run, settings: &Settings, is_json: bool) -> Result<()> {
-    let (start, mut warned) = (Instant::now(), Vec::new());
+    let (start, mut warned, mut ages) = (Instant::now(), Vec::new(), Ages::observe(run));
     let (before, after) = if io::stdout().is_terminal() { (CLEAR_SCREEN, "") } else { ("", "\n") };
     loop {
         let began = Instant::now();
-        let (status, problems) = look(run, settings)?;
+        ages.update();
+        let (status, problems) = look(run, settings, &ages)?;
         let frame = match is_json {
             true => serde_json::to_string(&status)? + "\n",
             false => format!("{before}{}{after}", text::render(&status, &shown(&run.folder))),

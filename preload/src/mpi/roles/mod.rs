@@ -2,6 +2,7 @@
 //!
 //! A role runs before the real function. It may return something to run afterwards.
 
+mod abort;
 mod collective;
 mod communicator;
 mod completion;
@@ -11,4 +12,4 @@ mod neighbours;
 mod window;
 
 pub use self::collective::{Blocks::*, Pattern::*, collective, persistent_collective};
-pub use self::{communicator::*, completion::*, file::*, message::*, window::*};
+pub use self::{abort::*, communicator::*, completion::*, file::*, message::*, window::*};

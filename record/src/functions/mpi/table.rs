@@ -67,22 +67,22 @@ control {
     MPI_Pcontrol (p0, p1, p2, p3, p4, p5) [];
 }
 timed {
-    MPI_Abort MPI_Add_error_code MPI_Add_error_string MPI_Buffer_attach MPI_Buffer_attach_c
-    MPI_Buffer_detach MPI_Buffer_detach_c MPI_Comm_call_errhandler MPI_Comm_create_errhandler
-    MPI_Comm_get_info MPI_Comm_iflush_buffer MPI_Comm_set_info MPI_File_call_errhandler
-    MPI_File_create_errhandler MPI_File_delete MPI_File_get_amode MPI_File_get_atomicity
-    MPI_File_get_errhandler MPI_File_get_group MPI_File_get_info MPI_File_get_position
-    MPI_File_get_position_shared MPI_File_get_size MPI_File_set_errhandler MPI_Open_port MPI_Pready
-    MPI_Session_call_errhandler MPI_Session_create_errhandler MPI_Session_get_errhandler
-    MPI_Session_get_info MPI_Session_iflush_buffer MPI_Session_set_errhandler
-    MPI_Win_call_errhandler MPI_Win_create_errhandler MPI_Win_detach MPI_Win_get_info
-    MPI_Win_lock_all MPI_Win_set_info (p0, p1) [];
+    MPI_Abort (p0, errorcode) [abort(errorcode)];
     MPI_Accumulate (p0, origin_count, origin_datatype, target_rank, p4, p5, p6, p7, win) [access(Some((Int(origin_count), origin_datatype)), None, target_rank, win)];
     MPI_Accumulate_c (p0, origin_count, origin_datatype, target_rank, p4, p5, p6, p7, win) [access(Some((Large(origin_count), origin_datatype)), None, target_rank, win)];
     MPI_Add_error_class MPI_Buffer_iflush MPI_Close_port MPI_Comm_flush_buffer MPI_Free_mem
     MPI_Get_hw_resource_info MPI_Grequest_complete MPI_Remove_error_class MPI_Remove_error_code
     MPI_Remove_error_string MPI_Session_flush_buffer MPI_Win_complete MPI_Win_flush_all
     MPI_Win_flush_local_all MPI_Win_unlock_all MPI_Win_wait (p0) [];
+    MPI_Add_error_code MPI_Add_error_string MPI_Buffer_attach MPI_Buffer_attach_c MPI_Buffer_detach
+    MPI_Buffer_detach_c MPI_Comm_call_errhandler MPI_Comm_create_errhandler MPI_Comm_get_info
+    MPI_Comm_iflush_buffer MPI_Comm_set_info MPI_File_call_errhandler MPI_File_create_errhandler
+    MPI_File_delete MPI_File_get_amode MPI_File_get_atomicity MPI_File_get_errhandler
+    MPI_File_get_group MPI_File_get_info MPI_File_get_position MPI_File_get_position_shared
+    MPI_File_get_size MPI_File_set_errhandler MPI_Open_port MPI_Pready MPI_Session_call_errhandler
+    MPI_Session_create_errhandler MPI_Session_get_errhandler MPI_Session_get_info
+    MPI_Session_iflush_buffer MPI_Session_set_errhandler MPI_Win_call_errhandler
+    MPI_Win_create_errhandler MPI_Win_detach MPI_Win_get_info MPI_Win_lock_all MPI_Win_set_info (p0, p1) [];
     MPI_Allgather (sendbuf, sendcount, sendtype, p3, recvcount, recvtype, comm) [collective(AllGather(sendbuf, Even(Int(sendcount), sendtype), Even(Int(recvcount), recvtype)), comm)];
     MPI_Allgather_c (sendbuf, sendcount, sendtype, p3, recvcount, recvtype, comm) [collective(AllGather(sendbuf, Even(Large(sendcount), sendtype), Even(Large(recvcount), recvtype)), comm)];
     MPI_Allgather_init (sendbuf, sendcount, sendtype, p3, recvcount, recvtype, comm, p7, request) [persistent_collective(AllGather(sendbuf, Even(Int(sendcount), sendtype), Even(Int(recvcount), recvtype)), comm, request)];

@@ -259,6 +259,8 @@ own::and_own_records!(records {
     ExecFailed {}
     /// The signal came at the `depth` outermost frames of the stack for samples, and is the end.
     Crash { signal: u32, depth: u32 }
+    /// A signal that means no crash is about to end the process.
+    Killed { signal: u32 }
     /// As `Crash`, for a SIGABRT that goes to a handler. If that returns, `abort` ends the process
     /// by a way that no hook sees.
     Aborting { depth: u32 }

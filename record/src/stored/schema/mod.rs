@@ -102,7 +102,7 @@ pub struct Retired {
 pub struct Launch {
     #[prost(uint32, tag = 1)]
     pub rank: u32,
-    /// The job's number of ranks, where the launcher tells it.
+    /// The job's number of ranks, as the launcher or else MPI has told it.
     #[prost(uint32, optional, tag = 2)]
     pub size: Option<u32>,
     #[prost(string, tag = 3)]
@@ -144,13 +144,31 @@ pub struct Launch {
     /// The library calls that a select file keeps out of the profiles.
     #[prost(string, repeated, tag = 16)]
     pub excluded_calls: Vec<String>,
+    /// Where on its host the timeline was kept until the end, if not in the recording.
+    #[prost(bytes = "vec", tag = 17)]
+    pub spool_folder: Vec<u8>,
+    #[prost(message, optional, tag = 18)]
+    pub file_clock: Option<FileClock>,
+}
+
+/// How far the clock that stamps the recording's files was ahead of the host's wall clock.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct FileClock {
+    #[prost(sint64, tag = 1)]
+    pub ahead_ns: i64,
+    #[prost(uint64, tag = 2)]
+    pub uncertainty_ns: u64,
 }
 
 impl Launch {
-    /// Between checkpoints. A large job's ranks share one file system.
     pub fn checkpoint_seconds(&self) -> u32 {
-        self.size.unwrap_or(1).div_ceil(2048).clamp(1, 60)
+        checkpoint_seconds(self.size.unwrap_or(1))
     }
+}
+
+/// Between checkpoints, in a job of so many `ranks`, which share one file system.
+pub fn checkpoint_seconds(ranks: u32) -> u32 {
+    ranks.div_ceil(2048).clamp(1, 60)
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -169,7 +187,8 @@ impl Fact {
 
 #[derive(Clone, PartialEq, Message)]
 pub struct ClockInfo {
-    /// Collectors with equal domains read the very same clock.
+    /// Collectors with equal domains read the very same clock. Its words are the host's name, its
+    /// boot id and the kind of clock.
     #[prost(string, tag = 1)]
     pub domain: String,
     /// Taken before the first event.
@@ -178,6 +197,13 @@ pub struct ClockInfo {
     /// Taken after the last event that the checkpoint covers.
     #[prost(message, required, tag = 3)]
     pub last: Anchor,
+}
+
+impl ClockInfo {
+    /// Whether it was read on the machine that has this boot id.
+    pub fn is_of_boot(&self, boot_id: &str) -> bool {
+        self.domain.split(' ').nth(1) == Some(boot_id)
+    }
 }
 
 /// One instant on three clocks.

@@ -48,6 +48,11 @@ pub struct World {
     pub rank: u32,
     #[prost(uint32, tag = 2)]
     pub size: u32,
+    /// The ticks at which `MPI_Init` was called, and returned. 0 for a session.
+    #[prost(uint64, tag = 3)]
+    pub init_start: u64,
+    #[prost(uint64, tag = 4)]
+    pub init_end: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Enumeration)]
