@@ -12,11 +12,7 @@ builds)
     ;;
 slurm)
     scripts/need-packages.sh slurmctld slurmd slurm-client iproute2
-    # Slurm needs root. It gets only a loopback and no cgroups, and its processes end with the test.
-    # Without a second address, glibc takes IPv4 to be absent.
-    prepare='hostname localhost && ip link set lo up && ip address add 127.0.0.2/8 dev lo'
-    prepare+=' && mount -t tmpfs none /sys/fs/cgroup'
-    apart=(unshare --net --uts --pid --kill-child --mount-proc bash -c "$prepare"' && "$@"; exit' bash)
+    apart=(scripts/slurm-sandbox.sh)
     ;;
 *)
     echo "usage: $0 soak|slurm|builds [PYTEST'S OPTIONS]" >&2

@@ -5,7 +5,9 @@ from harness import ROOT
 from harness.folder import Folder
 from harness.mpis import DEBIAN
 
-pytest.register_assert_rewrite("harness.installed", "harness.same", "harness.unwinding")
+pytest.register_assert_rewrite(
+    "harness.deaths", "harness.installed", "harness.same", "harness.unwinding"
+)
 
 
 def pytest_collection_modifyitems(items):

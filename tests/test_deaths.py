@@ -6,10 +6,10 @@ from signal import SIGINT, SIGKILL, SIGTERM
 import pytest
 from harness import REXEC
 from harness.build import build, line_of
+from harness.deaths import assert_all_is_kept
 from harness.folder import wait_until
 from harness.mpis import OPEN_MPI
 from harness.processes import COLLECTOR, KERNEL_TELLS_SIGNALS, processes, send, wait_for_all
-from harness.trace import argument
 
 AS_PID_1 = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"]
 
@@ -29,21 +29,6 @@ def end(here, job):
     result = here.finish(job, status=None)
     wait_for_all(here)
     return result
-
-
-def assert_all_is_kept(here):
-    """Returns how each rank ended."""
-    ranks = [here.profile(rank) for rank in range(2)]
-    assert [rank.calls()["MPI_Barrier"] for rank in ranks] == [100, 100]
-    assert ranks[0].metadata["rexec Unfinished Calls"] == "MPI_Sendrecv"
-    barriers, open_calls, arrows = here.query(
-        "select count(*) from calls where name = 'MPI_Barrier' group by process",
-        f"select {argument('outcome')}, dur > 0 from calls where name = 'MPI_Sendrecv'",
-        "select sender, receiver from arrows",
-    )
-    assert (barriers, open_calls) == ([(100,), (100,)], [("unfinished", 1)])
-    assert arrows == [("rank 0", "rank 1")]
-    return [rank.metadata["rexec Ending"] for rank in ranks]
 
 
 def is_a_kill(ending):

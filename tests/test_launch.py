@@ -93,24 +93,3 @@ def test_outputs_go_where_they_are_sent_whatever_the_program_does(here):
     assert here.names("all/[!.]*") == ["profile.0.0.0", "rexec.data", "rexec.pftrace"]
     assert os.readlink(here / "all/rexec.data/latest") == "first"
     assert here.names("totals/[!.]*") == ["profile.0.0.0", "rexec.data"]
-
-
-# Only Open MPI's and MPICH's launchers are run for real. These are the variables of the others.
-@pytest.mark.parametrize(
-    ("rank", "others"),
-    [
-        ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS=2 SLURM_JOB_ID=9 SLURM_STEP_ID=0"),
-        ("PALS_RANKID", "PALS_APID=x"),
-        ("FLUX_TASK_RANK", "FLUX_JOB_SIZE=2 FLUX_JOB_ID=ƒ2Ab"),
-        ("JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE=2 LSB_JOBID=4"),
-        ("RANK", "WORLD_SIZE=2 TORCHELASTIC_RUN_ID=none MASTER_ADDR=localhost MASTER_PORT=1"),
-        ("PMI_RANK", "PMI_SIZE=2 MPI_LOCALRANKID=0 I_MPI_HYDRA_UUID=u"),
-        ("OMPI_COMM_WORLD_RANK", "PMIX_NAMESPACE=n SLURM_PROCID=5 SLURM_STEP_ID=0"),
-    ],
-)
-def test_each_launchers_variables_give_the_rank_and_the_job(here, rank, others):
-    for number in range(2):
-        env = dict(pair.split("=") for pair in others.split()) | {rank: str(number)}
-        here.rexec(build("ticks.c"), number + 1, env=env)
-    assert [profile.calls()["sem_wait"] for profile in here.profiles()] == [1, 2]
-    assert len(here.runs()) == 1

@@ -7,7 +7,7 @@ import re
 import shlex
 
 import pytest
-from harness import REXEC, ROOT
+from harness import EXAMPLES, REXEC, ROOT
 from harness.build import build
 from harness.folder import wait_until
 from harness.mpis import OPEN_MPI
@@ -27,6 +27,20 @@ def test_the_trace_of_a_large_job_has_its_outliers(here):
     )[1]
     here.rexec(*shlex.split(command.replace("LIST", "6-7")))
     assert query(here / "more.pftrace", RANKS) == [[("rank 6",), ("rank 7",)]]
+
+
+def test_a_huge_job_gets_no_profiles_and_its_merge_reads_a_sample(here):
+    here.mpirun(OPEN_MPI, 2, "-q", build(ROOT / "examples/ring_c.c", mpi=OPEN_MPI))
+    here.run(EXAMPLES / "widen", "rexec.data/latest", "wide", 2049)
+    said = here.rexec("finish", "wide").stderr
+    assert "recorded 4098 ranks" in said and "these lines tell of 1024 ranks" in said
+    assert (
+        not here.names("wide/profile.*") and len(query(here / "wide/rexec.pftrace", RANKS)[0]) == 16
+    )
+    here.rexec(
+        *shlex.split(re.search(r"profiles.*run: rexec (.*)", said)[1].replace("LIST", "4097"))
+    )
+    assert here.profile(4097).calls()["MPI_Send"] == 10
 
 
 def test_a_timeline_is_spooled_and_then_moved(here):

@@ -22,7 +22,7 @@ def wait_until(condition):
 def clean_environment():
     foreign = ("REXEC_", "TAU_", "PROFILEDIR", "TRACEDIR", "SLURM_", "PMI", "LD_PRELOAD")
     own = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
-    return own | {"XDG_CONFIG_HOME": "/nonexistent"}
+    return own | {"XDG_CONFIG_HOME": "/nonexistent", "XDG_STATE_HOME": "/dev/null"}
 
 
 class Folder:
@@ -83,5 +83,5 @@ class Folder:
         return {tuple(stack.split(";")): int(weight) for stack, weight in rows}
 
     def runs(self):
-        folders = (self / "rexec.data").iterdir()
+        folders = (self / "rexec.data").glob("[!.]*")
         return sorted(path for path in folders if path.is_dir() and not path.is_symlink())

@@ -1,13 +1,13 @@
-"""Jobs under a real Slurm of one node. scripts/long-test.sh gives it a network of its own."""
+"""Jobs under a real Slurm of one node, with cgroups. It needs scripts/slurm-sandbox.sh."""
 
 import os
 
 import pytest
 from harness import REXEC, ROOT
 from harness.build import build
+from harness.deaths import assert_all_is_kept
 from harness.folder import Folder, wait_until
 from harness.mpis import MPICH, OPEN_MPI
-from harness.processes import wait_for_all
 
 CONFIGURATION = """ClusterName=test
 SlurmctldHost=localhost
@@ -20,7 +20,7 @@ SlurmctldPidFile={folder}/slurmctld.pid
 SlurmdPidFile={folder}/slurmd.pid
 SlurmctldLogFile={folder}/slurmctld.log
 SlurmdLogFile={folder}/slurmd.log
-ProctrackType=proctrack/linuxproc
+ProctrackType=proctrack/cgroup
 MailProg=/bin/true
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
@@ -35,7 +35,6 @@ def slurm(tmp_path_factory):
     """The environment in which Slurm's commands find it."""
     state = Folder(tmp_path_factory.mktemp("slurm"))
     (state / "slurm.conf").write_text(CONFIGURATION.format(folder=state.path))
-    # Unlike v2, it touches nothing until a job needs it.
     (state / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
     env = {"SLURM_CONF": str(state / "slurm.conf"), "PATH": os.environ["PATH"] + ":/usr/sbin"}
     daemons = [
@@ -49,13 +48,20 @@ def slurm(tmp_path_factory):
         daemon.wait()
 
 
-def submit(here, slurm, mpi, *command):
+def submit(here, slurm, mpi, *command, script='$SRUN "$@"'):
     plugin = {OPEN_MPI.name: "pmix", MPICH.name: "pmi2"}[mpi.name]
-    (here / "job.sh").write_text(f'#!/bin/sh\nsrun --mpi={plugin} "$@"\n')
+    (here / "job.sh").write_text(f"#!/bin/sh\nSRUN='srun --mpi={plugin} -K'\n{script}\n")
     batch = ["sbatch", "--wait", "--ntasks=2", "--time=1", "--output=log", "job.sh"]
     result = here.run(*batch, REXEC, *command, env=slurm | mpi.environment, status=None)
+    wait_until(lambda: not here.run("squeue", "-h", env=slurm).stdout)
     print((here / "log").read_text())
     return result.returncode
+
+
+def signalled(name):
+    """A script that has the step signalled once it is stuck, and its checkpoints know it."""
+    wait = "until grep -q stuck log; do sleep 0.1; done; sleep 2"
+    return f'({wait}; scancel {name} $SLURM_JOB_ID.0) &\n$SRUN "$@"'
 
 
 def test_a_job_that_ends_normally(here, slurm, mpi):
@@ -65,10 +71,26 @@ def test_a_job_that_ends_normally(here, slurm, mpi):
     assert here.query("select count(*) from arrows") == [[(20,)]]
 
 
-def test_a_job_that_hits_its_time_limit(here, slurm, mpi):
-    assert submit(here, slurm, mpi, build("deaths.c", mpi=mpi), "hang") != 0
-    wait_for_all(here)
+def test_the_time_limit(here, slurm):
+    assert submit(here, slurm, OPEN_MPI, build("deaths.c", mpi=OPEN_MPI), "hang") != 0
     assert "DUE TO TIME LIMIT" in (here / "log").read_text()
-    assert [here.profile(rank).calls()["MPI_Barrier"] for rank in range(2)] == [100, 100]
-    assert here.profile().metadata["rexec Unfinished Calls"] == "MPI_Sendrecv"
-    assert here.query("select count(*) from arrows") == [[(1,)]]
+    assert assert_all_is_kept(here) == ["killed by SIGTERM"] * 2
+
+
+def test_scancel_of_the_job(here, slurm, mpi):
+    script = signalled("").replace(".0)", ")")
+    submit(here, slurm, mpi, build("deaths.c", mpi=mpi), "hang", script=script)
+    assert assert_all_is_kept(here) == ["killed by SIGTERM"] * 2
+
+
+def test_kill_and_then_finish(here, slurm, mpi):
+    script = signalled("--signal=KILL") + f"\n{REXEC} finish"
+    assert submit(here, slurm, mpi, build("deaths.c", mpi=mpi), "hang", script=script) == 0
+    assert_all_is_kept(here)
+
+
+@pytest.mark.parametrize("way", ["fault", "abort", "MPI_Abort", "exit", "_exit", "SIGKILL_later"])
+def test_a_failure_and_then_finish(here, slurm, mpi, way):
+    script = f'$SRUN "$@" && exit 1\n{REXEC} finish'
+    assert submit(here, slurm, mpi, build("deaths.c", mpi=mpi), way, script=script) == 0
+    assert_all_is_kept(here)

@@ -9,6 +9,7 @@ OWN_FRAME static void die(const char *way) {
     if (!strcmp(way, "exit")) exit(7);
     if (!strcmp(way, "_exit")) _exit(7);
     if (!strcmp(way, "SIGKILL")) raise(SIGKILL);
+    if (!strcmp(way, "SIGKILL_later")) sleep(2), raise(SIGKILL);
     puts("stuck"), fflush(stdout);
     for (;;) pause();
 }
