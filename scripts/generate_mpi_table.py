@@ -33,13 +33,26 @@ LEFT_ALONE = re.compile(
 )
 # These neither communicate nor wait for another rank.
 LOCAL = re.compile(
-    r"MPI_((Attr|Cart|Graph|Group|Info|Keyval|Op|Type)_.*|(Cartdim|Graphdims)_get|Dims_create"
+    r"MPI_((Attr|Cart|Graph|Group|Info|Keyval|Op|Type)_.*|(Cartdim|Graphdims)_get|Dims_create|Address"
     r"|Dist_graph_neighbors(_count)?|Topo_test|(Pack|Unpack).*|Reduce_local|Test_cancelled"
     r"|Get_(count|elements.*|processor_name)|Is_thread_main|Err(or_class|or_string|handler_free)"
     r"|Comm_(compare|(remote_)?(group|size)|rank|test_inter)|Win_(get_group|shared_query|sync)"
     r"|(Comm|Win)_((get|set|delete)_(attr|errhandler|name)|(create|free)_keyval))"
 )
 POLLS = re.compile(r"MPI_(Test(any|all|some)?|Im?probe|Parrived|Win_test|Request_get_status.*)")
+# MPI 3 has removed these, but libraries keep them. Each has its number of parameters.
+REMOVED = {
+    "MPI_Address": 2,
+    "MPI_Errhandler_create": 2,
+    "MPI_Errhandler_get": 2,
+    "MPI_Errhandler_set": 2,
+    "MPI_Type_extent": 2,
+    "MPI_Type_hindexed": 5,
+    "MPI_Type_hvector": 5,
+    "MPI_Type_lb": 2,
+    "MPI_Type_struct": 5,
+    "MPI_Type_ub": 2,
+}
 RUST_KEYWORDS = {"type", "fn", "ref", "in", "match"}
 
 # In a role, $name is a count or an array of counts, whose width depends on the function's form.
@@ -156,7 +169,9 @@ ROLES = {
     "Comm_create_from_group": "from_groups(stringtag, newcomm)",
     "Intercomm_create_from_groups": "from_groups(stringtag, newintercomm)",
     "Comm_accept|Comm_connect": f"{MEET}, connect(Word(0), newcomm)",
-    "Comm_spawn(_multiple)?": f"{MEET}, connect(Word(0), intercomm)",
+    "Comm_spawn": f"{MEET}, spawn(&mut command, &mut argv, maxprocs, root, comm, intercomm)",
+    "Comm_spawn_multiple": f"{MEET}, "
+    "spawn_multiple(count, &mut commands, &mut argv, maxprocs, root, comm, intercomm)",
     "Comm_join": "connect(Word(0), intercomm)",
     "Comm_get_parent": "meet_parents(parent)",
     "Comm_free|Comm_disconnect": "free_communicator(comm)",
@@ -217,6 +232,8 @@ def functions() -> Iterator[tuple[str, list[Parameter]]]:
                 )
         if is_callable and can_fail:
             yield name, parameters
+    for name, count in REMOVED.items():
+        yield name, [Parameter(f"p{place}", False, False) for place in range(count)]
 
 
 def wrapper(name: str, parameters: list[Parameter], roles: str, large: bool) -> str:

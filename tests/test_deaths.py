@@ -164,3 +164,12 @@ def test_pid_1_passes_a_containers_stop_on(here):
     send(SIGTERM, processes(here, "rexec"))
     here.finish(job, status=128 + SIGTERM)
     assert here.profile().calls()["sem_wait"] == 5
+
+
+@pytest.mark.parametrize("scheduler", [{}, {"PBS_JOBID": "1"}], ids=["alone", "in a scheduler"])
+@pytest.mark.parametrize(("way", "status"), [("fault", 139), ("exit", 7), ("MPI_Abort", 7)])
+def test_the_job_has_the_status_of_its_first_failure(here, way, status, scheduler):
+    here.mpirun(
+        OPEN_MPI, 2, build("deaths.c", mpi=OPEN_MPI), way, "both", env=scheduler, status=status
+    )
+    wait_for_all(here)

@@ -23,16 +23,15 @@ def browser():
         yield browser
 
 
-def run_lopsided(here, *arguments, flags=(), **options):
+def run_lopsided(here, *arguments, **options):
     program = build("mpi/lopsided.c", mpi=OPEN_MPI)
-    here.mpirun(OPEN_MPI, 4, "-q", *flags, program, *arguments, **options)
+    here.mpirun(OPEN_MPI, 4, "-q", program, *arguments, **options)
 
 
 @pytest.fixture(scope="module")
 def lopsided(tmp_path_factory):
     here = Folder(tmp_path_factory.mktemp("lopsided"))
-    # The ranks yield on crowded cores, where a CPU-time timer gives their time to later code.
-    run_lopsided(here, ARGUMENT, flags=["--sample-clock", "perf"])
+    run_lopsided(here, ARGUMENT)
     return here
 
 
@@ -133,7 +132,7 @@ def test_the_flame_graph_zooms_and_searches(browser, lopsided):
         expect(found).to_have_text("No match")
         page.get_by_role("searchbox").fill("SHARED_w")
         milliseconds = float(re.fullmatch(r"([\d.]+) ms, .*%", found.inner_text())[1])
-        assert milliseconds == pytest.approx(320, rel=0.4)
+        assert milliseconds == pytest.approx(320, rel=0.2)
         seconds = {row["name"]: row["seconds"] for row in report_of(lopsided)["functions"]}
         # The flame graph counts a sample in the clock that it calls too.
         assert milliseconds == pytest.approx(1000 * seconds["shared_work"], rel=0.1)

@@ -15,23 +15,23 @@ def test_four_ranks_leave_exact_profiles_and_one_trace(here, mpi):
     output, *files = result.stdout.splitlines()
     assert output.startswith("40 hops round 4 ranks")
     assert files == [*(f"profile.{rank}.0.0" for rank in range(4)), "rexec.pftrace"]
-    # Four ranks on two cores may well wait for each other.
+    # Only the rank that has the counter works.
     lines = (here / "stderr").read_text().splitlines()
-    assert len([line for line in lines if "top finding" not in line]) == 4
+    assert len(lines) == 5 and "top finding: Late sender" in lines[3]
     for rank in range(4):
         assert here.profile(rank).calls("MPI_") == CALLS
 
     counts, unclosed, timers, sends, arrows = here.query(
         "select process, name, count(*) from calls where category = 'mpi' group by 1, 2",
         "select name from slice where dur < 0",
-        "select count(*) from slice where category != 'message'",
+        "select count(*) from calls where category != 'message' and thread = 'main'",
         f"""select distinct process, {argument("peer")}, {argument("tag")}, {argument("bytes")}
             from calls where name = 'MPI_Send' order by 1""",
         "select sender, receiver, count(*), min(sent < arrived) from arrows group by 1, 2",
     )
     assert set(counts) == {(f"rank {r}", name, n) for r in range(4) for name, n in CALLS.items()}
     assert unclosed == []
-    in_profiles = sum(sum(profile.calls().values()) - 1 for profile in here.profiles())
+    in_profiles = sum(sum(profile.calls().values()) - 1 for profile in here.profiles("*.0"))
     assert timers == [(in_profiles,)]
     assert sends == [(f"rank {rank}", (rank + 1) % 4, 201, 4) for rank in range(4)]
     assert arrows == [(f"rank {rank}", f"rank {(rank + 1) % 4}", 10, 1) for rank in range(4)]

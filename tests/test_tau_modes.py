@@ -120,8 +120,6 @@ def test_communication_matrix(here, export):
     messages = {
         "Message size sent to all nodes": blocking + immediate,
         "Message size sent to node 1": blocking + immediate,
-        "Message size sent to node 1 : MPI_Send()  ": blocking,
-        "Message size sent to node 1 : MPI_Isend()  ": immediate,
         "Message size received from all nodes": blocking + immediate,
         "Message size received in wait": immediate,
         "Message size received in wait : MPI_Waitall()  ": immediate,

@@ -3,7 +3,7 @@
 use rexec_record::stored::schema::Ending;
 
 use crate::stacks::Place;
-use crate::{Part, Process};
+use crate::{Job, Part, Process};
 
 /// Linux's, from 1 on.
 const SIGNALS: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM \
@@ -42,11 +42,45 @@ impl Part {
         stack.into_iter().flatten().rev().collect()
     }
 
+    /// How a rank has failed, such as `exited with status 3`. `None` for a helper of one.
+    pub fn failure_of(&self, process: &Process) -> Option<String> {
+        let mut open = process.threads.iter().flat_map(|thread| &thread.open);
+        let has_aborted = open.any(|call| {
+            self.checkpoint
+                .sites
+                .get(call.site as usize)
+                .is_some_and(|it| it.function == "MPI_Abort")
+        });
+        let has_bad_status =
+            process.stored.ending() == Ending::Exited && process.stored.exit_status as u8 != 0;
+        match () {
+            _ if !self.is_principal(process) => None,
+            _ if has_aborted => Some("called MPI_Abort".into()),
+            _ => process.death().or(has_bad_status.then(|| process.ending())),
+        }
+    }
+
     /// Whether the process is a rank itself, and not a helper that one has started.
     pub fn is_principal(&self, process: &Process) -> bool {
         let stored = &process.stored;
         stored.pid == self.checkpoint.launch.pid
             || stored.world.is_some()
             || (stored.has_own_rank && process.number == 0)
+    }
+}
+
+impl Job {
+    /// The first, such as `rank 1 exited with status 3`. Those that were killed for it come last.
+    pub fn failure(&self) -> Option<String> {
+        let all = self
+            .processes()
+            .filter_map(|(part, process)| Some((part, process, part.failure_of(process)?)));
+        let (_, process, how) = all.min_by_key(|(part, process, how)| {
+            (
+                process.stored.crash.is_none() && process.death().as_ref() == Some(how),
+                part.timebase.wall_ns(process.stored.ended),
+            )
+        })?;
+        Some(format!("rank {} {}", process.rank, how.replace("killed", "was killed")))
     }
 }

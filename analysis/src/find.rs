@@ -32,11 +32,12 @@ pub fn fallback_for(base: &Path) -> Option<PathBuf> {
     Some(state.join("rexec").join(format!("{name}-{hash:08x}"))).filter(|it| it.is_absolute())
 }
 
-/// The one that has the runs that were launched in `base`.
+/// The one that has the latest of the runs that were launched in `base`.
 pub fn used_data_folder(base: &Path) -> PathBuf {
-    let usual = data_folder(base);
-    let fallback = || Some(fallback_for(base)?.join(DATA_FOLDER)).filter(|it| it.is_dir());
-    if usual.join(LATEST).exists() { usual } else { fallback().unwrap_or(usual) }
+    let started =
+        |data: &Path| data.join(LATEST).symlink_metadata().and_then(|it| it.modified()).ok();
+    let (usual, fallback) = (data_folder(base), fallback_for(base).map(|it| it.join(DATA_FOLDER)));
+    fallback.filter(|it| started(it) > started(&usual)).unwrap_or(usual)
 }
 
 /// In no order.

@@ -188,7 +188,8 @@ fn number_processes(parts: &mut [Part]) {
             let stored = &process.stored;
             let is_launched =
                 stored.pid == part.checkpoint.launch.pid && stored.ending() != Ending::Replaced;
-            let kind = (stored.world.is_none(), !stored.has_own_rank);
+            let kind =
+                (process.profiled_threads == 0, stored.world.is_none(), !stored.has_own_rank);
             processes.push(((kind, index, !is_launched, stored.id), process));
         }
     }

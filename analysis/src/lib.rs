@@ -17,12 +17,13 @@ mod segments;
 mod shortcut;
 mod shortfalls;
 pub mod stacks;
-mod static_mpi;
 pub mod status;
 pub mod symbols;
 pub mod tau;
 mod timebase;
+mod unseen_mpi;
 mod windows;
+mod within;
 pub mod words;
 
 pub use clocks::Alignment;

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::ops::Range;
+use std::sync::Arc;
 
 use rexec_record::stored::block::Block;
 use rexec_record::stored::schema::{Channel, Opening, Outcome, Transfer};
@@ -103,6 +104,9 @@ pub(crate) struct Replay {
     threads: Vec<ThreadState>,
     numberings: Vec<Numbering<Arrival>>,
     next_operation: u64,
+    withdrawn: Arc<[u64]>,
+    /// The first operation since the last gap.
+    first_operation: u64,
     /// The latest time read.
     time: u64,
     /// What a gap ended in, until the first event after it tells when that was.
@@ -174,6 +178,8 @@ impl Replay {
             threads,
             numberings,
             next_operation: 0,
+            withdrawn: part.withdrawn_operations(),
+            first_operation: 0,
             time,
             resuming: None,
             in_gap: false,
@@ -219,7 +225,8 @@ impl Replay {
             }
         }
         let Some(opening) = self.resuming.take() else { return };
-        self.next_operation = opening.next_operation;
+        (self.next_operation, self.first_operation) =
+            (opening.next_operation, opening.next_operation);
         let described: FxHashMap<_, _> =
             opening.processes.iter().map(|known| (known.process, known)).collect();
         for (process, numbering) in part.processes.iter().zip(&mut self.numberings) {
@@ -278,6 +285,18 @@ impl Replay {
         }
     }
 
+    /// Such an event is passed over, as if the call had started nothing. But an opening's counts
+    /// have a send that is cancelled later.
+    #[inline(always)]
+    fn is_withdrawn(&self, event: Event, operation: u64) -> bool {
+        let number = match event {
+            Event::Send { .. } | Event::Collective { .. } => operation,
+            Event::Unsend { age, .. } => operation.wrapping_sub(age).wrapping_sub(1),
+            _ => return false,
+        };
+        number >= self.first_operation && self.withdrawn.binary_search(&number).is_ok()
+    }
+
     #[inline(always)]
     fn apply(&mut self, id: u32, time: u64, event: Event, observer: &mut impl Observer) {
         let operation = self.next_operation;
@@ -292,6 +311,9 @@ impl Replay {
         let place = self.latest.1;
         if event.is_aside() {
             return observer.aside(place, time, event);
+        }
+        if !self.withdrawn.is_empty() && self.is_withdrawn(event, operation) {
+            return self.threads[place].unseen = false;
         }
         let thread = &mut self.threads[place];
         let numbering = &mut self.numberings[thread.process];

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use rexec_record::live::Plan;
-use rexec_record::stored::schema::Window;
+use rexec_record::stored::schema::{RankRange, Window};
 
 use crate::patches::Patcher;
 use crate::procfs;
@@ -24,6 +24,7 @@ pub struct Config {
     pub rank_in: RankIn,
     pub patcher: Option<Arc<dyn Patcher>>,
     pub window: Option<Window>,
+    pub spawns: Option<Box<dyn Spawns>>,
 }
 
 /// The most bytes to keep.
@@ -41,3 +42,10 @@ impl TimelineCaps {
 
 /// The rank that a process's environment gives it, unless it has only inherited the collector's.
 pub type RankIn = fn(&procfs::Environment) -> Option<u32>;
+
+/// Numbers the ranks that `MPI_Comm_spawn` starts. A spawn has the same `key` on all of its parents.
+pub trait Spawns: Send {
+    /// For the root, whose new ranks will show `token`. The job has at least `ranks` so far.
+    fn add(&self, key: u64, token: u64, count: u32, ranks: u32, parents: &[RankRange]);
+    fn first_rank(&self, key: u64) -> Option<u32>;
+}

@@ -41,7 +41,7 @@ use rexec_record::stored::schema::{
     Anchor, Checkpoint, ClockInfo, Ending, Launch, Opening, Retired,
 };
 
-pub use crate::config::{Config, RankIn, TimelineCaps};
+pub use crate::config::{Config, RankIn, Spawns, TimelineCaps};
 use crate::definitions::{Definitions, Stacks};
 pub use crate::handle::Handle;
 use crate::listener::{Arrival, Listener};
@@ -107,6 +107,7 @@ impl Collector {
                 first_tick: first_anchor.tick,
                 ticks_per_ns: 1.0,
                 clock_cost: clock.cost(),
+                spawns: config.spawns,
             },
             writer,
             timeline_caps: config.timeline_caps,
@@ -297,6 +298,7 @@ impl Collector {
             processes: live().map(Process::snapshot).collect(),
             threads: live().flat_map(|process| process.thread_snapshots(now.tick)).collect(),
             retired_bytes: 0,
+            withdrawn: Vec::new(),
             timeline_blocks: self.shared.timeline.blocks(),
             unrecorded_calls: self.handle.hub().unrecorded(),
             stacks: Default::default(),

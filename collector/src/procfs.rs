@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
+use rexec_record::secrets;
 use rexec_record::stored::schema::Fact;
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
@@ -35,6 +36,16 @@ pub fn arguments(pid: u32) -> Vec<String> {
 
 pub fn boot_id() -> String {
     fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().into()
+}
+
+/// Of the calling process.
+pub fn has_seccomp_filter() -> bool {
+    text(&read(std::process::id(), "status")).lines().any(|line| line == "Seccomp:\t2")
+}
+
+/// Empty on Arm.
+pub fn cpu_vendor() -> String {
+    facts_in("/proc/cpuinfo", &[("vendor_id", "")]).pop().unwrap_or_default().value
 }
 
 /// The only variables that are stored. Any other may hold a secret, whatever its prefix.
@@ -267,7 +278,7 @@ pub(crate) fn process_facts(pid: u32) -> Vec<Fact> {
         ("Mems_allowed_list", "Memories Allowed List"),
     ];
     let mut facts = facts_in(&format!("/proc/{pid}/status"), &allowed);
-    facts.push(Fact::new("Command Line", arguments(pid).join(" ")));
+    facts.push(Fact::new("Command Line", secrets::masked_command(&arguments(pid))));
     facts.push(Fact::new("Executable", link("exe")));
     facts.push(Fact::new("CWD", link("cwd")));
     facts

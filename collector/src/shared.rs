@@ -2,6 +2,7 @@
 
 use rexec_record::stored::schema::Retired;
 
+use crate::config::Spawns;
 use crate::definitions::{Definitions, Stacks};
 use crate::storage::Timeline;
 
@@ -17,4 +18,5 @@ pub struct Shared {
     pub ticks_per_ns: f64,
     /// The ticks that one reading of the clock takes.
     pub clock_cost: f64,
+    pub spawns: Option<Box<dyn Spawns>>,
 }

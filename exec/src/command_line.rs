@@ -43,15 +43,50 @@ const WEIGHTS: [(&str, Weight); 4] = [
 ];
 
 pub enum Request {
-    Launch { settings: Settings, command: Vec<OsString> },
-    Report { settings: Settings, run: Option<PathBuf>, form: Form, ncu: Option<PathBuf> },
-    Status { settings: Settings, run: Option<PathBuf>, is_json: bool, is_watching: bool },
-    Diff { settings: Settings, runs: [PathBuf; 2], is_json: bool, limit_percent: Option<f64> },
-    Export { settings: Settings, export: Export },
-    Finish { settings: Settings, run: Option<PathBuf> },
-    List { base: PathBuf },
-    Clean { base: PathBuf, which: Which, is_dry_run: bool },
-    Avail { settings: Settings, topic: Topic },
+    /// By `MPI_Comm_spawn`, with arguments that are not for users.
+    Spawned(Vec<OsString>),
+    Launch {
+        settings: Settings,
+        command: Vec<OsString>,
+    },
+    Report {
+        settings: Settings,
+        run: Option<PathBuf>,
+        form: Form,
+        ncu: Option<PathBuf>,
+    },
+    Status {
+        settings: Settings,
+        run: Option<PathBuf>,
+        is_json: bool,
+        is_watching: bool,
+    },
+    Diff {
+        settings: Settings,
+        runs: [PathBuf; 2],
+        is_json: bool,
+        limit_percent: Option<f64>,
+    },
+    Export {
+        settings: Settings,
+        export: Export,
+    },
+    Finish {
+        settings: Settings,
+        run: Option<PathBuf>,
+    },
+    List {
+        base: PathBuf,
+    },
+    Clean {
+        base: PathBuf,
+        which: Which,
+        is_dry_run: bool,
+    },
+    Avail {
+        settings: Settings,
+        topic: Topic,
+    },
     Print(String),
 }
 

@@ -12,6 +12,8 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::path::Path;
 
+use rexec_record::live::SPAWNED_FLAG;
+
 use command_line::Request;
 use commands::{avail, catalogue, clean, diff, export, finish, progress, report, status};
 use settings::tau_exec;
@@ -63,7 +65,14 @@ fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
 pub fn main(mut arguments: impl Iterator<Item = OsString>) -> i32 {
     let is_tau_exec =
         arguments.next().is_some_and(|name| Path::new(&name).ends_with(tau_exec::NAME));
-    let request = command_line::parse(arguments.collect(), is_tau_exec).inspect(|request| {
+    let arguments = Vec::from_iter(arguments);
+    let request = match arguments.split_first() {
+        Some((first, rest)) if first.as_encoded_bytes() == SPAWNED_FLAG.to_bytes() => {
+            Ok(Request::Spawned(rest.into()))
+        }
+        _ => command_line::parse(arguments, is_tau_exec),
+    };
+    let request = request.inspect(|request| {
         if let Request::Report { settings, .. }
         | Request::Diff { settings, .. }
         | Request::Export { settings, .. }
@@ -75,6 +84,7 @@ pub fn main(mut arguments: impl Iterator<Item = OsString>) -> i32 {
     });
     let result = request.and_then(|request| match request {
         Request::Launch { settings, command } => launch::launch(&settings, &command),
+        Request::Spawned(arguments) => launch::spawned::launch(&arguments),
         Request::Report { settings, run, form, ncu } => {
             report::report(&settings, run.as_deref(), &form, ncu.as_deref())
         }

@@ -21,6 +21,7 @@ const DT_JMPREL: u64 = 23;
 const DT_GNU_HASH: u64 = 0x6fff_fef5;
 const DT_RELACOUNT: u64 = 0x6fff_fff9;
 const SHN_UNDEF: u16 = 0;
+const STT_OBJECT: u8 = 1;
 const STB_WEAK: u8 = 2;
 
 /// It exists only while the loader is kept from unloading anything. Absent tables are at 0.
@@ -80,7 +81,7 @@ pub fn with_objects<R>(mut work: impl FnMut(&[Object]) -> R) -> Option<R> {
 impl<'a> Object<'a> {
     /// # Safety
     /// `info` describes an object that stays loaded for `'a`.
-    unsafe fn new(info: &dl_phdr_info) -> Self {
+    pub unsafe fn new(info: &dl_phdr_info) -> Self {
         let base = info.dlpi_addr as usize;
         // SAFETY: these are the loader's own copies of the object's name and headers.
         let (path, headers) = unsafe {
@@ -220,6 +221,23 @@ impl<'a> Object<'a> {
         all.filter_map(|it| self.import(it)).map(|(_, name, _, address)| (name, address))
     }
 
+    /// Each symbol that it reaches through a word, even one of its own: its name, the word's
+    /// address, and what the word holds so far.
+    pub fn references(&self) -> impl Iterator<Item = (&'a [u8], usize, usize)> {
+        let plain = self
+            .calls
+            .iter()
+            .chain(self.relocations)
+            .filter(|[_, info, addend]| info >> 32 != 0 && *addend == 0);
+        plain.filter_map(|&[offset, info, _]| {
+            let (_, symbol, name) = self.symbol((info >> 32) as usize);
+            let slot = self.base.wrapping_add(offset as usize);
+            // SAFETY: the loader has written a word there.
+            (symbol.st_info & 0xf != STT_OBJECT && slot.is_multiple_of(8))
+                .then(|| (name, slot, unsafe { *(slot as *const _) }))
+        })
+    }
+
     /// Whether it is weak, and then as [`Self::weak_references`] has it.
     fn import(&self, &[offset, info, _]: &[u64; 3]) -> Option<(bool, &'a [u8], usize, usize)> {
         let (_, symbol, name) = self.symbol(Some(info >> 32).filter(|it| *it != 0)? as usize);
@@ -240,13 +258,22 @@ impl<'a> Object<'a> {
     ///
     /// # Safety
     /// They must be aligned, and 0 must be a valid value for them.
-    pub unsafe fn clear(&self, mut words: Vec<usize>) {
+    pub unsafe fn clear(&self, words: Vec<usize>) {
+        // SAFETY: as the caller promises.
+        unsafe { self.overwrite(words.into_iter().map(|word| (word, 0)).collect()) }
+    }
+
+    /// Gives these words of the object these values, even where they are read-only.
+    ///
+    /// # Safety
+    /// They must be aligned, and the values must be valid for them.
+    pub unsafe fn overwrite(&self, mut words: Vec<(usize, usize)>) {
         let page_size = rustix::param::page_size();
         let page_of = |address: usize| address & !(page_size - 1);
         words.sort_unstable();
-        for words in words.chunk_by(|a, b| page_of(*a) == page_of(*b)) {
-            let page = page_of(words[0]);
-            let holds = |header: &&Elf64_Phdr| self.span_of(header).contains(&words[0]);
+        for words in words.chunk_by(|a, b| page_of(a.0) == page_of(b.0)) {
+            let page = page_of(words[0].0);
+            let holds = |header: &&Elf64_Phdr| self.span_of(header).contains(&words[0].0);
             let Some(segment) = self.segments(PT_LOAD).find(holds) else { continue };
             // The loader rounds both ends of this range down.
             let is_sealed = self.segments(PT_GNU_RELRO).any(|header| {
@@ -259,7 +286,9 @@ impl<'a> Object<'a> {
             // SAFETY: the page only gains a permission, and then gets back those that it had.
             unsafe {
                 if mprotect(page as _, page_size, usual | MprotectFlags::WRITE).is_ok() {
-                    words.iter().for_each(|word| (*word as *mut usize).write_volatile(0));
+                    words
+                        .iter()
+                        .for_each(|&(word, value)| (word as *mut usize).write_volatile(value));
                     let _ = mprotect(page as _, page_size, usual);
                 }
             }

@@ -92,6 +92,10 @@ impl Real {
         self.address.load(Relaxed)
     }
 
+    pub fn name(&self) -> &'static CStr {
+        self.name
+    }
+
     pub fn look_up_early(&'static self, find: fn(&CStr) -> *mut c_void) {
         if self.resolve(find) == 0 {
             crate::exports::note_missing(self.name);

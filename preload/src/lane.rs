@@ -218,6 +218,13 @@ impl Lane {
         self.push_or_lose(&Record::LateEnter { call, frame, since }.encode(now));
     }
 
+    /// Makes an ordinary open call of an untimed one that is in progress, as `frame` is inside it.
+    pub fn enter_untimed_call(&self, frame: u64) {
+        if self.writer.get() == UNTIMED {
+            self.write_slowly(frame, &[]);
+        }
+    }
+
     /// The untimed call that a signal has interrupted.
     pub fn untimed_call(&self) -> Option<UntimedCall> {
         (self.writer.get() == UNTIMED).then(|| UntimedCall::of(self.main.open_word()))?

@@ -1,13 +1,13 @@
 //! The process's start and end, and libraries that go before it does.
 #![allow(unsafe_code)]
 
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rexec_record::functions::FunctionId;
-use rexec_record::live::Record;
+use rexec_record::live::{Record, SPAWNED_FLAG};
 use rustix::thread::gettid;
 
 use crate::hook::{Caller, keeping_errno, next};
@@ -33,7 +33,7 @@ static IN_DAEMON: AtomicI32 = AtomicI32::new(0);
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: extern "C" fn() = construct;
+static CONSTRUCTOR: unsafe extern "C" fn(c_int, Strings) = construct;
 
 /// CUDA loads this library by itself where only `LD_PRELOAD` has been cleared. No hook is then in
 /// place, and so no sample could be hidden from the program.
@@ -45,8 +45,12 @@ pub fn is_loaded_late() -> bool {
     is_late == Some(true)
 }
 
-extern "C" fn construct() {
-    if is_loaded_late() {
+/// glibc passes it the program's arguments.
+unsafe extern "C" fn construct(count: c_int, arguments: Strings) {
+    // A spawned rexec may inherit its parent's variables, but has a collector of its own.
+    // SAFETY: they are `count` C strings.
+    let is_spawned = count > 1 && unsafe { CStr::from_ptr(*arguments.add(1)) } == SPAWNED_FLAG;
+    if is_spawned || is_loaded_late() {
         process::withdraw();
         return;
     }

@@ -6,7 +6,7 @@ use std::ffi::c_int;
 use std::os::fd::{BorrowedFd, IntoRawFd};
 
 use rexec_record::clock::read_ns;
-use rexec_record::counters::{Counter, Kind};
+use rexec_record::counters::{Counter, Kind, Scaled};
 use rexec_record::live::{MOST_METRICS, Record};
 use rexec_record::stored::schema::Shortfall;
 use rustix::process::{Resource, getrlimit};
@@ -28,6 +28,7 @@ enum Meter {
 struct Event {
     descriptor: c_int,
     id: u64,
+    count: Scaled,
 }
 
 #[derive(Default)]
@@ -56,7 +57,13 @@ impl Metrics {
                 Meter::Off => continue,
                 Meter::CpuTime => Some(read_ns(ClockId::ThreadCPUTime)),
                 Meter::ContextSwitches => Some(context_switches()),
-                Meter::Perf(event) => event.read(),
+                Meter::Perf(event) => event.read().map(|count| {
+                    if count.is_estimate() && !event.count.is_estimate() {
+                        write(Record::FellShort { shortfall: Shortfall::Multiplexed });
+                    }
+                    meter.set(Meter::Perf(Event { count, ..event }));
+                    count.value
+                }),
             };
             write(match value {
                 Some(value) => Record::Reading { metric, value },
@@ -106,21 +113,19 @@ impl Event {
         let lowest = (limit / 4 * 3).min(1024) as c_int;
         let event = rustix::io::fcntl_dupfd_cloexec(counter.open(0).ok()?, lowest).ok()?;
         let descriptor = event.into_raw_fd();
-        Some(Self { descriptor, id: id_of(descriptor)? })
+        Some(Self { descriptor, id: id_of(descriptor)?, count: Scaled::default() })
     }
 
     fn is_open(self) -> bool {
         id_of(self.descriptor) == Some(self.id)
     }
 
-    fn read(self) -> Option<u64> {
+    fn read(self) -> Option<Scaled> {
         self.is_open().then_some(())?;
         let mut words = [[0; 8]; 3];
         // SAFETY: the descriptor has just been seen open.
         let event = unsafe { BorrowedFd::borrow_raw(self.descriptor) };
         rustix::io::read(event, words.as_flattened_mut()).ok()?;
-        // With more events than the CPU has counters, each runs for only part of the time.
-        let [count, enabled, running] = words.map(|word| u128::from(u64::from_ne_bytes(word)));
-        Some((count * enabled).checked_div(running).unwrap_or(0) as u64)
+        Some(self.count.after(words.map(u64::from_ne_bytes)))
     }
 }

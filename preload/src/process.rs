@@ -11,7 +11,7 @@ use once_cell::race::OnceRef;
 use rexec_record::clock::monotonic_ns;
 use rexec_record::functions::Source;
 use rexec_record::live::handshake::{self, ADDRESS_VARIABLE, PATIENCE, Request};
-use rexec_record::live::{Hub, Mapping, Phase, Plan};
+use rexec_record::live::{Hub, Mapping, Phase, Plan, Record};
 use rustix::process::{Pid, getpid};
 
 use crate::hook::keeping_errno;
@@ -86,11 +86,16 @@ pub fn is_paused() -> bool {
     SILENCED.load(Relaxed) & PAUSED | shut_word() != 0
 }
 
-pub fn set_paused(paused: bool) {
-    match paused {
+pub fn set_paused(is_paused: bool) {
+    let before = match is_paused {
         true => SILENCED.fetch_or(PAUSED, Relaxed),
         false => SILENCED.fetch_and(!PAUSED, Relaxed),
     };
+    if (before & PAUSED != 0) != is_paused
+        && let Some(lane) = crate::thread::lane()
+    {
+        lane.write_now(Record::Paused { is_paused });
+    }
 }
 
 /// Since the program began.

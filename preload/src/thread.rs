@@ -19,7 +19,7 @@ use crate::hook::keeping_errno;
 use crate::lane::Lane;
 use crate::memory::ForkMark;
 use crate::process::{self, Process};
-use crate::sampling::{self, ThreadAlarm};
+use crate::sampling::{self, SampleClock};
 
 /// Starts as zeroes. It must stay tiny: glibc takes it out of every thread's stack.
 pub struct Local {
@@ -38,7 +38,7 @@ pub struct Local {
     pub glibc_heap_mark: Cell<Option<ForkMark>>,
     pub finding_allocator: Cell<bool>,
     pub heap_calls_to_skip: Cell<u32>,
-    pub alarm: ThreadAlarm,
+    pub sample_clock: SampleClock,
     /// The thread is in a libfabric call.
     pub in_fabric: Cell<bool>,
     /// rexec is calling a library that has gates.

@@ -41,7 +41,8 @@ class Report(TypedDict):
     host_count: int
     seconds: float
     verdict: str
-    efficiency: Efficiency
+    failure: str | None
+    efficiency: Efficiency | None
     time: dict[str, float]
     time_by_rank: list[dict[str, Any]]
     functions: list[Hot]

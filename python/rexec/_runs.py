@@ -119,7 +119,7 @@ class Study(tuple[Run, ...]):
                 "run": label,
                 "rank_count": it["rank_count"],
                 "seconds": it["seconds"],
-                **it["efficiency"],
+                **(it["efficiency"] or {}),
             }
             for label, it in zip(self._labels(), self.reports())
         ]

@@ -12,7 +12,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use rexec_analysis::report::Report;
 use rexec_analysis::symbols::{self, Search};
-use rexec_analysis::{Job, Ranks, find, parallel, shortfalls, tau};
+use rexec_analysis::{Excerpt, Job, Ranks, find, parallel, shortfalls, tau};
 use rexec_tables::{RecordBatch, Table};
 
 fn refusal(error: impl std::fmt::Display) -> PyErr {
@@ -76,12 +76,17 @@ impl Recording {
     }
 
     fn problems(&self) -> Vec<String> {
-        shortfalls(&self.job, &[], None)
+        let failure = self.job.failure().map(|it| format!("the run failed: {it}"));
+        failure.into_iter().chain(shortfalls(&self.job, &[], None)).collect()
     }
 
     /// As JSON.
     fn report(&self, python: Python) -> PyResult<String> {
-        python.detach(|| serde_json::to_string(&Report::of(&self.job))).map_err(refusal)
+        let report = || match self.bounds == Excerpt::ALL_TIME {
+            true => anyhow::Ok(Report::of(&self.job)),
+            false => Ok(Report::of(&self.job.within(self.bounds.clone())?)),
+        };
+        python.detach(|| anyhow::Ok(serde_json::to_string(&report()?)?)).map_err(refusal)
     }
 
     /// With the ranks whose timelines have gaps.

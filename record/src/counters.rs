@@ -23,9 +23,6 @@ const fn reads(id: u64, missed: bool) -> Kind {
     Kind::Cache(id | (missed as u64) << 16)
 }
 
-/// Linux's generic cache events are those of the first level there.
-const IS_ARM: bool = cfg!(target_arch = "aarch64");
-
 const COUNTERS: &[(&str, Kind)] = &[
     ("CPU_TIME P_VIRTUAL_TIME", Kind::CpuTime),
     ("cpu-clock", Kind::Software(0)),
@@ -39,8 +36,8 @@ const COUNTERS: &[(&str, Kind)] = &[
     ("emulation-faults", Kind::Software(8)),
     ("cycles cpu-cycles PAPI_TOT_CYC", Kind::Hardware(0)),
     ("instructions PAPI_TOT_INS", Kind::Hardware(1)),
-    (if IS_ARM { "cache-references" } else { "cache-references PAPI_L3_TCA" }, Kind::Hardware(2)),
-    (if IS_ARM { "cache-misses" } else { "cache-misses PAPI_L3_TCM" }, Kind::Hardware(3)),
+    ("cache-references PAPI_L3_TCA", Kind::Hardware(2)),
+    ("cache-misses PAPI_L3_TCM", Kind::Hardware(3)),
     ("branches branch-instructions PAPI_BR_INS", Kind::Hardware(4)),
     ("branch-misses PAPI_BR_MSP", Kind::Hardware(5)),
     ("bus-cycles", Kind::Hardware(6)),
@@ -111,6 +108,16 @@ impl Counter {
     /// Opens a perf event on the calling thread. It overflows every `period`, unless that is 0.
     /// Reading it gives the count, and the times for which it was enabled and running.
     pub fn open(self, period: u64) -> io::Result<OwnedFd> {
+        self.open_with(period, 0)
+    }
+
+    /// The same, for one that waits to be enabled.
+    pub fn open_stopped(self, period: u64) -> io::Result<OwnedFd> {
+        const DISABLED: u64 = 1;
+        self.open_with(period, DISABLED)
+    }
+
+    fn open_with(self, period: u64, more_flags: u64) -> io::Result<OwnedFd> {
         const EXCLUDE_KERNEL_AND_HYPERVISOR: u64 = 0b11 << 5;
         const READ_TIMES: u64 = 0b11;
         const CLOSE_ON_EXEC: u64 = 8;
@@ -128,7 +135,7 @@ impl Counter {
             config,
             sample_period: period,
             read_format: READ_TIMES,
-            flags,
+            flags: flags | more_flags,
             ..Attributes::default()
         };
         // SAFETY: the call only reads `attributes`, and returns a descriptor that nobody else has.
@@ -140,5 +147,55 @@ impl Counter {
                 descriptor => Ok(OwnedFd::from_raw_fd(descriptor as i32)),
             }
         }
+    }
+}
+
+/// Whether `name` says what its counter counts on a CPU of this `vendor_id`. Linux's generic cache
+/// events are the last level's on Intel's, but the second's on AMD's and the first's on Arm.
+pub fn is_true_name(name: &str, vendor: &str) -> bool {
+    !name.starts_with("PAPI_L3_T") || vendor == "GenuineIntel"
+}
+
+/// A perf event's count, made up for the time in which other events had the CPU's counters.
+#[derive(Clone, Copy, Default)]
+pub struct Scaled {
+    pub value: u64,
+    /// The count, and the times for which it was enabled and running, as last read.
+    last: [u64; 3],
+}
+
+impl Scaled {
+    /// Each stretch between readings is scaled alone, so that what is made up stays in its call.
+    pub fn after(self, reading @ [count, _, running]: [u64; 3]) -> Self {
+        let [counted, enabled, ran] =
+            std::array::from_fn(|it| reading[it].saturating_sub(self.last[it]));
+        let (events, time) = if ran > 0 { (counted, ran) } else { (count, running) };
+        let added = (u128::from(events) * u128::from(enabled)).checked_div(time.into());
+        Self { value: self.value.wrapping_add(added.unwrap_or(0) as u64), last: reading }
+    }
+
+    pub fn is_estimate(self) -> bool {
+        self.last[1] != self.last[2]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_intel_has_the_third_level() {
+        let vendors = ["GenuineIntel", "AuthenticAMD", ""];
+        assert_eq!(vendors.map(|it| is_true_name("PAPI_L3_TCM", it)), [true, false, false]);
+        assert!(is_true_name("cache-misses", "AuthenticAMD"));
+    }
+
+    #[test]
+    fn a_call_without_events_gets_none_of_an_earlier_call() {
+        let busy = Scaled::default().after([1000, 100, 100]);
+        let idle = busy.after([1000, 300, 150]);
+        let half_seen = idle.after([1500, 400, 200]);
+        assert_eq!([busy, idle, half_seen].map(|it| it.value), [1000, 1000, 2000]);
+        assert!(idle.is_estimate() && !busy.is_estimate());
     }
 }

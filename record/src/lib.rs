@@ -12,5 +12,6 @@ pub mod cupti;
 pub mod durable;
 pub mod functions;
 pub mod live;
+pub mod secrets;
 pub mod stored;
 pub mod table;

@@ -10,6 +10,8 @@ import polars
 import pyarrow.parquet
 import pytest
 from harness import package
+from harness.build import build
+from harness.mpis import OPEN_MPI
 
 
 @pytest.fixture(scope="session")
@@ -85,3 +87,19 @@ def test_choices_and_bad_input(here, stored, rexec):
     shutil.rmtree(path / "rank.0")
     with pytest.warns(UserWarning, match="nothing from rank 0"):
         assert rexec.load(path).ranks == [1]
+
+
+def test_a_report_is_of_the_window(here, rexec):
+    here.mpirun(OPEN_MPI, 2, build("figures/callbacks.c", "-w", mpi=OPEN_MPI), "delete")
+    whole = rexec.load(here.path)
+    start = whole.polars("messages").filter(bytes=100)["time_ns"].max() / 1e9 + 0.05
+    report = rexec.load(here.path, start=start, end=start + 0.1).report()
+    assert report["seconds"] == pytest.approx(0.1)
+    assert [report["time"][it] for it in ["mpi", "compute"]] == pytest.approx([0.1, 0.1], abs=1e-3)
+    assert [(row["call"], row["calls"]) for row in report["mpi"]] == [("MPI_Recv", 1)]
+
+
+def test_a_failed_run_gives_a_warning(here, rexec):
+    here.rexec("false", status=1)
+    with pytest.warns(UserWarning, match="the run failed: rank 0 exited with status 1"):
+        assert rexec.load(here.path).report()["failure"]

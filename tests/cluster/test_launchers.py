@@ -1,7 +1,9 @@
 """Ranks and sizes. Only the MPIs' launchers are run; of the others, there are the variables."""
 
 import json
+import os
 import struct
+import time
 
 import pytest
 from harness import REXEC, ROOT
@@ -78,3 +80,18 @@ def test_hydra_with_a_pmi_port_gives_no_size_but_mpi_does(here):
     (here / "rexec.data/latest/rank.2").rename(here / "lost")
     result = here.rexec("report", "--json")
     assert "rank 2" in warnings(result)[0] and json.loads(result.stdout)["rank_count"] == 2
+
+
+def test_a_rank_that_never_started_does_not_shift_later_jobs(here):
+    run_rank(here, "torchrun", 0, 1)
+    for path in here.path.glob("of-2/rexec.data/.jobs/*/0/value"):
+        os.utime(path, (time.time() - 60,) * 2)
+    for rank in range(2):
+        run_rank(here, "torchrun", rank, 2)
+    assert [profile.calls()["sem_wait"] for profile in profiles(here)] == [2, 2]
+
+
+def test_finish_takes_the_run_of_its_own_job(here):
+    for job in ["1", "2"]:
+        here.rexec("--run-name", f"of-{job}", "true", env={"SLURM_JOB_ID": job})
+    assert "in rexec.data/of-1" in here.rexec("finish", env={"SLURM_JOB_ID": "1"}).stderr

@@ -22,11 +22,12 @@ def in_a_read_only_folder(here, *words, **options):
 
 def test_a_run_goes_to_the_fallback_and_commands_find_it(here):
     home = {"XDG_STATE_HOME": "", "HOME": str(here / "home")}
+    here.rexec("-o", "job", "true")
     result = in_a_read_only_folder(here, build("ticks.c"), 3, env=home)
     [warning], [fallback] = warnings(result), (here / "home/.local/state/rexec").iterdir()
     assert "Read-only" in warning and str(fallback) in warning and result.stdout == "ticked\n"
     assert Folder(fallback).profile().calls()["sem_wait"] == 3
-    assert "1 rank" in in_a_read_only_folder(here, "report", env=home).stdout
+    assert "ticks 3" in in_a_read_only_folder(here, "report", env=home).stdout
 
 
 def test_without_a_fallback_the_program_runs_unrecorded(here):

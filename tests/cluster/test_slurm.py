@@ -35,7 +35,7 @@ def test_the_time_limit_or_scancel(cluster, options):
     hosts.signal_step("TERM")
     hosts.end_step(job, status=143)
     assert assert_all_is_kept(hosts.server) == ["killed by SIGTERM"] * 2
-    assert "complete" in hosts.rexec("ls").stdout
+    assert "failed" in hosts.rexec("ls").stdout
 
 
 @pytest.mark.parametrize(

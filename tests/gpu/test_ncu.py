@@ -81,3 +81,19 @@ def test_what_cannot_be_used(joined):
     ]:
         [line] = joined(text, status=1, **options).stderr.splitlines()
         assert line.startswith("rexec: cannot use metrics.csv: ") and cause in line
+
+
+def test_the_layout_of_2020_and_a_value_that_is_no_number(joined):
+    columns = START.replace('"Context"', '"Kernel Time","Context"')
+    metrics = ['"Memory [%]","%","80.5"', '"SM [%]","%","20"', '"Duration","usecond","n/a"']
+    rows = [
+        f'"0","7","job","host","scale","2020-Jun-01 10:00:00","1","7","GPU Speed Of Light",{it}'
+        for it in metrics
+    ]
+    text = "\n".join(
+        [columns + ',"Section Name","Metric Name","Metric Unit","Metric Value"', *rows]
+    )
+    report = json.loads(joined(text, "--json").stdout)
+    [ncu] = [kernel["ncu"] for kernel in report["gpu"]["kernels"] if kernel.get("ncu")]
+    assert (ncu["memory_percent"], ncu["compute_percent"]) == (80.5, 20)
+    assert "there is no number in Duration 'n/a'" in report["notes"][-1]

@@ -69,7 +69,9 @@ def test_sampled_stacks_are_whole(here, flags):
     # The x86-64 build reads the recording. Only this source's frames have names that are sure.
     names = set(re.findall(r"\w+", (ROOT / "tests/programs/aarch64/frames.c").read_text()))
     stacks = [stack for stack in here.stacks() if stack[-1].endswith("leaf")]
-    assert {" ".join(it for it in stack if it in names - {"raise"}) for stack in stacks} == {
+    found = {" ".join(it for it in stack if it in names - {"raise"}) for stack in stacks}
+    # The lazily bound function is `leaf` itself, which is too short to be sure of a sample.
+    assert found - {"worker binds leaf"} == {
         "worker burn leaf",
         "worker calls_bare bare_leaf",
         "worker calls_framed framed_leaf",

@@ -35,9 +35,7 @@ static inline double wall_seconds(void) {
     return now.tv_sec + now.tv_nsec * 1e-9;
 }
 
-/* Computes for this much CPU time, all on the line that says so. It reads the CPU clock seldom: on
-   a crowded core, each read may switch the thread out before the tick that would sample it. */
-#define BURN(seconds)                                                                     \
-    for (double end = cpu_seconds() + (seconds), left; (left = end - cpu_seconds()) > 0;) \
-        for (double until = wall_seconds() + left; wall_seconds() < until;)               \
-            for (long step = 0; step < 400000; step++) __asm__ volatile("nop" : "+r"(step))
+/* Computes for this much CPU time, all on the line that says so. */
+#define BURN(seconds)                                                 \
+    for (double end = cpu_seconds() + (seconds); cpu_seconds() < end;) \
+        for (long step = 0; step < 400000; step++) __asm__ volatile("nop" : "+r"(step))

@@ -1,4 +1,4 @@
-/* deaths WAY: after 100 barriers, rank 1 ends that way while rank 0 waits for it in a call. */
+/* deaths WAY: after 100 barriers, rank 1 ends that way while rank 0 waits for it in a call. With a second word, rank 0 fails later. */
 #include "check.h"
 #include <mpi.h>
 
@@ -19,7 +19,9 @@ int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     for (int i = 0; i < 100; i++) MPI_Barrier(MPI_COMM_WORLD);
-    if (rank == 0) {
+    if (rank == 0 && argc > 2) {
+        MPI_Send(&out, 1, MPI_INT, 1, 0, MPI_COMM_WORLD), usleep(700000), exit(3);
+    } else if (rank == 0) {
         MPI_Sendrecv(&out, 1, MPI_INT, 1, 0, &in, 1, MPI_INT, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     } else {
         MPI_Recv(&in, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);

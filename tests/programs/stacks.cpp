@@ -50,13 +50,12 @@ PLAIN void reads_clock() {
         for (int i = 0; i < 10000; i++) clock_gettime(CLOCK_MONOTONIC, &now);
 }
 
-// It would return into glibc's trampoline, where a sample has no callers and no `coroutine`.
-PLAIN void coroutine() { burn(); _exit(0); }
+PLAIN void coroutine() { burn(); STAY(); }
 PLAIN void switches_stack() {
     static char space[1 << 16];
     ucontext_t here, there;
     getcontext(&there);
-    there.uc_stack = {space, 0, sizeof space}, there.uc_link = nullptr;
+    there.uc_stack = {space, 0, sizeof space}, there.uc_link = &here;
     makecontext(&there, coroutine, 0), swapcontext(&here, &there);
 }
 
@@ -65,8 +64,7 @@ PLAIN void *worker(void *) { burn(); STAY(); return nullptr; }
 int main() {
     solver::Grid<double>().relax(1);
     deep(), very_deep(), large_frame(), realigned(100), on_own_stack(), on_other_stack();
-    reads_clock();
+    reads_clock(), switches_stack();
     pthread_t thread;
     pthread_create(&thread, nullptr, worker, nullptr), pthread_join(thread, nullptr);
-    switches_stack();
 }

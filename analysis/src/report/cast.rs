@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use rexec_record::stored::schema::{Origin, Path, StackTotal, Thread};
+use rexec_record::stored::schema::{Category, Origin, Path, StackTotal, Thread};
 
 use super::Split;
 use super::sites::{Role, SiteId, Sites};
@@ -26,7 +26,10 @@ pub struct Actor<'a> {
     pub main: ActorId,
     /// Within the window, if there is one.
     pub life: Range<f64>,
-    /// Those that it made from its own code. Calls inside them count as theirs.
+    /// How much of its life was not recorded, as the program had paused that.
+    pub paused: f64,
+    /// Those that it made from its own code. Calls inside them count as theirs, but for the MPI
+    /// calls of callbacks.
     pub calls: Vec<CallTotal<'a>>,
     pub split: Split,
     /// It runs the program, and not a library's or a wrapper's errands.
@@ -51,6 +54,7 @@ pub struct Cast<'a> {
     pub actors: Vec<Actor<'a>>,
     /// By part.
     pub first_actors: Vec<ActorId>,
+    pub ranks_with_unseen_mpi: Vec<u32>,
 }
 
 pub fn length(span: &Range<f64>) -> f64 {
@@ -76,9 +80,24 @@ pub fn window_of(job: &Job, part: &Part) -> Option<Range<f64>> {
     part.window_ns().map(|window| since_start(window.start)..since_start(window.end))
 }
 
+pub fn pauses_of(job: &Job, part: &Part, process: &Process) -> impl Iterator<Item = Range<f64>> {
+    let time = move |tick: Option<&u64>| tick.map_or(f64::MAX, |tick| time_of(job, part, *tick));
+    process.stored.pauses.chunks(2).map(move |ticks| time(ticks.first())..time(ticks.get(1)))
+}
+
+pub fn paused_within(job: &Job, part: &Part, process: &Process, span: &Range<f64>) -> f64 {
+    let overlap =
+        |pause: Range<f64>| length(&(pause.start.max(span.start)..pause.end.min(span.end)));
+    pauses_of(job, part, process).map(overlap).sum()
+}
+
 impl Actor<'_> {
     pub fn rank(&self) -> u32 {
         self.process.rank
+    }
+
+    pub fn recorded(&self) -> f64 {
+        (length(&self.life) - self.paused).max(0.0)
     }
 
     pub fn seconds_in(&self, role: Role) -> f64 {
@@ -112,7 +131,7 @@ impl Actor<'_> {
         let finalizing = finalizing.min(self.seconds_in(Role::MpiFinalize));
         split.mpi = (split.mpi - finalizing).max(0.0);
         split.mpi_startup += finalizing;
-        let awake = length(&self.life) - self.seconds_in(Role::Idle);
+        let awake = self.recorded() - self.seconds_in(Role::Idle);
         Split { compute: (awake - split.total()).max(0.0), ..split }
     }
 }
@@ -120,7 +139,13 @@ impl Actor<'_> {
 impl<'a> Cast<'a> {
     pub fn of(job: &'a Job) -> Self {
         let sites = Sites::of(job);
-        let mut cast = Self { job, sites, actors: Vec::new(), first_actors: Vec::new() };
+        let mut cast = Self {
+            job,
+            sites,
+            actors: Vec::new(),
+            first_actors: Vec::new(),
+            ranks_with_unseen_mpi: job.ranks_with_unseen_mpi(),
+        };
         for (index, part) in job.parts.iter().enumerate() {
             cast.first_actors.push(cast.actors.len() as ActorId);
             for process in &part.processes {
@@ -157,20 +182,28 @@ impl<'a> Cast<'a> {
         main: ActorId,
     ) -> Actor<'a> {
         let part = &self.job.parts[part_index];
-        let (mut calls, mut is_in_call) = (Vec::new(), Vec::<bool>::new());
+        // By path, the place in `calls` of the one that has its time.
+        let (mut calls, mut owners) = (Vec::<CallTotal>::new(), Vec::<Option<usize>>::new());
         for path in &thread.paths {
             let site = self.sites.of_part(part_index)[path.site as usize];
-            let role = self.sites[site].role;
-            let is_inner = path.parent.is_some_and(|parent| is_in_call[parent as usize]);
-            is_in_call.push(is_inner || role != Role::Routine);
-            if !is_inner && role != Role::Routine {
-                calls.push(CallTotal { site, role, seconds: seconds_of(part, path.ticks), path });
+            let (role, seconds) = (self.sites[site].role, seconds_of(part, path.ticks));
+            let mut owner = path.parent.and_then(|parent| owners[parent as usize]);
+            if self.sites[site].category == Category::Mpi
+                || (owner.is_none() && role != Role::Routine)
+            {
+                if let Some(outer) = owner.replace(calls.len()) {
+                    calls[outer].seconds = (calls[outer].seconds - seconds).max(0.0);
+                }
+                calls.push(CallTotal { site, role, seconds, path });
             }
+            owners.push(owner);
         }
+        let is_in_call = owners.iter().map(Option::is_some).collect();
         let window = window_of(self.job, part).unwrap_or(0.0..f64::MAX);
         let [start, end] = [thread.started, thread.until].map(|tick| time_of(self.job, part, tick));
         let life =
             window.start.clamp(start, end.max(start))..window.end.clamp(start, end.max(start));
+        let paused = paused_within(self.job, part, process, &life);
         let (split, is_program, is_counted) = Default::default();
         Actor {
             part,
@@ -179,6 +212,7 @@ impl<'a> Cast<'a> {
             thread,
             main,
             life,
+            paused,
             calls,
             split,
             is_program,

@@ -19,7 +19,7 @@ mod waits;
 
 use std::collections::BTreeSet;
 
-use self::cast::{Cast, share};
+use self::cast::{Cast, paused_within, share};
 pub use self::model::*;
 pub use self::outliers::telling_ranks;
 use self::samples::Sampled;
@@ -72,7 +72,7 @@ impl Report {
     /// Keeps at most so many long calls in memory, and estimates the others from them.
     pub fn examining(job: &Job, most_calls: usize) -> Self {
         let cast = &Cast::of(job);
-        let waits = &matching::find(cast, &Excerpt::WHOLE, most_calls, &|| {});
+        let waits = &matching::find(cast, &job.excerpt(), most_calls, &|| {});
         let (time, coverage) = (all_time(cast), coverage(cast, waits));
         let mut drafts = findings::draft(cast, waits, coverage > 0.0, time.total());
         let critical_path = (coverage > 0.0).then(|| examine_activity(cast, waits, &mut drafts));
@@ -85,8 +85,9 @@ impl Report {
             command: command(cast),
             rank_count: time_by_rank.len() as u32,
             host_count: hosts.len() as u32,
-            seconds: cast.seconds(),
+            seconds: job.excerpt_seconds().unwrap_or(cast.seconds()),
             verdict: String::new(),
+            failure: job.failure(),
             efficiency: totals::efficiency(cast),
             time,
             functions: sampled.functions.hottest(if sampled.lines.0.is_empty() {
@@ -110,10 +111,20 @@ impl Report {
             notes: verdict::ending(cast).into_iter().collect(),
         };
         report.notes.extend(verdict::coverage_notes(cast, waits, coverage));
+        report
+            .notes
+            .extend(verdict::unseen_mpi_note(cast).into_iter().chain(samples::tick_note(cast)));
         report.verdict = match status::deadlock_lines(job).first() {
             Some(deadlock) => verdict::sentence(deadlock),
             None => verdict::verdict(&report),
         };
+        if let Some(failure) = report
+            .failure
+            .as_ref()
+            .filter(|_| report.findings.is_empty() && !report.verdict.starts_with("Deadlock"))
+        {
+            report.verdict = format!("The run failed: {failure}. {}", report.verdict);
+        }
         report
     }
 }
@@ -122,7 +133,11 @@ impl Report {
 fn examine_activity(cast: &Cast, waits: &Waits, drafts: &mut [findings::Draft]) -> CriticalPath {
     let (mut path, mut ranks) = (Question::default(), Tally::default());
     for (actor, span) in critical::path(cast, waits) {
-        ranks.add(cast[actor].rank(), waits.examined(span.clone()));
+        ranks.add(
+            cast[actor].rank(),
+            waits.examined(span.clone())
+                - paused_within(cast.job, cast[actor].part, cast[actor].process, &span),
+        );
         path.add(actor, span, 1.0);
     }
     let asked = drafts.iter_mut().take(MOST_QUESTIONS).map(|it| std::mem::take(&mut it.question));

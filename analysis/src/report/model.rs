@@ -17,7 +17,10 @@ pub struct Report {
     pub seconds: f64,
     /// The answer, in a sentence.
     pub verdict: String,
-    pub efficiency: Efficiency,
+    /// How the run has failed, such as `rank 1 exited with status 3`.
+    pub failure: Option<String>,
+    /// Absent if an MPI ran whose calls were not recorded.
+    pub efficiency: Option<Efficiency>,
     /// Of all ranks together.
     pub time: Split,
     pub time_by_rank: Vec<RankTime>,

@@ -1,33 +1,61 @@
 //! Joining Nsight Compute's metrics, from its CSV, to a report's kernels.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
 use csv::{ReaderBuilder, StringRecord, Trim};
 
 use super::{Kernel, Ncu, NcuMetric, Report};
 
-/// Each by its names on the raw page and on the details page.
-const COMPUTE: [&str; 2] =
-    ["sm__throughput.avg.pct_of_peak_sustained_elapsed", "Compute (SM) Throughput"];
-const MEMORY: [&str; 2] =
-    ["gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed", "Memory Throughput"];
-const OCCUPANCY: [&str; 2] =
-    ["sm__warps_active.avg.pct_of_peak_sustained_active", "Achieved Occupancy"];
+/// Each by its names on the raw page and on the details page, now and up to 2020.
+const COMPUTE: &[&str] = &[
+    "sm__throughput.avg.pct_of_peak_sustained_elapsed",
+    "Compute (SM) Throughput",
+    "Compute (SM) [%]",
+    "SM [%]",
+    "SOL SM",
+    "sm__sol_pct",
+];
+const MEMORY: &[&str] = &[
+    "gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed",
+    "Memory Throughput",
+    "Memory [%]",
+    "SOL Memory",
+    "gpu__compute_memory_sol_pct",
+];
+const OCCUPANCY: &[&str] = &[
+    "sm__warps_active.avg.pct_of_peak_sustained_active",
+    "Achieved Occupancy",
+    "sm__active_warps_avg_per_active_cycle_pct",
+];
 const MOST_NAMED: usize = 3;
 
-/// The sum and the count of each metric, by its name and unit.
 #[derive(Default)]
-struct Readings(BTreeMap<(String, String), (f64, f64)>);
+struct Readings {
+    /// The sum and the count of each metric, by its name and unit.
+    numbers: BTreeMap<(String, String), (f64, f64)>,
+    /// Such as `Duration 'n/a'`.
+    unreadable: BTreeSet<String>,
+}
 
 /// By kernel.
 pub struct Metrics(BTreeMap<String, Readings>);
 
 impl Readings {
-    /// Passes over what is no number.
+    /// Passes over a setting that is a word, such as `CachePreferNone`.
     fn add(&mut self, name: &str, unit: &str, value: &str) -> Result<()> {
-        let Some(number) = value.replace(',', "").parse().ok().filter(|it: &f64| it.is_finite())
-        else {
+        // Some locales group digits by spaces or apostrophes.
+        let digits = value.replace([',', '\'', '’', ' ', '\u{a0}', '\u{202f}'], "");
+        let Some(number) = digits.parse().ok().filter(|it: &f64| it.is_finite()) else {
+            let is_a_word =
+                unit.is_empty() && value.starts_with(char::is_uppercase) && !value.contains('/');
+            ensure!(
+                !value.contains(',')
+                    || value.contains(|it: char| !it.is_ascii_digit() && !".,".contains(it)),
+                "'{value}' has a decimal comma; run ncu with LC_ALL=C"
+            );
+            self.unreadable
+                .extend((!is_a_word && !value.is_empty()).then(|| format!("{name} '{value}'")));
             return Ok(());
         };
         let (whole, fraction) = value.split_once('.').unwrap_or((value, ""));
@@ -36,7 +64,7 @@ impl Readings {
             is_grouped && !fraction.contains(','),
             "'{value}' has a decimal comma; run ncu with LC_ALL=C"
         );
-        let (sum, count) = self.0.entry((name.into(), unit.into())).or_default();
+        let (sum, count) = self.numbers.entry((name.into(), unit.into())).or_default();
         (*sum, *count) = (*sum + number, *count + 1.0);
         Ok(())
     }
@@ -47,10 +75,13 @@ impl Readings {
             unit: unit.clone(),
             value: sum / count,
         };
-        let metrics: Vec<_> = self.0.iter().map(mean).collect();
-        let percent = |names: [&str; 2]| {
+        let metrics: Vec<_> = self.numbers.iter().map(mean).collect();
+        let percent = |names: &[&str]| {
             let is_named = |it: &NcuMetric| names.iter().any(|n| n.eq_ignore_ascii_case(&it.name));
-            metrics.iter().find(|it| it.unit == "%" && is_named(it)).map(|metric| metric.value)
+            metrics
+                .iter()
+                .find(|it| (it.unit == "%" || it.name.ends_with("[%]")) && is_named(it))
+                .map(|metric| metric.value)
         };
         let [compute_percent, memory_percent, occupancy_percent] =
             [COMPUTE, MEMORY, OCCUPANCY].map(percent);
@@ -75,7 +106,9 @@ impl Metrics {
         let column = |name: &str| headings.iter().position(|it| it.eq_ignore_ascii_case(name));
         let kernel = column("Kernel Name")
             .context("it has no column 'Kernel Name' between commas, as 'ncu --csv' prints it")?;
-        let details = ["Metric Name", "Metric Unit", "Metric Value"].map(column);
+        // A summary has each metric's mean.
+        let value = column("Metric Value").or_else(|| column("Average"));
+        let (details, unit) = (column("Metric Name").zip(value), column("Metric Unit"));
         let (mut kernels, mut units) = (BTreeMap::<String, Readings>::new(), StringRecord::new());
         for row in reader.records() {
             let row = row?;
@@ -85,16 +118,22 @@ impl Metrics {
                 continue;
             }
             let readings = kernels.entry(cell(kernel).into()).or_default();
-            if let [Some(name), Some(unit), Some(value)] = details {
-                readings.add(cell(name), cell(unit), cell(value))?;
+            if let Some((name, value)) = details {
+                readings.add(cell(name), unit.map_or("", cell), cell(value))?;
                 continue;
             }
             for (column, name) in headings.iter().enumerate().filter(|(_, it)| it.contains("__")) {
                 readings.add(name, units.get(column).unwrap_or_default(), cell(column))?;
             }
         }
-        kernels.retain(|_, readings| !readings.0.is_empty());
-        ensure!(!kernels.is_empty(), "it has no kernel with metrics");
+        kernels
+            .retain(|_, readings| !readings.numbers.is_empty() || !readings.unreadable.is_empty());
+        let unreadable = kernels
+            .values()
+            .find_map(|it| it.unreadable.first())
+            .map(|it| format!("; {it} is no number"));
+        let has_numbers = kernels.values().any(|it| !it.numbers.is_empty());
+        ensure!(has_numbers, "it has no kernel with metrics{}", unreadable.unwrap_or_default());
         Ok(Self(kernels))
     }
 }
@@ -160,7 +199,11 @@ impl Report {
             }
             _ => names.join("; "),
         };
+        let unreadable = BTreeSet::from_iter(
+            metrics.0.values().flat_map(|it| &it.unreadable).map(String::as_str),
+        );
         let problems = [
+            (Vec::from_iter(unreadable), "there is no number in", ""),
             (absent, "the run has no kernel", ""),
             (ambiguous, "several kernels are", " (run ncu with --print-kernel-base mangled)"),
         ];

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rexec_record::stored::schema::Transfer;
 
-use super::cast::{Actor, Cast, length, share};
+use super::cast::{Actor, Cast, share};
 use super::sites::{NamedSite, Role, SiteId};
 use super::tally::Tally;
 use super::{CallSite, Efficiency, Memory, RankTime, Split};
@@ -59,7 +59,7 @@ pub struct Load {
 pub fn loads_of_ranks(cast: &Cast) -> BTreeMap<u32, Load> {
     let mut ranks = BTreeMap::<u32, [f64; 3]>::new();
     for actor in cast.counted() {
-        let own = [length(&actor.life), actor.split.mpi_startup, actor.split.mpi];
+        let own = [actor.recorded(), actor.split.mpi_startup, actor.split.mpi];
         let most = ranks.entry(actor.rank()).or_default();
         *most = std::array::from_fn(|index| most[index].max(own[index]));
     }
@@ -72,7 +72,7 @@ pub fn loads_of_ranks(cast: &Cast) -> BTreeMap<u32, Load> {
 
 /// Of those that share the work: neither short-lived ones, nor one that only joins the others.
 fn loads_of_threads(cast: &Cast) -> Vec<Load> {
-    let works = |actor: &&Actor| 2.0 * actor.seconds_in(Role::Join) < length(&actor.life);
+    let works = |actor: &&Actor| 2.0 * actor.seconds_in(Role::Join) < actor.recorded();
     let load = |actor @ Actor { split, .. }: &Actor| Load {
         runtime: split.total() - split.mpi_startup + actor.seconds_in(Role::Idle),
         useful: split.compute + split.io + split.gpu,
@@ -83,7 +83,7 @@ fn loads_of_threads(cast: &Cast) -> Vec<Load> {
     loads
 }
 
-pub fn efficiency(cast: &Cast) -> Efficiency {
+pub fn efficiency(cast: &Cast) -> Option<Efficiency> {
     let (across, loads) = match loads_of_ranks(cast) {
         ranks if ranks.len() > 1 => ("ranks", ranks.into_values().collect()),
         _ => ("threads", loads_of_threads(cast)),
@@ -93,7 +93,9 @@ pub fn efficiency(cast: &Cast) -> Efficiency {
     let (all_useful, most_useful) = (loads.iter().map(|it| it.useful).sum(), most(|it| it.useful));
     let load_balance = ratio(all_useful, most_useful * loads.len() as f64);
     let communication = ratio(most_useful, most(|it| it.runtime));
-    Efficiency { parallel: load_balance * communication, load_balance, communication, across }
+    let efficiency =
+        Efficiency { parallel: load_balance * communication, load_balance, communication, across };
+    cast.ranks_with_unseen_mpi.is_empty().then_some(efficiency)
 }
 
 /// Largest first.

@@ -92,20 +92,10 @@ pub fn sentence(line: &str) -> String {
 
 /// How the job ended, if that was not well.
 pub fn ending(cast: &Cast) -> Option<String> {
-    let principals = || cast.job.processes().filter(|(part, process)| part.is_principal(process));
-    let dead = principals().filter(|(_, process)| process.death().is_some());
-    let first = dead.min_by_key(|(part, process)| {
-        (process.stored.crash.is_none(), part.timebase.wall_ns(process.stored.ended))
-    });
     let unfinished = cast.job.parts.iter().filter(|part| !part.checkpoint.last);
-    let what = match first {
-        Some((_, process)) => {
-            format!("rank {} {}", process.rank, process.ending().replace("killed", "was killed"))
-        }
-        None => {
-            format!("the recording of {} has no end", name_ranks(unfinished.map(|it| it.rank()))?)
-        }
-    };
+    let what = cast.job.failure().or_else(|| {
+        Some(format!("the recording of {} has no end", name_ranks(unfinished.map(|it| it.rank()))?))
+    })?;
     Some(format!(
         "The job has not run to its end: {what}. 'rexec status' shows each rank's last call."
     ))
@@ -117,6 +107,13 @@ pub fn coverage_notes(cast: &Cast, waits: &Waits, coverage: f64) -> Vec<String> 
     let window = window.map(|it| it.start.min(cast.seconds())..it.end.min(cast.seconds()));
     let is_inside =
         |gap: &Range<f64>| window.is_none() || (gap.start > 0.0) == (gap.end < cast.seconds());
+    let paused = cast.counted().map(|actor| actor.paused).fold(0.0, f64::max);
+    let pauses = (paused > 0.0).then(|| {
+        format!(
+            "The program has paused its recording for {}, and the shares are of the rest.",
+            duration(paused)
+        )
+    });
     let gaps = waits
         .gaps()
         .filter(|gap| is_inside(gap))
@@ -149,5 +146,12 @@ pub fn coverage_notes(cast: &Cast, waits: &Waits, coverage: f64) -> Vec<String> 
             waits.stride()
         )
     });
-    window.into_iter().chain(gaps.map(extent)).chain(thinning).collect()
+    window.into_iter().chain(pauses).chain(gaps.map(extent)).chain(thinning).collect()
+}
+
+pub fn unseen_mpi_note(cast: &Cast) -> Option<String> {
+    let ranks = name_ranks(cast.ranks_with_unseen_mpi.iter().copied())?;
+    Some(format!(
+        "MPI ran on {ranks}, but its calls were not recorded: they count as compute, and there is no efficiency."
+    ))
 }

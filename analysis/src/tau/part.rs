@@ -33,6 +33,10 @@ impl Row {
 }
 
 impl Profile {
+    pub(super) fn time(&self, key: &str) -> Option<u64> {
+        Some(ns(self.fact(key)?.trim().parse().ok()?)).filter(|it| *it > 0)
+    }
+
     fn fact(&self, key: &str) -> Option<&str> {
         self.facts.iter().find(|fact| fact.key == key).map(|fact| fact.value.as_str())
     }
@@ -48,11 +52,29 @@ fn line(name: &str) -> Line {
     Line { function: function.trim().trim_end_matches(" C").into(), file: file.into(), number }
 }
 
+/// rexec's name for a wait that OPARI, OMPT or rexec itself has timed.
+fn openmp_wait(timer: &str) -> Option<&'static str> {
+    let name = timer.split('[').next().unwrap_or(timer).to_lowercase();
+    let is_openmps = name.starts_with("openmp_")
+        || name.starts_with("omp_")
+        || timer.contains("[OpenMP")
+        || name.contains("(barrier enter/exit)");
+    match () {
+        _ if !is_openmps => None,
+        _ if name.contains("barrier") => Some("omp_barrier"),
+        _ if name.contains("taskwait") || name.contains("taskgroup") => Some("omp_taskwait"),
+        _ if name.contains("idle") => Some("omp_idle"),
+        _ => None,
+    }
+}
+
 #[derive(Default)]
 struct Builder {
     checkpoint: Checkpoint,
     sites: FxHashMap<String, u32>,
     names: FxHashMap<String, u32>,
+    /// For a thread that tells no time.
+    usual_start: u64,
 }
 
 impl Builder {
@@ -78,6 +100,7 @@ impl Builder {
             _ if call.starts_with("pthread_") || call.starts_with("sem_") => {
                 (Category::Pthread, call)
             }
+            _ if let Some(wait) = openmp_wait(plain) => (Category::OpenMpWait, wait),
             _ if has("TAU_IO") => (Category::Io, call),
             _ if has("TAU_PYTHON") => (Category::Python, "python"),
             _ if plain.contains(" [{") => (Category::Function, "function"),
@@ -142,8 +165,12 @@ impl Builder {
         let mut room = mpi.iter().map(|row| callees(row) + ROUNDING).sum::<f64>() - barriers;
         for row in others {
             let mut path = self.path(None, row.name.trim(), row, row.inclusive);
-            let is_call = self.checkpoint.sites[path.site as usize].category().is_call();
-            if is_call && row.inclusive <= room {
+            let category = self.checkpoint.sites[path.site as usize].category();
+            let is_call = category.is_call();
+            if category == Category::OpenMpWait {
+                // One wait may be timed inside another, or run tasks.
+                path.ticks = ns(row.exclusive);
+            } else if is_call && row.inclusive <= room {
                 (path.parent, room) = (roomiest, room - row.inclusive);
             }
             paths.push(path);
@@ -192,10 +219,11 @@ impl Builder {
 
     fn add_thread(&mut self, profile: &Profile, is_first: bool) {
         let timers: Vec<_> = profile.rows.iter().filter(|row| row.is_a_timer()).collect();
-        let started = ns(profile
-            .fact("Starting Timestamp")
-            .and_then(|it| it.trim().parse().ok())
-            .unwrap_or(0.0));
+        let length = ns(timers.iter().map(|row| row.inclusive).fold(0.0, f64::max));
+        let started = profile
+            .time("Starting Timestamp")
+            .or_else(|| Some(profile.time("Ending Timestamp")?.saturating_sub(length)));
+        let started = started.unwrap_or(self.usual_start);
         let id = self.checkpoint.threads.len() as u32;
         let thread = Thread {
             id,
@@ -203,8 +231,7 @@ impl Builder {
             origin: if is_first { Origin::Main } else { Origin::Program }.into(),
             created: id.into(),
             started,
-            until: started
-                .saturating_add(ns(timers.iter().map(|row| row.inclusive).fold(0.0, f64::max))),
+            until: started.saturating_add(length),
             paths: self.tree(&timers).unwrap_or_else(|| self.flat(&timers)),
             counters: profile.events.iter().map(|event| self.counter(event)).collect(),
             ..Thread::default()
@@ -225,14 +252,22 @@ fn ending_of(threads: &[Profile]) -> Process {
         _ => Ending::Exited,
     };
     let fatal_signal = (1..32).find(|it| told.ends_with(&signal_name(*it))).unwrap_or(0);
-    Process { ending: ending.into(), fatal_signal, ..Process::default() }
+    let exit_status =
+        told.strip_prefix("exited with status ").and_then(|it| it.parse().ok()).unwrap_or(0);
+    Process { ending: ending.into(), fatal_signal, exit_status, ..Process::default() }
 }
 
 pub fn of(folder: &FilePath, mut profiles: Vec<Profile>) -> Option<Part> {
     profiles
         .retain(|profile| !profile.rows.is_empty() && profile.fact("rexec Missing Rank").is_none());
     profiles.sort_by_key(|profile| profile.place);
-    let (mut builder, rank) = (Builder::default(), profiles.first()?.place[0]);
+    let (mut builder, rank) = (
+        Builder {
+            usual_start: profiles.iter().find_map(|it| it.time("Starting Timestamp")).unwrap_or(0),
+            ..Builder::default()
+        },
+        profiles.first()?.place[0],
+    );
     for threads in profiles.chunk_by(|a, b| a.place[1] == b.place[1]) {
         threads
             .iter()

@@ -56,7 +56,7 @@ fn a_collective_waits_for_the_last_to_come() {
     });
     assert_eq!(findings(&report), [(Kind::CollectiveWait, 900, vec![0, 2], vec![1])]);
     // They compute for 380, 980 and 680 ms.
-    let efficiency = &report.efficiency;
+    let efficiency = report.efficiency.as_ref().unwrap();
     assert_eq!(milliseconds(efficiency.communication), 980);
     assert_eq!(milliseconds(efficiency.load_balance), 694);
     assert_eq!(milliseconds(efficiency.parallel), 680);

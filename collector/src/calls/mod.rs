@@ -1,5 +1,6 @@
 //! One thread: its stack of open calls, and what they leave in the totals and on the timeline.
 
+mod coroutines;
 mod long;
 mod polls;
 mod ranges;
@@ -12,6 +13,7 @@ use rexec_record::live::{LONG_CALL_NS, OUTLIER_NS, UntimedCall};
 use rexec_record::stored::schema::{self, OpenCall, Outcome, Path, Shortfall, Transfer, Usage};
 use rexec_record::stored::timeline::Event;
 
+pub use self::coroutines::Coroutines;
 use self::long::Burst;
 use self::polls::PollRun;
 use self::ranges::Ranges;
@@ -333,7 +335,8 @@ impl CallStack {
     /// Takes back the count of the innermost call.
     pub fn uncount(&mut self) {
         if let Some(top) = self.frames.last().filter(|top| !top.is_paused()) {
-            self.tree.paths[top.node.path as usize].stored.calls -= 1;
+            let calls = &mut self.tree.paths[top.node.path as usize].stored.calls;
+            *calls = calls.saturating_sub(1);
         }
     }
 

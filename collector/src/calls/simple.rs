@@ -145,3 +145,10 @@ impl CallStack {
         Some(caller)
     }
 }
+
+impl Leaf {
+    #[inline(always)]
+    pub fn path(self) -> u32 {
+        self.path
+    }
+}

@@ -28,7 +28,8 @@ use crate::procfs::{Identity, Usage};
 use crate::shared::Shared;
 use crate::sources::gpu::Gpu;
 use crate::sources::heap::{self, Heap};
-use crate::sources::openmp;
+use crate::sources::mpi::Mpi;
+use crate::sources::{openmp, pauses};
 use crate::storage::Timeline;
 
 pub struct Process {
@@ -77,7 +78,8 @@ impl Process {
             sources: Sources {
                 pid: identity.pid,
                 addresses: Addresses::new(identity.pid, newcomer.regions),
-                mpi: Default::default(),
+                mpi: Mpi::new(launch.spawn.clone()),
+                suspended: Default::default(),
                 heap: Heap::new(launch.every_allocation),
                 descriptors: Default::default(),
                 annotations: Default::default(),
@@ -212,6 +214,7 @@ impl Process {
                 }
                 self.read_gauges(time, &mut shared.timeline);
             }
+            Record::Paused { is_paused } => pauses::note(&mut self.stored.pauses, is_paused, time),
             Record::Exec {} => self.exec = Some(thread.calls.time()),
             Record::ExecFailed {} => self.exec = None,
             Record::Aborting { depth } => {

@@ -7,7 +7,7 @@ use rexec_record::stored::schema::{self, LastSample, OpenCall, Outcome};
 use rexec_record::stored::timeline::Event;
 
 use super::activity::Recent;
-use crate::calls::{CallStack, Kind, Node, Scope};
+use crate::calls::{CallStack, Coroutines, Kind, Node, Scope};
 use crate::definitions::Addresses;
 use crate::shared::Shared;
 use crate::sources::annotations::{self, Annotations};
@@ -27,6 +27,7 @@ pub struct Sources {
     pub heap: Heap,
     pub descriptors: Descriptors,
     pub annotations: Annotations,
+    pub suspended: Coroutines,
     pub gpu: Option<Box<Gpu>>,
 }
 
@@ -51,7 +52,12 @@ fn may_interrupt(record: Record) -> bool {
     use Record::*;
     matches!(
         record,
-        Frames { .. } | Sample { .. } | Within { .. } | Reading { .. } | Stalled { .. }
+        Frames { .. }
+            | Sample { .. }
+            | Within { .. }
+            | Reading { .. }
+            | Stalled { .. }
+            | FellShort { .. }
     ) || matches!(record, Text { is_aside: true, .. } | Script { is_aside: true, .. })
 }
 
@@ -224,6 +230,7 @@ impl Thread {
             | Killed { .. }
             | Aborting { .. }
             | Unloaded {}
+            | Paused { .. }
             | ParallelEnd { .. }
             | LateEnter { .. } => return false,
 
@@ -270,6 +277,16 @@ impl Thread {
 
             Landed { stack } => {
                 self.in_scope(sources, shared, |calls, scope| functions::land(calls, stack, scope))
+            }
+            Reentered {} => calls.uncount(),
+            Suspended { token } => {
+                let mut frames = Vec::new();
+                self.in_scope(sources, shared, |calls, scope| frames = calls.suspend(scope));
+                sources.suspended.keep(token, frames);
+            }
+            Resumed { token } => {
+                let frames = sources.suspended.take(token);
+                self.in_scope(sources, shared, |calls, scope| calls.go_on_with(&frames, scope));
             }
             HookEnter { code, stack } => self.in_scope(sources, shared, |calls, scope| {
                 functions::enter_hooked(calls, code, stack, scope)
@@ -359,6 +376,8 @@ impl Thread {
             | Members { .. }
             | Communicator { .. }
             | Duplicate { .. }
+            | Spawning { .. }
+            | Connected { .. }
             | FreeCommunicator { .. } => self.mpi(sources, shared).apply(record),
         }
         true

@@ -40,7 +40,7 @@ impl Annotations {
     /// `both` is a key of so many bytes, and its value.
     pub fn add_fact(&mut self, both: &[u8], key_bytes: u32) {
         let (key, value) = both.split_at(both.len().min(key_bytes as usize));
-        let fact = Fact { key: lossy(key), value: lossy(value) };
+        let fact = Fact { key: lossy(key), value: lossy(value) }.masked();
         let stored = self.stored.get_or_insert_default();
         stored.metadata.retain(|it| it.key != fact.key);
         // An escape takes up to six bytes.

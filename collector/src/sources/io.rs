@@ -1,5 +1,6 @@
 //! The files that calls work on, and the bytes that they move.
 
+use rexec_record::secrets;
 use rexec_record::stored::schema::{FileUsage, Movement, Sizes};
 use rexec_record::stored::timeline::Event;
 use rustc_hash::FxHashMap;
@@ -13,6 +14,9 @@ pub struct Descriptors(FxHashMap<i32, u32>);
 
 impl Descriptors {
     pub fn name(&mut self, descriptor: i32, name: Vec<u8>, shared: &mut Shared) {
+        let is_a_url = name.windows(3).any(|it| it == b"://");
+        let name =
+            if is_a_url { secrets::masked(&String::from_utf8_lossy(&name)).into() } else { name };
         self.0.insert(descriptor, shared.definitions.file(name));
     }
 

@@ -7,5 +7,6 @@ pub mod heap;
 pub mod io;
 pub mod mpi;
 pub mod openmp;
+pub mod pauses;
 pub mod samples;
 pub mod text;

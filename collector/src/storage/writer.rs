@@ -196,17 +196,20 @@ impl Checkpoints {
     fn write(&mut self, mut checkpoint: Checkpoint, ended: Retired) -> io::Result<()> {
         self.ended.processes.extend(ended.processes);
         self.ended.threads.extend(ended.threads);
+        self.ended.withdrawn.extend(ended.withdrawn);
         let stacks = &mut self.ended.stacks;
         stacks.append(ended.stacks);
         [&mut stacks.samples, &mut stacks.allocations].into_iter().for_each(compact);
         let entries = stacks.frames.len()
             + stacks.samples.len()
             + stacks.allocations.len()
-            + stacks.scripts.len();
+            + stacks.scripts.len()
+            + self.ended.withdrawn.len();
         let is_due = self.ended.threads.len() >= RETIRE_AT || entries >= RETIRE_STACKS_AT;
         let retired = if is_due { self.retire() } else { Ok(()) };
         checkpoint.processes.extend_from_slice(&self.ended.processes);
         checkpoint.threads.extend_from_slice(&self.ended.threads);
+        checkpoint.withdrawn.clone_from(&self.ended.withdrawn);
         checkpoint.stacks = self.ended.stacks.clone();
         checkpoint.retired_bytes = self.retired_bytes;
 

@@ -12,7 +12,9 @@ use rexec_analysis::find::{self, DATA_FOLDER, LATEST};
 use rexec_analysis::words::counted;
 
 use crate::lines::summary::shown;
-use crate::rundir::{Certainty, DRAFT_PREFIX, Run};
+use crate::rundir::{Certainty, DRAFT_PREFIX, Event, Run};
+
+const MAX_READ_RANKS: usize = 16;
 
 pub struct Entry {
     pub run: Run,
@@ -82,6 +84,13 @@ fn count_ranks(run: &Run) -> usize {
     }
 }
 
+/// An older recording, or a copy, may lack the note.
+fn has_failed(run: &Run) -> bool {
+    let first_ranks = || Vec::from_iter(run.ranks().into_iter().take(MAX_READ_RANKS));
+    run.first_with(Event::Failure).is_some()
+        || Job::open_parts(&run.folder, &first_ranks(), &|| ()).failure().is_some()
+}
+
 pub fn listing(base: &Path) -> Result<String> {
     let data = data_folder(base);
     let is_given = !base.as_os_str().is_empty();
@@ -95,6 +104,7 @@ pub fn listing(base: &Path) -> Result<String> {
         let Entry { run, bytes, written, is_latest } = entry;
         let state = match state {
             Certainty::Alive => "running",
+            _ if run.is_complete() && has_failed(run) => "failed",
             _ if run.is_complete() => "complete",
             _ => "unfinished",
         };

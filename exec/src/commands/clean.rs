@@ -1,6 +1,7 @@
 //! `rexec clean`: removing recordings, and nothing else.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -88,7 +89,9 @@ pub fn clean(base: &Path, which: &Which, is_dry_run: bool) -> Result<()> {
     }
     if !is_dry_run {
         let parents: BTreeSet<_> = doomed.iter().filter_map(|it| it.run.folder.parent()).collect();
-        parents.into_iter().filter(|it| is_data(it, &data)).try_for_each(tidy)?;
+        let names =
+            Vec::from_iter(doomed.iter().filter_map(|it| Some(it.run.folder.file_name()?.into())));
+        parents.into_iter().filter(|it| is_data(it, &data)).try_for_each(|it| tidy(it, &names))?;
     }
     let rest = match which {
         _ if kept.is_empty() => String::new(),
@@ -124,9 +127,9 @@ fn is_surely_a_recording(run: &Run, data: &Path) -> bool {
     if is_in_data { run.is_a_recording() } else { run.ranks().into_iter().any(has_checkpoint) }
 }
 
-fn tidy(data: &Path) -> Result<()> {
+fn tidy(data: &Path, removed: &[OsString]) -> Result<()> {
     let (rest, latest) = (catalogue::entries(data)?, data.join(LATEST));
-    rundir::forget_jobs(&System, data, file_time(data)?);
+    rundir::forget_jobs(&System, data, removed, file_time(data)?);
     if !latest.exists() {
         let _ = rest.last().map_or_else(|| fs::remove_file(latest), |it| it.run.mark_latest());
     }

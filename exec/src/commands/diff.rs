@@ -24,6 +24,7 @@ pub fn diff(
     if is_json { print_json(&diff) } else { print(&text::diff(&diff)) }?;
     let message = match (limit_percent, diff.change_percent) {
         (Some(_), _) if !diff.after.is_complete => "the second run did not run to its end".into(),
+        (Some(_), _) if !diff.before.is_complete => "the first run did not run to its end".into(),
         (Some(limit), change) if change > limit => {
             format!("the second run takes {change:.1}% more time, and the limit is {limit}%")
         }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use rexec_analysis::Part;
 
 use crate::launch::rank;
 use crate::lines::summary::shown;
@@ -12,8 +13,24 @@ use crate::results::merge::Occasion;
 use crate::rundir::{Life, Run};
 use crate::settings::Settings;
 
+/// In a batch script, the latest run may be another job's.
+fn of_this_job(data: &Path) -> Option<Run> {
+    let job = std::env::var("SLURM_JOB_ID").ok()?;
+    let started = |run: &Run| {
+        let part =
+            run.ranks().into_iter().find_map(|rank| Part::open(&run.rank_folder(rank)).ok()?)?;
+        let is_own = part.processes.iter().any(|it| it.fact("SLURM_JOB_ID") == Some(&job));
+        is_own.then_some(part.checkpoint.clock.first.wall_ns)
+    };
+    let folders =
+        data.read_dir().ok()?.flatten().filter(|it| it.file_type().is_ok_and(|it| it.is_dir()));
+    let runs = folders.map(|entry| Run::at(entry.path()));
+    Some(runs.filter_map(|run| Some((started(&run)?, run))).max_by_key(|(time, _)| *time)?.1)
+}
+
 pub fn finish(settings: &Settings, given: Option<&Path>) -> Result<()> {
-    let run = &Run::find(given, &settings.base())?;
+    let found = Run::find(given, &settings.base())?;
+    let run = &given.is_none().then(|| of_this_job(found.data())).flatten().unwrap_or(found);
     // A task on each host fetches that host's spool, and the last of them merges.
     let is_one_of_many = rank::place().job_id.is_some();
     loop {

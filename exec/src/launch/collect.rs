@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
-use rexec_analysis::{Job, Part, Process, symbols};
+use rexec_analysis::{Job, Part, symbols};
 use rexec_collector::{Collector, Config, Handle, TimelineCaps, procfs};
 use rexec_record::stored::schema::{Fact, FileClock, Launch, checkpoint_seconds};
 
@@ -17,6 +17,7 @@ use crate::launch::detach;
 use crate::launch::placing::Placement;
 use crate::launch::plan::Choice;
 use crate::launch::rank::{self, Place};
+use crate::launch::spawned::Spawner;
 use crate::lines::ending_lines;
 use crate::lines::summary::{cannot_write, shown};
 use crate::results::completion::SPOOL_PREFIX;
@@ -78,11 +79,9 @@ impl Session<'_> {
                     .context("cannot move the collector to --collector-cpus"),
             );
         }
-        if is_first {
-            self.report(seat.run.mark_latest().context("cannot update the link to the latest run"));
-        }
         let spool = self.spool();
-        let collector = match Collector::start(self.config(spool.clone()), listener)
+        let launch = self.launch(spool.as_deref());
+        let collector = match Collector::start(self.config(spool, &launch), listener)
             .context("nothing is recorded: cannot start the collector")
         {
             Ok(collector) => collector,
@@ -99,10 +98,12 @@ impl Session<'_> {
         let (written, module_files) = std::thread::scope(|scope| {
             // It may have to watch an earlier run for seconds, and the program must not wait.
             if is_first || outputs.own_profiles.is_some() {
-                let _ = thread("rexec-owner")
-                    .spawn_scoped(scope, || outputs.take(&seat.run, is_first, &progress));
+                let _ = thread("rexec-owner").spawn_scoped(scope, || {
+                    self.placement.previous.iter().for_each(|it| it.await_outputs(&progress));
+                    outputs.take(&seat.run, is_first, &progress)
+                });
             }
-            let result = collector.run(&self.launch(spool.as_deref()));
+            let result = collector.run(&launch);
             seat.begin_ending();
             result
         });
@@ -125,15 +126,11 @@ impl Session<'_> {
             let mut job = Job::of(&run.folder, vec![part]);
             // The merge tries again, and speaks for all ranks.
             let _ = self.write_own_profiles(&mut job, progress);
-            let has_failed = |(part, process): (&Part, &Process)| {
-                part.is_principal(process)
-                    && (process.death().is_some() || process.stored.exit_status != 0)
-            };
-            if self.place.job_id.is_some() && job.processes().any(has_failed) {
-                run.report(Event::Failure, self.place.rank);
-                self.tell_of_a_crash(job, module_files, progress);
-                if procfs::is_running(self.pid) {
-                    seat.linger(progress);
+            if job.failure().is_some() {
+                let is_first = run.report(Event::Failure, self.place.rank);
+                if self.place.job_id.is_some() {
+                    self.tell_of_a_crash(job, module_files, progress);
+                    self.hold_failed_rank(is_first, progress);
                 }
             }
         }
@@ -147,6 +144,16 @@ impl Session<'_> {
         });
     }
 
+    fn hold_failed_rank(&self, is_first: bool, progress: &dyn Fn()) {
+        let seat = &self.placement.seat;
+        match seat.run.first_with(Event::Failure) {
+            _ if !procfs::is_running(self.pid) => {}
+            Some(first) if !is_first => seat.stay_behind(first, progress),
+            _ if rank::is_supervised() => seat.linger(progress),
+            _ => {}
+        }
+    }
+
     fn report(&self, result: Result<()>) {
         if let Err(error) = result {
             warn(format_args!("rank {}: {error:#}", self.place.rank));
@@ -157,7 +164,7 @@ impl Session<'_> {
         self.settings.no_trace != Some(true)
     }
 
-    fn config(&self, spool: Option<PathBuf>) -> Config {
+    fn config(&self, spool: Option<PathBuf>, launch: &Launch) -> Config {
         let usual =
             if self.placement.is_fallback { FALLBACK_TIMELINE_BYTES } else { JOB_TIMELINE_BYTES };
         // A limit that was given beats the other's default.
@@ -175,6 +182,10 @@ impl Session<'_> {
             timeline_caps: self.is_traced().then_some(caps),
             spool,
             rank_in: rank::rank_in,
+            spawns: Some(Box::new(Spawner {
+                run: self.placement.seat.run.clone(),
+                launch: launch.clone(),
+            })),
             patcher: self.choice.instrumenter.clone().map(|it| it as _),
             window: self.settings.window(),
         }
@@ -210,7 +221,7 @@ impl Session<'_> {
         metadata.extend(self.place.launcher.map(|name| Fact::new("rexec Launcher", name)));
         for Fact { key, value } in self.settings.metadata.iter().flatten() {
             metadata.retain(|fact| fact.key != *key);
-            metadata.push(Fact::new(key, value));
+            metadata.push(Fact::new(key, value).masked());
         }
         let own_profiles = outputs.own_profiles.as_ref().map(|folder| folder.0.as_os_str());
         let instrumenter = self.choice.instrumenter.as_ref();
@@ -232,6 +243,7 @@ impl Session<'_> {
             profile_folder: outputs.profiles.0.as_os_str().as_bytes().into(),
             trace_folder: outputs.trace.0.as_os_str().as_bytes().into(),
             spool_folder: spool.map(Path::as_os_str).unwrap_or_default().as_bytes().into(),
+            spawn: self.placement.spawn.clone(),
             file_clock: read_file_clock(&seat.run.rank_folder(self.place.rank)),
         }
     }

@@ -64,6 +64,17 @@ pub fn spawn(listener: OwnedFd, collect: impl FnOnce(OwnedFd)) -> io::Result<Gat
     quit(0)
 }
 
+/// Whether a child process gets to the end of `work`.
+pub fn survives(work: impl FnOnce()) -> bool {
+    let Ok((mut reader, mut writer)) = io::pipe() else { return false };
+    if let Ok(None) = fork_and_wait() {
+        work();
+        quit(writer.write_all(&[0]).map_or(1, |()| 0));
+    }
+    drop(writer);
+    reader.read_exact(&mut [0]).is_ok()
+}
+
 /// Returns the child's exit status, or `None` in the child.
 fn fork_and_wait() -> io::Result<Option<c_int>> {
     // A subreaper would get the orphan back.

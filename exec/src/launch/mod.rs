@@ -14,6 +14,7 @@ pub mod program;
 pub mod rank;
 pub mod signals;
 pub mod sources;
+pub mod spawned;
 
 use std::ffi::OsString;
 use std::io;
@@ -29,6 +30,7 @@ use self::destinations::Destinations;
 use self::detach::Gate;
 use self::plan::Choice;
 use self::rank::Place;
+use self::spawned::Parent;
 use crate::rundir::{self, Seat};
 use crate::settings::Settings;
 use crate::{Refusal, print, say, warn};
@@ -45,9 +47,17 @@ struct Recording {
 }
 
 pub fn launch(settings: &Settings, command: &[OsString]) -> Result<()> {
+    start(settings, command, rank::place(), None)
+}
+
+fn start(
+    settings: &Settings,
+    command: &[OsString],
+    place: Place,
+    parent: Option<&Parent>,
+) -> Result<()> {
     let choice = plan::choose(settings)?;
     let path = program::find(&command[0])?;
-    let place = rank::place();
     let warn = |line| _ = (place.rank == 0).then(|| warn(line));
     let warn_of_choices = || {
         settings.warnings.iter().cloned().chain(destinations::warnings(settings)).for_each(warn);
@@ -83,7 +93,7 @@ pub fn launch(settings: &Settings, command: &[OsString]) -> Result<()> {
                     .into_iter()
                     .for_each(say);
             }
-            start_recording(settings, &choice, &place, &destinations, &address)
+            start_recording(settings, &choice, &place, parent, &destinations, &address)
         };
         match Destinations::of(settings, &path, &place).and_then(start) {
             // A job that has queued for days must not die of what is no mistake of the user's.
@@ -94,8 +104,9 @@ pub fn launch(settings: &Settings, command: &[OsString]) -> Result<()> {
             result => result.map(Some),
         }
     })?;
-    if let Some(Recording { library, .. }) = &recording {
+    if let Some(Recording { library, seat, .. }) = &recording {
         program::preload(library, &address);
+        program::offer_to_spawn(&seat.run.folder);
         if choice.plan.sources.contains(Source::Cuda) {
             program::inject(library, settings.cupti_path.as_deref());
         }
@@ -119,13 +130,17 @@ fn start_recording(
     settings: &Settings,
     choice: &Choice,
     place: &Place,
+    parent: Option<&Parent>,
     destinations: &Destinations,
     address: &str,
 ) -> Result<Recording> {
     let listener = handshake::listen(address.as_bytes())
         .map_err(io::Error::from)
         .context("cannot make the collector's socket")?;
-    let placement = &placing::find(settings, place, destinations, address)?;
+    let placement = &match parent {
+        Some(parent) => parent.place(place, address),
+        None => placing::find(settings, place, destinations, address),
+    }?;
     let (seat, spool, pid) =
         (placement.seat.clone(), destinations.spool.as_deref(), std::process::id());
     let start = || {

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use rexec_analysis::find;
+use rexec_record::stored::schema::Spawn;
 
 use crate::launch::destinations::Destinations;
 use crate::launch::rank::Place;
 use crate::lines::summary::{cannot_write, shown};
 use crate::results::outputs::{Outputs, writable};
-use crate::rundir::{OutputFolder, Seat, System};
+use crate::rundir::{OutputFolder, Run, Seat, System};
 use crate::settings::Settings;
 use crate::{Refusal, warn};
 
@@ -21,6 +22,9 @@ pub struct Placement {
     pub is_first: bool,
     /// The usual place could not be written to.
     pub is_fallback: bool,
+    pub spawn: Option<Spawn>,
+    /// For the first rank, the run that had begun last.
+    pub previous: Option<Run>,
 }
 
 fn kind_of(error: &anyhow::Error) -> Option<ErrorKind> {
@@ -70,7 +74,8 @@ impl Request<'_> {
                 Some(ErrorKind::PermissionDenied) => self.join(&find::own_data_folder(&base), name),
                 _ => Err(error),
             })?;
-        Ok(Placement { seat, outputs, is_first, is_fallback })
+        let previous = is_first.then(|| seat.run.become_latest()).flatten();
+        Ok(Placement { seat, outputs, is_first, is_fallback, spawn: None, previous })
     }
 
     fn join(&self, data: &Path, name: &str) -> Result<(Seat, bool)> {

@@ -5,11 +5,14 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use rexec_analysis::tau::is_time;
-use rexec_record::counters::{Counter, Kind};
+use rexec_collector::procfs;
+use rexec_record::counters::{Counter, Kind, is_true_name};
 use rexec_record::functions::Source;
 use rexec_record::live::{MOST_METRICS, Plan, Trigger};
 use rexec_record::stored::schema::Metric;
+use rustix::process::DumpableBehavior;
 
+use crate::launch::detach;
 use crate::launch::instrument::Instrumenter;
 use crate::launch::sources;
 use crate::misuse;
@@ -58,6 +61,10 @@ pub fn choose(settings: &Settings) -> Result<Choice> {
     Ok(Choice { plan, metrics: counters.into_iter().map(metric).collect(), instrumenter, warnings })
 }
 
+pub fn is_true_here(name: &str) -> bool {
+    is_true_name(name, "") || is_true_name(name, &procfs::cpu_vendor())
+}
+
 pub fn why_not(error: &io::Error) -> String {
     match error.kind() {
         ErrorKind::PermissionDenied => {
@@ -70,6 +77,17 @@ pub fn why_not(error: &io::Error) -> String {
     }
 }
 
+/// A seccomp filter may kill a process that asks for an event, so under one a child asks first.
+fn perf_is_harmless() -> bool {
+    let try_it = || {
+        _ = (
+            rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable),
+            Counter::CPU_CLOCK.open(0),
+        )
+    };
+    !procfs::has_seccomp_filter() || detach::survives(try_it)
+}
+
 fn sampling(settings: &Settings, warnings: &mut Vec<String>) -> Result<(Trigger, u32)> {
     let (flag, name) = match settings.level("ebs-source") > settings.level("sample-clock") {
         true => ("ebs-source", settings.ebs_source.as_ref()),
@@ -78,11 +96,13 @@ fn sampling(settings: &Settings, warnings: &mut Vec<String>) -> Result<(Trigger,
     let asked = match name.map(|name| name.to_lowercase()).as_deref() {
         None | Some("itimer") => None,
         Some(name) if is_time(name) => None,
-        Some("cpu" | "cpu_time") => Some(Trigger::CpuTimer),
+        Some("cpu" | "cpu_time") => None,
         Some("wall") => Some(Trigger::WallTimer),
         Some("perf") => Some(Trigger::Perf(Counter::CPU_CLOCK)),
         Some(other) => {
-            let counter = Counter::named(other).map(|(counter, _)| Trigger::Perf(counter));
+            let counter = Counter::named(other)
+                .filter(|(_, name)| is_true_here(name))
+                .map(|(counter, _)| Trigger::Perf(counter));
             if counter.is_none() && !other.starts_with("papi_") {
                 let known = Counter::names().map(|(_, name)| name).chain(["cpu", "wall", "perf"]);
                 let (origin, hint) = (settings.origin(flag), spelling::hint(other, known));
@@ -93,7 +113,7 @@ fn sampling(settings: &Settings, warnings: &mut Vec<String>) -> Result<(Trigger,
             warnings.extend(counter.is_none().then(|| {
                 format!("sampling by CPU time: rexec knows no counter {}", other.to_uppercase())
             }));
-            counter.or(Some(Trigger::CpuTimer))
+            counter
         }
     };
     let is_by_events =
@@ -112,12 +132,8 @@ fn sampling(settings: &Settings, warnings: &mut Vec<String>) -> Result<(Trigger,
         }
         (None, None) => USUAL_PERIOD_NS,
     };
-    let needs_perf = period_ns < USUAL_PERIOD_NS;
-    let trigger = asked.unwrap_or(if needs_perf {
-        Trigger::Perf(Counter::CPU_CLOCK)
-    } else {
-        Trigger::CpuTimer
-    });
+    let trigger = asked
+        .unwrap_or_else(|| if perf_is_harmless() { Trigger::CpuTime } else { Trigger::CpuTimer });
     let Trigger::Perf(counter) = trigger else { return Ok((trigger, period_ns)) };
     let period = match counter.kind() {
         _ if counter.is_time() => period_ns,
@@ -139,8 +155,9 @@ fn sampling(settings: &Settings, warnings: &mut Vec<String>) -> Result<(Trigger,
     }
 }
 
-pub fn try_counting(counter: Counter) -> Result<(), String> {
+pub fn try_counting((counter, name): (Counter, &str)) -> Result<(), String> {
     match counter.kind() {
+ _ if !is_true_here(name) => Err("this CPU's generic cache events are of another level; cache-references and cache-misses count those".into()),
         Kind::CpuTime | Kind::ContextSwitches => Ok(()),
         _ => counter.open(0).map(drop).map_err(|error| why_not(&error)),
     }
@@ -160,7 +177,7 @@ fn counters(
                 let hint = spelling::hint(name, Counter::names().map(|(_, name)| name));
                 format!("rexec knows no such counter ({}){hint}", settings.origin("metrics"))
             })
-            .and_then(|found| try_counting(found.0).map(|()| found));
+            .and_then(|found| try_counting(found).map(|()| found));
         match found {
             Ok(found) if counters.contains(&found) => {}
             Ok(found) => counters.push(found),

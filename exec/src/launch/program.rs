@@ -10,7 +10,7 @@ use anyhow::Result;
 use rexec_record::functions::Source;
 use rexec_record::live::handshake::ADDRESS_VARIABLE;
 use rexec_record::live::patch::PATCH_VARIABLE;
-use rexec_record::live::{CUPTI_VARIABLE, PYTHON_VARIABLES};
+use rexec_record::live::{CUPTI_VARIABLE, PYTHON_VARIABLES, SPAWN_VARIABLE};
 use rustix::fs::{Access, access};
 
 use crate::Refusal;
@@ -79,6 +79,14 @@ fn prepend(name: &str, item: &OsStr) {
 pub fn preload(library: &Path, address: &str) {
     set(OsStr::from_bytes(ADDRESS_VARIABLE.to_bytes()), address);
     prepend("LD_PRELOAD", library.as_os_str());
+}
+
+pub fn offer_to_spawn(run: &Path) {
+    let rexec = std::env::current_exe().unwrap_or_default();
+    set(
+        OsStr::from_bytes(SPAWN_VARIABLE.to_bytes()),
+        [rexec.as_os_str(), run.as_os_str()].join(OsStr::new("\n")),
+    );
 }
 
 pub fn preload_others(libraries: &[PathBuf]) {

@@ -5,6 +5,8 @@ use std::os::unix::fs::FileExt;
 
 use rexec_collector::procfs::{self, Environment};
 
+use crate::settings::path_keys::Key;
+
 struct Launcher {
     name: &'static str,
     /// Tells it from others that set the same rank variable.
@@ -164,4 +166,13 @@ fn hydra_job() -> Option<[String; 2]> {
             |option| arguments.iter().skip_while(|argument| *argument != option).nth(1).cloned();
         Some([after("--control-port")?, after("--pgid")?])
     })
+}
+
+/// Whether a scheduler may kill the calling collector as soon as its rank has gone. One that adopts
+/// orphans does so in order to find them.
+pub fn is_supervised() -> bool {
+    let is_own_init =
+        |pid| procfs::arguments(pid).first().is_some_and(|it| it.ends_with("/systemd"));
+    Key::Job.value_afterwards().is_some()
+        || procfs::parent(std::process::id()).is_some_and(|pid| pid != 1 && !is_own_init(pid))
 }

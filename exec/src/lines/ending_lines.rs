@@ -18,12 +18,12 @@ pub fn first_crash(job: &Job) -> Option<(&Part, &Process)> {
 }
 
 /// The first crash with its stack, unless that rank has `told` of it; the ranks by their other ways
-/// to die; and those that left children.
+/// to fail; and those that left children.
 pub fn lines(job: &Job, told: Option<u32>) -> Vec<String> {
     let first = first_crash(job);
     let mut ranks_by_death = BTreeMap::<String, BTreeSet<u32>>::new();
-    for (_, process) in job.processes().filter(|(part, process)| part.is_principal(process)) {
-        if let Some(death) = process.death()
+    for (part, process) in job.processes() {
+        if let Some(death) = part.failure_of(process)
             && first.is_none_or(|(_, first)| !std::ptr::eq(first, process))
         {
             ranks_by_death.entry(death).or_default().insert(process.rank);

@@ -14,6 +14,14 @@ pub fn warnings(job: &Job) -> Vec<String> {
             Shortfall::SampledByTimer,
             "got no perf event and were sampled by a CPU-time timer (see ulimit -l)",
         ),
+        (
+            Shortfall::Multiplexed,
+            "had more metrics than the CPU has counters, so their counts are estimates",
+        ),
+        (
+            Shortfall::SpawnNotRecorded,
+            "have spawned ranks that are not recorded; give the program's full path, and no rexec before it",
+        ),
         (Shortfall::MetricStopped, "could not read every metric to the end (see ulimit -n)"),
         (
             Shortfall::HeapLevelUnknown,

@@ -100,6 +100,10 @@ pub trait Folders: Host {
         };
         let _ = (self.remove_file(&file), self.remove_dir(&draft));
         match self.text(&folder.join(name)) {
+            // It was taken, and has been removed since.
+            None if error.kind() == ErrorKind::DirectoryNotEmpty && !self.has(folder) => {
+                Err(ErrorKind::NotFound.into())
+            }
             None if !self.has(folder) => Err(error),
             theirs => Ok(theirs),
         }

@@ -1,8 +1,9 @@
 //! How the ranks of a job find the same run.
 //!
-//! Launchers use their ids again, so each id has *generations*. A rank joins the first one that it
-//! has not been in.
+//! Launchers use their ids again, so each id has *generations*. A rank joins the first open one
+//! after the last that it has been in.
 
+use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -19,6 +20,10 @@ pub const VALUE: &str = "value";
 const MAX_START_DELAY: Duration = Duration::from_secs(3600);
 /// Or in any case. On Lustre, hosts stamp files with their own clocks, which may be hours apart.
 pub const MAX_JOB_AGE: Duration = Duration::from_secs(2 * 24 * 3600);
+/// In a script that runs many programs on each rank, one rank may be so many behind another.
+const MAX_LAG: usize = 64;
+/// A job whose id has come again so much later has ended, though a rank of it never started.
+const MIN_RELAUNCH_TIME: Duration = Duration::from_secs(5);
 /// `rexec clean` can remove a folder from under a rank that is about to join it.
 const MAX_TRIES: usize = 4;
 
@@ -29,12 +34,16 @@ fn find_generation<H: Host, R>(
     jobs: &Path,
     id: &str,
     proposal: &str,
+    is_past: impl Fn(&Path) -> bool,
     mut try_join: impl FnMut(&Path, String) -> io::Result<Option<R>>,
 ) -> io::Result<R> {
     let folder = jobs.join(format!("{:016x}", xxh3_64(id.as_bytes())));
     host.make_folder(jobs).and_then(|_| host.make_folder(&folder))?;
     let known = generations(host, &folder);
-    for generation in known.iter().copied().chain(known.last().map_or(0, |last| last + 1)..) {
+    let recent = known.iter().rev().take(MAX_LAG);
+    let open = recent.take_while(|it| !is_past(&folder.join(it.to_string()))).count();
+    let known_open = known[known.len() - open..].iter().copied();
+    for generation in known_open.chain(known.last().map_or(0, |last| last + 1)..) {
         let place = folder.join(generation.to_string());
         if let Some(value) = host.claim(&place, VALUE, proposal.as_bytes())?
             && let Some(result) = try_join(&place, String::from_utf8_lossy(&value).into())?
@@ -81,6 +90,31 @@ impl<'a> Generation<'a> {
         Run { folder: data.join(self.name), host: host.clone() }.is_complete()
     }
 
+    pub fn is_among(&self, names: &[OsString]) -> bool {
+        names.iter().any(|name| name == self.name)
+    }
+
+    fn has_rank(&self, host: &impl Host, data: &Path, rank: u32) -> bool {
+        let run = Run { folder: data.join(self.name), host: host.clone() };
+        host.has(&run.rank_folder(rank)) && run.job().as_deref() == Some(self.job.as_bytes())
+    }
+
+    /// Whether the same program has been launched again since the one at `place` ended.
+    fn is_superseded(&self, host: &impl Host, data: &Path, place: &Path) -> bool {
+        let number = place.file_name().and_then(|it| it.to_str()?.parse::<u64>().ok());
+        let next = place.with_file_name((number.unwrap_or(0) + 1).to_string());
+        let Ok(next) = host.read(&next.join(VALUE)) else { return false };
+        let [own, theirs] =
+            [self.name, Generation::decode(&String::from_utf8_lossy(&next.bytes)).name].map(
+                |name| {
+                    name.trim_start_matches(|it: char| it.is_ascii_digit() || it == '-').to_owned()
+                },
+            );
+        own == theirs
+            && host.is_older(&place.join(VALUE), MIN_RELAUNCH_TIME, next.modified)
+            && self.is_over(host, data)
+    }
+
     /// Whether no more ranks can come to the one at `place`.
     pub fn is_closed(&self, host: &impl Host, data: &Path, place: &Path, now: SystemTime) -> bool {
         let is_older = |age| host.is_older(&place.join(VALUE), age, now);
@@ -92,7 +126,8 @@ impl<'a> Generation<'a> {
 
 /// The `text` of whichever of a job's ranks comes first.
 pub fn agree(host: &impl Host, jobs: &Path, id: &str, rank: u32, text: &str) -> io::Result<String> {
-    find_generation(host, jobs, id, text, |place, value| {
+    let is_past = |place: &Path| host.has(&place.join(rank.to_string()));
+    find_generation(host, jobs, id, text, is_past, |place, value| {
         let is_old = |now| host.is_older(&place.join(VALUE), MAX_JOB_AGE, now);
         let is_new = !holds_now(host, place, is_old);
         Ok((is_new && host.make_folder(&place.join(rank.to_string()))?).then_some(value))
@@ -124,6 +159,12 @@ impl<H: Host> Seat<H> {
             let run = Run { folder: folder_of(host, data, name, job)?, host: host.clone() };
             Self::enter(run, rank, address)
         };
+        let is_past = |place: &Path| {
+            let value = host.text(&place.join(VALUE)).unwrap_or_default();
+            let value = String::from_utf8_lossy(&value);
+            let it = Generation::decode(&value);
+            it.has_rank(host, data, rank) || it.is_superseded(host, data, place)
+        };
         let in_generation = |place: &Path, value: String| {
             let it = Generation::decode(&value);
             match holds_now(host, place, |now| it.is_closed(host, data, place, now)) {
@@ -133,7 +174,9 @@ impl<H: Host> Seat<H> {
         };
         let proposal = format!("{}\n{:016x}\n{name}", host.contact(address), host.random());
         let join = || match id {
-            Some(id) => find_generation(host, &data.join(JOBS), id, &proposal, in_generation),
+            Some(id) => {
+                find_generation(host, &data.join(JOBS), id, &proposal, is_past, in_generation)
+            }
             None => enter(name, address)?.ok_or(ErrorKind::AlreadyExists.into()),
         };
         (1..MAX_TRIES)
@@ -143,7 +186,7 @@ impl<H: Host> Seat<H> {
     }
 
     /// `None` if the rank has been here before.
-    fn enter(run: Run<H>, rank: u32, address: &str) -> io::Result<Option<(Self, bool)>> {
+    pub fn enter(run: Run<H>, rank: u32, address: &str) -> io::Result<Option<(Self, bool)>> {
         let host = &run.host;
         if !host.make_folder(&run.rank_folder(rank))? {
             return Ok(None);

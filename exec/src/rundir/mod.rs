@@ -10,6 +10,7 @@
 //!     .silent/N      a mark that was given up on, as its heartbeat had stopped
 //!     .unmerged      a rank has left since the last merge began
 //!     .merged        that merge has written the outputs
+//!     .spawns/       the ranks that `MPI_Comm_spawn` has added
 //!     rank.N/        the recording
 //! ```
 //!
@@ -43,6 +44,7 @@ mod owner;
 mod seat;
 #[cfg(test)]
 mod simulation;
+mod spawns;
 mod tidy;
 mod watch;
 
@@ -85,6 +87,13 @@ pub struct Run<H = System> {
 impl Run {
     pub fn at(folder: PathBuf) -> Self {
         Self { folder, host: System }
+    }
+
+    /// Returns the one that was. A file system without links has none.
+    pub fn become_latest(&self) -> Option<Self> {
+        let previous = self.data().join(rexec_analysis::find::LATEST).read_link();
+        self.mark_latest().ok()?;
+        Some(Self::at(self.data().join(previous.ok()?)))
     }
 
     pub fn mark_latest(&self) -> io::Result<()> {

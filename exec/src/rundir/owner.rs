@@ -27,6 +27,17 @@ fn name_of<H>(run: &Run<H>) -> &[u8] {
     run.folder.as_os_str().as_bytes()
 }
 
+impl<H: Host> Run<H> {
+    /// If its programs have ended on this host. It would otherwise take the folder from a later run.
+    pub fn await_outputs(&self, progress: &dyn Fn()) {
+        let start = self.host.now();
+        while self.watch_some().life() == Some(Life::Ending) && self.host.now() < start + PATIENCE {
+            self.host.sleep(PATIENCE / 500);
+            progress();
+        }
+    }
+}
+
 impl OutputFolder {
     /// Empty if it has none.
     fn owner_name(&self, host: &impl Host) -> Vec<u8> {

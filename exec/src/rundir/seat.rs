@@ -15,6 +15,8 @@ use super::{
 };
 
 const MAX_PERIOD: Duration = Duration::from_secs(20);
+/// From a mark's removal until the launcher knows that its program has ended.
+const EXIT_TIME: Duration = Duration::from_millis(100);
 /// A rank that leaves looks at so many others, and at all only if none of those lives.
 const FEW: usize = 16;
 /// Where a large job's ranks all leave at once, most of a listing is gone before it is read.
@@ -141,6 +143,23 @@ impl<H: Host> Seat<H> {
             watch.poll();
             progress();
         }
+    }
+
+    /// For a rank that has failed after `first`, whose status is to reach the launcher before its own.
+    pub fn stay_behind(&self, first: u32, progress: &dyn Fn()) {
+        let (mut watch, start) = (Watch::new(&self.run, silence), self.run.host.now());
+        if watch.add(first.to_string().as_ref()).is_none() {
+            return;
+        }
+        let is_there = |watch: &Watch<H>| {
+            [Sign::Unknown, Sign::Running, Sign::Ending].into_iter().any(|it| watch.has(it))
+        };
+        while is_there(&watch) && self.run.host.now() < start + 2 * CHECKPOINT_DELAY {
+            watch.nap();
+            watch.poll();
+            progress();
+        }
+        self.run.host.sleep(EXIT_TIME);
     }
 
     /// `None` if another is at work, or has left since this one did. That one then does the same.

@@ -142,7 +142,9 @@ fn clean(process: Fake) {
             let _ = run.remove(marks);
         }
     }
-    forget_jobs(&process, Path::new(DATA), process.file_time(Path::new(DATA)).unwrap());
+    let removed =
+        log(|log| Vec::from_iter(log.removed.iter().filter_map(|it| Some(it.file_name()?.into()))));
+    forget_jobs(&process, Path::new(DATA), &removed, process.file_time(Path::new(DATA)).unwrap());
 }
 
 fn command(host: usize, delay: Duration, work: impl FnOnce(Fake) + Send + 'static) -> Fake {

@@ -1,5 +1,6 @@
 //! Removing runs, and what ranks have left beside them.
 
+use std::ffi::OsString;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -73,20 +74,20 @@ impl<H: Host> Run<H> {
     }
 }
 
-/// Forgets which runs the launchers' ids stood for, where no more ranks can come, and removes the
-/// drafts of those who were killed. `now` is by the file system's clock.
-pub fn forget_jobs(host: &impl Host, data: &Path, now: SystemTime) {
+/// Forgets which runs the launchers' ids stood for, where they are `removed` or no more ranks
+/// can come, and removes the drafts of those who were killed. `now` is by the file system's clock.
+pub fn forget_jobs(host: &impl Host, data: &Path, removed: &[OsString], now: SystemTime) {
     let (jobs, is_old) = (data.join(JOBS), |path: &Path| host.is_older(path, MAX_JOB_AGE, now));
     for id in host.names(&jobs, usize::MAX).into_iter().map(|id| jobs.join(id)) {
         for place in generations(host, &id).into_iter().map(|it| id.join(it.to_string())) {
             let value = host.text(&place.join(VALUE)).unwrap_or_default();
             let value = String::from_utf8_lossy(&value);
             let it = Generation::decode(&value);
-            // Those after one that stays must stay too, or their numbers would be used again.
-            if !it.is_closed(host, data, &place, now) || !it.is_over(host, data) {
-                break;
+            if (it.is_among(removed) || it.is_closed(host, data, &place, now))
+                && it.is_over(host, data)
+            {
+                remove_tree(host, &place);
             }
-            remove_tree(host, &place);
         }
         let _ = host.remove_dir(&id);
     }

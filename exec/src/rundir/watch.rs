@@ -13,8 +13,8 @@ use super::{Folders, Host, RUNNING, Run, SILENT};
 pub const BEAT: Duration = Duration::from_secs(1);
 /// So many of the lowest ranks beat that often in a job of any size.
 pub const QUICK_RANKS: u32 = 64;
-/// A command gives up on marks that stand still for so long.
-const SILENCE: Duration = Duration::from_secs(3);
+/// A command gives up on a heartbeat that is so late.
+const GRACE: Duration = Duration::from_secs(2);
 const FIRST_NAP: Duration = Duration::from_millis(2);
 const NAPS_PER_BEAT: u32 = 10;
 
@@ -87,7 +87,7 @@ pub struct Watch<H = super::System> {
 impl<H: Host> Run<H> {
     /// Of the lowest ranks that may be alive, up to `most`.
     pub fn watch(&self, most: usize) -> Watch<H> {
-        let mut watch = Watch::new(self, |_| SILENCE);
+        let mut watch = Watch::new(self, |period| period + GRACE);
         watch.extend(most);
         watch
     }

@@ -249,7 +249,15 @@ impl Settings {
             _ => true,
         };
         let facts = self.given.iter().filter(counts);
-        facts.map(|given| Fact::new(given.flag, given.value.display())).collect()
+        let fact = |given: &Given| match (given.flag, &self.metadata) {
+            ("metadata", Some(facts)) => {
+                let pairs =
+                    facts.iter().map(Fact::masked).map(|it| format!("{}={}", it.key, it.value));
+                Fact::new(given.flag, Vec::from_iter(pairs).join(":"))
+            }
+            _ => Fact::new(given.flag, given.value.display()),
+        };
+        facts.map(fact).collect()
     }
 
     pub fn profile_folder(&self) -> Option<&Template> {

@@ -26,6 +26,7 @@ pub fn record(
         metrics: Default::default(),
     };
     let config = Config {
+        spawns: None,
         folder,
         launched_pid: pid,
         plan,

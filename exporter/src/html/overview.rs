@@ -22,7 +22,7 @@ pub fn header(report: &Report) -> Markup {
             }
             (verdict(report))
             @if !report.notes.is_empty() { ul.notes { @for note in &report.notes { li { (note) } } } }
-            @if is_parallel(report) { (efficiencies(&report.efficiency)) }
+            @if let Some(it) = report.efficiency.as_ref().filter(|_| is_parallel(report)) { (efficiencies(it)) }
             @if report.time.total() > 0.0 { (split(&report.time)) }
         }
     }

@@ -96,7 +96,7 @@ pub fn profiles_of<'a>(job: &'a Job, part: &'a Part) -> impl Iterator<Item = Pro
     part.processes.iter().flat_map(move |process| {
         let metrics = [None].into_iter().chain((0..part.checkpoint.launch.metrics.len()).map(Some));
         metrics.flat_map(move |metric| {
-            (0..process.threads.len() + process.streams().len()).map(move |thread| Profile {
+            (0..process.profiled_threads + process.streams().len()).map(move |thread| Profile {
                 job,
                 part,
                 process,
@@ -131,11 +131,13 @@ impl Profile<'_> {
 
     /// For a stream, the main one.
     fn thread(&self) -> &Thread {
-        self.process.threads.get(self.thread).unwrap_or(&self.process.threads[0])
+        self.process.threads[..self.process.profiled_threads]
+            .get(self.thread)
+            .unwrap_or(&self.process.threads[0])
     }
 
     fn stream(&self) -> Option<&Stream> {
-        self.process.streams().get(self.thread.checked_sub(self.process.threads.len())?)
+        self.process.streams().get(self.thread.checked_sub(self.process.profiled_threads)?)
     }
 
     fn counter(&self) -> Option<&Metric> {

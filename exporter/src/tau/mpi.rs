@@ -118,7 +118,8 @@ impl Events {
                 Transfer::Send | Transfer::Neighbour | Transfer::Put => {
                     self.add("Message size sent to all nodes", None, bytes);
                     if has_matrix {
-                        self.add(format!("Message size sent to node {peer}"), timer, bytes);
+                        // ParaProf adds up all rows with this name and no `=>`, so they get no context.
+                        self.add(format!("Message size sent to node {peer}"), None, bytes);
                     }
                 }
                 Transfer::Receive => {
@@ -131,7 +132,7 @@ impl Events {
                 Transfer::Get => {
                     self.add("Message size received from all nodes", None, bytes);
                     if has_matrix {
-                        self.add(format!("Message size received from node {peer}"), timer, bytes);
+                        self.add(format!("Message size received from node {peer}"), None, bytes);
                     }
                 }
             }

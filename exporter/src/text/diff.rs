@@ -13,6 +13,8 @@ pub fn diff(diff: &Diff) -> String {
     let mut screen = Screen::default();
     let (before, after) = (duration(diff.before.seconds), duration(diff.after.seconds));
     screen.row(&match diff.change_percent {
+        _ if !diff.after.is_complete => format!("The second run did not run to its end, so its {after} cannot be compared with {before}."),
+        _ if !diff.before.is_complete => format!("The first run did not run to its end, so its {before} cannot be compared with {after}."),
         -0.5..0.5 => format!("The second run takes as long as the first: {after}."),
         ..0.0 => format!(
             "The second run takes {:.1}% less time: {before} → {after}.",
@@ -35,8 +37,8 @@ pub fn diff(diff: &Diff) -> String {
         for (index, change) in large.take(MOST_ROWS).enumerate() {
             if index == 0 {
                 screen.heading(&format!(
-                    "{:>9} {:>9} {:>10}  {heading}, per rank",
-                    "before", "after", "change"
+                    "{:>9} {:>9} {:>10}  {heading}, per {}",
+                    "before", "after", "change", diff.per
                 ));
             }
             screen.row(&row(change));
@@ -47,11 +49,19 @@ pub fn diff(diff: &Diff) -> String {
 
 fn side(screen: &mut Screen, label: &str, side: &Side) {
     screen.row(&format!(
-        "{label:7}{}{}, {}, parallel efficiency {}: {}",
+        "{label:7}{}{}, {}{}{}: {}",
         side.run,
         if side.is_complete { "" } else { " (did not run to its end)" },
         counted(side.rank_count.into(), "rank"),
-        percent(side.efficiency.parallel),
+        if side.thread_count > side.rank_count {
+            format!(", {} threads", side.thread_count)
+        } else {
+            String::new()
+        },
+        side.efficiency
+            .as_ref()
+            .map(|it| format!(", parallel efficiency {}", percent(it.parallel)))
+            .unwrap_or_default(),
         side.command
     ));
 }

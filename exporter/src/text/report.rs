@@ -61,13 +61,15 @@ fn overview(screen: &mut Screen, report: &Report) {
     let over = if threads == ranks { counted(ranks, "rank") } else { counted(threads, "thread") };
     let parts = parts.collect::<Vec<_>>().join(", ");
     screen.paragraph("All time    ", &format!("{} over {over}: {parts}", duration(time.total())));
-    screen.row(&format!(
-        "Efficiency  parallel {} = load balance {} × communication {}, across {}",
-        percent(efficiency.parallel),
-        percent(efficiency.load_balance),
-        percent(efficiency.communication),
-        efficiency.across
-    ));
+    if let Some(efficiency) = efficiency {
+        screen.row(&format!(
+            "Efficiency  parallel {} = load balance {} × communication {}, across {}",
+            percent(efficiency.parallel),
+            percent(efficiency.load_balance),
+            percent(efficiency.communication),
+            efficiency.across
+        ));
+    }
     let peak = |(name, spread): (&str, Spread)| {
         let [max, mean] = [spread.max, spread.mean].map(|bytes| ByteSize(bytes as u64));
         match spread.rank_count {

@@ -476,3 +476,14 @@ macro_rules! chooser_stub {
         }
     };
 }
+
+/// Whether the `code` before a return address calls a function pointer, and no symbol.
+pub fn ends_in_indirect_call(code: [u8; 8]) -> bool {
+    // It is no `bl`.
+    code[7] >> 2 != 0b10_0101
+}
+
+/// Whether the `code` before an address ends in a system call.
+pub fn ends_in_system_call(code: [u8; 8]) -> bool {
+    code.ends_with(&0xd400_0001u32.to_le_bytes())
+}

@@ -95,6 +95,16 @@ pub fn unsigned(address: u64) -> u64 {
     address
 }
 
+/// Whether the `code` before a return address calls a function pointer, and no symbol.
+pub fn ends_in_indirect_call(code: [u8; 8]) -> bool {
+    !matches!(code, [.., 0xe8, _, _, _, _] | [.., 0xff, 0x15, _, _, _, _])
+}
+
+/// Whether the `code` before an address ends in a system call.
+pub fn ends_in_system_call(code: [u8; 8]) -> bool {
+    code.ends_with(&[0x0f, 0x05])
+}
+
 /// The general registers and the instruction pointer, by their DWARF numbers.
 #[derive(Clone, Copy, Default)]
 pub struct Registers(pub [u64; 17]);

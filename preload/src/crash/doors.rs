@@ -12,8 +12,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use libc::{
     SA_ONSTACK, SA_RESETHAND, SA_SIGINFO, SIG_DFL, SIG_ERR, SIG_IGN, SIGABRT, SIGALRM, SIGBUS,
-    SIGFPE, SIGHUP, SIGILL, SIGINT, SIGPIPE, SIGQUIT, SIGSEGV, SIGSYS, SIGTERM, SIGTRAP, SIGUSR1,
-    SIGUSR2, SIGXCPU, SIGXFSZ, sighandler_t, siginfo_t, ucontext_t,
+    SIGFPE, SIGHUP, SIGILL, SIGINT, SIGIO, SIGPIPE, SIGQUIT, SIGSEGV, SIGSYS, SIGTERM, SIGTRAP,
+    SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ, sighandler_t, siginfo_t, ucontext_t,
 };
 use rexec_record::functions::Source;
 
@@ -27,8 +27,8 @@ use crate::{process, spare_stack};
 pub const CRASHES: [c_int; 7] = [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS];
 /// What else ends jobs. A scheduler kills the collector as soon as the launched process is gone, so
 /// that one outlasts these too, where they have their default action.
-const KILLS: [c_int; 10] =
-    [SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ, SIGALRM, SIGPIPE];
+const KILLS: [c_int; 11] =
+    [SIGIO, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ, SIGALRM, SIGPIPE];
 /// Any further actions stay uncovered.
 const DOORS: usize = 64;
 
@@ -99,7 +99,9 @@ pub fn cover(signal: c_int) {
     let is_on = || process::plan().is_some_and(|plan| plan.sources.contains(Source::Crash));
     let is_launched =
         || Process::existing().and_then(Process::attached).is_some_and(|it| it.launched);
-    if (CRASHES.contains(&signal) || (KILLS.contains(&signal) && is_launched())) && is_on() {
+    if (CRASHES.contains(&signal) || signal == SIGIO || (KILLS.contains(&signal) && is_launched()))
+        && is_on()
+    {
         let mut expected = swap_action(signal, null());
         let mut latest = expected;
         // Setting an action to be ignored again would drop a pending signal.

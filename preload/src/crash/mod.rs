@@ -17,7 +17,7 @@ use rexec_record::live::Record;
 
 pub use self::doors::{cover, cover_all, uncover, uncover_all, uncovered};
 use crate::arch::{Registers, has_glibcs_thread_pointer, local};
-use crate::hook::keeping_errno;
+use crate::hook::{Real, keeping_errno, next};
 use crate::process::Process;
 use crate::sampling::signal::{Handler, change_mask, send_to_thread, swap_action};
 use crate::signal_action::SignalAction;
@@ -25,6 +25,11 @@ use crate::{last_stack, lifecycle, thread, unwind};
 
 /// glibc's `abort` has raised its signal within so much code.
 const MAX_ABORT_BYTES: u64 = 384;
+/// Of stack.
+const MAX_HANDLER_BYTES: u64 = 64 << 10;
+/// `libc::abort` may be a stub in the executable.
+static ABORT: Real = Real::new("abort\0");
+look_up_early!(ABORT.resolve(next));
 static ABORT_HANDLER: AtomicUsize = AtomicUsize::new(0);
 
 /// The latest crash signal that went to a handler of the program's. It starts as zeroes.
@@ -86,7 +91,7 @@ fn note_abort(context: &ucontext_t, handler: sighandler_t) -> sighandler_t {
     let Some(attached) = attached.filter(|_| has_glibcs_thread_pointer()) else { return handler };
     let (mut mask, is_in_abort) = (0, Cell::new(false));
     let note = |frame: u64| {
-        let offset = frame.wrapping_sub(libc::abort as *const () as u64);
+        let offset = frame.wrapping_sub(ABORT.known_address() as u64);
         is_in_abort.update(|known| known || offset < MAX_ABORT_BYTES);
     };
     last_stack::run(|blocked| {
@@ -135,6 +140,14 @@ fn record_stack(
     }
 }
 
+/// A `longjmp` to the stack pointer `stack` leaves a fault's handler, unless it stays close below it.
+pub fn note_jump(stack: u64) {
+    let fault = local().fault.get();
+    if fault.context.wrapping_sub(stack) > MAX_HANDLER_BYTES {
+        local().fault.set(Fault { signal: 0, ..fault });
+    }
+}
+
 /// For a thread that exits the process, perhaps from its handler for a crash.
 pub fn record_if_in_handler(blocked: u64, frame: u64) {
     if let Some(fault) = current_fault(blocked, frame) {
@@ -146,6 +159,12 @@ pub fn record_if_in_handler(blocked: u64, frame: u64) {
 unsafe extern "C" fn die(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes both to a handler, and one that chains may pass them on.
     let (info, mut context) = unsafe { (info.as_ref(), context.cast::<ucontext_t>().as_mut()) };
+    // It comes in place of a sample's signal, if others have filled the user's queue.
+    let is_from_kernel =
+        signal == libc::SIGIO && info.is_some_and(|it| it.si_code == libc::SI_KERNEL);
+    if is_from_kernel && has_glibcs_thread_pointer() && local().sample_clock.has_event() {
+        return;
+    }
     let (process, is_crash) = (Process::existing(), doors::CRASHES.contains(&signal));
     let is_wanted = match is_crash {
         // Not in a `vfork` child.

@@ -11,7 +11,7 @@ use super::patched::is_chosen;
 use super::{WORD, unless_recording, write};
 use crate::hook::{Real, next};
 use crate::lane::Lane;
-use crate::{arch, process, thread};
+use crate::{arch, crash, mpi, process, thread};
 
 static WATCHES_JUMPS: AtomicBool = AtomicBool::new(false);
 
@@ -20,6 +20,11 @@ pub fn watch_jumps() {
     if !WATCHES_JUMPS.load(Relaxed) {
         WATCHES_JUMPS.store(true, Relaxed);
     }
+}
+
+/// Whether any of the program's functions is timed.
+pub fn is_timing() -> bool {
+    WATCHES_JUMPS.load(Relaxed)
 }
 
 #[inline(always)]
@@ -64,8 +69,10 @@ macro_rules! jumps {
             chooser_stub!($name, choose);
 
             extern "C" fn choose(buffer: &arch::JumpBuffer) -> usize {
-                if WATCHES_JUMPS.load(Relaxed) && let Some(lane) = thread::existing_lane() {
-                    lane.write_now(Record::Landed { stack: arch::stack_in(buffer) });
+                let stack = arch::stack_in(buffer);
+                crash::note_jump(stack);
+                if (mpi::note_jump(stack) || is_timing()) && let Some(lane) = thread::existing_lane() {
+                    lane.write_now(Record::Landed { stack });
                 }
                 REAL.resolve(next)
             }

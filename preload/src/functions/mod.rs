@@ -2,6 +2,7 @@
 //!
 //! A compiler's [`hooks`] work on any CPU. Patching takes a decoder, which only x86-64 has.
 
+mod coroutines;
 mod hooks;
 #[cfg_attr(not(target_arch = "x86_64"), path = "unpatched.rs")]
 mod patched;

@@ -1,7 +1,7 @@
 //! Finding the function behind a gate, and putting gates into what the program looks up.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
@@ -11,9 +11,9 @@ use libc::RTLD_NEXT;
 
 use super::doors::DOOR_COUNT;
 use super::library::{Library, find_loaded, path_of};
-use super::{Gate, as_tool};
+use super::{Gate, as_tool, rebinding};
 use crate::hook::{Caller, Real, next, real_dlsym};
-use crate::{elf, functions, gpu, openmp, unwind};
+use crate::{elf, functions, gpu, mpi, openmp, unwind};
 
 /// A function in a scope that only some objects see. Python loads its modules so, and two of
 /// them may each bring a copy of one library.
@@ -131,6 +131,7 @@ const _: () = {
 
     extern "C" fn choose(_: usize, _: usize, _: usize, back: &mut u64) -> usize {
         functions::restore_return_address(back);
+        rebinding::note_namespace();
         REAL.resolve(next)
     }
 };
@@ -142,12 +143,22 @@ unsafe extern "C" fn choose_dlsym(
     back: &mut u64,
 ) -> usize {
     functions::restore_return_address(back);
+    rebinding::catch_up(scope);
     // SAFETY: the program passed a C string.
-    let is_gate = || Gate::named(unsafe { CStr::from_ptr(name) }.to_bytes()).is_some();
-    match scope != RTLD_NEXT && !name.is_null() && is_gate() {
-        true => gated_dlsym as *const () as usize,
-        false => real_dlsym() as usize,
+    let read = || unsafe { CStr::from_ptr(name) }.to_bytes();
+    match (scope != RTLD_NEXT && !name.is_null()).then(read) {
+        Some(name) if Gate::named(name).is_some() => gated_dlsym as *const () as usize,
+        Some(name) if !scope.is_null() && mpi::library::is_function(name) => {
+            mpi_dlsym as *const () as usize
+        }
+        _ => real_dlsym() as usize,
     }
+}
+
+unsafe extern "C" fn mpi_dlsym(scope: *mut c_void, name: *const c_char) -> usize {
+    // SAFETY: these are the program's arguments. A failure leaves its message for the program.
+    let (found, name) = unsafe { (real_dlsym()(scope, name) as usize, CStr::from_ptr(name)) };
+    (found != 0).then(|| mpi::library::wrapper_of(name, found)).flatten().unwrap_or(found)
 }
 
 unsafe extern "C" fn gated_dlsym(caller: Caller, scope: *mut c_void, name: *const c_char) -> usize {
@@ -173,11 +184,14 @@ look_up_early!(DLOPEN.resolve(next));
 
 unsafe extern "C" fn choose_dlopen(
     path: *const c_char,
-    _flags: usize,
+    flags: c_int,
     _: usize,
     back: &mut u64,
 ) -> usize {
     functions::restore_return_address(back);
+    if flags & libc::RTLD_DEEPBIND != 0 {
+        rebinding::note_deep_binding();
+    }
     // SAFETY: the program passed null or a C string.
     if !path.is_null() && unsafe { CStr::from_ptr(path) } == gpu::DRIVER {
         gpu::note_driver_wanted();

@@ -8,6 +8,7 @@
 pub mod library;
 mod doors;
 pub mod lookup;
+mod rebinding;
 
 use std::ffi::CStr;
 use std::sync::atomic::AtomicUsize;

@@ -16,7 +16,9 @@ const UNSET: usize = 0;
 const GLIBC: usize = 1;
 const HIDDEN: usize = 2;
 
-static MALLOC: Real = Real::new("malloc\0");
+/// A library may wrap `malloc` alone, so the allocator is the one that takes blocks back.
+static FREE: Real = Real::new("free\0");
+static IS_ALL_GLIBCS: AtomicBool = AtomicBool::new(false);
 
 /// Before version 2.34, glibc's `dlsym` calls `calloc`, and makes do if that fails.
 fn find(name: &CStr) -> *mut c_void {
@@ -40,7 +42,7 @@ fn find(name: &CStr) -> *mut c_void {
 }
 
 fn is_allocators(function: usize) -> bool {
-    Object::holding(function as u64) == Object::holding(MALLOC.resolve(find) as u64)
+    Object::holding(function as u64) == Object::holding(FREE.resolve(find) as u64)
 }
 
 /// One of the functions that hand out or take back blocks.
@@ -93,6 +95,7 @@ impl Entry {
 }
 
 fn choose_sizer() {
+    static MALLOC: Real = Real::new("malloc\0");
     static USABLE_SIZE: Real = Real::new("malloc_usable_size\0");
     static GLIBC_VERSION: Real = Real::new("gnu_get_libc_version\0");
     if SIZER.load(Relaxed) == UNSET {
@@ -101,6 +104,7 @@ fn choose_sizer() {
             function if function != 0 && is_allocators(function) => function,
             _ => HIDDEN,
         };
+        IS_ALL_GLIBCS.store(sizer == GLIBC && is_allocators(MALLOC.resolve(find)), Relaxed);
         SIZER.store(sizer, Relaxed);
     }
 }
@@ -110,7 +114,12 @@ pub fn hides_sizes() -> bool {
     SIZER.load(Relaxed) == HIDDEN
 }
 
-pub fn is_glibcs() -> bool {
+/// Nothing wraps it either.
+pub fn is_all_glibcs() -> bool {
+    IS_ALL_GLIBCS.load(Relaxed)
+}
+
+pub fn has_glibcs_blocks() -> bool {
     SIZER.load(Relaxed) == GLIBC
 }
 

@@ -4,7 +4,7 @@
 use std::ffi::c_int;
 use std::ptr::null_mut;
 
-use super::allocator::{Entry, is_glibcs};
+use super::allocator::{Entry, has_glibcs_blocks};
 use super::{Block, allocate, allocate_quickly, reallocate, release, release_quickly};
 
 /// `$counted` runs in place of the real function where that is the allocator's, or `always`.
@@ -56,7 +56,7 @@ hooks! {
 
     [reallocarray] (block: Block, count: usize, size: usize) -> Block, else null_mut(),
         // glibc's calls `realloc`, which may be the executable's own.
-        own |real| if is_glibcs() { real() } else { reallocate(block, count.saturating_mul(size), real) };
+        own |real| if has_glibcs_blocks() { real() } else { reallocate(block, count.saturating_mul(size), real) };
     [valloc pvalloc] (size: usize) -> Block, else null_mut(), own |real| allocate(size, real);
     [memalign aligned_alloc] (alignment: usize, size: usize) -> Block, else null_mut(),
         own |real| allocate(size, real);

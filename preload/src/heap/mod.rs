@@ -4,6 +4,7 @@
 
 mod allocator;
 mod hooks;
+mod namespaces;
 mod order;
 mod sampled;
 
@@ -15,6 +16,7 @@ use rexec_record::functions::Source;
 use rexec_record::live::{HeapTally, Plan, Record};
 use rexec_record::stored::schema::Shortfall;
 
+pub use self::namespaces::hook_in_namespace;
 use self::order::Order;
 use crate::arch::{Registers, local};
 use crate::lane::Lane;
@@ -109,7 +111,7 @@ fn glibc_lane() -> Option<&'static Lane> {
 #[inline(always)]
 fn open_short_way(lane: &'static Lane) {
     local().glibc_heap_mark.set(Some(lane.mark));
-    local().glibc_heap.set(allocator::is_glibcs().then_some(lane));
+    local().glibc_heap.set(allocator::is_all_glibcs().then_some(lane));
 }
 
 #[inline(always)]

@@ -292,6 +292,19 @@ impl<'a> Group<'a> {
         self.queries.group_size.ask([Word(self.handle)])
     }
 
+    pub fn rank_in(&self, mut member: i32, other: &Self) -> Option<i32> {
+        let mut rank = -1;
+        let (from, to) = (Word::to(&raw mut member), Word::to(&raw mut rank));
+        self.queries.group_translate_ranks.call([
+            Word(self.handle),
+            Word(1),
+            from,
+            Word(other.handle),
+            to,
+        ]);
+        (rank >= 0).then_some(rank)
+    }
+
     /// Calls `visit` with each member's rank in `other`, which is negative if it has none.
     pub fn for_each_rank_in(&self, other: &Self, mut visit: impl FnMut(i32)) {
         const BATCH: usize = 64;

@@ -8,8 +8,8 @@ use rexec_record::functions::{FunctionId, Source};
 use rexec_record::live::Record;
 
 use super::abi::{self, Abi};
-use super::fortran;
 use super::word::Word;
+use super::{Export, callbacks, fortran};
 use crate::arch::local;
 use crate::hook::Caller;
 use crate::lane::Lane;
@@ -27,8 +27,7 @@ pub struct Entry {
     pub frame: u64,
 }
 
-/// MPI's calls to itself are not the program's. This goes by the stack and not by a count, which
-/// a `longjmp` out of an error handler would leave raised for good.
+/// Only the program makes such calls. Those inside others may be MPI's own.
 #[inline(always)]
 fn is_outermost(caller: Caller) -> bool {
     caller.frame() >= local().mpi_frame.get()
@@ -93,19 +92,48 @@ impl Drop for Outermost {
     }
 }
 
-/// Makes a call whose arguments are not read. That of an unknown library is still timed.
+/// Tells whether a `longjmp` to the stack pointer `stack` leaves an MPI call.
+pub fn note_jump(stack: u64) -> bool {
+    let has_left = (1..stack).contains(&local().mpi_frame.get());
+    has_left.then(|| drop(Outermost)).is_some()
+}
+
+/// Marks the thread as outside MPI, for a call that a callback makes.
+struct Callback {
+    outer_frame: u64,
+}
+
+impl Callback {
+    fn enter(caller: Caller) -> Self {
+        if let Some(lane) = thread::existing_lane() {
+            lane.enter_untimed_call(caller.frame());
+        }
+        Self { outer_frame: local().mpi_frame.replace(0) }
+    }
+}
+
+impl Drop for Callback {
+    fn drop(&mut self) {
+        local().mpi_frame.set(self.outer_frame);
+    }
+}
+
+/// Makes a call whose arguments are not read. That of an unknown library is still timed. `call` is
+/// to go to the real function or, given true, to the wrapper again.
 #[inline(never)]
-pub fn pass_on(caller: Caller, function: FunctionId, real: &dyn Fn() -> c_int) -> c_int {
+pub(super) fn pass_on(caller: Caller, export: &Export, call: &dyn Fn(bool) -> c_int) -> c_int {
+    let (function, real) = (export.function, || call(false));
     if !is_outermost(caller) {
-        return real();
+        let is_callback = process::is_on(Source::Mpi) && callbacks::is_programs(caller, export);
+        let _callback = is_callback.then(|| Callback::enter(caller));
+        return call(is_callback);
     }
     let _outermost = Outermost::enter(caller.frame());
     let is_wanted = process::is_on(Source::Mpi) && !is_paused_for(function);
     let code = is_wanted.then(|| fortran::program_behind(caller, function)).flatten();
     let span = code.and_then(|code| Span::enter_always(function, caller.with_code(code)));
     static TOLD: AtomicBool = AtomicBool::new(false);
-    if let Some(span) =
-        span.as_ref().filter(|_| abi::known().is_none() && !TOLD.swap(true, Relaxed))
+    if let Some(span) = span.as_ref().filter(|_| abi::get().is_none() && !TOLD.swap(true, Relaxed))
     {
         span.note(Record::UnknownLibrary {});
     }

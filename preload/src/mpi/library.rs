@@ -19,6 +19,19 @@ pub fn find(name: &CStr) -> *mut c_void {
     if found.is_null() { find_in_local_scope(name) } else { found }
 }
 
+pub fn is_function(name: &[u8]) -> bool {
+    [&b"MPI_"[..], b"PMPI_", b"mpi_"].iter().any(|start| name.starts_with(start))
+}
+
+/// The wrapper that leads to `real`, which the program has found under `name` in a library.
+pub fn wrapper_of(name: &CStr, real: usize) -> Option<usize> {
+    let own = |objects: &[elf::Object]| {
+        objects.iter().find(|it| it.is_this_library())?.extent_of(name.to_bytes())
+    };
+    let wrapper = elf::with_objects(own)??.start;
+    (keeping_errno(|| find(name)) as usize == real).then_some(wrapper)
+}
+
 /// Takes note of the libraries that have been loaded since the last time.
 fn survey() {
     static SURVEYED: AtomicU64 = AtomicU64::new(0);

@@ -2,7 +2,7 @@
 //!
 //! Each function is exported as `MPI_X` and as `PMPI_X`, because Fortran bindings call either.
 //! Each forwards to the next definition of its own name, so another PMPI tool keeps working, and
-//! only the outermost call on a thread is recorded.
+//! a call inside another is recorded only if a callback of the program's has made it.
 //!
 //! A wrapper records the entry, runs its row's roles, calls the real function, and runs what the
 //! roles returned. Only the second group of modules below touches the program's memory or calls MPI.
@@ -21,10 +21,12 @@ mod types;
 #[deny(unsafe_code)]
 mod untimed;
 
+mod callbacks;
 mod classes;
 
 mod exports;
 mod fortran;
+mod fortran_hooks;
 pub mod library;
 mod queries;
 pub mod word;
@@ -35,6 +37,7 @@ use rexec_record::functions::FunctionId;
 use rexec_record::live::Direction::{In, Out};
 
 use self::call::{Afterwards, Call, Room};
+pub use self::intercept::note_jump;
 use self::roles::*;
 use self::untimed::Untimed;
 use self::word::Count::{Int, Large};
@@ -121,7 +124,11 @@ macro_rules! timed_wrapper {
     ($wrapper:ident($($parameter:ident),*) [$($role:ident($($argument:expr),*)),*], $finish:path) => {
         wrapper!($wrapper($($parameter),*), |caller, target, export, real| {
             let Some(entry) = intercept::admit(caller, export.function) else {
-                return intercept::pass_on(caller, export.function, &move || real($($parameter),*));
+                return intercept::pass_on(caller, export, &move |is_callback| match is_callback {
+                    // SAFETY: these are the wrapper's own arguments.
+                    true => unsafe { $wrapper(caller, target, $($parameter),*) },
+                    false => real($($parameter),*),
+                });
             };
             let room = Room::new();
             let (call, unwinding) = Call::enter(entry, &room);

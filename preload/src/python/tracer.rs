@@ -51,6 +51,7 @@ imports! {
         fn PyThreadState_Next(Object) -> Object;
         fn _PyEval_SetProfile(Object, Profiler, Object) -> c_int;
         fn PyErr_Clear() -> ();
+        fn PyFrame_GetBack(Object) -> Object;
         fn PyFrame_GetCode(Object) -> Object;
         fn Py_DecRef(Object) -> ();
     }
@@ -81,8 +82,8 @@ static IS_ADOPTING: AtomicBool = AtomicBool::new(false);
 /// A lane's part.
 #[derive(Default)]
 pub struct Calls {
-    /// For each open call, whether it is recorded.
-    open: Cell<Vec<bool>>,
+    /// Each open call's frame, and whether it is recorded.
+    open: Cell<Vec<(Object, bool)>>,
     recorded: Cell<u64>,
 }
 
@@ -93,7 +94,7 @@ impl Calls {
     }
 
     #[inline(always)]
-    fn with_open<R>(&self, work: impl FnOnce(&mut Vec<bool>) -> R) -> R {
+    fn with_open<R>(&self, work: impl FnOnce(&mut Vec<(Object, bool)>) -> R) -> R {
         let mut open = self.open.take();
         let result = work(&mut open);
         std::mem::forget(self.open.replace(open));
@@ -187,9 +188,14 @@ unsafe extern "C" fn profile(_: Object, frame: Object, event: c_int, result: Obj
         EXPECTS_THREAD.store(false, Relaxed);
         tracer.adopt_new_threads();
     }
+    let Some(lane) = thread::lane() else { return 0 };
+    let running = if event == CALL { tracer.caller_of(frame) } else { frame };
+    if lane.python.with_open(|open| open.last().map_or(0, |it| it.0)) != running {
+        tracer.switch_to(lane, running);
+    }
     match event {
-        CALL => thread::lane().and_then(|lane| tracer.enter(lane, frame)),
-        RETURN => thread::existing_lane().and_then(|lane| exit(lane, result != 0)),
+        CALL => tracer.enter(lane, frame, true),
+        RETURN => exit(lane, result != 0),
         _ => None,
     };
     0
@@ -203,7 +209,7 @@ fn write(lane: &Lane, record: Record) {
 
 #[inline(always)]
 fn exit(lane: &Lane, has_result: bool) -> Option<()> {
-    lane.python.with_open(Vec::pop).filter(|is_recorded| *is_recorded)?;
+    lane.python.with_open(Vec::pop).filter(|(_, is_recorded)| *is_recorded)?;
     lane.python.recorded.update(|depth| depth - 1);
     let outcome = if has_result { Outcome::Returned } else { Outcome::Unwound };
     write(lane, Record::Exit { outcome, frame: OUTERMOST_FRAME - lane.python.recorded.get() });
@@ -234,14 +240,48 @@ impl Tracer {
         IS_ADOPTING.store(false, Relaxed);
     }
 
+    /// 0 if it has none.
     #[inline(always)]
-    fn enter(&self, lane: &Lane, frame: Object) -> Option<()> {
+    fn caller_of(&self, frame: Object) -> Object {
+        // SAFETY: the frame is running, and so is its caller, which therefore stays alive.
+        unsafe {
+            let caller = (self.api.PyFrame_GetBack)(frame);
+            (self.api.Py_DecRef)(caller);
+            caller
+        }
+    }
+
+    /// A greenlet has taken the thread over. The calls that it does not share end, and its own go on.
+    #[cold]
+    #[inline(never)]
+    fn switch_to(&self, lane: &Lane, running: Object) -> Option<()> {
+        let (mut frames, mut frame) = (lane.scratch.take(), running);
+        frames.clear();
+        while frame != 0 {
+            frames.try_reserve(512).ok()?;
+            frames.push(frame);
+            frame = self.caller_of(frame);
+        }
+        let (open, shared) = lane.python.with_open(|open| {
+            (
+                open.len(),
+                open.iter().zip(frames.iter().rev()).take_while(|(a, b)| a.0 == **b).count(),
+            )
+        });
+        (shared..open).for_each(|_| _ = exit(lane, true));
+        frames.iter().rev().skip(shared).for_each(|frame| _ = self.enter(lane, *frame, false));
+        lane.scratch.set(frames);
+        Some(())
+    }
+
+    #[inline(always)]
+    fn enter(&self, lane: &Lane, frame: Object, is_new: bool) -> Option<()> {
         let depth = lane.python.recorded.get();
         let is_wanted = depth < self.deepest && process::records(Source::Python);
-        let code = if is_wanted { self.key_of(lane, frame) } else { LEFT_OUT };
+        let code = if is_wanted { self.key_of(lane, frame, is_new) } else { LEFT_OUT };
         lane.python.with_open(|open| {
             let has_room = open.len() < open.capacity() || open.try_reserve(4096).is_ok();
-            has_room.then(|| open.push(code != LEFT_OUT))
+            has_room.then(|| open.push((frame, code != LEFT_OUT)))
         })?;
         (code != LEFT_OUT).then(|| {
             lane.python.recorded.set(depth + 1);
@@ -253,23 +293,26 @@ impl Tracer {
                     frame: OUTERMOST_FRAME - depth,
                 },
             );
+            if !is_new {
+                write(lane, Record::Reentered {});
+            }
         })
     }
 
     #[inline(always)]
-    fn key_of(&self, lane: &Lane, frame: Object) -> u64 {
+    fn key_of(&self, lane: &Lane, frame: Object, is_new: bool) -> u64 {
         let (slot, mut key) = (SLOT.load(Relaxed), 0);
         // SAFETY: the frame is running, and keeps its code alive.
         unsafe {
             let code = (self.api.PyFrame_GetCode)(frame);
             (self.api.Py_DecRef)(code);
             (self.get_word)(code, slot, &mut key);
-            if key == 0 {
+            if key == 0 && is_new {
                 key = self.introduce(lane, code).unwrap_or(LEFT_OUT);
                 (self.set_word)(code, slot, key);
             }
         }
-        key
+        key.max(LEFT_OUT)
     }
 
     /// `None` if it is left out.

@@ -10,6 +10,7 @@ use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 use rustix::thread::gettid;
 
 use super::signal::SIGNAL;
+use crate::arch::system_call;
 
 /// Zeroes are `None`, as [`crate::thread::Local`] needs.
 #[derive(Clone, Copy)]
@@ -43,11 +44,13 @@ impl Alarm {
         Some(Self::Timer(id))
     }
 
-    pub fn perf(counter: Counter, period: u64) -> Option<Self> {
+    /// It stops after so many `rings`, of which the last has `POLL_HUP`.
+    pub fn perf(counter: Counter, period: u64, rings: u16) -> Option<Self> {
+        const PERF_EVENT_IOC_REFRESH: libc::Ioctl = 0x2402;
         const F_SETSIG: c_int = 10;
         const F_SETOWN_EX: c_int = 15;
         const F_OWNER_TID: c_int = 0;
-        let event = counter.open(period).ok()?;
+        let event = counter.open_stopped(period).ok()?;
         let (descriptor, owner) = (event.as_raw_fd(), [F_OWNER_TID, gettid().as_raw_pid()]);
         // SAFETY: each command gets the argument that it takes, and a new mapping overlaps nothing.
         unsafe {
@@ -55,10 +58,10 @@ impl Alarm {
                 && libc::fcntl(descriptor, F_SETOWN_EX, &owner) == 0
                 && libc::fcntl(descriptor, libc::F_SETFL, libc::O_ASYNC) == 0;
             is_routed.then_some(())?;
-            let page = rustix::param::page_size();
-            mmap(null_mut(), page, ProtFlags::READ, MapFlags::SHARED, &event, 0)
-                .ok()
-                .map(Self::Perf)
+            let size = rustix::param::page_size();
+            let page = mmap(null_mut(), size, ProtFlags::READ, MapFlags::SHARED, &event, 0).ok()?;
+            libc::ioctl(descriptor, PERF_EVENT_IOC_REFRESH, c_int::from(rings));
+            Some(Self::Perf(page))
         }
     }
 
@@ -73,4 +76,21 @@ impl Alarm {
             }
         }
     }
+}
+
+/// How much of each the kernel's ticks have charged to the calling thread, modulo 2³².
+pub fn user_and_system_ticks() -> [u32; 2] {
+    // The calling thread's `CPUCLOCK_PROF` and `CPUCLOCK_VIRT`. Unlike `getrusage`, they are not scaled.
+    let [all, user] = [-4, -3].map(|clock| {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: the call only fills in `time`.
+        unsafe {
+            system_call(
+                libc::SYS_clock_gettime,
+                [clock as isize as usize, &raw mut time as usize, 0, 0],
+            )
+        };
+        (time.tv_sec * 1_000_000 + time.tv_nsec / 1000) as u32
+    });
+    [user, all.wrapping_sub(user)]
 }

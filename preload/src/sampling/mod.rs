@@ -1,39 +1,28 @@
 //! Sampling: each thread has an alarm, and takes its own stack when that rings.
 
 mod alarm;
+mod clock;
 pub mod signal;
 
 use std::cell::Cell;
 
-use rexec_record::clock::{monotonic_ns, read_ns};
+use rexec_record::clock::monotonic_ns;
 use rexec_record::functions::Source;
-use rexec_record::live::{Plan, Record, Trigger};
+use rexec_record::live::Record;
 use rexec_record::stored::schema::Shortfall;
-use rustix::thread::gettid;
-use rustix::time::ClockId;
 
-use self::alarm::Alarm;
+pub use self::clock::SampleClock;
+use self::clock::{Ring, Weight};
 pub use self::signal::{set_blocked, without_signals};
 use crate::arch::{Registers, local};
 use crate::hook::keeping_errno;
 use crate::stacks::{Purpose, StackSender};
 use crate::{process, thread};
 
-/// The kernel looks at CPU-time timers once a tick, which is usually this long.
-const TICK_NS: u64 = 4_000_000;
-
 /// After a stack this deep, the next waits for so many times as long as that took. Otherwise the
 /// handler could take all of the thread's time.
 const DEEP: u32 = 256;
 const REST_FACTOR: u64 = 50;
-
-/// A thread's alarm. It starts as zeroes.
-pub struct ThreadAlarm {
-    alarm: Cell<Alarm>,
-    /// A forked child has a copy of all this, but not the alarm.
-    tid: Cell<i32>,
-    cpu_ns: Cell<u64>,
-}
 
 /// A lane's part.
 #[derive(Default)]
@@ -67,62 +56,31 @@ impl Sampler {
     }
 }
 
-/// Whether a period is a time, and not a number of events.
-fn counts_time(plan: &Plan) -> bool {
-    !matches!(plan.trigger, Trigger::Perf(counter) if !counter.is_time())
-}
-
-fn timer_period(plan: &Plan) -> u64 {
-    if counts_time(plan) { plan.period.into() } else { TICK_NS }
-}
-
-/// Sets the calling thread's alarm, unless it has one.
+/// Sets the calling thread's alarms, unless it has them.
 pub fn start() -> Option<Shortfall> {
     let plan = process::plan().filter(|plan| plan.sources.contains(Source::Sampling))?;
-    let (own, tid) = (&local().alarm, gettid().as_raw_pid());
-    if own.tid.replace(tid) != tid {
-        own.cpu_ns.set(0);
-        own.alarm.set(keeping_errno(|| new_alarm(plan)).unwrap_or(Alarm::None));
-    }
-    match (own.alarm.get(), plan.trigger) {
-        (Alarm::None, _) => Some(Shortfall::NotSampled),
-        (Alarm::Timer(_), Trigger::Perf(_)) => Some(Shortfall::SampledByTimer),
-        _ => None,
-    }
-}
-
-fn new_alarm(plan: &Plan) -> Option<Alarm> {
-    signal::install();
-    let period = timer_period(plan);
-    // A random first period gives a short thread its fair chance. The tick adds its own delay.
-    let first = |spread: u64| 1 + monotonic_ns().wrapping_mul(0x9e37_79b9) % spread.max(1);
-    let by_cpu_time = || {
-        Alarm::timer(libc::CLOCK_THREAD_CPUTIME_ID, first(period.saturating_sub(TICK_NS)), period)
-    };
-    match plan.trigger {
-        Trigger::CpuTimer => by_cpu_time(),
-        Trigger::WallTimer => Alarm::timer(libc::CLOCK_MONOTONIC, first(period), period),
-        Trigger::Perf(counter) => Alarm::perf(counter, plan.period.into()).or_else(by_cpu_time),
-    }
+    keeping_errno(|| local().sample_clock.start(plan));
+    local().sample_clock.shortfall(plan)
 }
 
 pub fn stop() {
-    let own = &local().alarm;
-    if own.tid.replace(0) == gettid().as_raw_pid() {
-        keeping_errno(|| own.alarm.replace(Alarm::None).stop());
-    }
+    keeping_errno(|| local().sample_clock.stop());
 }
 
 /// Runs in the signal handler.
-fn take_sample(mut registers: Registers, periods: u64, by_timer: bool) {
+fn take_sample(mut registers: Registers, ring: Ring) {
     let (Some(plan), Some(lane)) = (process::plan(), thread::lane()) else { return };
-    let ns = if by_timer || counts_time(plan) {
-        periods * timer_period(plan)
-    } else {
-        let now = read_ns(ClockId::ThreadCPUTime);
-        now.saturating_sub(local().alarm.cpu_ns.replace(now))
-    };
+    let (clock, instruction) = (&local().sample_clock, registers.0[Registers::INSTRUCTION]);
+    let (known, [Weight { periods, ns }, unplaced]) =
+        (clock.shortfall(plan), clock.weigh(plan, ring, instruction));
+    if let Some(shortfall) = clock.shortfall(plan).filter(|it| known != Some(*it)) {
+        lane.try_write_in_signal(&Record::FellShort { shortfall }.encode(lane.clock.now()));
+    }
     if !process::records(Source::Sampling) {
+        return;
+    }
+    lane.sampler.unsent.update(|(periods, ns)| (periods + unplaced.periods, ns + unplaced.ns));
+    if periods == 0 {
         return;
     }
     let (time, sampler) = (lane.clock.now(), &lane.sampler);

@@ -12,14 +12,16 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use libc::{SA_ONSTACK, SI_QUEUE, SI_TIMER, SIG_DFL, SIG_IGN, pthread_t, siginfo_t, ucontext_t};
 
+use super::clock::Ring;
 use crate::arch::{Registers, has_glibcs_thread_pointer, system_call};
 use crate::elf;
 use crate::hook::{keeping_errno, next};
 use crate::signal_action::SignalAction;
 
 pub const SIGNAL: c_int = 32;
-/// The `si_code` of a perf event's overflow.
+/// The `si_code` of a perf event's overflow, and of its last.
 const POLL_IN: c_int = 1;
+const POLL_HUP: c_int = 6;
 
 pub type Handler = unsafe extern "C-unwind" fn(c_int, *mut siginfo_t, *mut c_void);
 
@@ -132,15 +134,17 @@ pub fn set_blocked(blocked: bool) {
 unsafe extern "C-unwind" fn handle(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes both to a handler with `SA_SIGINFO`.
     let (cause, interrupted) = unsafe { (&*info, &*context.cast::<ucontext_t>()) };
-    if let SI_TIMER | POLL_IN = cause.si_code {
+    if let SI_TIMER | POLL_IN | POLL_HUP = cause.si_code {
         if !has_glibcs_thread_pointer() {
             return;
         }
-        let (registers, by_timer) =
-            (Registers::interrupted(interrupted), cause.si_code == SI_TIMER);
-        // SAFETY: a timer's `si_overrun` is where a sender's `si_uid` would be.
-        let missed = if by_timer { unsafe { cause.si_uid() } } else { 0 };
-        return keeping_errno(|| super::take_sample(registers, 1 + u64::from(missed), by_timer));
+        let ring = match cause.si_code {
+            // SAFETY: a timer's `si_overrun` is where a sender's `si_uid` would be.
+            SI_TIMER => Ring::Timer { periods: 1 + u64::from(unsafe { cause.si_uid() }) },
+            POLL_HUP => Ring::LastOverflow,
+            _ => Ring::Overflow,
+        };
+        return keeping_errno(|| super::take_sample(Registers::interrupted(interrupted), ring));
     }
     if cause.si_code == SI_QUEUE {
         return crate::standstill::halt();

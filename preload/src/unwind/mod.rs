@@ -18,7 +18,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub use self::caller::CallerFinder;
-pub use self::objects::{Object, own_code};
+pub use self::objects::{MAX_NAMESPACES, Object, add_namespace, own_code};
 use self::readable::Memory;
 pub use self::readable::{is_readable, read};
 use self::rule::Rule;

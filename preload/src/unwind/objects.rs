@@ -25,6 +25,7 @@ struct Link {
     /// Linkers put a library's after its code.
     dynamic_section: u64,
     next: u64,
+    previous: u64,
 }
 
 unsafe extern "C" {
@@ -42,6 +43,29 @@ pub fn own_code() -> Range<u64> {
 
 /// The link of the object last found near an address. It is only a hint.
 static RECENT: [AtomicU64; 256] = [const { AtomicU64::new(0) }; _];
+
+/// glibc's limit.
+pub const MAX_NAMESPACES: usize = 16;
+/// The first link of each that `dlmopen` has made.
+static NAMESPACES: [AtomicU64; MAX_NAMESPACES] = [const { AtomicU64::new(0) }; _];
+
+/// Adds the namespace of the object with this `link`, and lists its objects as the loader would.
+pub fn add_namespace(number: usize, link: u64) -> impl Iterator<Item = libc::dl_phdr_info> {
+    let at = |place: u64| Some((place, read::<Link>((place != 0).then_some(place)?)?));
+    let first =
+        std::iter::successors(at(link), move |(_, it)| at(it.previous)).take(MOST_OBJECTS).last();
+    NAMESPACES[number].store(first.map_or(0, |(place, _)| place), Relaxed);
+    std::iter::successors(first, move |(_, it)| at(it.next)).take(MOST_OBJECTS).filter_map(
+        |(_, link)| {
+            let headers = headers_at(link.bias)?;
+            // SAFETY: zeroes are a valid entry.
+            let mut info: libc::dl_phdr_info = unsafe { std::mem::zeroed() };
+            (info.dlpi_addr, info.dlpi_name) = (link.bias, link.name as _);
+            (info.dlpi_phdr, info.dlpi_phnum) = (headers.as_ptr(), headers.len() as u16);
+            Some(info)
+        },
+    )
+}
 
 #[derive(Clone, Copy)]
 pub struct Object {
@@ -83,7 +107,9 @@ impl Object {
         let recent = &RECENT[usize::from((address >> 18) as u8)];
 
         let at = |place: u64| Some((place, read::<Link>((place != 0).then_some(place)?)?));
-        let links = std::iter::successors(at(first_link()), |(_, link)| at(link.next));
+        let firsts = [first_link()].into_iter().chain(NAMESPACES.iter().map(|it| it.load(Relaxed)));
+        let links =
+            firsts.flat_map(|first| std::iter::successors(at(first), |(_, link)| at(link.next)));
         at(recent.load(Relaxed)).into_iter().chain(links.take(MOST_OBJECTS)).find_map(
             |(place, link)| {
                 (link.bias..link.dynamic_section).contains(&address).then_some(())?;

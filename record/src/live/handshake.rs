@@ -35,7 +35,7 @@ pub const CHECKPOINT_DELAY: Duration = Duration::from_millis(1400);
 
 /// Keeps apart a `rexec` and a `librexec.so` from different builds. Raise the first number with
 /// any change to [`super`].
-const PROTOCOL: u32 = 7 << 16 | FUNCTIONS.len() as u32;
+const PROTOCOL: u32 = 8 << 16 | FUNCTIONS.len() as u32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Request {

@@ -38,3 +38,7 @@ pub use {
     plan::{MOST_METRICS, Plan, Trigger},
     tally::HeapTally,
 };
+/// The path of rexec and that of the run, on a line each, for `MPI_Comm_spawn`.
+pub const SPAWN_VARIABLE: &std::ffi::CStr = c"REXEC_SPAWNER";
+/// The first argument of a rexec that has been spawned. The run and a token follow, and then the program.
+pub const SPAWNED_FLAG: &std::ffi::CStr = c"--spawned-into";

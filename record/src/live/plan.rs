@@ -8,6 +8,8 @@ pub const MOST_METRICS: usize = 8;
 /// What makes a thread take a sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trigger {
+    /// perf's clock for user time, and a CPU-time timer for system time or where perf is denied.
+    CpuTime,
     CpuTimer,
     WallTimer,
     Perf(Counter),
@@ -32,7 +34,8 @@ impl Plan {
         let trigger = match self.trigger {
             Trigger::CpuTimer => 0,
             Trigger::WallTimer => 1,
-            Trigger::Perf(counter) => 2 + u32::from(counter.number()),
+            Trigger::CpuTime => 2,
+            Trigger::Perf(counter) => 3 + u32::from(counter.number()),
         };
         let metrics = self.metrics.map(|metric| metric.map_or(u8::MAX, Counter::number));
         let metrics = u64::from_le_bytes(metrics);
@@ -45,7 +48,9 @@ impl Plan {
         let trigger = match trigger {
             0 => Trigger::CpuTimer,
             1 => Trigger::WallTimer,
-            _ => Counter::numbered(trigger as u8 - 2).map_or(Trigger::CpuTimer, Trigger::Perf),
+            2 => Trigger::CpuTime,
+            _ => Counter::numbered((trigger as u8).wrapping_sub(3))
+                .map_or(Trigger::CpuTimer, Trigger::Perf),
         };
         let metrics = (u64::from(high) << 32 | u64::from(low)).to_le_bytes().map(Counter::numbered);
         let (every_allocation, python_frames) = (flags & 1 != 0, flags & 2 != 0);

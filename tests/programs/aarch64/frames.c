@@ -45,10 +45,8 @@ OWN_FRAME void scalable(void) {
 OWN_FRAME void handler(int signal) { burn(), STAY(); }
 OWN_FRAME void signalled(void) { signal(SIGUSR1, handler), raise(SIGUSR1), STAY(); }
 
-static void nothing(void) {}
-
 /* The loader calls the resolver, from under the frame that the PLT has made. */
-OWN_FRAME void *resolver(void) { return burn(), nothing; }
+OWN_FRAME void *resolver(void) { return burn(), leaf; }
 void bound_lazily(void) __attribute__((ifunc("resolver")));
 OWN_FRAME void binds(void) { bound_lazily(), STAY(); }
 

@@ -42,7 +42,7 @@ int main(int argc, char **argv) {
     }
     WAY("polls") {
         MPI_Irecv(&word, 1, MPI_INT, next, 3, WORLD, &request);
-        while (!is_done) MPI_Test(&request, &is_done, IGNORE), usleep(1000); /* poll */
+        while (!is_done) MPI_Test(&request, &is_done, IGNORE), usleep(100); /* poll */
     }
     WAY("slow") {
         if (rank == 0) pause();

@@ -6,7 +6,7 @@ use rexec_record::stored::schema::Scheduling;
 
 use super::Draft;
 use crate::report::Kind;
-use crate::report::cast::{Actor, Cast, length, seconds_of, share};
+use crate::report::cast::{Actor, Cast, seconds_of, share};
 use crate::report::samples::{self, Sampled};
 use crate::words::counted;
 
@@ -46,7 +46,7 @@ pub fn find(cast: &Cast) -> Option<Draft> {
         let Some(reading) = &actor.thread.scheduling else { continue };
         let [running, queued] = rates(actor, reading);
         if running + queued >= LEAST_BUSY {
-            let lost = lost_of(actor, queued * length(&actor.life));
+            let lost = lost_of(actor, queued * actor.recorded());
             let cpus = (&actor.part.checkpoint.launch.host, &reading.cpus);
             sharers.entry(cpus).or_default().push((actor, lost));
         }

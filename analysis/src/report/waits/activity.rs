@@ -7,8 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::walk::{Call, Visitor, walk};
 use super::{Reason, Waits};
-use crate::Excerpt;
-use crate::report::cast::{ActorId, Cast};
+use crate::report::cast::{ActorId, Cast, pauses_of};
 use crate::report::samples;
 use crate::report::sites::SiteId;
 use crate::report::tally::Tally;
@@ -165,10 +164,11 @@ pub fn answer(cast: &Cast, waits: &Waits, questions: Vec<Question>) -> Vec<Tally
             let is_left_out =
                 |it: Reason| it.is_lateness() || (question.is_about_locks && it == Reason::Lock);
             let own = waits_by_actor[actor as usize].iter().filter(|it| is_left_out(it.reason));
+            let pauses = Vec::from_iter(pauses_of(cast.job, cast[actor].part, cast[actor].process));
             Curve::new(
                 index,
                 changes.clone(),
-                own.map(|wait| &wait.span).chain(waits.gaps.iter()).collect(),
+                own.map(|wait| &wait.span).chain(waits.gaps.iter()).chain(&pauses).collect(),
             )
         };
         asked.map(curve).collect()
@@ -180,7 +180,7 @@ pub fn answer(cast: &Cast, waits: &Waits, questions: Vec<Question>) -> Vec<Tally
         Activity::Call(site) => Some(cast.sites[site].call.clone()),
         Activity::Sample(actor, frame) => samples::function(cast[actor].part, frame),
     };
-    walk("explaining waits", cast, &Excerpt::WHOLE, &|| {}, visitor, |part| {
+    walk("explaining waits", cast, &cast.job.excerpt(), &|| {}, visitor, |part| {
         for (actor, curves) in (part.first_actor..).zip(part.curves) {
             for mut curve in curves {
                 all[curve.question].add(

@@ -32,6 +32,8 @@ struct History {
     waits: Spans,
     /// The part of each that is rexec's fault.
     stalled: Spans,
+    /// When the latest of the stalls ended that those come from.
+    last_stall: f64,
     ids: Vec<WaitId>,
     last_collective: f64,
 }
@@ -68,8 +70,16 @@ pub fn assign(waits: &Waits) -> Vec<Blame> {
         let stalled = excess(&waits.stalls[partner], &waits.stalls[waiter]).min(seconds);
         let theirs = &histories[partner];
         let passed_on = excess(&theirs.waits, &histories[waiter].waits).min(seconds - stalled);
-        // A stall is passed on as what it is, and so never grows beyond its own length.
-        let inherited = excess(&theirs.stalled, &histories[waiter].stalled).min(passed_on);
+        // A stall is passed on as what it is, and so never grows beyond its own length. One from
+        // before the two met has cost the waiter already, and must not go round a ring for ever.
+        let is_new = theirs.last_stall > since;
+        let inherited = if is_new {
+            excess(&theirs.stalled, &histories[waiter].stalled).min(passed_on)
+        } else {
+            0.0
+        };
+        let own_stall = if stalled > 0.0 { waits.stalls[partner].end_before(end) } else { 0.0 };
+        let last_stall = if inherited > 0.0 { own_stall.max(theirs.last_stall) } else { own_stall };
         let (stalled, passed_on) = (stalled + inherited, passed_on - inherited);
         let through = theirs.waits.median(since..end).filter(|_| passed_on > 0.0);
         let through = through.map(|place| theirs.ids[place]);
@@ -83,6 +93,7 @@ pub fn assign(waits: &Waits) -> Vec<Blame> {
         let history = &mut histories[waiter];
         history.waits.push(wait.span.clone());
         history.stalled.push(end - stalled..end);
+        history.last_stall = history.last_stall.max(last_stall);
         history.ids.push(id);
         if matches!(wait.reason, Reason::Collective | Reason::Barrier) {
             history.last_collective = end;

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use rexec_record::stored::schema::{Channel, Outcome};
+use rexec_record::stored::schema::{Category, Channel, Outcome};
 use rexec_record::stored::timeline::Event;
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64;
@@ -104,6 +104,14 @@ struct ThreadState {
     polling: Option<Polling>,
     /// Its latest call was OpenMP's idling.
     has_idled: bool,
+    /// If `depth` is above 0. Ranks leave `MPI_Init` together, so a stall there makes none late.
+    is_in_init: bool,
+    /// How many of `started` are the outermost call's.
+    own_started: usize,
+    /// When the last MPI call of a callback ended. Its outer call can wait only from then on.
+    callback_end: u64,
+    /// The state of the outer call, during such a call.
+    outer: Option<Box<ThreadState>>,
 }
 
 /// A call that has ended before all of its messages had their names.
@@ -318,8 +326,16 @@ impl<V: Visitor> Observer for Walk<'_, V> {
             );
         }
         let state = &mut self.threads[thread];
+        if state.depth > 0 && self.cast.sites[site].category == Category::Mpi {
+            let mut outer = Box::new(std::mem::take(state));
+            // A call's operations come before its beginning.
+            state.started = outer.started.split_off(outer.own_started.min(outer.started.len()));
+            state.completed = std::mem::take(&mut outer.completed);
+            state.outer = Some(outer);
+        }
         if state.depth == 0 {
-            state.since = time;
+            (state.since, state.own_started) = (time, state.started.len());
+            state.is_in_init = self.cast.sites[site].role == Role::MpiInit;
         }
         state.depth += usize::from(is_call || state.depth > 0);
     }
@@ -334,8 +350,13 @@ impl<V: Visitor> Observer for Walk<'_, V> {
         let (since, role, actor) = (state.since, self.role(site), self.first_actor + thread as u32);
         let site = self.sites[site as usize];
         let call = Call { actor, site, start: self.time(since), end: self.time(time) };
-        self.visitor.call(call);
-
+        if self.threads[thread].outer.is_none() {
+            self.visitor.call(call);
+        }
+        let call = match self.threads[thread].callback_end {
+            end if end > since => Call { start: self.time(end), ..call },
+            _ => call,
+        };
         let (mut messages, mut seconds_inside) = (0, call.end - call.start);
         for detail in details {
             match *detail {
@@ -361,6 +382,9 @@ impl<V: Visitor> Observer for Walk<'_, V> {
             Role::MpiFinalize => self.meet(key(Reason::Collective, 0, 0), Reason::Collective, call),
             Role::Barrier | Role::Join | Role::Lock => self.wait_for_threads(call, role, details),
             _ => {}
+        }
+        if let Some(outer) = self.threads[thread].outer.take() {
+            self.threads[thread] = ThreadState { callback_end: time, ..*outer };
         }
     }
 
@@ -394,6 +418,8 @@ impl<V: Visitor> Observer for Walk<'_, V> {
         let (actor, time) = (self.first_actor + thread as u32, self.time(tick));
         match event {
             Event::Sample { frame, periods } => self.visitor.sample(actor, time, frame, periods),
+            Event::Stall { .. }
+                if self.threads[thread].depth > 0 && self.threads[thread].is_in_init => {}
             Event::Stall { ticks } => {
                 self.visitor.stall(actor, time - seconds_of(self.part, ticks)..time)
             }

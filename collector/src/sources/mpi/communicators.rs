@@ -3,12 +3,15 @@
 //! A name hashes the parent's name, the members, and how many such communicators came before.
 //! Every member takes part in all of those creations, in the same order.
 
+use std::ops::Range;
+
 use rexec_record::live::{Direction, Envelope, Record};
 use rexec_record::stored::schema::{Channel, Group, RankRange};
 use rexec_record::stored::timeline::ANY;
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::worlds::Worlds;
 use crate::definitions::Definitions;
 
 /// More members than this can only come from a spoiled record.
@@ -18,6 +21,7 @@ pub const MAX_MEMBERS: u64 = 1 << 24;
 const DUPLICATE: u64 = 0;
 const PERSISTENT: u64 = 1;
 const PARTITIONED: u64 = 2;
+const SPAWNED: u64 = 3;
 
 #[derive(Clone, Copy, Default)]
 pub struct Communicator {
@@ -54,7 +58,10 @@ type Births = FxHashMap<u64, u64>;
 #[derive(Default)]
 pub struct Communicators {
     by_handle: FxHashMap<u64, (Communicator, Births)>,
+    /// When each handle got its meaning.
+    since: FxHashMap<u64, u64>,
     parentless: Births,
+    pub worlds: Worlds,
     /// The handle that was asked for last, and its meaning.
     latest_handle: Option<u64>,
     latest: Communicator,
@@ -104,7 +111,17 @@ impl Communicators {
             .insert(handle, (Communicator::new(name, group, definitions), Births::default()));
     }
 
-    pub fn apply(&mut self, thread: u32, record: Record, definitions: &mut Definitions) {
+    /// `call` is the start of the record's call, and the record's own time.
+    pub fn apply(
+        &mut self,
+        thread: u32,
+        call: Range<u64>,
+        record: Record,
+        definitions: &mut Definitions,
+    ) {
+        if let Record::Communicator { comm, .. } | Record::Duplicate { comm, .. } = record {
+            self.since.insert(comm, call.end);
+        }
         match record {
             Record::World { world, comm_self, rank, size } => {
                 self.start_world(world, comm_self, rank, size, definitions)
@@ -117,7 +134,10 @@ impl Communicators {
                 self.define(thread, comm, parent, tag, definitions)
             }
             Record::Duplicate { comm, parent } => self.duplicate(comm, parent, definitions),
-            Record::FreeCommunicator { comm } => self.free(comm),
+            // Another thread may have been given the handle before this call has returned.
+            Record::FreeCommunicator { comm } if self.since.get(&comm) <= Some(&call.start) => {
+                self.free(comm)
+            }
             _ => {}
         }
     }
@@ -125,6 +145,7 @@ impl Communicators {
     fn free(&mut self, handle: u64) {
         self.latest_handle = None;
         self.by_handle.remove(&handle);
+        self.since.remove(&handle);
     }
 
     fn start_world(
@@ -135,14 +156,25 @@ impl Communicators {
         size: u32,
         definitions: &mut Definitions,
     ) {
+        let first = self.worlds.first_rank();
+        let name = if first == 0 { Channel::WORLD } else { hash([Channel::WORLD, first.into()]) };
         for (handle, name, first, count) in
-            [(world, Channel::WORLD, 0, size), (comm_self, Channel::SELF, rank as i32, 1)]
+            [(world, name, first, size), (comm_self, Channel::SELF, first + rank, 1)]
         {
-            let members = vec![RankRange { first, stride: 1, count }];
+            let members = vec![RankRange { first: first as i32, stride: 1, count }];
             if is_sane(&members) {
                 self.insert(handle, name, definitions.group(members, Vec::new()), definitions);
             }
         }
+    }
+
+    /// The key of the spawn that `handle`'s members are in. The next has another once this `has_ended`.
+    pub fn name_spawn(&mut self, handle: u64, has_ended: bool) -> u64 {
+        let Some((parent, births)) = self.by_handle.get_mut(&handle) else { return 0 };
+        let order = births.entry(SPAWNED).or_default();
+        let key = hash([parent.name, parent.first_peers.first as u64, *order]);
+        *order += u64::from(has_ended);
+        key
     }
 
     fn define(
@@ -157,6 +189,7 @@ impl Communicators {
         if !sides.iter().all(|side| is_sane(side)) {
             return;
         }
+        let sides = sides.map(|side| self.worlds.renumber(side));
         let words =
             |range: &RankRange| [range.first as u64, range.stride as u64, range.count.into()];
         // Each side of an inter-communicator calls the other remote.

@@ -9,10 +9,11 @@ mod persistent;
 mod requests;
 mod sealed;
 mod transfers;
+mod worlds;
 
 use rexec_record::live::{Envelope, MOST_AWAITED, ROOT_HERE, Record};
 use rexec_record::stored::schema::{
-    self, Channel, OpenCall, Outcome, ProcessOpening, ShortText, Transfer,
+    self, Channel, OpenCall, Outcome, ProcessOpening, ShortText, Shortfall, Spawn, Transfer,
 };
 use rexec_record::stored::timeline::{ANY, Event};
 use rexec_record::table::Table;
@@ -27,12 +28,14 @@ use self::persistent::Persistent;
 use self::requests::Requests;
 pub use self::sealed::SealedHandler;
 use self::transfers::file_transfer;
+use self::worlds::Worlds;
 use crate::calls::{CallStack, Operations};
 use crate::definitions::Definitions;
 use crate::shared::Shared;
 use crate::storage::Numbering;
 
 const NO_BYTES: u64 = u64::MAX;
+const NO_PATH: u32 = u32::MAX;
 
 #[derive(Clone, Copy, Default)]
 pub struct Operation {
@@ -46,6 +49,9 @@ pub struct Operation {
     group: u32,
     /// Of the call that it is part of.
     depth: u32,
+    /// The thread that has started it, and the path that counts it.
+    thread: u32,
+    path: u32,
     transfer: Transfer,
 }
 
@@ -232,23 +238,69 @@ impl Handler<'_> {
                 if rank >= size || u64::from(size) > MAX_MEMBERS {
                     return self.calls.lose(1, self.shared);
                 }
+                let first = self.mpi.communicators.worlds.first_rank();
                 let (init_start, init_end) = match record {
-                    Record::World { .. } => (self.calls.call_start(), self.calls.time()),
+                    Record::World { .. } if first == 0 => {
+                        (self.calls.call_start(), self.calls.time())
+                    }
                     _ => (0, 0),
                 };
-                self.mpi.world = Some(schema::World { rank, size, init_start, init_end });
+                self.mpi.world = Some(schema::World {
+                    rank: first + rank,
+                    size: first + size,
+                    init_start,
+                    init_end,
+                });
                 // A session does not tell its level, and may have the highest.
                 self.mpi.is_thread_multiple |= matches!(record, Record::Session { .. });
-                self.mpi.communicators.apply(self.calls.id(), record, &mut self.shared.definitions);
+                self.apply_to_communicators(record);
             }
-            _ => {
-                self.mpi.communicators.apply(self.calls.id(), record, &mut self.shared.definitions)
+            Record::Spawning { comm, token, count } => {
+                let (communicators, definitions) =
+                    (&mut self.mpi.communicators, &mut self.shared.definitions);
+                let (key, group) = (
+                    communicators.name_spawn(comm, false),
+                    communicators.get(comm, definitions).group,
+                );
+                let parents = &definitions.groups[group as usize].stored.local;
+                let ranks = self.mpi.world_size().unwrap_or(1);
+                self.shared
+                    .spawns
+                    .iter()
+                    .for_each(|spawns| spawns.add(key, token, count, ranks, parents));
             }
+            Record::Connected { spawner, count } => self.meet_world(spawner, count),
+            _ => self.apply_to_communicators(record),
+        }
+    }
+
+    fn apply_to_communicators(&mut self, record: Record) {
+        let call = self.calls.call_start()..self.calls.time();
+        self.mpi.communicators.apply(self.calls.id(), call, record, &mut self.shared.definitions);
+    }
+
+    fn meet_world(&mut self, spawner: Option<u64>, count: u32) {
+        let communicators = &mut self.mpi.communicators;
+        if communicators.worlds.foreign_count() as u64 + u64::from(count) > MAX_MEMBERS {
+            return self.calls.lose(1, self.shared);
+        }
+        let Some(spawner) = spawner else { return communicators.worlds.add_parents(count) };
+        let key = communicators.name_spawn(spawner, true);
+        let first = self.shared.spawns.as_ref().and_then(|spawns| spawns.first_rank(key));
+        communicators.worlds.add_children(first, count);
+        if first.is_none() {
+            self.calls.fall_short(Shortfall::SpawnNotRecorded);
         }
     }
 }
 
 impl Mpi {
+    pub fn new(spawn: Option<Spawn>) -> Self {
+        let mut mpi = Self::default();
+        mpi.communicators.worlds = Worlds::new(spawn);
+        mpi
+    }
+
     #[inline(always)]
     fn describe(
         &mut self,

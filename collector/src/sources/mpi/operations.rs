@@ -3,12 +3,12 @@
 use std::hash::BuildHasher;
 
 use rexec_record::live::Envelope;
-use rexec_record::stored::schema::{Outcome, Transfer};
+use rexec_record::stored::schema::{Channel, Outcome, Transfer, Withdrawn};
 use rexec_record::stored::timeline::{ANY, Event};
 use rustc_hash::FxBuildHasher;
 
 use super::requests::key;
-use super::{Mpi, NO_BYTES, Operation, ThreadMpi, channel_of_arrival};
+use super::{Mpi, NO_BYTES, NO_PATH, Operation, ThreadMpi, channel_of_arrival};
 use crate::calls::CallStack;
 use crate::shared::Shared;
 
@@ -29,6 +29,8 @@ pub struct Handler<'a> {
 
 impl Handler<'_> {
     pub(super) fn start(&mut self, mut operation: Operation, volume: Volume) {
+        let path = self.calls.path().filter(|_| !self.calls.is_paused());
+        (operation.thread, operation.path) = (self.calls.id(), path.unwrap_or(NO_PATH));
         let event = self.mpi.start(&mut operation, volume, &mut self.shared.timeline.operations);
         self.calls.write_operation(event, self.shared);
         self.add_started(operation);
@@ -68,7 +70,7 @@ impl Handler<'_> {
         while let Some(operation) = self.own.started.pop_if(|it| it.depth >= depth) {
             // An error handler that throws or jumps is the one way to unwind out of MPI.
             if matches!(outcome, Outcome::Failed | Outcome::Unwound) {
-                self.withdraw(operation);
+                self.withdraw(Operation { path: NO_PATH, ..operation });
                 continue;
             }
             if let Some((peer, bytes)) = operation.traffic() {
@@ -131,17 +133,31 @@ impl Handler<'_> {
     }
 
     fn withdraw(&mut self, operation: Operation) {
-        let (age, channel) =
-            (|| self.shared.timeline.operations.age_of(operation.number), operation.channel);
-        let event = match operation.transfer {
+        let Operation { transfer, channel, number, thread, path, bytes, .. } = operation;
+        let age = || self.shared.timeline.operations.age_of(number);
+        let event = match transfer {
             Transfer::Send => {
-                self.mpi.counts.take_back(Transfer::Send, channel);
-                Event::Unsend { age: age(), channel }
+                self.mpi.counts.take_back(transfer, channel);
+                Some(Event::Unsend { age: age(), channel })
             }
-            Transfer::Receive => Event::Unpost { age: age() },
+            Transfer::Collective => {
+                self.mpi.counts.take_back(transfer, Channel { peer: 0, ..channel });
+                None
+            }
+            Transfer::Receive => Some(Event::Unpost { age: age() }),
             _ => return,
         };
-        self.calls.write_operation(event, self.shared);
+        if transfer != Transfer::Receive {
+            let path = Some(path).filter(|path| *path != NO_PATH && transfer == Transfer::Send);
+            self.shared.ended.withdrawn.push(Withdrawn {
+                operation: number,
+                thread,
+                path,
+                peer: channel.peer,
+                bytes,
+            });
+        }
+        event.into_iter().for_each(|event| self.calls.write_operation(event, self.shared));
     }
 
     /// Adds an operation to a long call. `is_completion` if an earlier call has started it.

@@ -104,6 +104,7 @@ impl SealedHandler<'_> {
 
     #[inline(always)]
     fn start(&mut self, call: Leaf, mut operation: Operation, volume: Volume) -> Operation {
+        (operation.thread, operation.path) = (self.calls.id(), call.path());
         let event = self.mpi.start(&mut operation, volume, self.batch.operations);
         self.batch.push(event);
         if let Some((peer, bytes)) =

@@ -7,7 +7,7 @@ use rexec_record::counters::Counter;
 
 use super::Row;
 use super::libraries::{self, Loader};
-use crate::launch::plan::{try_counting, why_not};
+use crate::launch::plan::{is_true_here, try_counting, why_not};
 use crate::launch::{library, rank};
 use crate::lines::summary::shown;
 use crate::settings::{Settings, toml_file};
@@ -57,12 +57,12 @@ pub fn rows(settings: &Settings) -> Vec<Row> {
 /// A row for each, under all its names.
 pub fn counters() -> Vec<Row> {
     let mut names = BTreeMap::<_, (Counter, Vec<_>)>::new();
-    for (counter, name) in Counter::names() {
+    for (counter, name) in Counter::names().filter(|(_, name)| is_true_here(name)) {
         names.entry(counter.number()).or_insert((counter, Vec::new())).1.push(name);
     }
     let row = |(counter, names): (Counter, Vec<&str>)| {
-        let state =
-            try_counting(counter).map_or_else(|why| format!("no: {why}"), |()| "works".into());
+        let state = try_counting((counter, names[0]))
+            .map_or_else(|why| format!("no: {why}"), |()| "works".into());
         (names.join(", "), state)
     };
     names.into_values().map(row).collect()

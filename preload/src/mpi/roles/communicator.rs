@@ -4,13 +4,16 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use rexec_record::live::Record;
+use rexec_record::live::{FIRST_FOREIGN_RANK, Record};
 use rexec_record::stored::schema::RankRange;
 use rexec_record::stored::timeline::UNKNOWN;
 
 use crate::mpi::abi::Group;
 use crate::mpi::call::{Afterwards, Call};
 use crate::mpi::word::Word;
+
+/// The groups that spawning has led to, each with the number of its first member.
+static OTHER_WORLDS: Mutex<Vec<(i32, Group<'static>)>> = Mutex::new(Vec::new());
 
 /// A program without `MPI_COMM_WORLD` learns its world ranks from any session that is open.
 fn sessions() -> MutexGuard<'static, Vec<u64>> {
@@ -93,13 +96,40 @@ pub fn meet_parents(_: &Call, parents: Word) -> impl Afterwards + use<> {
     static MET: AtomicBool = AtomicBool::new(false);
     move |call: &Call| {
         if call.worked() && !MET.swap(true, Relaxed) {
-            describe(call, None, 0, parents);
+            meet_other_world(call, None, parents);
         }
     }
 }
 
-pub fn free_communicator(call: &Call, comm: Word) {
-    call.note(Record::FreeCommunicator { comm: call.handle_in(comm) });
+/// The remote group of `created` is the process's parents, or has been spawned by `spawner`.
+pub(super) fn meet_other_world(call: &Call, spawner: Option<u64>, created: Word) {
+    let (abi, comm) = (call.abi, call.abi.handle_at(created, 0));
+    if call.worked()
+        && comm != abi.comm_null
+        && let Some(group) = Group::remote(abi, comm)
+    {
+        let mut known = OTHER_WORLDS.lock().unwrap_or_else(PoisonError::into_inner);
+        if known.try_reserve(1).is_ok() {
+            let first =
+                known.last().map_or(FIRST_FOREIGN_RANK, |(first, last)| first + last.size() as i32);
+            call.note(Record::Connected { spawner, count: group.size() });
+            known.push((first, group));
+        }
+    }
+    describe(call, None, 0, created);
+}
+
+/// Its callbacks may still use it, and the call may fail.
+pub(super) fn free_afterwards(comm: u64) -> impl Afterwards + use<> {
+    move |call: &Call| {
+        if call.worked() {
+            call.note(Record::FreeCommunicator { comm });
+        }
+    }
+}
+
+pub fn free_communicator(call: &Call, comm: Word) -> impl Afterwards + use<> {
+    free_afterwards(call.handle_in(comm))
 }
 
 #[inline(never)]
@@ -128,8 +158,17 @@ fn list_members(call: &Call, group: Option<Group>, world: &Group, remote: bool) 
         call.note(Record::Members { first, stride, count, remote });
     };
     let mut range: Option<RankRange> = None;
+    let (others, mut member) = (OTHER_WORLDS.lock().unwrap_or_else(PoisonError::into_inner), 0..);
     group.for_each_rank_in(world, |rank| {
-        let rank = if rank < 0 { UNKNOWN } else { rank };
+        let member = member.next().unwrap_or(0);
+        // A library may use the ids of ranks that have disconnected again.
+        let foreign = || {
+            others
+                .iter()
+                .rev()
+                .find_map(|(first, other)| Some(first + group.rank_in(member, other)?))
+        };
+        let rank = if rank < 0 { foreign().unwrap_or(UNKNOWN) } else { rank };
         if !range.as_mut().is_some_and(|range| range.extend(rank)) {
             range.replace(RankRange { first: rank, stride: 1, count: 1 }).map(note);
         }

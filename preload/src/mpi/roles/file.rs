@@ -3,6 +3,7 @@
 use rexec_record::live::{Direction, Record};
 
 use super::collective::meet;
+use super::communicator::free_afterwards;
 use crate::mpi::call::{Afterwards, Call};
 use crate::mpi::word::Word;
 
@@ -22,11 +23,11 @@ pub fn meet_at_file(call: &Call, file: Word) {
     meet(call, file.0 ^ FILE);
 }
 
-pub fn close_file(call: &Call, file: Word) {
+pub fn close_file(call: &Call, file: Word) -> impl Afterwards + use<> {
     call.show();
     let comm = file.read::<u64>(0) ^ FILE;
     meet(call, comm);
-    call.note(Record::FreeCommunicator { comm });
+    free_afterwards(comm)
 }
 
 pub fn file_data(call: &Call, direction: Direction, status: &mut Word) -> impl Afterwards + use<> {

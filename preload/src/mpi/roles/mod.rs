@@ -9,7 +9,10 @@ mod completion;
 mod file;
 mod message;
 mod neighbours;
+mod spawn;
 mod window;
 
 pub use self::collective::{Blocks::*, Pattern::*, collective, persistent_collective};
-pub use self::{abort::*, communicator::*, completion::*, file::*, message::*, window::*};
+pub use self::{
+    abort::*, communicator::*, completion::*, file::*, message::*, spawn::*, window::*,
+};

@@ -3,6 +3,7 @@
 use rexec_record::live::Record;
 
 use super::collective::meet;
+use super::communicator::free_afterwards;
 use crate::mpi::call::{Afterwards, Call};
 use crate::mpi::word::{Count, Word};
 
@@ -25,10 +26,10 @@ pub fn fence(call: &Call, window: Word) {
     meet(call, call.abi.handle(window) ^ WINDOW);
 }
 
-pub fn free_window(call: &Call, window: Word) {
+pub fn free_window(call: &Call, window: Word) -> impl Afterwards + use<> {
     let comm = call.handle_in(window) ^ WINDOW;
     meet(call, comm);
-    call.note(Record::FreeCommunicator { comm });
+    free_afterwards(comm)
 }
 
 pub fn access(

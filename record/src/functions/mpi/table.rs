@@ -10,13 +10,14 @@
 #[macro_export]
 macro_rules! mpi_table { ($consumer:ident) => { $consumer! {
 local {
-    MPI_Attr_delete MPI_Cartdim_get MPI_Comm_delete_attr MPI_Comm_get_errhandler MPI_Comm_group
-    MPI_Comm_rank MPI_Comm_remote_group MPI_Comm_remote_size MPI_Comm_set_errhandler
+    MPI_Address MPI_Attr_delete MPI_Cartdim_get MPI_Comm_delete_attr MPI_Comm_get_errhandler
+    MPI_Comm_group MPI_Comm_rank MPI_Comm_remote_group MPI_Comm_remote_size MPI_Comm_set_errhandler
     MPI_Comm_set_name MPI_Comm_size MPI_Comm_test_inter MPI_Error_class MPI_Get_processor_name
     MPI_Group_rank MPI_Group_size MPI_Info_delete MPI_Info_dup MPI_Info_get_nkeys MPI_Op_commutative
     MPI_Test_cancelled MPI_Topo_test MPI_Type_create_f90_integer MPI_Type_delete_attr MPI_Type_dup
-    MPI_Type_set_name MPI_Type_size MPI_Type_size_c MPI_Type_size_x MPI_Win_delete_attr
-    MPI_Win_get_errhandler MPI_Win_get_group MPI_Win_set_errhandler MPI_Win_set_name (p0, p1) [];
+    MPI_Type_extent MPI_Type_lb MPI_Type_set_name MPI_Type_size MPI_Type_size_c MPI_Type_size_x
+    MPI_Type_ub MPI_Win_delete_attr MPI_Win_get_errhandler MPI_Win_get_group MPI_Win_set_errhandler
+    MPI_Win_set_name (p0, p1) [];
     MPI_Attr_get MPI_Cart_coords MPI_Comm_create_keyval MPI_Comm_get_attr
     MPI_Dist_graph_neighbors_count MPI_Graph_neighbors MPI_Group_excl MPI_Group_incl
     MPI_Group_range_excl MPI_Group_range_incl MPI_Info_get_valuelen MPI_Keyval_create
@@ -37,8 +38,8 @@ local {
     MPI_Type_create_hindexed_c MPI_Type_create_hindexed_block MPI_Type_create_hindexed_block_c
     MPI_Type_create_hvector MPI_Type_create_hvector_c MPI_Type_create_indexed_block
     MPI_Type_create_indexed_block_c MPI_Type_create_struct MPI_Type_create_struct_c
-    MPI_Type_get_envelope MPI_Type_indexed MPI_Type_indexed_c MPI_Type_vector MPI_Type_vector_c
-    MPI_Win_shared_query MPI_Win_shared_query_c (p0, p1, p2, p3, p4) [];
+    MPI_Type_get_envelope MPI_Type_hindexed MPI_Type_hvector MPI_Type_indexed MPI_Type_indexed_c
+    MPI_Type_struct MPI_Type_vector MPI_Type_vector_c MPI_Win_shared_query MPI_Win_shared_query_c (p0, p1, p2, p3, p4) [];
     MPI_Comm_free_keyval MPI_Errhandler_free MPI_Group_free MPI_Info_create MPI_Info_free
     MPI_Is_thread_main MPI_Keyval_free MPI_Op_free MPI_Type_commit MPI_Type_free
     MPI_Type_free_keyval MPI_Win_free_keyval MPI_Win_sync (p0) [];
@@ -76,10 +77,11 @@ timed {
     MPI_Win_flush_local_all MPI_Win_unlock_all MPI_Win_wait (p0) [];
     MPI_Add_error_code MPI_Add_error_string MPI_Buffer_attach MPI_Buffer_attach_c MPI_Buffer_detach
     MPI_Buffer_detach_c MPI_Comm_call_errhandler MPI_Comm_create_errhandler MPI_Comm_get_info
-    MPI_Comm_iflush_buffer MPI_Comm_set_info MPI_File_call_errhandler MPI_File_create_errhandler
-    MPI_File_delete MPI_File_get_amode MPI_File_get_atomicity MPI_File_get_errhandler
-    MPI_File_get_group MPI_File_get_info MPI_File_get_position MPI_File_get_position_shared
-    MPI_File_get_size MPI_File_set_errhandler MPI_Open_port MPI_Pready MPI_Session_call_errhandler
+    MPI_Comm_iflush_buffer MPI_Comm_set_info MPI_Errhandler_create MPI_Errhandler_get
+    MPI_Errhandler_set MPI_File_call_errhandler MPI_File_create_errhandler MPI_File_delete
+    MPI_File_get_amode MPI_File_get_atomicity MPI_File_get_errhandler MPI_File_get_group
+    MPI_File_get_info MPI_File_get_position MPI_File_get_position_shared MPI_File_get_size
+    MPI_File_set_errhandler MPI_Open_port MPI_Pready MPI_Session_call_errhandler
     MPI_Session_create_errhandler MPI_Session_get_errhandler MPI_Session_get_info
     MPI_Session_iflush_buffer MPI_Session_set_errhandler MPI_Win_call_errhandler
     MPI_Win_create_errhandler MPI_Win_detach MPI_Win_get_info MPI_Win_lock_all MPI_Win_set_info (p0, p1) [];
@@ -137,8 +139,8 @@ timed {
     MPI_Comm_idup (comm, newcomm, request) [collective(Meeting, comm), pending(request), duplicate(comm, newcomm)];
     MPI_Comm_idup_with_info (comm, p1, newcomm, request) [collective(Meeting, comm), pending(request), duplicate(comm, newcomm)];
     MPI_Comm_join (p0, intercomm) [connect(Word(0), intercomm)];
-    MPI_Comm_spawn (p0, p1, p2, p3, p4, comm, intercomm, p7) [collective(Meeting, comm), connect(Word(0), intercomm)];
-    MPI_Comm_spawn_multiple (p0, p1, p2, p3, p4, p5, comm, intercomm, p8) [collective(Meeting, comm), connect(Word(0), intercomm)];
+    MPI_Comm_spawn (command, argv, maxprocs, p3, root, comm, intercomm, p7) [collective(Meeting, comm), spawn(&mut command, &mut argv, maxprocs, root, comm, intercomm)];
+    MPI_Comm_spawn_multiple (count, commands, argv, maxprocs, p4, root, comm, intercomm, p8) [collective(Meeting, comm), spawn_multiple(count, &mut commands, &mut argv, maxprocs, root, comm, intercomm)];
     MPI_Comm_split (comm, p1, p2, newcomm) [collective(Meeting, comm), derive(comm, Word(0), newcomm)];
     MPI_Comm_split_type (comm, p1, p2, p3, newcomm) [collective(Meeting, comm), derive(comm, Word(0), newcomm)];
     MPI_Compare_and_swap (p0, p1, p2, datatype, target_rank, p5, win) [access(Some((Int(Word(1)), datatype)), Some((Int(Word(1)), datatype)), target_rank, win)];

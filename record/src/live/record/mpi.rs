@@ -8,6 +8,9 @@ use super::Word;
 /// In place of a root's rank: `MPI_ROOT`, the caller itself on an inter-communicator.
 pub const ROOT_HERE: i32 = -3;
 
+/// Processes of other worlds are numbered from here, in the order of [`super::Record::Connected`].
+pub const FIRST_FOREIGN_RANK: i32 = 1 << 28;
+
 /// How many [`super::Record::Await`]s a call has at most: enough to say what a stuck call waits
 /// for, without taxing a loop over a long array.
 pub const MOST_AWAITED: usize = 32;
@@ -113,5 +116,9 @@ macro_rules! and_mpi_records { ($consumer:ident { $($others:tt)* }) => { $consum
     Communicator { comm: u64, parent: Option<u64>, tag: i32 }
     Duplicate { comm: u64, parent: u64 }
     FreeCommunicator { comm: u64 }
+    /// The root is about to spawn `count` ranks, which will show `token` to join the run.
+    Spawning { comm: u64, token: u64, count: u32 }
+    /// The process has met `count` ranks: those that `spawner` has spawned, or else its own parents.
+    Connected { spawner: Option<u64>, count: u32 }
 } } }
 pub(super) use and_mpi_records;

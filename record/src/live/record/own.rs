@@ -51,6 +51,14 @@ macro_rules! and_own_records { ($consumer:ident { $($others:tt)* }) => { gpu::an
     ParallelBegin { team: Team, is_master: bool }
     /// From the master, for all of the team: a worker is not told until its next region.
     ParallelEnd { team: Team }
+
+    /// The program has paused the recording of its process, or resumed it.
+    Paused { is_paused: bool }
+    /// The call that has just been entered goes on after a switch, and is not counted again.
+    Reentered {}
+    /// The thread leaves a coroutine, whose open calls are kept under `token`.
+    Suspended { token: u64 }
+    Resumed { token: u64 }
     /// `code` is 0 for that of the region.
     WaitBegin { function: FunctionId, code: u64 }
     WaitEnd {}

@@ -71,6 +71,9 @@ pub struct Checkpoint {
     /// Absent in version 2.
     #[prost(message, optional, tag = 17)]
     pub overhead: Option<Overhead>,
+    /// Those that are not in the `retired` file.
+    #[prost(message, repeated, tag = 18)]
+    pub withdrawn: Vec<Withdrawn>,
 }
 
 /// What recording has cost so far.
@@ -96,6 +99,8 @@ pub struct Retired {
     pub threads: Vec<Thread>,
     #[prost(message, required, tag = 3)]
     pub stacks: Stacks,
+    #[prost(message, repeated, tag = 4)]
+    pub withdrawn: Vec<Withdrawn>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -149,6 +154,9 @@ pub struct Launch {
     pub spool_folder: Vec<u8>,
     #[prost(message, optional, tag = 18)]
     pub file_clock: Option<FileClock>,
+    /// Present if `MPI_Comm_spawn` has started it. `rank` and `size` then count the earlier ranks too.
+    #[prost(message, optional, tag = 19)]
+    pub spawn: Option<Spawn>,
 }
 
 /// How far the clock that stamps the recording's files was ahead of the host's wall clock.
@@ -180,6 +188,15 @@ pub struct Fact {
 }
 
 impl Fact {
+    /// Without the secrets in its value.
+    pub fn masked(&self) -> Self {
+        let is_secret = crate::secrets::is_secret_name(&self.key);
+        Self::new(
+            &self.key,
+            if is_secret { "***".into() } else { crate::secrets::masked(&self.value) },
+        )
+    }
+
     pub fn new(key: &str, value: impl ToString) -> Self {
         Self { key: key.into(), value: value.to_string() }
     }
@@ -284,6 +301,10 @@ pub struct Process {
     pub gpu: Option<Box<Gpu>>,
     #[prost(message, optional, boxed, tag = 21)]
     pub annotations: Option<Box<Annotations>>,
+    /// The ticks at which the program paused its recording and resumed it, in turn. Where they
+    /// were too many, neighbours are joined into one of the same total length.
+    #[prost(uint64, repeated, tag = 22)]
+    pub pauses: Vec<u64>,
 }
 
 /// The fault that began a process's end. Its handler may have exited, or raised another signal.
@@ -379,6 +400,12 @@ pub enum Shortfall {
     PythonUnknown = 7,
     /// It set a Python profiler of its own, or started a thread after an audit hook was added.
     PythonTakenOver = 8,
+    /// Nobody had asked for a perf event, but without one it was sampled on the kernel's tick.
+    SampledOnTheTick = 9,
+    /// The CPU had too few counters, so its metrics took turns, and are estimates.
+    Multiplexed = 10,
+    /// It has spawned ranks that are not recorded.
+    SpawnNotRecorded = 11,
 }
 
 /// The exact totals of one site under one chain of callers. In a very deep or large tree, a call

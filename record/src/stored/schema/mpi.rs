@@ -241,3 +241,32 @@ impl std::fmt::Display for ShortText {
         String::from_utf8_lossy(&self.bytes().collect::<Vec<_>>()).fmt(out)
     }
 }
+
+/// The ranks of one `MPI_Comm_spawn`, which are numbered after all earlier ones.
+#[derive(Clone, PartialEq, Message)]
+pub struct Spawn {
+    #[prost(uint32, tag = 1)]
+    pub first_rank: u32,
+    #[prost(uint32, tag = 2)]
+    pub count: u32,
+    #[prost(message, repeated, tag = 3)]
+    pub parents: Vec<RankRange>,
+}
+
+/// A send or a collective that has failed or been cancelled. It is on the timeline, but takes no
+/// place on its channel.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Withdrawn {
+    /// Its number among the timeline's operations.
+    #[prost(uint64, tag = 1)]
+    pub operation: u64,
+    #[prost(uint32, tag = 2)]
+    pub thread: u32,
+    /// The path whose totals have counted it as a send, if any.
+    #[prost(uint32, optional, tag = 3)]
+    pub path: Option<u32>,
+    #[prost(sint32, tag = 4)]
+    pub peer: i32,
+    #[prost(uint64, tag = 5)]
+    pub bytes: u64,
+}
