@@ -13,7 +13,7 @@ use super::doors::DOOR_COUNT;
 use super::library::{Library, find_loaded, path_of};
 use super::{Gate, as_tool, rebinding};
 use crate::hook::{Caller, Real, next, real_dlsym};
-use crate::{elf, functions, gpu, mpi, openmp, unwind};
+use crate::{elf, functions, gpu, mpi, openmp, python, unwind};
 
 /// A function in a scope that only some objects see. Python loads its modules so, and two of
 /// them may each bring a copy of one library.
@@ -193,8 +193,10 @@ unsafe extern "C" fn choose_dlopen(
         rebinding::note_deep_binding();
     }
     // SAFETY: the program passed null or a C string.
-    if !path.is_null() && unsafe { CStr::from_ptr(path) } == gpu::DRIVER {
+    let path = unsafe { path.as_ref().map(|path| CStr::from_ptr(path)) }.unwrap_or_default();
+    if path == gpu::DRIVER {
         gpu::note_driver_wanted();
     }
+    python::note_library(path.to_bytes());
     DLOPEN.resolve(next)
 }

@@ -17,7 +17,7 @@ use rexec_record::stored::schema::Shortfall;
 use self::layout::Layout;
 use self::objects::Basics;
 pub use self::stacks::Splicer;
-pub use self::tracer::{Calls, expect_thread};
+pub use self::tracer::{Calls, expect_thread, note_library};
 use crate::gate::library::{Library, find_loaded};
 use crate::{elf, process, thread};
 

@@ -77,6 +77,8 @@ static EXPECTS_THREAD: AtomicBool = AtomicBool::new(false);
 /// Setting a profiler calls the program's audit hooks. One may let go of the lock, and another
 /// thread's state be freed meanwhile.
 static HAS_OTHER_HOOKS: AtomicBool = AtomicBool::new(false);
+/// Following their switches takes a look at each call's caller.
+static HAS_GREENLETS: AtomicBool = AtomicBool::new(false);
 static IS_ADOPTING: AtomicBool = AtomicBool::new(false);
 
 /// A lane's part.
@@ -172,6 +174,17 @@ pub fn expect_thread() {
     EXPECTS_THREAD.store(true, Relaxed);
 }
 
+/// For a library that is about to be opened.
+pub fn note_library(path: &[u8]) {
+    if path
+        .rsplit(|it| *it == b'/')
+        .next()
+        .is_some_and(|name| name.windows(8).any(|it| it == b"greenlet"))
+    {
+        HAS_GREENLETS.store(true, Relaxed);
+    }
+}
+
 /// A thread has only one profiler.
 fn give_up(lane: &Lane) {
     lane.python.reset();
@@ -188,10 +201,16 @@ unsafe extern "C" fn profile(_: Object, frame: Object, event: c_int, result: Obj
         EXPECTS_THREAD.store(false, Relaxed);
         tracer.adopt_new_threads();
     }
-    let Some(lane) = thread::lane() else { return 0 };
-    let running = if event == CALL { tracer.caller_of(frame) } else { frame };
-    if lane.python.with_open(|open| open.last().map_or(0, |it| it.0)) != running {
-        tracer.switch_to(lane, running);
+    let may_switch = HAS_GREENLETS.load(Relaxed);
+    let Some(lane) = (may_switch || event == CALL || event == RETURN).then(thread::lane).flatten()
+    else {
+        return 0;
+    };
+    if may_switch {
+        let running = if event == CALL { tracer.caller_of(frame) } else { frame };
+        if lane.python.with_open(|open| open.last().map_or(0, |it| it.0)) != running {
+            tracer.switch_to(lane, running);
+        }
     }
     match event {
         CALL => tracer.enter(lane, frame, true),
