@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Prints record/src/functions/mpi/table.rs, from the MPI standard's own list of procedures.
+"""Prints record/src/sources/mpi_table.rs, from the MPI standard's own list of procedures.
 
 The list is apis.json in PyPI's pympistandard. This script adds what it does not say: which
-functions to leave alone, and the roles that give parameters their meaning.
+functions to leave alone, what each one does, and the roles that give parameters their meaning.
 """
 
 import json
@@ -16,8 +16,8 @@ from string import Template
 HEADER = """\
 //! Written by `scripts/generate_mpi_table.py`. Change that, not this.
 //!
-//! A row is `NAMES (C parameters) [roles];`, and its functions share one wrapper. A role says what
-//! some parameters mean, and is a function in the preload's `mpi` module.
+//! A row is `{ action, mode } NAMES ... (C parameters) [roles];`, and its functions share one wrapper.
+//! A role says what some parameters mean, and is a function in the preload's `mpi` module.
 //!
 //! The `local` calls and the `polls` need not each be timed. A poll has found something if the
 //! parameter after its roles is set.
@@ -192,7 +192,47 @@ ROLES = {
     **file_roles("read", "In"),
     **file_roles("write", "Out"),
 }
+# Each function's `Action` and `Mode`, by the same kind of pattern. The first that matches counts.
+MEANINGS = {
+    "Init(_thread)?|Session_init": "Init, Blocks",
+    "Finalize": "Finalize, Blocks",
+    "Abort": "Abort, Blocks",
+    "(S|[SR]s)end": "Send, Blocks",
+    "Bsend|I[bsr]?send|Pready.*": "Send, Starts",
+    "(S|[BSRP]s)end_init": "Send, Prepares",
+    "(R|Mr)ecv": "Receive, Blocks",
+    "Im?recv": "Receive, Starts",
+    "(R|Pr)ecv_init": "Receive, Prepares",
+    "Sendrecv.*": "SendReceive, Blocks",
+    "Isendrecv.*": "SendReceive, Starts",
+    "(P|Mp)robe": "Probe, Blocks",
+    "Im?probe": "Probe, Polls",
+    "Start(all)?": "Start, Starts",
+    "Wait(all)?": "CompleteAll, Blocks",
+    "Wait(any|some)": "CompleteAny, Blocks",
+    "Test(all)?": "CompleteAll, Polls",
+    "Test(any|some)": "CompleteAny, Polls",
+    "Parrived|Request_get_status.*": "Other, Polls",
+    "Comm_split": "Collective(Op::Split), Blocks",
+    "Comm_idup.*": "Collective(Op::CreateHandle), Starts",
+    "Comm_(dup.*|create|split_type|accept|connect|spawn.*)|(Cart|Graph)_create|Cart_sub"
+    "|Dist_graph_create.*|Intercomm_merge|Win_(create(_dynamic)?|allocate.*)": (
+        "Collective(Op::CreateHandle), Blocks"
+    ),
+    "(P|Rp)ut|(G|Rg)et(_accumulate)?|(A|Ra)ccumulate|Fetch_and_op|Compare_and_swap": (
+        "OneSided, Starts"
+    ),
+    "Win_test": "Epoch, Polls",
+    "Win_(fence|(un)?lock.*|flush.*|post|start|complete|wait)": "Epoch, Blocks",
+    "File_(i(read|write).*|.*_begin)": "File, Starts",
+    "File_.*": "File, Blocks",
+    "Cancel|Request_free|Grequest_.*|Query_thread|Pcontrol": "Other, Local",
+}
 for blocking, pattern in COLLECTIVES.items():
+    operation = "Neighbour" if "Neighbor" in blocking else blocking.title().replace("_", "")
+    MEANINGS[blocking] = f"Collective(Op::{operation}), Blocks"
+    MEANINGS[f"I{blocking.lower()}"] = f"Collective(Op::{operation}), Starts"
+    MEANINGS[f"{blocking}_init"] = f"Collective(Op::{operation}), Prepares"
     ROLES[blocking] = f"collective({pattern}, comm)"
     ROLES[f"I{blocking.lower()}"] = f"collective({pattern}, comm), {PENDING}"
     ROLES[f"{blocking}_init"] = f"persistent_collective({pattern}, comm, request)"
@@ -256,9 +296,15 @@ def section(name: str, roles: str) -> str:
     return "local" if LOCAL.fullmatch(name) and not roles else "timed"
 
 
+def meaning(name: str, roles: str) -> str:
+    otherwise = "Other, Local" if section(name, roles) == "local" else "Other, Blocks"
+    matches = (it for pattern, it in MEANINGS.items() if re.fullmatch(f"MPI_({pattern})", name))
+    return next(matches, otherwise)
+
+
 def table() -> Iterator[str]:
     unused = set(ROLES)
-    sections: dict[str, dict[str, list[str]]] = {
+    sections: dict[str, dict[str, dict[str, list[str]]]] = {
         name: {} for name in ["local", "polls", "control", "timed"]
     }
     for name, parameters in sorted(functions(), key=lambda function: function[0]):
@@ -269,14 +315,16 @@ def table() -> Iterator[str]:
         roles = ROLES[patterns[0]] if patterns else ""
         for large in [False, True][: 1 + any(parameter.grows for parameter in parameters)]:
             row = wrapper(name, parameters, roles, large)
-            sections[section(name, roles)].setdefault(row, []).append(name + "_c" * large)
+            by_meaning = sections[section(name, roles)].setdefault(row, {})
+            by_meaning.setdefault(meaning(name, roles), []).append(name + "_c" * large)
     if unused:
         raise SystemExit(f"no function matches {sorted(unused)}")
     yield HEADER
     for title, rows in sections.items():
         yield f"{title} {{"
-        for row, names in rows.items():
-            *full, last = textwrap.wrap(" ".join(names), 96)
+        for row, by_meaning in rows.items():
+            groups = (f"{{{it}}} {' '.join(names)}" for it, names in by_meaning.items())
+            *full, last = textwrap.wrap(" ".join(groups), 96)
             yield from (f"    {line}" for line in [*full, f"{last} {row}"])
         yield "}"
     yield "} } }"

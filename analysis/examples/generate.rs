@@ -12,8 +12,9 @@ use anyhow::{Result, bail};
 use rexec_analysis::parallel;
 use rexec_record::stored::block::{Header, Kind, Packer};
 use rexec_record::stored::schema::{
-    self, Anchor, Category, Channel, Checkpoint, ClockInfo, Code, Ending, Fact, Group, Launch,
-    Opening, Outcome, Process, RankRange, Site, Sizes, Thread, Traffic, Transfer, World,
+    self, Anchor, Category, Channel, Checkpoint, ClockInfo, Code, ExitKind, Group, KeyValue,
+    Launch, Outcome, Process, RankRange, SegmentHeader, Site, Sizes, Thread, Traffic, Transfer,
+    World,
 };
 use rexec_record::stored::timeline::{ANY, Encoder, Event};
 use rexec_record::stored::{CHECKPOINT_FILES, RANK_PREFIX, SEGMENT_PREFIX};
@@ -42,8 +43,9 @@ fn timeline(
     steps: u64,
     packer: &mut Packer,
 ) -> Result<(Vec<Vec<u8>>, [u64; 3])> {
-    let mut blocks =
-        vec![packer.pack_message(Header::untimed(Kind::Opening, 0), &Opening::default())?];
+    let mut blocks = vec![
+        packer.pack_message(Header::untimed(Kind::SegmentHeader, 0), &SegmentHeader::default())?,
+    ];
     let (mut encoder, mut totals, left) = (Encoder::default(), [0; 3], (rank + size - 1) % size);
     let channel = |peer| Channel { communicator: Channel::WORLD, peer, tag: 0 };
     for step in 0..steps {
@@ -97,7 +99,7 @@ fn write_rank(run: &Path, rank: u32, size: u32, steps: u64) -> Result<()> {
     };
     let (host, world) =
         (format!("generated{host}"), Some(World { rank, size, ..World::default() }));
-    let metadata = vec![Fact::new("Command Line", "[a generated recording]")];
+    let metadata = vec![KeyValue::new("Command Line", "[a generated recording]")];
     let checkpoint = Checkpoint {
         clock: ClockInfo { domain: host.clone(), first: anchor(0), last: anchor(until) },
         launch: Launch { rank, size: Some(size), host, traced: true, ..Launch::default() },
@@ -111,7 +113,7 @@ fn write_rank(run: &Path, rank: u32, size: u32, steps: u64) -> Result<()> {
             rank,
             world,
             metadata,
-            ending: Ending::Exited.into(),
+            ending: ExitKind::Exited.into(),
             ..Process::default()
         }],
         threads: vec![Thread {

@@ -4,14 +4,14 @@
 //!     walks rexec.data/latest
 
 use anyhow::{Context, Result};
-use rexec_analysis::{Arrival, Job, MessageId, Observer, Part, replay};
+use rexec_analysis::{Arrival, Job, MessageId, Observer, RankRecording, replay};
 use rexec_record::stored::schema::Outcome;
 use rexec_record::stored::timeline::Event;
 
 const SEMAPHORE_BYTES: u64 = 32;
 
 struct Walks<'a> {
-    part: &'a Part,
+    part: &'a RankRecording,
     /// Each thread's latest stretch.
     stretches: Vec<(u64, u64)>,
     /// The calls that end by then are only the long ones of a gap.

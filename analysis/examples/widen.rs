@@ -10,7 +10,7 @@ use std::io::BufReader;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use rexec_analysis::{Job, Part};
+use rexec_analysis::{Job, RankRecording};
 use rexec_record::stored::block::{Block, Header, Kind, Packer};
 use rexec_record::stored::schema::{Channel, Checkpoint};
 use rexec_record::stored::timeline::{self, Encoder, Event};
@@ -90,7 +90,7 @@ impl Renumbering {
                 packer.pack_message(header, &self.checkpoint(block.message(kind)?))?
             }
             // The first segment opens before any call, so this names no rank.
-            Kind::Opening => packer.pack(header, &[&block.content(kind)?], &[])?,
+            Kind::SegmentHeader => packer.pack(header, &[&block.content(kind)?], &[])?,
             _ => {
                 let mut encoder = Encoder::default();
                 timeline::decode(block, |thread, time, event| {
@@ -108,7 +108,7 @@ fn blocks(path: &Path) -> Vec<Block> {
     std::iter::from_fn(|| Block::read(&mut file).ok()?).collect()
 }
 
-fn copy_part(part: &Part, wide: &Path, copies: u32) -> Result<()> {
+fn copy_part(part: &RankRecording, wide: &Path, copies: u32) -> Result<()> {
     let segment = |number| format!("{SEGMENT_PREFIX}{number}");
     let is_small = part.checkpoint.retired_bytes == 0 && !part.folder.join(segment(1)).exists();
     ensure!(is_small, "rank {} has recorded too much to be copied", part.rank());

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use rexec_record::stored::schema::{Category, Gpu, Origin, Platform, Stream, Thread, Work};
 
 use crate::stacks::file_name;
-use crate::{Part, Process};
+use crate::{Process, RankRecording};
 
 /// How the names of the libraries begin that run threads of their own for a device.
 const RUNTIMES: [&str; 13] = [
@@ -51,7 +51,7 @@ impl Process {
     }
 }
 
-impl Part {
+impl RankRecording {
     /// As the program has it, and so perhaps mangled.
     pub fn symbol_name(&self, name: u32) -> &str {
         self.checkpoint.names.get(name as usize).map_or("unknown", String::as_str)

@@ -1,9 +1,9 @@
 //! How a process ended, in words.
 
-use rexec_record::stored::schema::Ending;
+use rexec_record::stored::schema::ExitKind;
 
 use crate::stacks::Place;
-use crate::{Job, Part, Process};
+use crate::{Job, Process, RankRecording};
 
 /// Linux's, from 1 on.
 const SIGNALS: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM \
@@ -19,8 +19,10 @@ impl Process {
     pub fn death(&self) -> Option<String> {
         match (self.stored.crash, self.stored.ending(), self.stored.fatal_signal) {
             (Some(crash), ..) => Some(format!("crashed with {}", signal_name(crash.signal))),
-            (None, Ending::Vanished, 0) => Some("ended without calling exit".into()),
-            (None, Ending::Vanished, signal) => Some(format!("killed by {}", signal_name(signal))),
+            (None, ExitKind::Vanished, 0) => Some("ended without calling exit".into()),
+            (None, ExitKind::Vanished, signal) => {
+                Some(format!("killed by {}", signal_name(signal)))
+            }
             _ => None,
         }
     }
@@ -28,14 +30,14 @@ impl Process {
     /// Such as `exited with status 3`.
     pub fn ending(&self) -> String {
         self.death().unwrap_or_else(|| match self.stored.ending() {
-            Ending::Exited => format!("exited with status {}", self.stored.exit_status as u8),
-            Ending::Replaced => "replaced by exec".into(),
+            ExitKind::Exited => format!("exited with status {}", self.stored.exit_status as u8),
+            ExitKind::Replaced => "replaced by exec".into(),
             _ => "still running".into(),
         })
     }
 }
 
-impl Part {
+impl RankRecording {
     /// Innermost first. Empty if the process did not crash.
     pub fn crash_stack(&self, process: &Process) -> Vec<Place<'_>> {
         let stack = process.stored.crash.map(|crash| self.stack_places(crash.context.frame));
@@ -52,7 +54,7 @@ impl Part {
                 .is_some_and(|it| it.function == "MPI_Abort")
         });
         let has_bad_status =
-            process.stored.ending() == Ending::Exited && process.stored.exit_status as u8 != 0;
+            process.stored.ending() == ExitKind::Exited && process.stored.exit_status as u8 != 0;
         match () {
             _ if !self.is_principal(process) => None,
             _ if has_aborted => Some("called MPI_Abort".into()),

@@ -9,10 +9,10 @@ use rexec_record::stored::schema::{Path, Thread, Transfer};
 use rexec_record::stored::timeline::{self, Event};
 
 use crate::segments::{self, Segment};
-use crate::{Job, Part, Process, parallel};
+use crate::{Job, Process, RankRecording, parallel};
 
 /// No more times than this are kept while looking for an edge.
-const MOST_MARKS: u64 = 100_000;
+const MAX_MARKS: u64 = 100_000;
 /// No total counts the readings of a process's heap and its other gauges. These allow for them.
 const READINGS_AT_FIRST: u64 = 30_000;
 const READINGS_A_SECOND: u64 = 20;
@@ -60,12 +60,12 @@ impl Excerpt {
         }
     }
 
-    pub(crate) fn windows_in_ticks(&self, part: &Part) -> Vec<Range<u64>> {
+    pub(crate) fn windows_in_ticks(&self, part: &RankRecording) -> Vec<Range<u64>> {
         self.windows().iter().map(|window| in_ticks(window, part)).collect()
     }
 }
 
-fn in_ticks(span: &Range<u64>, part: &Part) -> Range<u64> {
+fn in_ticks(span: &Range<u64>, part: &RankRecording) -> Range<u64> {
     let tick = |ns| if ns == 0 || ns == u64::MAX { ns } else { part.timebase.tick(ns) };
     tick(span.start)..tick(span.end)
 }
@@ -76,14 +76,14 @@ fn most_items(job: &Job) -> u64 {
         let receives = path.traffic.iter().filter(|it| it.transfer() == Transfer::Receive);
         receives.map(|it| it.bytes.count).fold(path.calls, u64::saturating_add)
     };
-    let of_thread = |part: &Part, thread: &Thread| {
+    let of_thread = |part: &RankRecording, thread: &Thread| {
         let samples = part.samples_of(thread.id).iter().map(|total| total.share.count);
         let counts = thread.counters.iter().map(|counter| counter.count);
         thread.paths.iter().map(of_path).chain(samples).chain(counts).fold(0, u64::saturating_add)
     };
     let seconds = job.span_ns.end.saturating_sub(job.span_ns.start) / 1_000_000_000;
     let readings = READINGS_AT_FIRST + READINGS_A_SECOND * seconds;
-    let of_process = |(part, process): (&Part, &Process)| {
+    let of_process = |(part, process): (&RankRecording, &Process)| {
         let works = process.streams().iter().flat_map(|it| &it.totals).map(|it| it.ns.count);
         let on_threads = process.threads.iter().map(|thread| of_thread(part, thread));
         on_threads.chain(works).fold(readings, u64::saturating_add)
@@ -117,7 +117,7 @@ fn edge(
     }
     blocks.sort_by_key(|(near, ..)| *near);
 
-    let stride = count.div_ceil(MOST_MARKS).max(1);
+    let stride = count.div_ceil(MAX_MARKS).max(1);
     let (mut nearest, wanted) = (BinaryHeap::new(), (count / stride) as usize + 1);
     let mut until_mark = stride;
     for (near, part, segment, offset) in blocks {
@@ -131,7 +131,7 @@ fn edge(
                 #[inline(always)]
                 |_, tick, event| {
                     let is_item = matches!(event, Event::Enter { .. } | Event::Receive { .. });
-                    if (is_item || event.is_aside()) && ticks.contains(&tick) {
+                    if (is_item || event.is_async()) && ticks.contains(&tick) {
                         until_mark -= 1;
                         if until_mark == 0 {
                             until_mark = stride;

@@ -11,10 +11,10 @@ use rexec_record::stored::schema::{Index, IndexedPart, WrapUp};
 use rexec_record::stored::{INDEX_FILE, RANK_PREFIX, WRAP_UP_FILE};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Alignment, Job, Part, Ranks};
+use crate::{Alignment, Job, RankRecording, Ranks};
 
 /// A job's size may come from a stray variable.
-const MOST_MISSING: usize = 1 << 20;
+const MAX_MISSING: usize = 1 << 20;
 
 pub fn load_index(run: &Path) -> Option<Index> {
     let mut file = BufReader::new(File::open(run.join(INDEX_FILE)).ok()?);
@@ -31,14 +31,14 @@ fn missing_ranks(index: &Index) -> impl Iterator<Item = Range<u32>> {
     index.missing_ranks.as_chunks().0.iter().map(|&[start, end]| start..end)
 }
 
-fn mark(part: &Part) -> u64 {
+fn mark(part: &RankRecording) -> u64 {
     xxh3_64(&part.checkpoint.clock.encode_to_vec())
 }
 
 impl Job {
     /// For a whole job that is on one clock.
     pub fn index(&self) -> Index {
-        let entry = |part: &Part| IndexedPart {
+        let entry = |part: &RankRecording| IndexedPart {
             rank: part.rank(),
             mark: mark(part),
             ranks: part.processes.iter().map(|process| process.rank).collect(),
@@ -67,7 +67,7 @@ impl Job {
 
     /// `None`, with nothing changed, if the index is out of date.
     pub(crate) fn follow(&mut self, index: &Index) -> Option<()> {
-        let entry = |part: &Part| {
+        let entry = |part: &RankRecording| {
             let entry =
                 &index.parts[index.parts.binary_search_by_key(&part.rank(), |it| it.rank).ok()?];
             (entry.mark == mark(part) && entry.numbers.len() == part.processes.len())
@@ -96,7 +96,8 @@ impl Job {
         let is_listed = |rank: &u32| index.parts.binary_search_by_key(rank, |it| it.rank).is_ok();
         let (parts, missing): (Vec<_>, Vec<_>) = expected.iter().copied().partition(is_listed);
         let is_back = |rank: &u32| {
-            Part::open(&run.join(format!("{RANK_PREFIX}{rank}"))).is_ok_and(|it| it.is_some())
+            RankRecording::open(&run.join(format!("{RANK_PREFIX}{rank}")))
+                .is_ok_and(|it| it.is_some())
         };
         let mut job = Self::open_parts(run, &parts, &|| {});
         (job.parts.len() == parts.len() && !missing.iter().any(is_back)).then_some(())?;
@@ -132,7 +133,7 @@ impl Ranks {
     pub fn expected_in(&self, index: &Index) -> Vec<u32> {
         let mut all = self.parts_in(index);
         all.extend(
-            missing_ranks(index).flatten().take(MOST_MISSING).filter(|it| self.contains(*it)),
+            missing_ranks(index).flatten().take(MAX_MISSING).filter(|it| self.contains(*it)),
         );
         all.sort_unstable();
         all

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use rexec_record::stored::RANK_PREFIX;
-use rexec_record::stored::schema::{ClockInfo, Ending};
+use rexec_record::stored::schema::{ClockInfo, ExitKind};
 use rustc_hash::FxHashMap;
 
-use crate::{Alignment, Part, Process, Timebase, clocks, find, load_index, parallel};
+use crate::{Alignment, Process, RankRecording, Timebase, clocks, find, load_index, parallel};
 
 /// A choice of ranks.
 #[derive(Clone, Debug)]
@@ -43,7 +43,7 @@ pub struct Job {
     /// The name of the run's folder.
     pub name: String,
     /// In rank order.
-    pub parts: Vec<Part>,
+    pub parts: Vec<RankRecording>,
     /// Why some ranks are left out.
     pub problems: Vec<String>,
     /// `None` if all ranks read one clock.
@@ -83,7 +83,7 @@ impl Job {
     pub fn open_parts(run: &Path, ranks: &[u32], progress: &dyn Fn()) -> Self {
         let (mut parts, mut problems) = (Vec::new(), Vec::new());
         let open = |place: usize, _: &dyn Fn()| {
-            let part = Part::open(&run.join(format!("{RANK_PREFIX}{}", ranks[place])));
+            let part = RankRecording::open(&run.join(format!("{RANK_PREFIX}{}", ranks[place])));
             part.map_err(|error| format!("rank {} is left out: {error:#}", ranks[place]))
         };
         parallel::each("reading ranks", ranks.len(), progress, open, |part| match part {
@@ -113,7 +113,7 @@ impl Job {
         Ok(bounds)
     }
 
-    pub fn of(run: &Path, mut parts: Vec<Part>) -> Self {
+    pub fn of(run: &Path, mut parts: Vec<RankRecording>) -> Self {
         number_processes(&mut parts);
         share_timebases(&mut parts);
         clocks::align_roughly(&mut parts);
@@ -142,7 +142,7 @@ impl Job {
         self.processes().map(|(_, process)| process.rank).collect()
     }
 
-    pub fn processes(&self) -> impl Iterator<Item = (&Part, &Process)> {
+    pub fn processes(&self) -> impl Iterator<Item = (&RankRecording, &Process)> {
         self.parts.iter().flat_map(|part| part.processes.iter().map(move |process| (part, process)))
     }
 
@@ -164,7 +164,8 @@ impl Job {
         let gap_before =
             |rank: u32| std::mem::replace(&mut next, rank.saturating_add(1))..rank.min(size);
         let ranks = self.processes().map(|(_, process)| process.rank);
-        let ranks = ranks.chain(self.parts.iter().map(Part::rank)).chain(unread.iter().copied());
+        let ranks =
+            ranks.chain(self.parts.iter().map(RankRecording::rank)).chain(unread.iter().copied());
         let ranks = BTreeSet::from_iter(ranks);
         ranks.into_iter().chain([size]).map(gap_before).filter(|gap| !gap.is_empty()).collect()
     }
@@ -180,14 +181,14 @@ impl Job {
 }
 
 /// Process 0 of a rank is the one that called `MPI_Init`, else the first that is not the launcher.
-fn number_processes(parts: &mut [Part]) {
+fn number_processes(parts: &mut [RankRecording]) {
     let mut processes = Vec::new();
     for (index, part) in parts.iter_mut().enumerate() {
         for process in &mut part.processes {
             // What a wrapper script finally execs counts as first, though its helpers ran earlier.
             let stored = &process.stored;
             let is_launched =
-                stored.pid == part.checkpoint.launch.pid && stored.ending() != Ending::Replaced;
+                stored.pid == part.checkpoint.launch.pid && stored.ending() != ExitKind::Replaced;
             let kind =
                 (process.profiled_threads == 0, stored.world.is_none(), !stored.has_own_rank);
             processes.push(((kind, index, !is_launched, stored.id), process));
@@ -202,7 +203,7 @@ fn number_processes(parts: &mut [Part]) {
 }
 
 /// Ranks that read one clock get one conversion, so that their events keep their exact order.
-fn share_timebases(parts: &mut [Part]) {
+fn share_timebases(parts: &mut [RankRecording]) {
     let length = |clock: &ClockInfo| clock.last.tick.saturating_sub(clock.first.tick);
     let mut longest = FxHashMap::<String, ClockInfo>::default();
     for clock in parts.iter().map(|part| &part.checkpoint.clock) {

@@ -1,6 +1,7 @@
 //! A recording as a job: its processes and threads, on one clock, with names and matched messages.
 
 mod clocks;
+mod degradations;
 pub mod devices;
 mod ending;
 mod excerpt;
@@ -15,7 +16,6 @@ mod replay;
 pub mod report;
 mod segments;
 mod shortcut;
-mod shortfalls;
 pub mod stacks;
 pub mod status;
 pub mod symbols;
@@ -27,13 +27,13 @@ mod within;
 pub mod words;
 
 pub use clocks::Alignment;
+pub use degradations::degradations;
 pub use ending::signal_name;
 pub use excerpt::Excerpt;
 pub use index::{load_index, wrap_up_ns};
 pub use job::{Job, Ranks};
 pub use messages::MessageId;
-pub use part::{Part, Process};
+pub use part::{Process, RankRecording};
 pub use replay::{Arrival, Observer, Started, Thinned, replay};
-pub use shortfalls::shortfalls;
 pub use timebase::Timebase;
 pub use windows::replay_excerpt;

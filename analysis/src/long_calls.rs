@@ -9,7 +9,7 @@ use rexec_record::stored::block::Block;
 use rexec_record::stored::schema::Outcome;
 use rexec_record::stored::timeline::{self, Event};
 
-use crate::Part;
+use crate::RankRecording;
 
 #[derive(Default)]
 pub struct LongCall {
@@ -32,7 +32,7 @@ pub struct LongCalls {
 
 impl LongCalls {
     /// `None` if the part has none, or they are damaged: the gaps are then empty.
-    pub fn of(part: &Part) -> Option<Self> {
+    pub fn of(part: &RankRecording) -> Option<Self> {
         let mut file = BufReader::new(File::open(part.folder.join(LONG_CALLS_FILE)).ok()?);
         let mut all = Self { min_ticks: u64::MAX, calls: Vec::new() };
         let (mut ordinal, mut is_completion) = (None, false);

@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result, ensure};
 use rexec_record::stored::block::{Block, Kind};
 use rexec_record::stored::schema::{
-    self, Category, Checkpoint, Code, Ending, Module, Origin, Retired, Stacks, Symbol, Traffic,
+    self, Category, Checkpoint, Code, ExitKind, Module, Origin, Retired, Stacks, Symbol, Traffic,
     Transfer,
 };
 use rexec_record::stored::{CHECKPOINT_FILES, RETIRED_FILE};
@@ -22,7 +22,7 @@ use crate::stacks::of_thread;
 /// A program that only execs another, or a thread that only waits, takes less CPU time than this.
 const PASSING_NS: u64 = 50_000_000;
 
-pub struct Part {
+pub struct RankRecording {
     pub folder: PathBuf,
     /// Its processes and threads have been moved to `processes`.
     pub checkpoint: Checkpoint,
@@ -58,7 +58,7 @@ impl Process {
     }
 }
 
-impl Part {
+impl RankRecording {
     /// `None` if the collector has written nothing.
     pub fn open(folder: &Path) -> Result<Option<Self>> {
         let Some(mut checkpoint) = latest_checkpoint(folder)? else { return Ok(None) };
@@ -90,7 +90,7 @@ impl Part {
         let images = checkpoint.processes.iter().filter(|it| it.pid == checkpoint.launch.pid);
         let last = images.max_by_key(|image| image.id);
         let loses_sight_of_program =
-            checkpoint.last && last.is_none_or(|image| image.ending() == Ending::Replaced);
+            checkpoint.last && last.is_none_or(|image| image.ending() == ExitKind::Replaced);
         let processes = gather_processes(&mut checkpoint);
         Self {
             folder: folder.into(),
@@ -291,7 +291,7 @@ fn gather_processes(checkpoint: &mut Checkpoint) -> Vec<Process> {
     };
     let is_worth_showing = |process: &Process| {
         // Such as `env` or `taskset`, on the way to the real program.
-        let only_passed_through = process.stored.ending() == Ending::Replaced
+        let only_passed_through = process.stored.ending() == ExitKind::Replaced
             && process.threads.iter().map(cpu_ns).fold(0, u64::saturating_add) < PASSING_NS
             && process.threads.iter().map(|thread| thread.paths.len()).sum::<usize>() <= 1;
         !process.threads.is_empty() && !only_passed_through

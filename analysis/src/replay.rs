@@ -5,16 +5,16 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rexec_record::stored::block::Block;
-use rexec_record::stored::schema::{Channel, Opening, Outcome, Transfer};
+use rexec_record::stored::schema::{Channel, Outcome, SegmentHeader, Transfer};
 use rexec_record::stored::timeline::{self, Event};
 use rustc_hash::FxHashMap;
 
 use crate::long_calls::{LongCall, LongCalls};
 use crate::messages::{MessageId, Numbering};
 use crate::segments::{self, Piece};
-use crate::{Part, shortcut};
+use crate::{RankRecording, shortcut};
 
-/// Threads are given by their place in [`Part::threads`], and times are ticks. Each thread's
+/// Threads are given by their place in [`RankRecording::threads`], and times are ticks. Each thread's
 /// `begin` and `end` calls are balanced and in time order.
 pub trait Observer {
     /// `sends` are the messages that the call starts.
@@ -35,7 +35,7 @@ pub trait Observer {
     /// Such a call starts or completes an operation. A receive's name is wrong if its channel's
     /// receives have completed out of order, so that it is good for estimates, but not for arrows.
     fn thinned_operation(&mut self, _thread: usize, _operation: Thinned) {}
-    /// An event for which [`Event::is_aside`] holds. It may be out of time order.
+    /// An event for which [`Event::is_async`] holds. It may be out of time order.
     fn aside(&mut self, _thread: usize, _time: u64, _event: Event) {}
     /// The call that is about to begin gives a device work.
     fn launch(&mut self, _thread: usize, _time: u64, _launch: u64) {}
@@ -110,17 +110,17 @@ pub(crate) struct Replay {
     /// The latest time read.
     time: u64,
     /// What a gap ended in, until the first event after it tells when that was.
-    resuming: Option<Opening>,
+    resuming: Option<SegmentHeader>,
     in_gap: bool,
 }
 
-pub fn replay(part: &Part, observer: &mut impl Observer) -> io::Result<()> {
+pub fn replay(part: &RankRecording, observer: &mut impl Observer) -> io::Result<()> {
     replay_around(part, std::slice::from_ref(&(0..u64::MAX)), observer)
 }
 
 /// Shows at least what happens within `windows`. Outside them, calls may be missing or cut.
 pub(crate) fn replay_around(
-    part: &Part,
+    part: &RankRecording,
     windows: &[Range<u64>],
     observer: &mut impl Observer,
 ) -> io::Result<()> {
@@ -136,7 +136,7 @@ pub(crate) fn replay_around(
                 replay.time = replay.time.max(time);
                 replay.break_off(observer);
             }
-            Piece::Resume(opening) => replay.resuming = Some(opening),
+            Piece::Resume(segment_header) => replay.resuming = Some(segment_header),
             Piece::Events(block) => {
                 replay.resume(part, block.header.first_tick, observer);
                 replay.play(block, observer)?;
@@ -155,7 +155,7 @@ pub(crate) fn replay_around(
 }
 
 impl Replay {
-    fn new(part: &Part) -> Self {
+    fn new(part: &RankRecording) -> Self {
         let (mut threads, mut numberings) = (Vec::new(), Vec::new());
         for (index, process) in part.processes.iter().enumerate() {
             let private = u64::from(part.rank()) << 32 | u64::from(process.stored.id);
@@ -209,7 +209,7 @@ impl Replay {
         self.resuming = None;
     }
 
-    fn resume(&mut self, part: &Part, time: u64, observer: &mut impl Observer) {
+    fn resume(&mut self, part: &RankRecording, time: u64, observer: &mut impl Observer) {
         let time = time.max(self.time);
         if std::mem::take(&mut self.in_gap) {
             let gap = self.time..time;
@@ -224,17 +224,17 @@ impl Replay {
                 }
             }
         }
-        let Some(opening) = self.resuming.take() else { return };
+        let Some(segment_header) = self.resuming.take() else { return };
         (self.next_operation, self.first_operation) =
-            (opening.next_operation, opening.next_operation);
+            (segment_header.next_operation, segment_header.next_operation);
         let described: FxHashMap<_, _> =
-            opening.processes.iter().map(|known| (known.process, known)).collect();
+            segment_header.processes.iter().map(|known| (known.process, known)).collect();
         for (process, numbering) in part.processes.iter().zip(&mut self.numberings) {
             if let Some(known) = described.get(&process.stored.id) {
-                numbering.resume(known, opening.next_operation);
+                numbering.resume(known, segment_header.next_operation);
             }
         }
-        for thread in &opening.threads {
+        for thread in &segment_header.threads {
             for call in &thread.open {
                 self.apply(thread.thread, time, Event::Enter { site: call.site }, observer);
             }
@@ -309,7 +309,7 @@ impl Replay {
             self.latest = (Some(id), place);
         }
         let place = self.latest.1;
-        if event.is_aside() {
+        if event.is_async() {
             return observer.aside(place, time, event);
         }
         if !self.withdrawn.is_empty() && self.is_withdrawn(event, operation) {

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use rexec_record::stored::SEGMENT_PREFIX;
 use rexec_record::stored::block::{Block, Header, Kind};
-use rexec_record::stored::schema::Opening;
+use rexec_record::stored::schema::SegmentHeader;
 
-use crate::Part;
+use crate::RankRecording;
 
 pub enum Piece<'a> {
     /// Something is missing here: deleted by the size cap, never written, or damaged.
@@ -17,7 +17,7 @@ pub enum Piece<'a> {
     /// From this time on, blocks were not asked for.
     Skip(u64),
     /// Comes first, and after every gap and skip.
-    Resume(Opening),
+    Resume(SegmentHeader),
     Events(&'a Block),
     /// It tells of no window, but a later block of its segment does.
     Unwanted(Stretch<'a>),
@@ -62,8 +62,8 @@ impl Segment {
         let mut blocks = Vec::<(Header, u64)>::new();
         while let (Ok(offset), Ok(Some(header))) = (file.stream_position(), Block::skip(&mut file))
         {
-            let follows = blocks.last().map_or(header.kind == Kind::Opening, |(last, _)| {
-                [Kind::Events, Kind::Opening].contains(&header.kind)
+            let follows = blocks.last().map_or(header.kind == Kind::SegmentHeader, |(last, _)| {
+                [Kind::Events, Kind::SegmentHeader].contains(&header.kind)
                     && header.serial == last.serial + 1
             });
             if !follows || header.serial >= committed {
@@ -86,7 +86,7 @@ impl Segment {
 }
 
 /// What the headers say. Reading the blocks may still find some damaged.
-pub fn index(part: &Part) -> io::Result<Vec<Segment>> {
+pub fn index(part: &RankRecording) -> io::Result<Vec<Segment>> {
     let number_of = |entry: std::fs::DirEntry| {
         Some((
             entry.file_name().to_str()?.strip_prefix(SEGMENT_PREFIX)?.parse::<u64>().ok()?,
@@ -102,7 +102,7 @@ pub fn index(part: &Part) -> io::Result<Vec<Segment>> {
 /// Gives all blocks that tell of `windows`, and those before them in their segments. An error
 /// from `visit` counts as damage to that block.
 pub fn read(
-    part: &Part,
+    part: &RankRecording,
     windows: &[Range<u64>],
     mut visit: impl FnMut(Piece) -> io::Result<()>,
 ) -> io::Result<()> {
@@ -164,7 +164,7 @@ fn read_start(
         let block = block_at(file, segment.blocks[place].1)?;
         match place {
             0 if is_following => {}
-            0 => visit(Piece::Resume(block.message(Kind::Opening)?))?,
+            0 => visit(Piece::Resume(block.message(Kind::SegmentHeader)?))?,
             _ => visit(Piece::Events(&block))?,
         }
         io::Result::Ok(place + 1)

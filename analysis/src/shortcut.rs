@@ -9,10 +9,10 @@ use rexec_record::stored::timeline::Event;
 
 use crate::replay::Replay;
 use crate::segments::Stretch;
-use crate::{Arrival, MessageId, Observer, Part};
+use crate::{Arrival, MessageId, Observer, RankRecording};
 
 /// Fewer blocks are soon read again.
-const FEWEST_KEPT_BLOCKS: usize = 8;
+const MIN_KEPT_BLOCKS: usize = 8;
 
 /// What becomes of a call that the observer has seen begin.
 enum Sequel {
@@ -57,7 +57,7 @@ impl Shortcut {
 
 /// The observer is told only of the calls that reach out of the stretch.
 pub fn pass(
-    part: &Part,
+    part: &RankRecording,
     windows: &[Range<u64>],
     stretch: Stretch,
     replay: &mut Replay,
@@ -77,7 +77,7 @@ pub fn pass(
     let Silence { sequels, begun, .. } = silence;
     let shortcut = Shortcut { windows: windows.into(), serial, sequels, begun, after };
     shortcut.take(replay, observer);
-    if outcome.is_ok() && stretch.block_count() >= FEWEST_KEPT_BLOCKS {
+    if outcome.is_ok() && stretch.block_count() >= MIN_KEPT_BLOCKS {
         let _ = part.shortcut.set(Box::new(shortcut));
     }
     outcome

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use rexec_record::stored::schema::{Category, Code, Share, StackTotal};
+use rexec_record::stored::schema::{Category, Code, StackTotal, Tally};
 
-use crate::{Part, Process};
+use crate::{Process, RankRecording};
 
 /// One frame, of a function or of one that is inlined in it.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -51,7 +51,7 @@ impl std::fmt::Display for Place<'_> {
     }
 }
 
-impl Part {
+impl RankRecording {
     /// At least one, outermost first.
     pub fn places(&self, code: Code) -> Vec<Place<'_>> {
         let (module, symbol) = (self.module(code), self.symbols.get(&code));
@@ -140,9 +140,9 @@ impl Part {
     }
 
     /// By frame.
-    pub fn weigh(&self, process: &Process, weight: Weight) -> BTreeMap<u32, Share> {
-        let mut shares = BTreeMap::<u32, Share>::new();
-        let mut add = |frame, share: Share| {
+    pub fn weigh(&self, process: &Process, weight: Weight) -> BTreeMap<u32, Tally> {
+        let mut shares = BTreeMap::<u32, Tally>::new();
+        let mut add = |frame, share: Tally| {
             if share.count > 0 {
                 shares.entry(frame).or_default().add(share);
             }

@@ -6,7 +6,7 @@ use object::{Object, ObjectSection, ObjectSymbol, ReadCache};
 use rexec_record::stored::schema::Category;
 use rustc_hash::FxHashMap;
 
-use crate::{Job, Part};
+use crate::{Job, RankRecording};
 
 /// Serial stand-ins for MPI and profiling tools define only the name without the P.
 const MARK: &str = "PMPI_Init";
@@ -24,12 +24,12 @@ fn contains_mpi(executable: &str) -> Option<bool> {
     Some(functions.any(|symbol| symbol.name() == Ok(MARK)))
 }
 
-fn has_calls(part: &Part) -> bool {
+fn has_calls(part: &RankRecording) -> bool {
     part.checkpoint.sites.iter().any(|site| site.category() == Category::Mpi)
 }
 
 /// Starting MPI allocates much, so some stack nearly always shows it. The code has its names.
-fn has_mpi_in_a_stack(part: &Part) -> bool {
+fn has_mpi_in_a_stack(part: &RankRecording) -> bool {
     let starts = ["PMPI_Init", "MPI_Init", "ompi_mpi_init", "MPIR_Init"];
     let mut places = part.checkpoint.stacks.frames.iter().flat_map(|frame| part.places(frame.code));
     places.any(|it| {
@@ -41,7 +41,7 @@ impl Job {
     /// In order.
     pub fn ranks_with_unseen_mpi(&self) -> Vec<u32> {
         let linked = self.ranks_with_static_mpi();
-        let is_unseen = |part: &&Part| {
+        let is_unseen = |part: &&RankRecording| {
             linked.contains(&part.rank())
                 || (!has_calls(part) && !self.is_from_profiles && has_mpi_in_a_stack(part))
         };
@@ -49,7 +49,7 @@ impl Job {
             .iter()
             .filter(|part| part.processes.iter().all(|it| it.stored.world.is_none()))
             .filter(is_unseen)
-            .map(Part::rank)
+            .map(RankRecording::rank)
             .collect()
     }
 

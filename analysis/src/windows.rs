@@ -8,7 +8,7 @@ use rexec_record::stored::schema::Outcome;
 use rexec_record::stored::timeline::Event;
 
 use crate::replay::replay_around;
-use crate::{Arrival, Excerpt, MessageId, Observer, Part, Started};
+use crate::{Arrival, Excerpt, MessageId, Observer, RankRecording, Started};
 
 #[derive(Clone, Default)]
 struct ThreadState {
@@ -28,7 +28,7 @@ struct Windows<'a, O> {
 
 /// Tells whether the timeline has gaps, be they in the excerpt or not.
 pub fn replay_excerpt(
-    part: &Part,
+    part: &RankRecording,
     excerpt: &Excerpt,
     observer: &mut impl Observer,
 ) -> io::Result<bool> {

@@ -4,11 +4,11 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use anyhow::{Result, ensure};
-use rexec_record::stored::schema::{Context, Outcome, Path, Share, StackTotal, Traffic, Transfer};
+use rexec_record::stored::schema::{Context, Outcome, Path, StackTotal, Tally, Traffic, Transfer};
 use rexec_record::stored::timeline::{ANY, Event};
 use rustc_hash::FxHashMap;
 
-use crate::{Arrival, Excerpt, Job, MessageId, Observer, Part, parallel, replay_excerpt};
+use crate::{Arrival, Excerpt, Job, MessageId, Observer, RankRecording, parallel, replay_excerpt};
 
 #[derive(Clone, Default)]
 struct Totals {
@@ -80,7 +80,7 @@ impl Observer for Counting {
     fn block_done(&mut self) {}
 }
 
-fn part_within(whole: &Part, bounds: &Range<u64>) -> Result<Part> {
+fn part_within(whole: &RankRecording, bounds: &Range<u64>) -> Result<RankRecording> {
     let mut counting = Counting(vec![Totals::default(); whole.threads().count()]);
     let excerpt = Excerpt { bounds: bounds.clone(), left_out: None };
     let is_whole =
@@ -90,7 +90,7 @@ fn part_within(whole: &Part, bounds: &Range<u64>) -> Result<Part> {
         "rank {} has no whole timeline of that time, so only the whole run has a report",
         whole.rank()
     );
-    let mut part = Part {
+    let mut part = RankRecording {
         folder: whole.folder.clone(),
         checkpoint: whole.checkpoint.clone(),
         processes: whole.processes.clone(),
@@ -103,7 +103,7 @@ fn part_within(whole: &Part, bounds: &Range<u64>) -> Result<Part> {
     let (threads, mut samples) =
         (part.processes.iter_mut().flat_map(|it| &mut it.threads), Vec::new());
     for (thread, totals) in threads.zip(counting.0) {
-        let mut all = Share::default();
+        let mut all = Tally::default();
         whole.samples_of(thread.id).iter().for_each(|it| all.add(it.share));
         let period = all.amount / all.count.max(1);
         let known = totals
@@ -112,7 +112,7 @@ fn part_within(whole: &Part, bounds: &Range<u64>) -> Result<Part> {
             .filter(|((_, frame), _)| (*frame as usize) < whole.checkpoint.stacks.frames.len());
         samples.extend(known.map(|((path, frame), count)| StackTotal {
             context: Context { thread: thread.id, path, frame },
-            share: Share { count, amount: count.saturating_mul(period) },
+            share: Tally { count, amount: count.saturating_mul(period) },
         }));
         thread.paths = totals.paths;
     }

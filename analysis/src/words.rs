@@ -33,7 +33,7 @@ pub fn name_ranks(ranks: impl IntoIterator<Item = u32>) -> Option<String> {
 }
 
 pub fn name_rank_ranges(ranks: impl IntoIterator<Item = Range<u32>>) -> Option<String> {
-    const MOST_SHOWN: usize = 8;
+    const MAX_SHOWN: usize = 8;
     let mut ranges = Vec::<Range<u32>>::new();
     for next in ranks {
         match ranges.last_mut() {
@@ -46,7 +46,7 @@ pub fn name_rank_ranges(ranks: impl IntoIterator<Item = Range<u32>>) -> Option<S
         1 => range.start.to_string(),
         _ => format!("{}-{}", range.start, range.end - 1),
     };
-    let names: Vec<_> = ranges.iter().take(MOST_SHOWN).map(name).collect();
-    let more = if ranges.len() > MOST_SHOWN { " and more" } else { "" };
+    let names: Vec<_> = ranges.iter().take(MAX_SHOWN).map(name).collect();
+    let more = if ranges.len() > MAX_SHOWN { " and more" } else { "" };
     (!names.is_empty()).then(|| format!("{noun} {}{more}", names.join(", ")))
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rexec_record::live::Plan;
+use rexec_record::live::RecorderConfig;
 use rexec_record::stored::schema::{RankRange, Window};
 
 use crate::patches::Patcher;
@@ -14,7 +14,7 @@ pub struct Config {
     pub folder: PathBuf,
     /// The process whose end ends the recording.
     pub launched_pid: u32,
-    pub plan: Plan,
+    pub plan: RecorderConfig,
     /// For a process's first threads, and for its others. Both are powers of two.
     pub ring_bytes: [u32; 2],
     /// `None` for totals only.

@@ -5,30 +5,30 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, OnceLock};
 
-use rexec_record::live::{Hub, Mapping, Phase};
+use rexec_record::live::{ControlBlock, Mapping, Phase};
 
 use crate::procfs::Identity;
 
 #[derive(Clone)]
 pub struct Handle {
-    hub: Arc<Mapping>,
+    control: Arc<Mapping>,
     checkpoint_wanted: Arc<AtomicBool>,
     job_size: Arc<AtomicU32>,
     launched_status: Arc<OnceLock<(Identity, ExitStatus)>>,
 }
 
 impl Handle {
-    pub(crate) fn new(hub: Mapping) -> Self {
+    pub(crate) fn new(control: Mapping) -> Self {
         Self {
-            hub: Arc::new(hub),
+            control: Arc::new(control),
             checkpoint_wanted: Arc::default(),
             job_size: Arc::default(),
             launched_status: Arc::default(),
         }
     }
 
-    pub(crate) fn hub(&self) -> &Hub {
-        self.hub.hub()
+    pub(crate) fn control(&self) -> &ControlBlock {
+        self.control.control()
     }
 
     pub(crate) fn set_launched_status(&self, process: Identity, status: ExitStatus) {
@@ -54,16 +54,16 @@ impl Handle {
 
     pub fn checkpoint_now(&self) {
         self.checkpoint_wanted.store(true, Relaxed);
-        self.hub().ring_bell();
+        self.control().ring_doorbell();
     }
 
     /// Keeps the exiting program waiting.
     pub fn note_progress(&self) {
-        self.hub().note_progress();
+        self.control().note_progress();
     }
 
     /// Lets the program exit.
     pub fn finish(&self) {
-        self.hub().enter(Phase::Finished);
+        self.control().enter(Phase::Finished);
     }
 }

@@ -36,9 +36,9 @@ use std::time::{Duration, Instant, SystemTime};
 use std::{io, mem};
 
 use rexec_record::clock::Clock;
-use rexec_record::live::{Hub, Mapping, Phase};
+use rexec_record::live::{ControlBlock, Mapping, Phase};
 use rexec_record::stored::schema::{
-    Anchor, Checkpoint, ClockInfo, Ending, Launch, Opening, Retired,
+    Anchor, Checkpoint, ClockInfo, ExitKind, Launch, Retired, SegmentHeader,
 };
 
 pub use crate::config::{Config, RankIn, Spawns, TimelineCaps};
@@ -60,7 +60,7 @@ const TICKS_PER_SECOND: u128 = 4;
 /// A job that is killed as it starts should leave something too.
 const FIRST_CHECKPOINT: Duration = Duration::from_millis(30);
 /// How long the other processes get to die once the launched one is killed.
-const LAST_BREATH: Duration = Duration::from_millis(500);
+const KILL_GRACE: Duration = Duration::from_millis(500);
 
 pub struct Collector {
     handle: Handle,
@@ -84,10 +84,10 @@ impl Collector {
         let launched = Identity::of(config.launched_pid);
         let clock = Clock::best();
         let first_anchor = clock.anchor();
-        let (hub, hub_file) = Mapping::create(size_of::<Hub>())?;
-        let handle = Handle::new(hub);
+        let (control, control_file) = Mapping::create(size_of::<ControlBlock>())?;
+        let handle = Handle::new(control);
         config.window.map(|window| window::keep(window, handle.clone())).transpose()?;
-        let arrivals = Listener::start(&config, clock, listener, hub_file, handle.clone())?;
+        let arrivals = Listener::start(&config, clock, listener, control_file, handle.clone())?;
         let cap = config.timeline_caps.map(|caps| caps.among(1));
         let writer = Writer::start(config.folder, config.spool, cap, handle.clone())?;
         let timeline = Timeline::new(cap.is_some(), writer.queue())?;
@@ -124,23 +124,23 @@ impl Collector {
     /// much as possible has been written all the same. The files are those of the modules that ran.
     pub fn run(mut self, launch: &Launch) -> (io::Result<()>, Vec<File>) {
         let handle = self.handle();
-        let (hub, launch) = (handle.hub(), &mut launch.clone());
+        let (control, launch) = (handle.control(), &mut launch.clone());
         self.set_job_size(launch.size.unwrap_or(1));
         let (mut ticket, mut last_tick, mut last_period) = (0, 0, None);
         loop {
-            if hub.phase() == Phase::Recording {
+            if control.phase() == Phase::Recording {
                 let nap = if last_period.is_none() { FIRST_CHECKPOINT } else { wall_ticks().1 };
-                ticket = hub.await_bell(ticket, nap);
+                ticket = control.await_doorbell(ticket, nap);
             }
             let tick = wall_ticks().0;
             let ticked = mem::replace(&mut last_tick, tick) != tick;
             let launched_is_gone = || !self.launched.is_some_and(Identity::is_alive);
-            if hub.phase() > Phase::Recording {
+            if control.phase() > Phase::Recording {
                 break;
             }
             if ticked && launched_is_gone() {
                 // The listener is about to tell how it ended, if the kernel has a way to.
-                hub.await_bell(ticket, Duration::from_millis(50));
+                control.await_doorbell(ticket, Duration::from_millis(50));
                 break;
             }
             if ticked {
@@ -155,7 +155,7 @@ impl Collector {
                     process.read_gauges(now, &mut self.shared.timeline);
                 }
             }
-            hub.serve(ticket);
+            control.serve(ticket);
 
             let period = Some(tick / (TICKS_PER_SECOND * u128::from(launch.checkpoint_seconds())));
             let due = ticked && mem::replace(&mut last_period, period) != period;
@@ -175,11 +175,11 @@ impl Collector {
         self.pass(launch, true);
         self.learn_job_size(launch);
         self.await_fellow_victims(launch);
-        hub.enter(Phase::Closed);
+        control.enter(Phase::Closed);
         for (process, _) in mem::take(&mut self.processes) {
             // One that only arrived in the last pass has not been looked at yet.
             let ending =
-                if process.identity.is_alive() { Ending::Outlived } else { Ending::Vanished };
+                if process.identity.is_alive() { ExitKind::Outlived } else { ExitKind::Vanished };
             let status = handle.status_of(process.identity);
             process.end(ending, status, self.clock.now(), &mut self.shared);
         }
@@ -215,7 +215,7 @@ impl Collector {
         while !self.processes.iter().all(is_held)
             && (self.processes.iter().any(is_held)
                 || !self.launched.is_some_and(Identity::is_alive))
-            && start.elapsed() < LAST_BREATH
+            && start.elapsed() < KILL_GRACE
         {
             std::thread::sleep(Duration::from_millis(10));
             self.pass(launch, true);
@@ -227,7 +227,7 @@ impl Collector {
         // Looked for first, so that the draining below gets their last records.
         for (process, _) in &mut self.processes {
             if look_for_deaths && !process.identity.is_alive() {
-                process.gone.get_or_insert(Ending::Vanished);
+                process.gone.get_or_insert(ExitKind::Vanished);
             }
         }
         let (first, now) = (self.first_anchor, self.clock.anchor());
@@ -239,24 +239,24 @@ impl Collector {
         while let Ok(arrival) = self.arrivals.try_recv() {
             self.admit(arrival, launch);
         }
-        let hub = self.handle.hub();
+        let control = self.handle.control();
         for (process, rings) in &mut self.processes {
             let horizon = if process.gone.is_some() { self.clock.now() } else { horizon };
             rings.drain(
                 self.first_anchor.tick,
                 horizon,
                 self.clock,
-                hub,
+                control,
                 process,
                 &mut self.shared,
             );
         }
         for (process, _) in self.processes.extract_if(.., |(process, _)| process.gone.is_some()) {
             let status = self.handle.status_of(process.identity);
-            let ending = process.gone.unwrap_or(Ending::Vanished);
+            let ending = process.gone.unwrap_or(ExitKind::Vanished);
             process.end(ending, status, horizon, &mut self.shared);
         }
-        hub.note_progress();
+        control.note_progress();
     }
 
     fn admit(&mut self, arrival: Arrival, launch: &Launch) {
@@ -300,7 +300,7 @@ impl Collector {
             retired_bytes: 0,
             withdrawn: Vec::new(),
             timeline_blocks: self.shared.timeline.blocks(),
-            unrecorded_calls: self.handle.hub().unrecorded(),
+            unrecorded_calls: self.handle.control().unrecorded(),
             stacks: Default::default(),
             files: definitions.files.clone(),
             disk_error: String::new(),
@@ -314,11 +314,11 @@ impl Collector {
     }
 
     fn write_opening(&mut self) {
-        let mut opening = Opening::default();
+        let mut segment_header = SegmentHeader::default();
         for (process, _) in &self.processes {
-            process.describe_in(&mut opening);
+            process.describe_in(&mut segment_header);
         }
-        self.shared.timeline.open(opening);
+        self.shared.timeline.open(segment_header);
     }
 }
 

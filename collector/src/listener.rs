@@ -7,9 +7,9 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
 use rexec_record::clock::Clock;
-use rexec_record::live::handshake::{Client, Grant, Memory, Request};
-use rexec_record::live::{Chunk, Mapping, Phase, Plan};
-use rexec_record::stored::schema::Fact;
+use rexec_record::live::handshake::{AttachReply, Client, Memory, Request};
+use rexec_record::live::{Chunk, Mapping, Phase, RecorderConfig};
+use rexec_record::stored::schema::KeyValue;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 
@@ -24,7 +24,7 @@ const FIRST_LANES: u32 = 2;
 const LATER_LANES: u32 = 16;
 /// Twice what the deepest stack takes.
 const SIGNAL_WORDS: u32 = 16 << 10;
-const FEWEST_WORDS: u32 = 32;
+const MIN_WORDS: u32 = 32;
 
 pub struct Arrival {
     pub identity: Identity,
@@ -38,16 +38,16 @@ pub struct Arrival {
 pub struct Newcomer {
     pub time: u64,
     pub rank: Option<u32>,
-    pub facts: Vec<Fact>,
+    pub facts: Vec<KeyValue>,
     pub regions: Vec<Region>,
     pub usage: Option<Usage>,
     pub pidfd: Option<OwnedFd>,
 }
 
 pub struct Listener {
-    hub_file: OwnedFd,
+    control_file: OwnedFd,
     clock: Clock,
-    plan: Plan,
+    plan: RecorderConfig,
     launched_pid: u32,
     main_words: [u32; 2],
     rank_in: RankIn,
@@ -60,15 +60,23 @@ impl Listener {
         config: &Config,
         clock: Clock,
         listener: OwnedFd,
-        hub_file: OwnedFd,
+        control_file: OwnedFd,
         handle: Handle,
     ) -> io::Result<Receiver<Arrival>> {
         let (arrivals, receiver) = mpsc::channel();
         let &Config { plan, launched_pid, rank_in, .. } = config;
-        let main_words = config.ring_bytes.map(|bytes| (bytes / 8).max(FEWEST_WORDS));
+        let main_words = config.ring_bytes.map(|bytes| (bytes / 8).max(MIN_WORDS));
         let patcher = config.patcher.clone();
-        let answerer =
-            Self { hub_file, clock, plan, launched_pid, main_words, rank_in, patcher, arrivals };
+        let answerer = Self {
+            control_file,
+            clock,
+            plan,
+            launched_pid,
+            main_words,
+            rank_in,
+            patcher,
+            arrivals,
+        };
         std::thread::Builder::new()
             .name("rexec-listener".into())
             .spawn(move || answerer.attend(&listener, &handle))?;
@@ -93,8 +101,8 @@ impl Listener {
                 {
                     handle.set_launched_status(process, status);
                 }
-                handle.hub().enter(Phase::Exiting);
-                handle.hub().ring_bell();
+                handle.control().enter(Phase::Exiting);
+                handle.control().ring_doorbell();
                 launched = None;
             }
             match knocked.then(|| Client::accept(listener)) {
@@ -129,15 +137,19 @@ impl Listener {
             pidfd: exit_status::pidfd(pid),
         });
         self.arrivals.send(Arrival { identity, newcomer, chunk, mapping }).ok()?;
-        let grant =
-            Grant { chunk, clock: self.clock, plan: self.plan, launched: pid == self.launched_pid };
-        client.grant(grant, Memory { hub: self.hub_file.as_fd(), chunk: file.as_fd() }).ok()
+        let grant = AttachReply {
+            chunk,
+            clock: self.clock,
+            plan: self.plan,
+            launched: pid == self.launched_pid,
+        };
+        client.grant(grant, Memory { control: self.control_file.as_fd(), chunk: file.as_fd() }).ok()
     }
 
     /// `ulimit -f` and `ulimit -v` apply, so it settles for fewer lanes and then for smaller ones.
     fn make_chunk(mut lanes: u32, main_words: u32) -> Option<(Chunk, Mapping, OwnedFd)> {
         let mut most_words = main_words.max(SIGNAL_WORDS);
-        while most_words >= FEWEST_WORDS {
+        while most_words >= MIN_WORDS {
             let [main_words, signal_words] =
                 [main_words, SIGNAL_WORDS].map(|words| words.min(most_words));
             let chunk = Chunk { lanes, main_words, signal_words };

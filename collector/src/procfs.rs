@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
 use rexec_record::secrets;
-use rexec_record::stored::schema::Fact;
+use rexec_record::stored::schema::KeyValue;
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
@@ -66,8 +66,8 @@ impl Environment {
         self.0.iter().find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='))
     }
 
-    pub(crate) fn facts(&self) -> impl Iterator<Item = Fact> {
-        KEPT_VARIABLES.split(' ').filter_map(|name| Some(Fact::new(name, self.get(name)?)))
+    pub(crate) fn facts(&self) -> impl Iterator<Item = KeyValue> {
+        KEPT_VARIABLES.split(' ').filter_map(|name| Some(KeyValue::new(name, self.get(name)?)))
     }
 }
 
@@ -252,7 +252,7 @@ pub(crate) fn code_regions(pid: u32) -> Vec<Region> {
 }
 
 /// The `name: value` lines up to the first blank one that `keys` names, under their new keys.
-fn facts_in(path: &str, keys: &[(&str, &str)]) -> Vec<Fact> {
+fn facts_in(path: &str, keys: &[(&str, &str)]) -> Vec<KeyValue> {
     // Reading on through `/proc/cpuinfo` would interrupt every core.
     let lines = fs::File::open(path)
         .into_iter()
@@ -260,12 +260,12 @@ fn facts_in(path: &str, keys: &[(&str, &str)]) -> Vec<Fact> {
     let pick = |line: String| {
         let (name, value) = line.split_once(':')?;
         let (_, key) = keys.iter().find(|(known, _)| *known == name.trim())?;
-        Some(Fact::new(key, value.trim()))
+        Some(KeyValue::new(key, value.trim()))
     };
     lines.map_while(Result::ok).take_while(|line| !line.is_empty()).filter_map(pick).collect()
 }
 
-pub(crate) fn process_facts(pid: u32) -> Vec<Fact> {
+pub(crate) fn process_facts(pid: u32) -> Vec<KeyValue> {
     let link = |name| {
         text(OsStr::as_bytes(
             fs::read_link(format!("/proc/{pid}/{name}")).unwrap_or_default().as_os_str(),
@@ -278,13 +278,13 @@ pub(crate) fn process_facts(pid: u32) -> Vec<Fact> {
         ("Mems_allowed_list", "Memories Allowed List"),
     ];
     let mut facts = facts_in(&format!("/proc/{pid}/status"), &allowed);
-    facts.push(Fact::new("Command Line", secrets::masked_command(&arguments(pid))));
-    facts.push(Fact::new("Executable", link("exe")));
-    facts.push(Fact::new("CWD", link("cwd")));
+    facts.push(KeyValue::new("Command Line", secrets::masked_command(&arguments(pid))));
+    facts.push(KeyValue::new("Executable", link("exe")));
+    facts.push(KeyValue::new("CWD", link("cwd")));
     facts
 }
 
-pub fn machine_facts() -> Vec<Fact> {
+pub fn machine_facts() -> Vec<KeyValue> {
     let cpu = [
         ("cpu cores", "CPU Cores"),
         ("cpu MHz", "CPU MHz"),
@@ -306,6 +306,6 @@ pub fn machine_facts() -> Vec<Fact> {
         ("OS Release", system.release()),
         ("OS Version", system.version()),
     ];
-    facts.extend(names.map(|(key, value)| Fact::new(key, value.to_string_lossy())));
+    facts.extend(names.map(|(key, value)| KeyValue::new(key, value.to_string_lossy())));
     facts
 }

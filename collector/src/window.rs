@@ -10,7 +10,9 @@ use rexec_record::stored::schema::Window;
 use crate::handle::Handle;
 
 pub fn keep(Window { delay_ns, duration_ns }: Window, handle: Handle) -> io::Result<()> {
-    let set_shut = move |is_shut: bool| handle.hub().is_shut.store(is_shut.into(), Relaxed);
+    let set_shut = move |is_outside_window: bool| {
+        handle.control().is_outside_window.store(is_outside_window.into(), Relaxed)
+    };
     set_shut(delay_ns > 0);
     let keep_time = move || {
         sleep(Duration::from_nanos(delay_ns));

@@ -9,11 +9,11 @@ use parquet::arrow::ArrowWriter;
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
-use rexec_analysis::{Job, Part, Ranks, parallel};
+use rexec_analysis::{Job, RankRecording, Ranks, parallel};
 use rexec_record::stored::schema::Index;
 pub use rexec_tables::Table;
 
-const MOST_FILES: usize = 1024;
+const MAX_FILES: usize = 1024;
 /// A writer holds a row group in memory until it is whole.
 const GROUP_ROWS: usize = 1 << 19;
 const GROUP_BYTES: usize = 16 << 20;
@@ -25,7 +25,7 @@ pub struct Layout(u32);
 
 impl Layout {
     pub fn of(index: &Index) -> Self {
-        Self(Ranks::all().expected_in(index).len().div_ceil(MOST_FILES).max(1) as u32)
+        Self(Ranks::all().expected_in(index).len().div_ceil(MAX_FILES).max(1) as u32)
     }
 
     pub fn first_rank_beside(self, rank: u32) -> u32 {
@@ -67,7 +67,7 @@ fn finish(writer: ArrowWriter<File>) -> io::Result<()> {
 /// Into an empty folder. Returns the ranks whose timelines have gaps.
 pub fn write(job: &Job, bounds: Range<u64>, layout: Layout, folder: &Path) -> io::Result<Vec<u32>> {
     Table::ALL.iter().try_for_each(|table| fs::create_dir(folder.join(table.name())))?;
-    let file_of = |part: &Part| layout.first_rank_beside(part.rank());
+    let file_of = |part: &RankRecording| layout.first_rank_beside(part.rank());
     let (groups, mut gaps) =
         (Vec::from_iter(job.parts.chunk_by(|a, b| file_of(a) == file_of(b))), Vec::new());
     let write_group = |place: usize, progress: &dyn Fn()| {

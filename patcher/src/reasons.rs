@@ -4,7 +4,7 @@ use std::path::Path;
 
 use gimli::{CfaRule, RegisterRule, UnwindContext, X86_64};
 use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
-use rexec_record::functions::FUNCTIONS;
+use rexec_record::sources::{Category, Function};
 
 use crate::image::{Code, Entry, Image};
 
@@ -92,7 +92,7 @@ pub fn for_name(name: &str) -> Option<Reason> {
     let mpi_name = name.strip_prefix('P').unwrap_or(name);
     if RUNTIME_FUNCTIONS.iter().any(|start| name.starts_with(start)) {
         Some(Reason::Runtime)
-    } else if mpi_name.starts_with("MPI_") && FUNCTIONS.iter().any(|(it, _)| *it == mpi_name) {
+    } else if Function::named(mpi_name).is_some_and(|it| it.category == Category::Mpi) {
         Some(Reason::AlreadyTimed)
     } else {
         name.contains(".part.").then_some(Reason::Piece)

@@ -12,7 +12,7 @@ use crate::names::{normal, outside_brackets, spellings};
 use crate::{Module, reasons};
 
 /// Each of them is tried on every function.
-const MOST_WILDCARDS: usize = 1000;
+const MAX_WILDCARDS: usize = 1000;
 
 struct Pattern {
     typed: String,
@@ -67,8 +67,8 @@ impl Selection {
     fn count_wildcard(&mut self) -> Result<()> {
         self.wildcard_count += 1;
         ensure!(
-            self.wildcard_count <= MOST_WILDCARDS,
-            "it has over {MOST_WILDCARDS} patterns with wildcards"
+            self.wildcard_count <= MAX_WILDCARDS,
+            "it has over {MAX_WILDCARDS} patterns with wildcards"
         );
         Ok(())
     }

@@ -7,9 +7,9 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::compiler_fence;
 
 use rexec_record::clock::Clock;
-use rexec_record::functions::FunctionId;
-use rexec_record::live::ring::{Draft, Producer, Room};
-use rexec_record::live::{self, Plan, Record, SealedCall, UntimedCall};
+use rexec_record::live::ring::{Draft, FillLevel, Producer};
+use rexec_record::live::{self, Record, RecorderConfig, SealedCall, UntimedCall};
+use rexec_record::sources::FunctionId;
 
 use crate::arch::local;
 use crate::heap::Heap;
@@ -74,9 +74,9 @@ impl Lane {
 
 impl Lane {
     pub fn new(
-        rings: live::Lane<'static>,
+        rings: live::ThreadRings<'static>,
         clock: Clock,
-        plan: &Plan,
+        plan: &RecorderConfig,
         mark: ForkMark,
         link: &'static Link,
     ) -> Self {
@@ -214,7 +214,7 @@ impl Lane {
     fn enter_late(&self, call: UntimedCall, frame: u64) {
         let now = self.clock.now();
         let since =
-            self.pacer.estimate_start(call.index(), now, self.clock, self.link.hub.progress());
+            self.pacer.estimate_start(call.index(), now, self.clock, self.link.control.progress());
         self.push_or_lose(&Record::LateEnter { call, frame, since }.encode(now));
     }
 
@@ -304,9 +304,9 @@ impl Lane {
     fn push(&self, ring: &Producer, words: &[u64], wait: impl Fn() -> bool) -> bool {
         while !ring.try_push(words) {
             match ring.make_room(words.len()) {
-                Room::Plenty => {}
-                Room::Filling => _ = self.link.hub.ring_bell(),
-                Room::Full => {
+                FillLevel::Plenty => {}
+                FillLevel::Filling => _ = self.link.control.ring_doorbell(),
+                FillLevel::Full => {
                     ring.republish();
                     if !wait() {
                         return false;

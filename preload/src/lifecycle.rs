@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rexec_record::functions::FunctionId;
 use rexec_record::live::{Record, SPAWNED_FLAG};
+use rexec_record::sources::FunctionId;
 use rustix::thread::gettid;
 
 use crate::hook::{Caller, keeping_errno, next};

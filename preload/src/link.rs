@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use rexec_record::clock::monotonic_ns;
-use rexec_record::live::handshake::{CHECKPOINT_DELAY, PATIENCE, may_be_listening};
-use rexec_record::live::{Hub, Phase};
+use rexec_record::live::handshake::{CHECKPOINT_DELAY, TIMEOUT, may_be_listening};
+use rexec_record::live::{ControlBlock, Phase};
 
-const NAP: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 pub enum Failure {
     Stuck,
@@ -16,29 +16,29 @@ pub enum Failure {
 }
 
 pub struct Link {
-    pub hub: &'static Hub,
+    pub control: &'static ControlBlock,
     pub address: &'static [u8],
     /// The collector's progress when it was last given up on. Nobody waits again until it moves.
     stuck_at: AtomicU64,
 }
 
 impl Link {
-    pub fn new(hub: &'static Hub, address: &'static [u8]) -> Self {
-        Self { hub, address, stuck_at: AtomicU64::new(u64::MAX) }
+    pub fn new(control: &'static ControlBlock, address: &'static [u8]) -> Self {
+        Self { control, address, stuck_at: AtomicU64::new(u64::MAX) }
     }
 
     pub fn is_responsive(&self) -> bool {
-        self.stuck_at.load(Relaxed) != self.hub.progress().into()
+        self.stuck_at.load(Relaxed) != self.control.progress().into()
     }
 
     /// Waits until the collector has read all that has been published, and tells whether it has.
     pub fn drain(&self) -> bool {
-        let is_open = || self.hub.phase() < Phase::Closed;
+        let is_open = || self.control.phase() < Phase::Closed;
         if !is_open() || !self.is_responsive() {
             return false;
         }
-        let ticket = self.hub.ring_bell();
-        self.wait(|| self.hub.await_served(ticket, NAP) || !is_open()) && is_open()
+        let ticket = self.control.ring_doorbell();
+        self.wait(|| self.control.await_served(ticket, POLL_INTERVAL) || !is_open()) && is_open()
     }
 
     /// Waits until a checkpoint of each rank has all that has happened so far.
@@ -50,13 +50,13 @@ impl Link {
 
     /// Ends the recording, and waits for the outputs.
     pub fn finish(&self) -> Result<(), Failure> {
-        self.hub.enter(Phase::Exiting);
-        self.hub.ring_bell();
+        self.control.enter(Phase::Exiting);
+        self.control.ring_doorbell();
         if self.is_responsive() {
-            self.wait(|| self.hub.await_finished(NAP));
+            self.wait(|| self.control.await_finished(POLL_INTERVAL));
         }
         match self.may_be_alive() {
-            _ if self.hub.phase() == Phase::Finished => Ok(()),
+            _ if self.control.phase() == Phase::Finished => Ok(()),
             true => Err(Failure::Stuck),
             false => Err(Failure::Gone),
         }
@@ -68,19 +68,19 @@ impl Link {
 
     /// Repeats `nap` until it returns true, or the collector is gone or stuck.
     fn wait(&self, nap: impl Fn() -> bool) -> bool {
-        let (mut progress, mut idle) = (self.hub.progress(), Duration::ZERO);
+        let (mut progress, mut idle) = (self.control.progress(), Duration::ZERO);
         loop {
             let before = monotonic_ns();
             if nap() {
                 return true;
             }
-            if std::mem::replace(&mut progress, self.hub.progress()) != progress {
+            if std::mem::replace(&mut progress, self.control.progress()) != progress {
                 idle = Duration::ZERO;
                 continue;
             }
             // A nap far longer than asked for means that the whole job was suspended.
-            idle += Duration::from_nanos(monotonic_ns() - before).min(NAP);
-            if idle >= PATIENCE || (idle >= NAP && !self.may_be_alive()) {
+            idle += Duration::from_nanos(monotonic_ns() - before).min(POLL_INTERVAL);
+            if idle >= TIMEOUT || (idle >= POLL_INTERVAL && !self.may_be_alive()) {
                 self.stuck_at.store(progress.into(), Relaxed);
                 return false;
             }

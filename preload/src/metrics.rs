@@ -7,8 +7,8 @@ use std::os::fd::{BorrowedFd, IntoRawFd};
 
 use rexec_record::clock::read_ns;
 use rexec_record::counters::{Counter, Kind, Scaled};
-use rexec_record::live::{MOST_METRICS, Record};
-use rexec_record::stored::schema::Shortfall;
+use rexec_record::live::{MAX_METRICS, Record};
+use rexec_record::stored::schema::Degradation;
 use rustix::process::{Resource, getrlimit};
 use rustix::time::ClockId;
 
@@ -32,7 +32,7 @@ struct Event {
 }
 
 #[derive(Default)]
-pub struct Metrics([Cell<Meter>; MOST_METRICS]);
+pub struct Metrics([Cell<Meter>; MAX_METRICS]);
 
 impl Metrics {
     /// `write` gets the first readings, which later ones count from.
@@ -44,7 +44,7 @@ impl Metrics {
                 _ => keeping_errno(|| Event::open(*counter)).map(Meter::Perf),
             };
             if started.is_none() {
-                write(Record::FellShort { shortfall: Shortfall::MetricStopped });
+                write(Record::Degraded { degradation: Degradation::MetricStopped });
             }
             meter.set(started.unwrap_or_default());
         }
@@ -59,7 +59,7 @@ impl Metrics {
                 Meter::ContextSwitches => Some(context_switches()),
                 Meter::Perf(event) => event.read().map(|count| {
                     if count.is_estimate() && !event.count.is_estimate() {
-                        write(Record::FellShort { shortfall: Shortfall::Multiplexed });
+                        write(Record::Degraded { degradation: Degradation::Multiplexed });
                     }
                     meter.set(Meter::Perf(Event { count, ..event }));
                     count.value
@@ -69,7 +69,7 @@ impl Metrics {
                 Some(value) => Record::Reading { metric, value },
                 None => {
                     meter.take();
-                    Record::FellShort { shortfall: Shortfall::MetricStopped }
+                    Record::Degraded { degradation: Degradation::MetricStopped }
                 }
             });
         }

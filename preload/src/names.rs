@@ -8,10 +8,10 @@ use rexec_record::live::{NameKey, Record};
 use crate::lane::Lane;
 
 /// The collector keeps no more of a name.
-pub const LONGEST_NAME: usize = 4096;
+pub const MAX_NAME: usize = 4096;
 
 pub fn spell(lane: &Lane, text: &[u8]) {
-    Record::spell(&text[..text.len().min(LONGEST_NAME)], false).for_each(|it| lane.write_now(it));
+    Record::spell(&text[..text.len().min(MAX_NAME)], false).for_each(|it| lane.write_now(it));
 }
 
 /// Tells the collector the name, unless that has been done lately.

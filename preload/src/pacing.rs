@@ -11,8 +11,8 @@
 use std::cell::Cell;
 
 use rexec_record::clock::Clock;
-use rexec_record::functions::UNTIMED_FUNCTIONS;
 use rexec_record::live::{LONG_CALL_NS, OUTLIER_NS};
+use rexec_record::sources::UNTIMED_FUNCTIONS;
 
 use crate::coarse_clock::CoarseClock;
 use crate::memory::leak;

@@ -9,9 +9,9 @@ use std::sync::{Mutex, OnceLock};
 
 use once_cell::race::OnceRef;
 use rexec_record::clock::monotonic_ns;
-use rexec_record::functions::Source;
-use rexec_record::live::handshake::{self, ADDRESS_VARIABLE, PATIENCE, Request};
-use rexec_record::live::{Hub, Mapping, Phase, Plan, Record};
+use rexec_record::live::handshake::{self, ADDRESS_VARIABLE, Request, TIMEOUT};
+use rexec_record::live::{ControlBlock, Mapping, Phase, Record, RecorderConfig};
+use rexec_record::sources::Source;
 use rustix::process::{Pid, getpid};
 
 use crate::hook::keeping_errno;
@@ -25,14 +25,14 @@ static CURRENT: AtomicPtr<Process> = AtomicPtr::new(std::ptr::null_mut());
 /// A copy, as the program may clear its environment before it forks.
 static ADDRESS: OnceRef<&[u8]> = OnceRef::new();
 /// Inherited, so that a child that cannot attach can still count what it loses.
-static HUB: OnceRef<Hub> = OnceRef::new();
-static PLAN: OnceRef<Plan> = OnceRef::new();
+static HUB: OnceRef<ControlBlock> = OnceRef::new();
+static PLAN: OnceRef<RecorderConfig> = OnceRef::new();
 /// A bit for each source that is off, and one for all of them.
 pub static SILENCED: AtomicU32 = AtomicU32::new(0);
 pub const PAUSED: u32 = 1 << 31;
 /// For good, and for all children: see [`crate::withdrawal`].
 const WITHDRAWN: u32 = 1 << 30;
-/// The hub's `is_shut`, once there is a hub.
+/// The hub's `is_outside_window`, once there is a hub.
 pub static IS_SHUT: AtomicPtr<AtomicU32> = {
     static NOT_YET: AtomicU32 = AtomicU32::new(0);
     AtomicPtr::new((&raw const NOT_YET).cast_mut())
@@ -56,7 +56,7 @@ pub fn is_on(source: Source) -> bool {
 }
 
 /// `None` until this process, or one that it was forked from, has attached.
-pub fn plan() -> Option<&'static Plan> {
+pub fn plan() -> Option<&'static RecorderConfig> {
     PLAN.get().filter(|_| !is_withdrawn())
 }
 
@@ -104,8 +104,8 @@ pub fn is_forked() -> bool {
 }
 
 pub fn count_unrecorded() {
-    if let Some(hub) = HUB.get().filter(|_| !is_withdrawn()) {
-        hub.count_unrecorded();
+    if let Some(control) = HUB.get().filter(|_| !is_withdrawn()) {
+        control.count_unrecorded();
     }
 }
 
@@ -185,7 +185,7 @@ impl Process {
             match self.ask_for_lanes() {
                 Some(lanes) => pool.unused = lanes,
                 None => {
-                    let timed_out = monotonic_ns() - before >= PATIENCE.as_nanos() as u64 / 2;
+                    let timed_out = monotonic_ns() - before >= TIMEOUT.as_nanos() as u64 / 2;
                     pool.no_asking_before_ns =
                         if timed_out { u64::MAX } else { before + 100_000_000 };
                 }
@@ -214,7 +214,7 @@ impl Process {
 
     fn ask_for_lanes(&'static self) -> Option<&'static [Lane]> {
         let request = match self.attached.get() {
-            _ if HUB.get().is_some_and(|hub| hub.phase() >= Phase::Closed) => return None,
+            _ if HUB.get().is_some_and(|control| control.phase() >= Phase::Closed) => return None,
             Some(attached) if !attached.link.is_responsive() => return None,
             Some(_) => Request::MoreLanes,
             None => Request::Attach,
@@ -226,13 +226,16 @@ impl Process {
             .ok()?;
         let (grant, memory) = handshake::ask(address, request).ok()?;
         let map = |file, bytes| leak(1, Mapping::open(file, bytes))?.first();
-        let hub = HUB
-            .get_or_try_init(|| map(memory.hub, size_of::<Hub>()).map(Mapping::hub).ok_or(()))
+        let control = HUB
+            .get_or_try_init(|| {
+                map(memory.control, size_of::<ControlBlock>()).map(Mapping::control).ok_or(())
+            })
             .ok()?;
-        IS_SHUT.store((&raw const hub.is_shut).cast_mut(), Relaxed);
-        let attached = self
-            .attached
-            .get_or_init(|| Attached { link: Link::new(hub, address), launched: grant.launched });
+        IS_SHUT.store((&raw const control.is_outside_window).cast_mut(), Relaxed);
+        let attached = self.attached.get_or_init(|| Attached {
+            link: Link::new(control, address),
+            launched: grant.launched,
+        });
         let plan =
             PLAN.get_or_try_init(|| leak(1, [grant.plan]).and_then(<[_]>::first).ok_or(())).ok()?;
         for source in Source::ALL.into_iter().filter(|source| !plan.sources.contains(*source)) {

@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicI32, AtomicU64};
 use libc::{
     EBUSY, ENOSYS, ETIMEDOUT, clockid_t, pthread_mutex_t, pthread_rwlock_t, pthread_t, timespec,
 };
-use rexec_record::functions::{FunctionId, Source};
 use rexec_record::live::Record;
+use rexec_record::sources::{FunctionId, Source};
 use rexec_record::stored::schema::Origin;
 use rustix::time::{ClockId, Timespec, clock_gettime};
 

@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 
-use rexec_record::functions::{FunctionId, Source};
 use rexec_record::live::Record;
+use rexec_record::sources::{FunctionId, Source};
 use rexec_record::stored::schema::Outcome;
 
 use crate::hook::Caller;

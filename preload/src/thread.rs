@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::compiler_fence;
 
 use once_cell::race::OnceNonZeroUsize;
-use rexec_record::functions::Source;
 use rexec_record::live::Record;
+use rexec_record::sources::Source;
 use rexec_record::stored::schema::Origin;
 use rustix::process::getpid;
 use rustix::thread::gettid;
@@ -138,8 +138,8 @@ pub fn adopt(lane: &'static Lane, origin: Origin, created: u64) {
         if process::is_on(Source::Crash) || process::is_on(Source::Sampling) {
             lane.spare_stack.lend_to_thread();
         }
-        for shortfall in sampling::start().into_iter().chain(lane.heap_shortfall()) {
-            lane.write_now(Record::FellShort { shortfall });
+        for degradation in sampling::start().into_iter().chain(lane.heap_shortfall()) {
+            lane.write_now(Record::Degraded { degradation });
         }
     });
 }

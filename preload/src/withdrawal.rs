@@ -10,7 +10,7 @@ use std::time::Duration;
 use libc::{CLONE_VFORK, CLONE_VM, PR_SET_SECCOMP, PR_SET_TSC, PR_TSC_SIGSEGV};
 use rexec_record::live::Record;
 use rexec_record::live::handshake::ADDRESS_VARIABLE;
-use rexec_record::stored::schema::Shortfall;
+use rexec_record::stored::schema::Degradation;
 
 use crate::hook::{keeping_errno, next};
 use crate::process::{self, Process};
@@ -40,7 +40,7 @@ fn withdraw(extent: Extent) {
     }
     if let Some(lane) = lane {
         lane.tell_heap_level();
-        lane.write_now(Record::FellShort { shortfall: Shortfall::Withdrawn });
+        lane.write_now(Record::Degraded { degradation: Degradation::Withdrawn });
         lane.link.drain();
     }
     sampling::stop();

@@ -12,7 +12,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use rexec_analysis::report::Report;
 use rexec_analysis::symbols::{self, Search};
-use rexec_analysis::{Excerpt, Job, Ranks, find, parallel, shortfalls, tau};
+use rexec_analysis::{Excerpt, Job, Ranks, degradations, find, parallel, tau};
 use rexec_tables::{RecordBatch, Table};
 
 fn refusal(error: impl std::fmt::Display) -> PyErr {
@@ -77,7 +77,7 @@ impl Recording {
 
     fn problems(&self) -> Vec<String> {
         let failure = self.job.failure().map(|it| format!("the run failed: {it}"));
-        failure.into_iter().chain(shortfalls(&self.job, &[], None)).collect()
+        failure.into_iter().chain(degradations(&self.job, &[], None)).collect()
     }
 
     /// As JSON.

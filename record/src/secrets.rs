@@ -32,7 +32,9 @@ fn is_token(word: &str) -> bool {
 fn value_length(text: &str, ends: &[char]) -> usize {
     let quoted = text.chars().next().filter(|it| "\"'".contains(*it));
     let closed = quoted.and_then(|quote| Some(text[1..].find(quote)? + 2));
-    closed
+    // A quoted value that has been masked has lost its quotes.
+    let masked = text.strip_prefix(MASK).filter(|rest| rest.starts_with([',', ';', '}', ']', ')']));
+    (closed.or(masked.map(|_| MASK.len())))
         .or_else(|| text.find(|it: char| it.is_whitespace() || ends.contains(&it)))
         .unwrap_or(text.len())
 }

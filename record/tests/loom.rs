@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use loom::sync::Arc;
 use loom::sync::atomic::AtomicU64;
 use loom::thread;
-use rexec_record::live::ring::{Bookmark, Consumer, Producer, Ring, Room};
+use rexec_record::live::ring::{Bookmark, Consumer, FillLevel, Producer, Ring};
 
 const CAPACITY: usize = 4;
 
@@ -26,8 +26,8 @@ fn check(records: &'static [&'static [u64]], waits: bool) {
             let push = |record: &&&[u64]| {
                 while !producer.try_push_straight(record) && !producer.try_push(record) {
                     match producer.make_room(record.len()) {
-                        Room::Full if waits => thread::yield_now(),
-                        Room::Full => {
+                        FillLevel::Full if waits => thread::yield_now(),
+                        FillLevel::Full => {
                             producer.count_lost();
                             return false;
                         }

@@ -9,7 +9,7 @@ use std::io;
 use std::ops::Range;
 
 pub use arrow_array::RecordBatch;
-use rexec_analysis::{Excerpt, Job, Part, replay_excerpt};
+use rexec_analysis::{Excerpt, Job, RankRecording, replay_excerpt};
 
 use self::rows::Sheets;
 pub use self::schema::Table;
@@ -18,7 +18,7 @@ pub use self::schema::Table;
 /// to those with times. Tells whether the timeline has gaps.
 pub fn read(
     job: &Job,
-    part: &Part,
+    part: &RankRecording,
     wanted: &[Table],
     bounds: Range<u64>,
     progress: &dyn Fn(),

@@ -1,8 +1,8 @@
 //! The rows that come from a part's timeline.
 
 use rexec_analysis::devices::device_name;
-use rexec_analysis::{Arrival, Job, MessageId, Observer, Part, Process, Started};
-use rexec_record::stored::schema::{Channel, Outcome, Share, Work};
+use rexec_analysis::{Arrival, Job, MessageId, Observer, Process, RankRecording, Started};
+use rexec_record::stored::schema::{Channel, Outcome, Tally, Work};
 use rexec_record::stored::timeline::Event;
 use rustc_hash::FxHashMap;
 
@@ -20,7 +20,7 @@ struct Track<'a> {
 }
 
 pub struct Reader<'a, 's> {
-    part: &'a Part,
+    part: &'a RankRecording,
     start_ns: u64,
     tracks: Vec<Track<'a>>,
     labels: Vec<Label>,
@@ -33,13 +33,13 @@ pub struct Reader<'a, 's> {
 impl<'a, 's> Reader<'a, 's> {
     pub fn new(
         job: &Job,
-        part: &'a Part,
+        part: &'a RankRecording,
         sheets: &'a mut Sheets<'s>,
         progress: &'a dyn Fn(),
     ) -> Self {
         let tracks_of = |process: &'a Process| {
             process.threads.iter().enumerate().map(move |(number, thread)| {
-                let mut all = Share::default();
+                let mut all = Tally::default();
                 part.samples_of(thread.id).iter().for_each(|total| all.add(total.share));
                 Track {
                     process,

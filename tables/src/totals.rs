@@ -1,8 +1,8 @@
 //! The rows that come from a part's checkpoint.
 
 use rexec_analysis::stacks::Weight;
-use rexec_analysis::{Part, Process};
-use rexec_record::stored::schema::{Counter, Fact, Path, Share, Site, Thread, Transfer};
+use rexec_analysis::{Process, RankRecording};
+use rexec_record::stored::schema::{Counter, KeyValue, Path, Site, Tally, Thread, Transfer};
 
 use crate::Table;
 use crate::rows::{Sheets, row};
@@ -14,7 +14,7 @@ pub struct Label {
     pub site: Option<String>,
 }
 
-pub fn labels(part: &Part) -> Vec<Label> {
+pub fn labels(part: &RankRecording) -> Vec<Label> {
     let label = |(number, site): (u32, &Site)| Label {
         name: part.site_name(number),
         category: site.category().name(),
@@ -33,7 +33,7 @@ pub struct Stack {
 }
 
 impl Stack {
-    pub fn of(part: &Part, frame: u32) -> Self {
+    pub fn of(part: &RankRecording, frame: u32) -> Self {
         let places = part.stack_places(frame);
         let Some(leaf) = places.last() else { return Self::default() };
         let names: Vec<_> = places.iter().map(|place| place.function.replace(';', ",")).collect();
@@ -42,7 +42,7 @@ impl Stack {
     }
 }
 
-pub fn add(part: &Part, sheets: &mut Sheets) {
+pub fn add(part: &RankRecording, sheets: &mut Sheets) {
     let labels = if sheets.wants(Table::Profile) { labels(part) } else { Vec::new() };
     for process in &part.processes {
         add_metadata(part, process, sheets);
@@ -58,7 +58,7 @@ pub fn add(part: &Part, sheets: &mut Sheets) {
             }
             let is_wanted = !part.checkpoint.launch.traced && sheets.wants(Table::Samples);
             for total in part.samples_of(thread.id).iter().filter(|_| is_wanted) {
-                let (Share { count, amount }, it) =
+                let (Tally { count, amount }, it) =
                     (total.share, Stack::of(part, total.context.frame));
                 row!(
                     sheets,
@@ -78,9 +78,9 @@ pub fn add(part: &Part, sheets: &mut Sheets) {
     }
 }
 
-fn add_metadata(part: &Part, process: &Process, sheets: &mut Sheets) {
+fn add_metadata(part: &RankRecording, process: &Process, sheets: &mut Sheets) {
     let own = process.stored.annotations.iter().flat_map(|it| &it.metadata);
-    for Fact { key, value } in
+    for KeyValue { key, value } in
         part.checkpoint.launch.metadata.iter().chain(&process.stored.metadata).chain(own)
     {
         row!(sheets, Metadata, process, &**key, &**value);
@@ -90,9 +90,9 @@ fn add_metadata(part: &Part, process: &Process, sheets: &mut Sheets) {
     }
 }
 
-fn add_allocations(part: &Part, process: &Process, sheets: &mut Sheets) {
+fn add_allocations(part: &RankRecording, process: &Process, sheets: &mut Sheets) {
     let [peak, leaked] = [Weight::Peak, Weight::Leaked].map(|weight| part.weigh(process, weight));
-    for (frame, Share { count, amount }) in part.weigh(process, Weight::Allocated) {
+    for (frame, Tally { count, amount }) in part.weigh(process, Weight::Allocated) {
         let [peak, leaked] =
             [&peak, &leaked].map(|shares| shares.get(&frame).map_or(0, |it| it.amount));
         let it = Stack::of(part, frame);
@@ -114,7 +114,7 @@ fn add_allocations(part: &Part, process: &Process, sheets: &mut Sheets) {
 
 /// Node 0 is the thread itself.
 fn add_profile(
-    part: &Part,
+    part: &RankRecording,
     process: &Process,
     (number, thread): (usize, &Thread),
     labels: &[Label],

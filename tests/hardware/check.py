@@ -20,7 +20,7 @@ from harness.profiles import Profile
 SOURCES = Path(__file__).resolve().parent
 FRAMEWORKS = [sys.executable, SOURCES / "frameworks.py"]
 SPIN = "void spin<long long>(long long)"
-MOST_NS_ADDED = 3000
+MAX_NS_ADDED = 3000
 
 
 def output(*command, cwd=None, status=0):
@@ -134,7 +134,7 @@ def overhead():
         added.append(float(run.stdout) - bare[-1])
     cost = statistics.median(added)
     figures = f"{cost:.0f} ns added to a launch of {statistics.median(bare):.0f} ns"
-    assert cost <= MOST_NS_ADDED, figures
+    assert cost <= MAX_NS_ADDED, figures
     return f"{figures} (from {min(added):.0f} to {max(added):.0f})"
 
 

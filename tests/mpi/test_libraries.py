@@ -33,7 +33,7 @@ def system_library(name):
 
 def test_the_table_is_what_the_generator_writes():
     table = subprocess.check_output([sys.executable, ROOT / "scripts/generate_mpi_table.py"])
-    assert table == (ROOT / "record/src/functions/mpi/table.rs").read_bytes()
+    assert table == (ROOT / "record/src/sources/mpi_table.rs").read_bytes()
 
 
 def test_every_function_of_an_mpi_5_library_is_wrapped():

@@ -9,13 +9,13 @@ use rexec_record::stored::timeline::Event;
 use rustc_hash::FxHashMap;
 
 use super::links::{Flight, Link};
-use crate::{Arrival, MessageId, Observer, Part, parallel, replay};
+use crate::{Arrival, MessageId, Observer, RankRecording, parallel, replay};
 
 /// A collective's members are compared with those of this many clocks. Comparing all with all
 /// would take work out of proportion to the recording.
 const WITNESSES: usize = 4;
 /// Of each kind. Past that, an even sample stands for all, so that memory does not follow the run's length.
-const MOST_CLUES: u64 = 2_000_000;
+const MAX_CLUES: u64 = 2_000_000;
 
 enum Clue {
     Sent(MessageId, Reading),
@@ -45,7 +45,7 @@ impl<'a> Evidence<'a> {
         Self { starts_ns, half_ns, links, messages, collectives }
     }
 
-    pub fn read(&mut self, parts: &[Part], clock_of: &[usize], progress: &dyn Fn()) {
+    pub fn read(&mut self, parts: &[RankRecording], clock_of: &[usize], progress: &dyn Fn()) {
         let strides = strides(parts);
         let read = |place: usize, progress: &dyn Fn()| {
             let (part, clock) = (&parts[place], clock_of[place]);
@@ -123,7 +123,7 @@ struct Strides {
     collectives: u64,
 }
 
-fn strides(parts: &[Part]) -> Strides {
+fn strides(parts: &[RankRecording]) -> Strides {
     let paths = || {
         parts
             .iter()
@@ -132,12 +132,12 @@ fn strides(parts: &[Part]) -> Strides {
     let traffic =
         paths().flat_map(|(_, path)| &path.traffic).filter(|it| it.transfer() == Transfer::Send);
     let messages = traffic.map(|it| it.bytes.count).fold(0, u64::saturating_add);
-    let is_telling = |(part, path): &(&Part, &Path)| {
+    let is_telling = |(part, path): &(&RankRecording, &Path)| {
         can_wait_for_all(&part.checkpoint.sites[path.site as usize].function)
     };
     let visits =
         paths().filter(is_telling).map(|(_, path)| path.calls).fold(0, u64::saturating_add);
-    let stride = |count: u64| count.div_ceil(MOST_CLUES).max(1);
+    let stride = |count: u64| count.div_ceil(MAX_CLUES).max(1);
     Strides { messages: stride(messages), collectives: stride(visits) }
 }
 
@@ -149,7 +149,7 @@ fn can_wait_for_all(function: &str) -> bool {
 struct Reader<'a> {
     clues: Vec<Clue>,
     strides: Strides,
-    part: &'a Part,
+    part: &'a RankRecording,
     clock: usize,
     /// When each thread's open calls began.
     entered: Vec<Vec<u64>>,

@@ -11,9 +11,9 @@ use rustc_hash::FxHashSet;
 use super::links::{Correction, Link};
 
 /// Quartz is within 100 ppm, and NTP slews a clock by at most 500.
-const MOST_DRIFT: f64 = 2e-3;
+const MAX_DRIFT: f64 = 2e-3;
 /// No network is this slow, so a margin that reaches it was limited by no round trip.
-const WIDEST_MARGIN: f64 = 1000.0;
+const MAX_MARGIN: f64 = 1000.0;
 const MARGIN_WITHOUT_ROUND_TRIPS: f64 = 1.0;
 /// Insisting on all of the margin would read a drift into the noise of the latency.
 const SHARE_OF_MARGIN: f64 = 0.75;
@@ -21,7 +21,7 @@ const SHARE_OF_MARGIN: f64 = 0.75;
 const OFFSET_COST: f64 = 1e-3;
 /// The last rounds are the slowest, and gain only nanoseconds.
 const NEAR_ENOUGH: f64 = 0.8;
-const MOST_SECONDS_A_ROUND: u32 = 300;
+const MAX_SECONDS_A_ROUND: u32 = 300;
 const TOLERANCE: f64 = 1e-3;
 
 struct Fit<'a> {
@@ -40,12 +40,12 @@ pub fn corrections(
     half: f64,
     progress: &dyn Fn(),
 ) -> Vec<Correction> {
-    let mut fit = Fit { clocks, links, most_tilt: MOST_DRIFT * half, used: Vec::new(), progress };
+    let mut fit = Fit { clocks, links, most_tilt: MAX_DRIFT * half, used: Vec::new(), progress };
     let Some((roughly, widest)) = fit.solve(None) else {
         return vec![Correction::default(); clocks];
     };
     let margin = match widest {
-        _ if widest >= WIDEST_MARGIN - TOLERANCE => MARGIN_WITHOUT_ROUND_TRIPS,
+        _ if widest >= MAX_MARGIN - TOLERANCE => MARGIN_WITHOUT_ROUND_TRIPS,
         _ => (widest * SHARE_OF_MARGIN).min(widest - 2.0 * TOLERANCE),
     };
     fit.solve(Some(margin)).map_or(roughly, |(corrections, _)| corrections)
@@ -66,9 +66,7 @@ impl Fit<'_> {
             short.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
             match short.first() {
                 None => return Some((corrections, margin)),
-                Some(&(shortest, _))
-                    if shortest > margin * NEAR_ENOUGH && margin < WIDEST_MARGIN =>
-                {
+                Some(&(shortest, _)) if shortest > margin * NEAR_ENOUGH && margin < MAX_MARGIN => {
                     return Some((corrections, shortest));
                 }
                 Some(_) => {}
@@ -86,7 +84,7 @@ impl Fit<'_> {
         let mut problem = Problem::new(OptimizationDirection::Minimize);
         let (margin, cost) = match margin {
             Some(margin) => (problem.add_var(0.0, (margin, margin)), 1.0),
-            None => (problem.add_var(-1.0, (f64::NEG_INFINITY, WIDEST_MARGIN)), 0.0),
+            None => (problem.add_var(-1.0, (f64::NEG_INFINITY, MAX_MARGIN)), 0.0),
         };
         // Each value is a part above zero less a part below, so that its size can be a cost.
         let mut signed = |cost, most| [(); 2].map(|()| problem.add_var(cost, (0.0, most)));
@@ -109,7 +107,7 @@ impl Fit<'_> {
         }
         problem.set_time_limit(Duration::from_secs(1));
         let mut outcome = problem.solve().ok()?;
-        for _ in 1..MOST_SECONDS_A_ROUND {
+        for _ in 1..MAX_SECONDS_A_ROUND {
             if !outcome.is_optimal() {
                 (self.progress)();
                 outcome = outcome.resume().ok()?;

@@ -13,10 +13,10 @@ use rustc_hash::FxHashMap;
 
 use self::evidence::Evidence;
 pub use self::rough::align_roughly;
-use crate::Part;
+use crate::RankRecording;
 
 /// The time that one fit takes grows faster than the square of this.
-const MOST_FITTED_AT_ONCE: usize = 64;
+const MAX_FITTED_AT_ONCE: usize = 64;
 
 /// How well the clocks of a job on several hosts agree.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -44,7 +44,7 @@ impl Alignment {
 }
 
 /// `None` if all parts read one clock.
-pub fn align(parts: &mut [Part], progress: &dyn Fn()) -> Option<Alignment> {
+pub fn align(parts: &mut [RankRecording], progress: &dyn Fn()) -> Option<Alignment> {
     let (mut numbers, mut starts_ns) = (FxHashMap::default(), Vec::new());
     let (mut clock_of, mut longest_ns) = (Vec::new(), 1);
     for part in parts.iter() {
@@ -66,7 +66,7 @@ pub fn align(parts: &mut [Part], progress: &dyn Fn()) -> Option<Alignment> {
     let mut evidence = Evidence::new(&starts_ns, half_ns);
     evidence.read(parts, &clock_of, progress);
     let links = evidence.into_links();
-    let solve = if hosts <= MOST_FITTED_AT_ONCE { fit::corrections } else { tree::corrections };
+    let solve = if hosts <= MAX_FITTED_AT_ONCE { fit::corrections } else { tree::corrections };
     let corrections = solve(hosts, &links, half_ns / 1e3, progress);
     for (part, clock) in parts.iter_mut().zip(clock_of) {
         let links::Correction { offset, tilt } = corrections[clock];

@@ -5,13 +5,13 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::Part;
+use crate::RankRecording;
 
 /// No rank leaves `MPI_Init` before all have entered it, give or take this much.
 const INIT_SLACK_NS: i64 = 1_000_000_000;
 
 /// What must be added to the clock of `part` to get that of `first`.
-fn shift_ns(part: &Part, first: &Part) -> i64 {
+fn shift_ns(part: &RankRecording, first: &RankRecording) -> i64 {
     let by_files = || {
         let [own, first] =
             [part.checkpoint.launch.file_clock?, first.checkpoint.launch.file_clock?];
@@ -21,7 +21,7 @@ fn shift_ns(part: &Part, first: &Part) -> i64 {
     };
     let shift = by_files().unwrap_or(0);
     // On Lustre and GPFS each host stamps its own files, which then tell nothing.
-    let init = |part: &Part| {
+    let init = |part: &RankRecording| {
         let mut worlds = part.processes.iter().filter_map(|process| process.stored.world);
         let world = worlds.find(|world| world.size > 1 && world.init_end > 0)?;
         Some([world.init_start, world.init_end].map(|tick| part.timebase.wall_ns(tick) as i64))
@@ -35,7 +35,7 @@ fn shift_ns(part: &Part, first: &Part) -> i64 {
 }
 
 /// Puts all hosts on about the clock of the first part.
-pub fn align_roughly(parts: &mut [Part]) {
+pub fn align_roughly(parts: &mut [RankRecording]) {
     let mut shifts = FxHashMap::default();
     for part in parts.iter() {
         if !shifts.contains_key(&part.checkpoint.clock.domain) {

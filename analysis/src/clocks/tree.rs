@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::fit;
 use super::links::{Correction, Flight, Link};
 
-const MOST_SWEEPS: usize = 200;
+const MAX_SWEEPS: usize = 200;
 /// In microseconds.
 const MARGIN: f64 = 0.01;
 
@@ -64,7 +64,7 @@ fn put_in_order(all: &mut Vec<Correction>, links: &[Link], progress: &dyn Fn()) 
     let mut moved = all.clone();
     let worst =
         |all: &[Correction]| links.iter().map(|link| link.tightest(all).1).fold(0.0, f64::min);
-    for _ in 0..MOST_SWEEPS {
+    for _ in 0..MAX_SWEEPS {
         progress();
         if worst(&moved) >= 0.0 {
             break;

@@ -9,7 +9,7 @@ mod posted;
 use std::collections::BTreeMap;
 
 use rexec_record::channels::ChannelCounts;
-use rexec_record::stored::schema::{Channel, ProcessOpening, Transfer};
+use rexec_record::stored::schema::{Channel, ProcessHeader, Transfer};
 use rexec_record::stored::timeline::Event;
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64;
@@ -64,16 +64,16 @@ impl<T> Numbering<T> {
     }
 
     /// Starts afresh at an opening, after which the first operation is `next_operation`.
-    pub fn resume(&mut self, opening: &ProcessOpening, next_operation: u64) {
+    pub fn resume(&mut self, segment_header: &ProcessHeader, next_operation: u64) {
         *self = Self { first_trusted: next_operation, ..Self::new(self.world_rank, self.private) };
-        self.counts = no_counts(opening.counts_overflowed || opening.lossy);
-        for known in opening.counts.iter().filter(|_| !opening.lossy) {
+        self.counts = no_counts(segment_header.counts_overflowed || segment_header.lossy);
+        for known in segment_header.counts.iter().filter(|_| !segment_header.lossy) {
             self.counts
                 .get_mut(known.transfer as usize)
                 .into_iter()
                 .for_each(|it| it.restore(known));
         }
-        let mut posted = Vec::from_iter(&opening.posted);
+        let mut posted = Vec::from_iter(&segment_header.posted);
         posted.sort_by_key(|receive| receive.number);
         posted.into_iter().for_each(|receive| self.post(receive.number, receive.channel));
     }
@@ -287,14 +287,14 @@ mod tests {
         let mut sender = Numbering::<()>::new(1, 0);
         let sent: Vec<_> = (0..7).map(|_| sender.send(channel(0, 9))).collect();
         let (transfer, from_sender) = (Transfer::Receive.into(), channel(1, 9));
-        let opening = ProcessOpening {
+        let segment_header = ProcessHeader {
             counts: vec![ChannelCount { transfer, channel: from_sender, count: 5, tags: 0 }],
             counts_overflowed: true,
             posted: vec![Operation { transfer, channel: from_sender, bytes: 0, number: 3 }],
             ..Default::default()
         };
         let mut receiver = Numbering::new(0, 0);
-        receiver.resume(&opening, 10);
+        receiver.resume(&segment_header, 10);
         receiver.post(10, from_sender);
         receiver.post(11, channel(1, 8));
         let mut numbered = Vec::new();

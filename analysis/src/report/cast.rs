@@ -8,17 +8,17 @@ use rexec_record::stored::schema::{Category, Origin, Path, StackTotal, Thread};
 
 use super::Split;
 use super::sites::{Role, SiteId, Sites};
-use crate::{Job, Part, Process};
+use crate::{Job, Process, RankRecording};
 
 /// A thread of an MPI rank that spends less of its life in calls, other than OpenMP's, is taken for
 /// a worker, for which its rank's time stands.
-const LEAST_IN_CALLS: f64 = 0.01;
+const MIN_IN_CALLS: f64 = 0.01;
 
 /// An index into [`Cast::actors`].
 pub type ActorId = u32;
 
 pub struct Actor<'a> {
-    pub part: &'a Part,
+    pub part: &'a RankRecording,
     part_index: usize,
     pub process: &'a Process,
     pub thread: &'a Thread,
@@ -50,7 +50,7 @@ pub struct CallTotal<'a> {
 pub struct Cast<'a> {
     pub job: &'a Job,
     pub sites: Sites,
-    /// By part, each in the order of [`Part::threads`].
+    /// By part, each in the order of [`RankRecording::threads`].
     pub actors: Vec<Actor<'a>>,
     /// By part.
     pub first_actors: Vec<ActorId>,
@@ -66,26 +66,30 @@ pub fn share(part: f64, whole: f64) -> f64 {
     if whole > 0.0 { (part / whole).clamp(0.0, 1.0) } else { 0.0 }
 }
 
-pub fn seconds_of(part: &Part, ticks: u64) -> f64 {
+pub fn seconds_of(part: &RankRecording, ticks: u64) -> f64 {
     part.timebase.duration_ns(ticks) as f64 / 1e9
 }
 
 #[inline]
-pub fn time_of(job: &Job, part: &Part, tick: u64) -> f64 {
+pub fn time_of(job: &Job, part: &RankRecording, tick: u64) -> f64 {
     part.timebase.wall_ns(tick).saturating_sub(job.span_ns.start) as f64 / 1e9
 }
 
-pub fn window_of(job: &Job, part: &Part) -> Option<Range<f64>> {
+pub fn window_of(job: &Job, part: &RankRecording) -> Option<Range<f64>> {
     let since_start = |ns: u64| ns.saturating_sub(job.span_ns.start) as f64 / 1e9;
     part.window_ns().map(|window| since_start(window.start)..since_start(window.end))
 }
 
-pub fn pauses_of(job: &Job, part: &Part, process: &Process) -> impl Iterator<Item = Range<f64>> {
+pub fn pauses_of(
+    job: &Job,
+    part: &RankRecording,
+    process: &Process,
+) -> impl Iterator<Item = Range<f64>> {
     let time = move |tick: Option<&u64>| tick.map_or(f64::MAX, |tick| time_of(job, part, *tick));
     process.stored.pauses.chunks(2).map(move |ticks| time(ticks.first())..time(ticks.get(1)))
 }
 
-pub fn paused_within(job: &Job, part: &Part, process: &Process, span: &Range<f64>) -> f64 {
+pub fn paused_within(job: &Job, part: &RankRecording, process: &Process, span: &Range<f64>) -> f64 {
     let overlap =
         |pause: Range<f64>| length(&(pause.start.max(span.start)..pause.end.min(span.end)));
     pauses_of(job, part, process).map(overlap).sum()
@@ -168,7 +172,7 @@ impl<'a> Cast<'a> {
             let in_openmp: f64 =
                 actor.calls.iter().filter(is_openmps).map(|call| call.seconds).sum();
             let is_worker =
-                actor.split.compute + in_openmp >= (1.0 - LEAST_IN_CALLS) * actor.split.total();
+                actor.split.compute + in_openmp >= (1.0 - MIN_IN_CALLS) * actor.split.total();
             actor.is_counted = actor.is_program && !(uses_mpi && is_worker && actor.main != id);
         }
         cast

@@ -8,13 +8,13 @@ use super::cast::{Cast, seconds_of, share};
 use super::sites::Role;
 use super::{DeviceTime, DeviceTransfer, Gpu, Kernel, totals};
 use crate::devices::device_name;
-use crate::{Job, Part, Process};
+use crate::{Job, Process, RankRecording};
 
 fn seconds(total: &WorkTotal) -> f64 {
     total.ns.sum as f64 / 1e9
 }
 
-fn all_totals(job: &Job) -> impl Iterator<Item = (&Part, &Process, Platform, &WorkTotal)> {
+fn all_totals(job: &Job) -> impl Iterator<Item = (&RankRecording, &Process, Platform, &WorkTotal)> {
     job.processes().flat_map(|(part, process)| {
         process.streams().iter().flat_map(move |stream| {
             stream.totals.iter().map(move |total| (part, process, stream.platform(), total))
@@ -49,7 +49,7 @@ pub fn of(cast: &Cast) -> Option<Gpu> {
     })
 }
 
-fn device_time(part: &Part, process: &Process, device: &Device) -> DeviceTime {
+fn device_time(part: &RankRecording, process: &Process, device: &Device) -> DeviceTime {
     let streams = process.streams().iter();
     let own = streams.filter(|it| (it.platform, it.device) == (device.platform, device.number));
     let (mut kernel_seconds, mut transfer_seconds) = (0.0, 0.0);

@@ -29,9 +29,9 @@ use self::waits::{Waits, critical, matching};
 use crate::{Excerpt, Job, status};
 
 const SCHEMA: u32 = 1;
-const MOST_HOT: usize = 50;
+const MAX_HOT: usize = 50;
 /// Each finding that is asked what its culprit ran adds to the time of a walk.
-const MOST_QUESTIONS: usize = 10;
+const MAX_QUESTIONS: usize = 10;
 
 fn command(cast: &Cast) -> String {
     cast.counted().find_map(|actor| actor.process.fact("Command Line")).unwrap_or_default().into()
@@ -52,7 +52,7 @@ fn coverage(cast: &Cast, waits: &Waits) -> f64 {
 /// that it rests on.
 pub fn first_finding(job: &Job, excerpt: &Excerpt, progress: &dyn Fn()) -> Option<(Finding, f64)> {
     let cast = Cast::of(job);
-    let waits = matching::find(&cast, excerpt, matching::MOST_NEEDS, progress);
+    let waits = matching::find(&cast, excerpt, matching::MAX_NEEDS, progress);
     let (coverage, all_time) = (coverage(&cast, &waits), all_time(&cast).total());
     let first = findings::draft(&cast, &waits, coverage > 0.0, all_time).into_iter().next()?;
     let finding = first.finish(&cast, all_time);
@@ -66,7 +66,7 @@ pub fn first_finding(job: &Job, excerpt: &Excerpt, progress: &dyn Fn()) -> Optio
 impl Report {
     /// The job's code has its names.
     pub fn of(job: &Job) -> Self {
-        Self::examining(job, matching::MOST_NEEDS)
+        Self::examining(job, matching::MAX_NEEDS)
     }
 
     /// Keeps at most so many long calls in memory, and estimates the others from them.
@@ -93,9 +93,9 @@ impl Report {
             functions: sampled.functions.hottest(if sampled.lines.0.is_empty() {
                 0
             } else {
-                MOST_HOT
+                MAX_HOT
             }),
-            lines: sampled.lines.hottest_of(sampled.functions.total(), MOST_HOT),
+            lines: sampled.lines.hottest_of(sampled.functions.total(), MAX_HOT),
             timers: own_code::timers(cast),
             counters: own_code::counters(cast),
             metadata: own_code::metadata(cast),
@@ -140,13 +140,13 @@ fn examine_activity(cast: &Cast, waits: &Waits, drafts: &mut [findings::Draft]) 
         );
         path.add(actor, span, 1.0);
     }
-    let asked = drafts.iter_mut().take(MOST_QUESTIONS).map(|it| std::mem::take(&mut it.question));
+    let asked = drafts.iter_mut().take(MAX_QUESTIONS).map(|it| std::mem::take(&mut it.question));
     let mut answers = activity::answer(cast, waits, [path].into_iter().chain(asked).collect());
-    let functions = answers.remove(0).hottest(MOST_HOT);
+    let functions = answers.remove(0).hottest(MAX_HOT);
     for (draft, answer) in drafts.iter_mut().zip(answers) {
         draft.meanwhile.extend(answer.0);
     }
     let ranks: Tally<_> =
         ranks.0.into_iter().map(|(rank, it)| (format!("rank {rank}"), it)).collect();
-    CriticalPath { seconds: ranks.total(), ranks: ranks.hottest(MOST_HOT), functions }
+    CriticalPath { seconds: ranks.total(), ranks: ranks.hottest(MAX_HOT), functions }
 }

@@ -28,7 +28,7 @@ const OCCUPANCY: &[&str] = &[
     "Achieved Occupancy",
     "sm__active_warps_avg_per_active_cycle_pct",
 ];
-const MOST_NAMED: usize = 3;
+const MAX_NAMED: usize = 3;
 
 #[derive(Default)]
 struct Readings {
@@ -193,7 +193,7 @@ impl Report {
                 _ => ambiguous.push(name.as_str()),
             }
         }
-        let list = |names: &[&str]| match names.split_at_checked(MOST_NAMED) {
+        let list = |names: &[&str]| match names.split_at_checked(MAX_NAMED) {
             Some((first, rest @ [_, ..])) => {
                 format!("{} and {} more", first.join("; "), rest.len())
             }

@@ -25,8 +25,8 @@ impl Member<'_> {
 }
 
 /// By the region's site and the process's first thread. None is empty.
-pub fn teams<'a>(cast: &'a Cast) -> BTreeMap<(SiteId, ActorId), Vec<Member<'a>>> {
-    let mut teams = BTreeMap::<_, Vec<_>>::new();
+pub fn communicators<'a>(cast: &'a Cast) -> BTreeMap<(SiteId, ActorId), Vec<Member<'a>>> {
+    let mut communicators = BTreeMap::<_, Vec<_>>::new();
     for (id, actor) in (0..).zip(&cast.actors).filter(|(_, actor)| actor.is_program) {
         let (mut members, mut regions) = (BTreeMap::new(), Vec::<Option<SiteId>>::new());
         for (index, path) in (0..).zip(&actor.thread.paths) {
@@ -56,15 +56,15 @@ pub fn teams<'a>(cast: &'a Cast) -> BTreeMap<(SiteId, ActorId), Vec<Member<'a>>>
         }
         members
             .into_iter()
-            .for_each(|(site, it)| teams.entry((site, actor.main)).or_default().push(it));
+            .for_each(|(site, it)| communicators.entry((site, actor.main)).or_default().push(it));
     }
-    teams
+    communicators
 }
 
 /// Longest first.
 pub fn regions(cast: &Cast) -> Vec<ParallelRegion> {
     let mut regions = BTreeMap::<SiteId, ParallelRegion>::new();
-    for ((site, _), team) in teams(cast) {
+    for ((site, _), team) in communicators(cast) {
         let new = || ParallelRegion {
             site: cast.sites[site].place.clone(),
             least_work_seconds: f64::MAX,

@@ -1,7 +1,7 @@
 //! What recording has cost the job, from its counts and its collectors' CPU time.
 
 use super::Overhead;
-use crate::{Job, Part, wrap_up_ns};
+use crate::{Job, RankRecording, wrap_up_ns};
 
 /// What the hooks take besides reading the clock, in nanoseconds. These are from `scripts/bench.sh`,
 /// with a margin for the caches that a real program leaves cold.
@@ -13,7 +13,7 @@ const SAMPLE_NS: f64 = 10_000.0;
 
 /// The seconds that its busiest thread has spent in hooks, and those that the collector has taken
 /// from its CPUs.
-fn seconds_of(part: &Part) -> Option<(f64, f64)> {
+fn seconds_of(part: &RankRecording) -> Option<(f64, f64)> {
     let measured = part.checkpoint.overhead?;
     let hooks = part.threads().map(|thread| {
         let calls = thread.paths.iter().map(|path| path.calls as f64).sum::<f64>();
@@ -41,7 +41,7 @@ pub fn of(job: &Job, seconds: f64) -> Option<Overhead> {
     let run = job.parts.first()?.folder.parent()?;
     let at_end = wrap_up_ns(run).unwrap_or(0) as f64 / 1e9;
     let during = (hooks + collector).min(0.99 * seconds);
-    let threads = job.parts.iter().flat_map(Part::threads);
+    let threads = job.parts.iter().flat_map(RankRecording::threads);
     Some(Overhead {
         seconds: during + at_end,
         share: (during + at_end) / (seconds - during).max(1e-9),

@@ -1,11 +1,11 @@
 //! What the program's own code spent its time on.
 
-use rexec_record::stored::schema::{Shortfall, StackTotal};
+use rexec_record::stored::schema::{Degradation, StackTotal};
 use rustc_hash::FxHashMap;
 
 use super::cast::{Actor, Cast};
 use super::tally::Tally;
-use crate::Part;
+use crate::RankRecording;
 use crate::stacks::Place;
 
 #[derive(Default)]
@@ -20,11 +20,11 @@ pub fn seconds(sample: &StackTotal) -> f64 {
 }
 
 /// The function that a stack ends in, and then those that are inlined there.
-fn leaf(part: &Part, frame: u32) -> Vec<Place<'_>> {
+fn leaf(part: &RankRecording, frame: u32) -> Vec<Place<'_>> {
     part.stack(frame).next().map(|code| part.places(code)).unwrap_or_default()
 }
 
-pub fn function(part: &Part, frame: u32) -> Option<String> {
+pub fn function(part: &RankRecording, frame: u32) -> Option<String> {
     Some(leaf(part, frame).first()?.function.to_string())
 }
 
@@ -65,8 +65,8 @@ const MIN_BIASED: f64 = 0.1;
 /// For samples that were taken on the kernel's tick, where that can mislead.
 pub fn tick_note(cast: &Cast) -> Option<String> {
     let on_tick =
-        |it: Shortfall| matches!(it, Shortfall::SampledOnTheTick | Shortfall::SampledByTimer);
-    let actors = || cast.programs().filter(|actor| actor.thread.shortfalls().any(on_tick));
+        |it: Degradation| matches!(it, Degradation::SampledOnTheTick | Degradation::SampledByTimer);
+    let actors = || cast.programs().filter(|actor| actor.thread.degradations().any(on_tick));
     let all = MIN_BIASED * cast.programs().map(|actor| actor.split.compute).sum::<f64>();
     let matters = |test: &dyn Fn(&Actor) -> bool| {
         actors().filter(|it| test(it)).map(|it| it.split.compute).sum::<f64>() > all.max(SHORT_LIFE)

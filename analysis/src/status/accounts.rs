@@ -3,7 +3,7 @@
 //! Counts only grow. So if a receive needs a message that its sender's checkpoint has not counted,
 //! the sender must get past that checkpoint first, whenever either was taken.
 
-use rexec_record::stored::schema::{Channel, Group, Ledger, Operation, Transfer};
+use rexec_record::stored::schema::{Channel, Group, MessageCounts, Operation, Transfer};
 use rexec_record::stored::timeline::ANY;
 use rustc_hash::FxHashMap;
 
@@ -52,7 +52,7 @@ pub struct Backlog {
 }
 
 pub struct Account<'a> {
-    pub ledger: &'a Ledger,
+    pub message_counts: &'a MessageCounts,
     groups: &'a [Group],
     /// Pending requests, and what open calls have started.
     operations: Vec<&'a Operation>,
@@ -65,8 +65,8 @@ pub struct Account<'a> {
 
 pub struct Accounts<'a>(FxHashMap<u32, Account<'a>>);
 
-fn is_abridged(ledger: &Ledger, transfer: Transfer) -> bool {
-    ledger.abridged().any(|it| it == transfer)
+fn is_abridged(message_counts: &MessageCounts, transfer: Transfer) -> bool {
+    message_counts.abridged().any(|it| it == transfer)
 }
 
 /// Whether a message could be on both.
@@ -83,16 +83,17 @@ pub fn has_had_time(waiter: &Actor, bytes: u64) -> bool {
 
 impl<'a> Account<'a> {
     fn new(member: &Member<'a>, scene: &Scene<'a>) -> Option<Self> {
-        let ledger = member.ledger?;
+        let message_counts = member.message_counts?;
         let actors = &scene.actors[member.actors.clone()];
         let open = actors.iter().flat_map(|actor| &actor.thread.open).flat_map(|it| &it.operations);
-        let collectives = ledger.counts.iter().filter(|it| it.transfer() == Transfer::Collective);
+        let collectives =
+            message_counts.counts.iter().filter(|it| it.transfer() == Transfer::Collective);
         let attends =
             |it: &Actor| matches!(it.stance, Stance::Mpi | Stance::Polling) && it.has_lasted();
         Some(Self {
-            ledger,
+            message_counts,
             groups: &member.part.checkpoint.groups,
-            operations: ledger.pending.iter().chain(open).collect(),
+            operations: message_counts.pending.iter().chain(open).collect(),
             backlogs: Vec::new(),
             collectives: collectives.map(|it| (it.channel.communicator, it.count)).collect(),
             is_attentive: actors.iter().any(attends),
@@ -100,12 +101,13 @@ impl<'a> Account<'a> {
     }
 
     pub fn group(&self, communicator: u64) -> Option<&'a Group> {
-        let known = self.ledger.memberships.iter().find(|it| it.communicator == communicator)?;
+        let known =
+            self.message_counts.memberships.iter().find(|it| it.communicator == communicator)?;
         self.groups.get(known.group as usize).filter(|group| !group.local.is_empty())
     }
 
     pub fn collectives_on(&self, communicator: u64) -> Option<u64> {
-        let none = (!is_abridged(self.ledger, Transfer::Collective)).then_some(0);
+        let none = (!is_abridged(self.message_counts, Transfer::Collective)).then_some(0);
         self.collectives.get(&communicator).copied().or(none)
     }
 
@@ -125,17 +127,21 @@ impl<'a> Accounts<'a> {
         let mut accounts: FxHashMap<_, _> = scene.members.iter().filter_map(account).collect();
         let mut sent = FxHashMap::<u32, Vec<(Channel, i64)>>::default();
         for (&sender, account) in &accounts {
-            for it in account.ledger.counts.iter().filter(|it| it.transfer() == Transfer::Send) {
+            for it in
+                account.message_counts.counts.iter().filter(|it| it.transfer() == Transfer::Send)
+            {
                 let channel = Channel { peer: sender as i32, ..it.channel };
                 sent.entry(it.channel.peer as u32).or_default().push((channel, it.count as i64));
             }
         }
         let sums_sends: FxHashMap<_, _> = (accounts.iter())
-            .map(|(rank, account)| (*rank as i32, is_abridged(account.ledger, Transfer::Send)))
+            .map(|(rank, account)| {
+                (*rank as i32, is_abridged(account.message_counts, Transfer::Send))
+            })
             .collect();
         for (rank, account) in &mut accounts {
-            let sums_receives = is_abridged(account.ledger, Transfer::Receive);
-            let received = (account.ledger.counts.iter())
+            let sums_receives = is_abridged(account.message_counts, Transfer::Receive);
+            let received = (account.message_counts.counts.iter())
                 .filter(|it| it.transfer() == Transfer::Receive)
                 .map(|it| (it.channel, (it.count as i64).wrapping_neg()));
             let mut balances = FxHashMap::<Channel, i64>::default();
@@ -167,7 +173,7 @@ impl<'a> Accounts<'a> {
         let is_ahead = |it: &&Operation| {
             it.transfer == receive.transfer && it.channel == channel && it.number < receive.number
         };
-        let ahead = own.ledger.pending.iter().filter(is_ahead).count();
+        let ahead = own.message_counts.pending.iter().filter(is_ahead).count();
         if own.backlog(channel).fold(0, i64::saturating_add) <= ahead as i64 {
             return Need::Certain(channel.peer);
         }

@@ -152,7 +152,9 @@ impl<'a> Builder<'a, '_> {
         let (inside, others): (Vec<_>, Vec<_>) = (threads.filter(|(_, it)| it.is_the_programs()))
             .partition(|(_, it)| it.stance == Stance::Mpi);
         let has_the_floor = match inside[..] {
-            [(_, only)] => !account.ledger.is_thread_multiple || only.function() == FINALIZE,
+            [(_, only)] => {
+                !account.message_counts.is_thread_multiple || only.function() == FINALIZE
+            }
             _ => false,
         };
         let others = others.into_iter().filter(|_| !has_the_floor);

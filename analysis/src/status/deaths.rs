@@ -1,6 +1,6 @@
 //! Which rank died first.
 
-use rexec_record::stored::schema::Ending;
+use rexec_record::stored::schema::ExitKind;
 
 use super::groups::named;
 use super::model::{Finding, Kind};
@@ -36,8 +36,8 @@ fn death(scene: &Scene, member: &Member) -> Option<Death> {
         (_, Some(crash), _) => {
             (stored.ended, true, process.ending() + &at(own_place(part, crash.context.frame)))
         }
-        (.., Ending::Vanished) => (stored.ended, false, process.ending()),
-        (.., Ending::Exited) if left_early => {
+        (.., ExitKind::Vanished) => (stored.ended, false, process.ending()),
+        (.., ExitKind::Exited) if left_early => {
             let early = if stored.world.is_some() { " before MPI_Finalize" } else { "" };
             (stored.ended, true, process.ending() + early)
         }

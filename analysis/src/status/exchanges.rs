@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytesize::ByteSize;
-use rexec_record::stored::schema::{self, Ending};
+use rexec_record::stored::schema::{self, ExitKind};
 
 use super::groups::{agree, named};
 use super::model::{Exchange, Finding, Kind};
@@ -20,7 +20,7 @@ impl Member<'_> {
     fn unfinished(&self) -> impl Iterator<Item = &schema::Exchange> {
         // A program need not wait for its last work in any way that rexec sees.
         let stored = &self.process.stored;
-        let has_succeeded = stored.ending() == Ending::Exited && stored.exit_status == 0;
+        let has_succeeded = stored.ending() == ExitKind::Exited && stored.exit_status == 0;
         let gpu = self.process.gpu().filter(|_| !has_succeeded);
         let all = gpu.into_iter().flat_map(|gpu| &gpu.unfinished);
         all.filter(|exchange| (exchange.site as usize) < self.part.checkpoint.sites.len())
@@ -50,15 +50,15 @@ impl Member<'_> {
 
 pub fn findings(scene: &Scene) -> Vec<Finding> {
     // For each team, how many collectives each rank has started.
-    let mut teams = BTreeMap::<u64, Vec<(u64, u32)>>::new();
+    let mut communicators = BTreeMap::<u64, Vec<(u64, u32)>>::new();
     for (rank, member) in &scene.members {
-        for team in member.process.gpu().iter().flat_map(|gpu| &gpu.teams) {
-            teams.entry(team.id).or_default().push((team.collectives, *rank));
+        for team in member.process.gpu().iter().flat_map(|gpu| &gpu.communicators) {
+            communicators.entry(team.id).or_default().push((team.collectives, *rank));
         }
     }
-    teams.values_mut().for_each(|members| members.sort_unstable());
+    communicators.values_mut().for_each(|members| members.sort_unstable());
     let absent_from = |team: u64, ordinal: u64| {
-        let members = teams.get(&team).map_or(&[][..], Vec::as_slice);
+        let members = communicators.get(&team).map_or(&[][..], Vec::as_slice);
         &members[..members.partition_point(|(started, _)| *started < ordinal)]
     };
 
@@ -91,7 +91,7 @@ pub fn findings(scene: &Scene) -> Vec<Finding> {
             let (verb, count) = (agree(&ranks, "has", "have"), counted(alike[0].0, "collective"));
             format!("{} {verb} started only {count} there", named(&ranks))
         };
-        let details = absent.chunk_by(|a, b| a.0 == b.0).take(super::MOST_OF_A_KIND).map(line);
+        let details = absent.chunk_by(|a, b| a.0 == b.0).take(super::MAX_OF_A_KIND).map(line);
         let mut caused_by: Vec<_> = absent.iter().map(|(_, rank)| *rank).collect();
         caused_by.sort_unstable();
         let finding = Finding::new(Kind::UnfinishedCollective, ranks, message);

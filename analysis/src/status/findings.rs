@@ -16,8 +16,8 @@ use super::needs::Target;
 use super::scene::{PATIENCE_NS, Stance};
 use crate::words::counted;
 
-const MOST_STEPS: usize = 8;
-const MOST_HINTS: usize = 3;
+const MAX_STEPS: usize = 8;
+const MAX_HINTS: usize = 3;
 
 fn sorted(ranks: impl IntoIterator<Item = u32>) -> Vec<u32> {
     Vec::from_iter(BTreeSet::from_iter(ranks))
@@ -32,8 +32,8 @@ fn whereabouts<L>(Group { call, site, time, .. }: &Group<L>) -> String {
 /// Such as `0 → 1 → 0`.
 fn ring(names: &[u32]) -> String {
     let mut words: Vec<_> = names.iter().chain(names.first()).map(u32::to_string).collect();
-    if words.len() > MOST_STEPS + 1 {
-        words.splice(MOST_STEPS / 2..words.len() - 2, ["…".into()]);
+    if words.len() > MAX_STEPS + 1 {
+        words.splice(MAX_STEPS / 2..words.len() - 2, ["…".into()]);
     }
     words.join(" → ")
 }
@@ -63,9 +63,9 @@ impl Inquiry<'_> {
             let thread = group.label.map(|it| format!("thread {it} of ")).unwrap_or_default();
             format!("{thread}{}: {}", named(&group.ranks), whereabouts(group))
         };
-        let more = groups.len().saturating_sub(MOST_STEPS);
+        let more = groups.len().saturating_sub(MAX_STEPS);
         let more = (more > 0).then(|| format!("and {more} more"));
-        groups.iter().take(MOST_STEPS).map(line).chain(more).collect()
+        groups.iter().take(MAX_STEPS).map(line).chain(more).collect()
     }
 
     /// The messages that a stuck receive passes over: the mark of a wrong tag or communicator.
@@ -78,7 +78,7 @@ impl Inquiry<'_> {
             let (wanted, account) = (receive.channel, self.needs.accounts.get(rank)?);
             let is_near = |it: &&Backlog| {
                 let is_expected = |other: &_| overlap(it.channel, *other);
-                let mut posted = (account.ledger.pending.iter())
+                let mut posted = (account.message_counts.pending.iter())
                     .filter(|it| it.transfer() == Transfer::Receive)
                     .map(|it| &it.channel);
                 it.count > 0
@@ -128,7 +128,7 @@ impl Inquiry<'_> {
             ),
         };
         let mut details = self.describe(&cycle.steps);
-        details.extend(indices().flat_map(|index| self.near_misses(index)).take(MOST_HINTS));
+        details.extend(indices().flat_map(|index| self.near_misses(index)).take(MAX_HINTS));
         Finding { details, ..Finding::new(kind, ranks, message) }
     }
 
@@ -222,7 +222,7 @@ impl Inquiry<'_> {
             let verb = agree(&ranks, "waits", "wait");
             let message = format!("{} {verb} for rank {peer}, which {fate}", named(&ranks));
             let details =
-                waiters.iter().flat_map(|it| self.near_misses(*it)).take(MOST_HINTS).collect();
+                waiters.iter().flat_map(|it| self.near_misses(*it)).take(MAX_HINTS).collect();
             Some(Finding {
                 caused_by: vec![peer],
                 details,

@@ -3,7 +3,7 @@
 use rexec_record::stored::schema::{Channel, Operation, RankRange, Transfer};
 use rustc_hash::FxHashMap;
 
-use super::MOST_RANKS;
+use super::MAX_RANKS;
 use super::accounts::{Account, Accounts, Need, has_had_time};
 use super::scene::{Actor, Scene, Stance};
 
@@ -51,7 +51,7 @@ pub struct Meetings<'a> {
 /// A member outside the job's world gets a rank that nobody has.
 pub fn ranks_in(ranges: &[RankRange]) -> impl Iterator<Item = u32> {
     let ranks = ranges.iter().flat_map(|range| (0..range.count).map(|at| range.at(at) as u32));
-    ranks.take(MOST_RANKS)
+    ranks.take(MAX_RANKS)
 }
 
 /// Of the blocking collective on `communicator` that `actor` is in.
@@ -114,7 +114,7 @@ impl<'a> Meetings<'a> {
                 && it.channel.communicator == communicator
                 && it.number > collective.number
         };
-        let later = own.ledger.pending.iter().filter(is_later).count();
+        let later = own.message_counts.pending.iter().filter(is_later).count();
         let (ordinal, has_sides) = (count.saturating_sub(later as u64), !group.remote.is_empty());
         let own_form = form(actor, communicator, has_sides);
         let key =

@@ -23,12 +23,12 @@ use self::needs::Needs;
 pub use self::read::read;
 use self::scene::Scene;
 use crate::words::{duration, printable};
-use crate::{Job, Part};
+use crate::{Job, RankRecording};
 
 const SCHEMA: u32 = 1;
 /// More can only come from a damaged recording.
-const MOST_RANKS: usize = 1 << 20;
-const MOST_OF_A_KIND: usize = 3;
+const MAX_RANKS: usize = 1 << 20;
+const MAX_OF_A_KIND: usize = 3;
 
 struct Inquiry<'a> {
     size: u32,
@@ -52,7 +52,7 @@ impl<'a> Inquiry<'a> {
     fn unchecked(&self) -> Option<Finding> {
         let members = self.scene.members.iter().filter(|(_, member)| {
             let is_in_a_job = member.process.stored.world.is_some_and(|world| world.size > 1);
-            is_in_a_job && member.ledger.is_none() && !member.has_finalized()
+            is_in_a_job && member.message_counts.is_none() && !member.has_finalized()
         });
         let ranks: Vec<_> = members.map(|(rank, _)| *rank).collect();
         let message = format!(
@@ -72,7 +72,7 @@ pub struct Age {
     pub is_stale: bool,
 }
 
-type AgeOf<'a> = &'a dyn Fn(&Part) -> Age;
+type AgeOf<'a> = &'a dyn Fn(&RankRecording) -> Age;
 
 fn staleness(ranks: &[Rank]) -> Option<Finding> {
     let stale = || ranks.iter().filter(|rank| rank.state == State::Stale);
@@ -122,11 +122,11 @@ pub fn status(job: &Job, age_of: AgeOf) -> Status {
 pub fn finding_lines(findings: &[Finding], indent: &str) -> Vec<String> {
     let mut lines = Vec::new();
     for alike in findings.chunk_by(|a, b| a.kind == b.kind) {
-        for finding in alike.iter().take(MOST_OF_A_KIND) {
+        for finding in alike.iter().take(MAX_OF_A_KIND) {
             lines.push(finding.message.clone());
             lines.extend(finding.details.iter().map(|detail| format!("{indent}{detail}")));
         }
-        if let Some(rest) = alike.get(MOST_OF_A_KIND..).filter(|rest| !rest.is_empty()) {
+        if let Some(rest) = alike.get(MAX_OF_A_KIND..).filter(|rest| !rest.is_empty()) {
             let mut ranks: Vec<_> = rest.iter().flat_map(|it| it.ranks.iter().copied()).collect();
             ranks.sort_unstable();
             ranks.dedup();

@@ -8,7 +8,7 @@ use super::meetings::{FINALIZE, Meetings};
 use super::scene::{Actor, Scene, Stance};
 
 /// Judging an operation takes a pass over the others.
-const MOST_JUDGED: usize = 256;
+const MAX_JUDGED: usize = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Target<'a> {
@@ -42,8 +42,8 @@ fn operations<'a>(actor: &Actor<'a>) -> &'a [Operation] {
         Stance::Polling => actor.function().starts_with("MPI_Test"),
         _ => waits_for_any(actor) && actor.activity().awaits_more,
     };
-    match (&actor.process.stored.ledger, actor.call) {
-        (Some(ledger), _) if is_unlisted => &ledger.pending,
+    match (&actor.process.stored.message_counts, actor.call) {
+        (Some(message_counts), _) if is_unlisted => &message_counts.pending,
         (_, Some(call)) => &call.operations,
         _ => &[],
     }
@@ -55,7 +55,7 @@ impl<'a> Needs<'a> {
         let judge = |(index, actor): (usize, &Actor<'a>)| {
             let is_judged = matches!(actor.stance, Stance::Mpi | Stance::Polling)
                 && scene.members[&actor.rank()].actors.contains(&index)
-                && operations(actor).len() <= MOST_JUDGED;
+                && operations(actor).len() <= MAX_JUDGED;
             let own = accounts.get(actor.rank()).filter(|_| is_judged);
             let has_peers = actor.process.stored.world.is_some_and(|world| world.size > 1);
             if own.is_some() && has_peers && actor.function() == FINALIZE {
@@ -66,7 +66,7 @@ impl<'a> Needs<'a> {
                 let judge = |own| need((scene, &accounts), &mut meetings, index, own, operation);
                 Awaited { operation: Some(operation), need: own.map_or(Need::Open, judge) }
             };
-            operations(actor).iter().take(MOST_JUDGED).map(awaited).collect()
+            operations(actor).iter().take(MAX_JUDGED).map(awaited).collect()
         };
         let by_actor = scene.actors.iter().enumerate().map(judge).collect();
         Self { accounts, meetings, by_actor }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use rexec_record::stored::schema::{Frame, Heap, Stacks};
 
-use crate::{Job, Part};
+use crate::{Job, RankRecording};
 
 /// On a network file system, reading is mostly waiting.
 const READERS: usize = 8;
@@ -12,7 +12,7 @@ const READERS: usize = 8;
 /// `folders` are the ranks', in order. Hosts' clocks are only roughly aligned.
 pub fn read(run: &Path, folders: &[(u32, PathBuf)]) -> Job {
     let open = |(rank, folder): &(u32, PathBuf)| {
-        let part = Part::open(folder).map(|part| part.map(lighten));
+        let part = RankRecording::open(folder).map(|part| part.map(lighten));
         part.map_err(|error| format!("rank {rank} is left out: {error:#}"))
     };
     let open_all = |share: &[_]| share.iter().map(open).collect::<Vec<_>>();
@@ -40,7 +40,7 @@ pub fn read(run: &Path, folders: &[(u32, PathBuf)]) -> Job {
 }
 
 /// Of the stacks, only each thread's last stays, so that few places need names.
-fn lighten(mut part: Part) -> Part {
+fn lighten(mut part: RankRecording) -> RankRecording {
     let mut frames = Vec::new();
     let mut processes = std::mem::take(&mut part.processes);
     for process in &mut processes {
@@ -65,5 +65,5 @@ fn lighten(mut part: Part) -> Part {
         }
     }
     part.checkpoint.stacks = Stacks { frames, ..Stacks::default() };
-    Part { processes, ..part }
+    RankRecording { processes, ..part }
 }

@@ -3,16 +3,16 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use rexec_record::stored::schema::{Ending, Transfer};
+use rexec_record::stored::schema::{ExitKind, Transfer};
 use rexec_record::stored::timeline::ANY;
 
 use super::accounts::Need;
 use super::model::{Doing, OperationKind, Rank, State, Thread};
 use super::scene::{Actor, Member, PATIENCE_NS, Stance};
-use super::{AgeOf, Inquiry, MOST_RANKS};
+use super::{AgeOf, Inquiry, MAX_RANKS};
 use crate::stacks::Place;
 use crate::words::printable;
-use crate::{Job, Part};
+use crate::{Job, RankRecording};
 
 impl Rank {
     fn unknown(rank: u32) -> Self {
@@ -23,7 +23,7 @@ impl Rank {
 }
 
 /// The innermost frame that is the program's own, as far as one can tell.
-pub fn own_place(part: &Part, frame: u32) -> Option<String> {
+pub fn own_place(part: &RankRecording, frame: u32) -> Option<String> {
     let places = part.stack_places(frame);
     let is_own = |place: &&Place| {
         !place.file.is_empty()
@@ -91,7 +91,7 @@ impl Inquiry<'_> {
             let member = &self.scene.members[&actor.rank()];
             // Without MPI, the first process may only be a script that waits for the program.
             let stands_in = member.process.stored.world.is_none()
-                && actor.process.stored.ending() == Ending::Running;
+                && actor.process.stored.ending() == ExitKind::Running;
             let is_shown = actor.is_the_programs() && (member.actors.contains(&index) || stands_in);
             if is_shown || self.steps.contains_key(&index) {
                 casts.entry(actor.rank()).or_default().push(index);
@@ -122,12 +122,12 @@ impl Inquiry<'_> {
         let first = threads.first();
         let state = match process.stored.ending() {
             _ if process.stored.crash.is_some() => State::Crashed,
-            Ending::Vanished => State::Killed,
-            Ending::Exited => State::Exited,
-            Ending::Replaced | Ending::Outlived => State::Unknown,
-            Ending::Running if age_of(part).is_stale => State::Stale,
-            Ending::Running if process.stored.is_stopped => State::Stopped,
-            Ending::Running => first.map_or(State::Running, |thread| thread.state),
+            ExitKind::Vanished => State::Killed,
+            ExitKind::Exited => State::Exited,
+            ExitKind::Replaced | ExitKind::Outlived => State::Unknown,
+            ExitKind::Running if age_of(part).is_stale => State::Stale,
+            ExitKind::Running if process.stored.is_stopped => State::Stopped,
+            ExitKind::Running => first.map_or(State::Running, |thread| thread.state),
         };
         let mut doing = first.map(|thread| thread.doing.clone()).unwrap_or_default();
         if let Some(crash) = process.stored.crash {
@@ -153,7 +153,8 @@ impl Inquiry<'_> {
     }
 
     pub fn ranks(&self, job: &Job, age_of: AgeOf) -> Vec<Rank> {
-        let expected = (0..job.size()).take(MOST_RANKS).chain(job.parts.iter().map(Part::rank));
+        let expected =
+            (0..job.size()).take(MAX_RANKS).chain(job.parts.iter().map(RankRecording::rank));
         let mut ranks: BTreeMap<_, _> = expected.map(|rank| (rank, Rank::unknown(rank))).collect();
         let casts = self.casts();
         for (rank, member) in &self.scene.members {

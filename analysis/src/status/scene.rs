@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use rexec_record::stored::schema::{
-    Activity, Category, Ending, Ledger, OpenCall, Origin, Shortfall, Thread,
+    Activity, Category, Degradation, ExitKind, MessageCounts, OpenCall, Origin, Thread,
 };
 
-use crate::{Job, Part, Process};
+use crate::{Job, Process, RankRecording};
 
 /// A shorter wait is never part of a deadlock: a send, for one, may be about to be buffered.
 pub const PATIENCE_NS: u64 = 1_500_000_000;
@@ -30,7 +30,7 @@ pub enum Stance {
 
 /// A thread that had not ended.
 pub struct Actor<'a> {
-    pub part: &'a Part,
+    pub part: &'a RankRecording,
     pub process: &'a Process,
     pub thread: &'a Thread,
     pub number: u32,
@@ -46,13 +46,13 @@ pub struct Actor<'a> {
 }
 
 pub struct Member<'a> {
-    pub part: &'a Part,
+    pub part: &'a RankRecording,
     /// Its latest MPI process, else its first.
     pub process: &'a Process,
     /// That process's.
     pub actors: Range<usize>,
     /// Absent unless its counts can be trusted.
-    pub ledger: Option<&'a Ledger>,
+    pub message_counts: Option<&'a MessageCounts>,
 }
 
 pub struct Scene<'a> {
@@ -61,7 +61,7 @@ pub struct Scene<'a> {
 }
 
 impl<'a> Actor<'a> {
-    fn new(part: &'a Part, process: &'a Process, thread: &'a Thread, number: u32) -> Self {
+    fn new(part: &'a RankRecording, process: &'a Process, thread: &'a Thread, number: u32) -> Self {
         let sites = &part.checkpoint.sites;
         let category = |call: &OpenCall| sites.get(call.site as usize).map(|it| it.category());
         let is = |test: fn(Category) -> bool| move |it: &&OpenCall| category(it).is_some_and(test);
@@ -147,13 +147,13 @@ fn stance(function: &str) -> Stance {
 fn has_blind_spots(process: &Process) -> bool {
     // The ledger is no guide here, as a process without MPI has none.
     process.threads.iter().any(|thread| {
-        thread.lost_records > 0 || thread.shortfalls().any(|it| it == Shortfall::Withdrawn)
+        thread.lost_records > 0 || thread.degradations().any(|it| it == Degradation::Withdrawn)
     })
 }
 
 impl Member<'_> {
     pub fn has_ended(&self) -> bool {
-        !matches!(self.process.stored.ending(), Ending::Running | Ending::Outlived)
+        !matches!(self.process.stored.ending(), ExitKind::Running | ExitKind::Outlived)
     }
 
     /// Whether it has entered `MPI_Finalize`.
@@ -173,13 +173,14 @@ impl<'a> Scene<'a> {
             actors.extend(live.map(|(number, thread)| Actor::new(part, process, thread, number)));
             let own = first..actors.len();
             actors[first..].iter_mut().for_each(|actor| actor.siblings = own.clone());
-            let ledger = process.stored.ledger.as_deref().filter(|ledger| {
-                !ledger.is_unreliable
-                    && !has_blind_spots(process)
-                    && part.checkpoint.unrecorded_calls == 0
-                    && process.stored.world.is_some_and(|world| world.rank == process.rank)
-            });
-            let member = Member { part, process, actors: own, ledger };
+            let message_counts =
+                process.stored.message_counts.as_deref().filter(|message_counts| {
+                    !message_counts.is_unreliable
+                        && !has_blind_spots(process)
+                        && part.checkpoint.unrecorded_calls == 0
+                        && process.stored.world.is_some_and(|world| world.rank == process.rank)
+                });
+            let member = Member { part, process, actors: own, message_counts };
             candidates.entry(process.rank).or_default().push(member);
         }
         let members = candidates.into_iter().filter_map(|(rank, all)| Some((rank, choose(all)?)));
@@ -207,5 +208,5 @@ fn choose(candidates: Vec<Member>) -> Option<Member> {
         let started = process.stored.world.map(|_| part.timebase.wall_ns(process.stored.started));
         (started, std::cmp::Reverse(process.number))
     })?;
-    Some(Member { ledger: chosen.ledger.filter(|_| !is_ambiguous), ..chosen })
+    Some(Member { message_counts: chosen.message_counts.filter(|_| !is_ambiguous), ..chosen })
 }

@@ -18,7 +18,7 @@ use rexec_record::stored::block::{Block, Header, Kind, Packer};
 use rexec_record::stored::schema::{BuildSymbols, Category, Code, Line, Module, Symbol, Symbols};
 
 pub use self::module::{demangle, unmangled};
-use crate::{Job, Part};
+use crate::{Job, RankRecording};
 
 /// By build id, and then by offset.
 type Known = BTreeMap<Vec<u8>, BTreeMap<u64, Arc<Symbol>>>;
@@ -42,7 +42,7 @@ pub struct Outcome {
 
 /// Names threads' routines and the like from symbol tables alone, which is quick enough for every rank to do.
 pub fn name_routines(job: &mut Job) {
-    let routines = |part: &Part| {
+    let routines = |part: &RankRecording| {
         let sites = part.checkpoint.sites.iter();
         let is_wanted = |it: Category| it.is_named_by_code() || it.is_openmp();
         sites.filter(|site| is_wanted(site.category())).map(|site| site.instruction()).collect()
@@ -76,7 +76,7 @@ pub fn name_all(job: &mut Job, run: &Path, search: &Search) -> Outcome {
     outcome
 }
 
-fn all_code(part: &Part) -> Vec<Code> {
+fn all_code(part: &RankRecording) -> Vec<Code> {
     let sites = part.checkpoint.sites.iter().map(|site| site.instruction());
     sites.chain(part.checkpoint.stacks.frames.iter().map(|frame| frame.code)).collect()
 }
@@ -85,7 +85,7 @@ fn all_code(part: &Part) -> Vec<Code> {
 fn wanted<'a>(
     job: &'a Job,
     known: &Known,
-    code_in: impl Fn(&Part) -> Vec<Code>,
+    code_in: impl Fn(&RankRecording) -> Vec<Code>,
 ) -> Vec<(&'a Module, Vec<u64>)> {
     let mut wanted = BTreeMap::<&[u8], (&Module, BTreeSet<u64>)>::new();
     for part in &job.parts {
@@ -118,7 +118,7 @@ fn add(known: &mut Known, module: &Module, symbols: Vec<Symbol>) {
     known.entry(module.build_id.clone()).or_default().extend(symbols);
 }
 
-fn attach(part: &mut Part, known: &Known) {
+fn attach(part: &mut RankRecording, known: &Known) {
     let sites = part.checkpoint.sites.iter();
     let mains: Vec<_> =
         sites.filter(|site| site.category() == Category::Main).map(|site| site.code).collect();

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use quick_xml::Reader;
 use quick_xml::escape::unescape;
 use quick_xml::events::Event;
-use rexec_record::stored::schema::Fact;
+use rexec_record::stored::schema::KeyValue;
 use rustc_hash::FxHashMap;
 
 use super::{Profile, Row, event, is_time, numbers};
@@ -52,7 +52,7 @@ fn scan(
 }
 
 /// As many as can be read.
-pub fn facts(xml: &str) -> Vec<Fact> {
+pub fn facts(xml: &str) -> Vec<KeyValue> {
     let mut state = State::default();
     let _ =
         scan(xml.as_bytes(), |tag, attributes, text| state.end(tag, attributes, text).map(drop));
@@ -77,7 +77,7 @@ impl State {
         match tag {
             b"name" => self.name = text,
             b"group" => self.group = text,
-            b"value" => self.profile.facts.push(Fact { key: self.name.clone(), value: text }),
+            b"value" => self.profile.facts.push(KeyValue { key: self.name.clone(), value: text }),
             b"metric" if is_time(&self.name) => self.time_metric = Some(attribute("id")),
             b"event" => {
                 _ = self

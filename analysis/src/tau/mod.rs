@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use rexec_record::stored::schema::{Counter, Fact};
+use rexec_record::stored::schema::{Counter, KeyValue};
 
 use crate::{Job, parallel};
 
@@ -33,7 +33,7 @@ struct Row {
 struct Profile {
     /// Its rank, its process and its thread.
     place: [u32; 3],
-    facts: Vec<Fact>,
+    facts: Vec<KeyValue>,
     rows: Vec<Row>,
     events: Vec<(String, Counter)>,
 }

@@ -3,13 +3,13 @@
 use std::path::Path as FilePath;
 
 use rexec_record::stored::schema::{
-    Anchor, Category, Checkpoint, ClockInfo, Code, Context, Counter, Ending, Frame, Line, Origin,
-    Path, Process, Share, Site, StackTotal, Thread, World,
+    Anchor, Category, Checkpoint, ClockInfo, Code, Context, Counter, ExitKind, Frame, Line, Origin,
+    Path, Process, Site, StackTotal, Tally, Thread, World,
 };
 use rustc_hash::FxHashMap;
 
 use super::{Profile, Row};
-use crate::{Part, signal_name};
+use crate::{RankRecording, signal_name};
 
 const ROOT: &str = ".TAU application";
 const BARRIER: &str = "MPI Collective Sync";
@@ -203,7 +203,7 @@ impl Builder {
             stacks.frames.push(Frame { caller: None, code });
             stacks.samples.push(StackTotal {
                 context,
-                share: Share { count: row.calls as u64, amount: ns(row.inclusive) },
+                share: Tally { count: row.calls as u64, amount: ns(row.inclusive) },
             });
         }
     }
@@ -247,9 +247,9 @@ fn ending_of(threads: &[Profile]) -> Process {
     let has_died = ["crashed", "killed", "ended"].iter().any(|word| told.starts_with(word))
         || threads.iter().any(|it| it.fact("SIGNAL").is_some());
     let ending = match told {
-        _ if has_died => Ending::Vanished,
-        "still running" => Ending::Running,
-        _ => Ending::Exited,
+        _ if has_died => ExitKind::Vanished,
+        "still running" => ExitKind::Running,
+        _ => ExitKind::Exited,
     };
     let fatal_signal = (1..32).find(|it| told.ends_with(&signal_name(*it))).unwrap_or(0);
     let exit_status =
@@ -257,7 +257,7 @@ fn ending_of(threads: &[Profile]) -> Process {
     Process { ending: ending.into(), fatal_signal, exit_status, ..Process::default() }
 }
 
-pub fn of(folder: &FilePath, mut profiles: Vec<Profile>) -> Option<Part> {
+pub fn of(folder: &FilePath, mut profiles: Vec<Profile>) -> Option<RankRecording> {
     profiles
         .retain(|profile| !profile.rows.is_empty() && profile.fact("rexec Missing Rank").is_none());
     profiles.sort_by_key(|profile| profile.place);
@@ -295,8 +295,8 @@ pub fn of(folder: &FilePath, mut profiles: Vec<Profile>) -> Option<Part> {
         first: anchor(first),
         last: anchor(first.saturating_add(1)),
     };
-    checkpoint.last = checkpoint.processes[0].ending() != Ending::Running;
+    checkpoint.last = checkpoint.processes[0].ending() != ExitKind::Running;
     checkpoint.launch.rank = rank;
     checkpoint.launch.host = profiles[0].fact("Hostname").unwrap_or_default().into();
-    Some(Part::of(folder, checkpoint))
+    Some(RankRecording::of(folder, checkpoint))
 }

@@ -5,8 +5,8 @@ use std::fs;
 use rexec_analysis::Job;
 use rexec_record::stored::block::{Header, Kind, Packer};
 use rexec_record::stored::schema::{
-    Anchor, Category, Channel, Checkpoint, ClockInfo, Code, Ending, Launch, Opening, Outcome, Path,
-    Process, Site, Thread, World,
+    Anchor, Category, Channel, Checkpoint, ClockInfo, Code, ExitKind, Launch, Outcome, Path,
+    Process, SegmentHeader, Site, Thread, World,
 };
 use rexec_record::stored::timeline::{ANY, Encoder, Event};
 use rexec_record::stored::{CHECKPOINT_FILES, RANK_PREFIX, SEGMENT_PREFIX};
@@ -82,7 +82,7 @@ impl Rank {
 
     fn checkpoint(self, world: World, end: f64) -> Checkpoint {
         let anchor = |tick| Anchor { tick, monotonic_ns: tick, wall_ns: (1 << 60) + tick };
-        let (rank, world, ending) = (world.rank, Some(world), Ending::Exited.into());
+        let (rank, world, ending) = (world.rank, Some(world), ExitKind::Exited.into());
         Checkpoint {
             launch: Launch { rank, traced: true, ..Launch::default() },
             clock: ClockInfo { domain: "one".into(), first: anchor(0), last: anchor(ticks(end)) },
@@ -104,9 +104,10 @@ pub fn record<const N: usize>(end: f64, script: impl FnOnce(&mut [Rank; N])) -> 
     for (number, mut rank) in (0..).zip(ranks) {
         let folder = run.path().join(format!("{RANK_PREFIX}{number}"));
         fs::create_dir(&folder).unwrap();
-        let opening = packer.pack_message(Header::untimed(Kind::Opening, 0), &Opening::default());
+        let segment_header =
+            packer.pack_message(Header::untimed(Kind::SegmentHeader, 0), &SegmentHeader::default());
         rank.end_block();
-        let segment = [opening.unwrap(), rank.blocks.concat()];
+        let segment = [segment_header.unwrap(), rank.blocks.concat()];
         fs::write(folder.join(format!("{SEGMENT_PREFIX}0")), segment.concat()).unwrap();
         let checkpoint =
             rank.checkpoint(World { rank: number, size: N as u32, ..World::default() }, end);

@@ -1,6 +1,6 @@
 //! The calls of a coroutine end when it is left, and go on when it is resumed.
 
-use rexec_record::functions::FunctionId;
+use rexec_record::sources::FunctionId;
 use rexec_record::stored::schema::{Category, Outcome};
 use rustc_hash::FxHashMap;
 

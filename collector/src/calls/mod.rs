@@ -8,9 +8,9 @@ mod simple;
 mod tree;
 mod untimed;
 
-use rexec_record::functions::FunctionId;
 use rexec_record::live::{LONG_CALL_NS, OUTLIER_NS, UntimedCall};
-use rexec_record::stored::schema::{self, OpenCall, Outcome, Path, Shortfall, Transfer, Usage};
+use rexec_record::sources::FunctionId;
+use rexec_record::stored::schema::{self, Degradation, OpenCall, Outcome, Path, Transfer, Usage};
 use rexec_record::stored::timeline::Event;
 
 pub use self::coroutines::Coroutines;
@@ -230,9 +230,9 @@ impl CallStack {
         .get_or_insert_default()
     }
 
-    pub fn fall_short(&mut self, shortfall: Shortfall) {
-        if !self.stored.shortfalls().any(|known| known == shortfall) {
-            self.stored.push_shortfalls(shortfall);
+    pub fn degrade(&mut self, degradation: Degradation) {
+        if !self.stored.degradations().any(|known| known == degradation) {
+            self.stored.push_degradations(degradation);
         }
     }
 

@@ -1,7 +1,7 @@
 //! The ranges that a program names, which are on a thread's stack like calls.
 
-use rexec_record::functions::FunctionId;
 use rexec_record::live::NameKey;
+use rexec_record::sources::FunctionId;
 use rexec_record::stored::schema::{Category, Imbalance, Outcome};
 
 use super::{CallStack, KEYED, Kind, Scope};

@@ -2,8 +2,8 @@
 //!
 //! Each method does all that [`CallStack::enter`] or [`CallStack::exit`] would, or nothing.
 
-use rexec_record::functions::FunctionId;
 use rexec_record::live::SealedCall;
+use rexec_record::sources::FunctionId;
 use rexec_record::stored::schema::{Outcome, Transfer};
 use rexec_record::stored::timeline::Event;
 

@@ -1,6 +1,6 @@
 //! One thread's exact totals, by call path, call site and peer.
 
-use rexec_record::functions::FunctionId;
+use rexec_record::sources::FunctionId;
 use rexec_record::stored::schema::{Category, Path, Sizes, Traffic, Transfer};
 use rexec_record::table::Table;
 use rustc_hash::FxHashMap;

@@ -7,7 +7,7 @@ mod stacks;
 
 use std::fs::File;
 
-use rexec_record::functions::{FUNCTIONS, FunctionId};
+use rexec_record::sources::{Function, FunctionId};
 use rexec_record::stored::schema::{self, Category, Code, Module, RankRange, Site};
 use rexec_record::stored::timeline::{ANY, UNKNOWN};
 use rustc_hash::FxHashMap;
@@ -20,8 +20,8 @@ pub use self::stacks::Stacks;
 use crate::procfs::Region;
 
 /// Any further files are counted as one.
-const MOST_FILES: usize = 1 << 14;
-const MOST_MODULES_HELD_OPEN: u64 = 256;
+const MAX_FILES: usize = 1 << 14;
+const MAX_MODULES_HELD_OPEN: u64 = 256;
 
 #[derive(Default)]
 pub struct Definitions {
@@ -54,7 +54,7 @@ impl Definitions {
         *self.module_ids.entry(module).or_insert_with_key(|module| {
             self.modules.push(module.clone());
             let spare = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 4;
-            let may_hold = self.modules.len() as u64 <= spare.min(MOST_MODULES_HELD_OPEN);
+            let may_hold = self.modules.len() as u64 <= spare.min(MAX_MODULES_HELD_OPEN);
             self.module_files.extend(file.filter(|_| may_hold));
             self.modules.len() as u32 - 1
         })
@@ -63,7 +63,7 @@ impl Definitions {
     pub fn file(&mut self, mut name: Vec<u8>) -> u32 {
         if name.is_empty() {
             name = b"unknown".into();
-        } else if self.files.len() >= MOST_FILES && !self.file_ids.contains_key(&name) {
+        } else if self.files.len() >= MAX_FILES && !self.file_ids.contains_key(&name) {
             name = b"other files".into();
         }
         *self.file_ids.entry(name).or_insert_with_key(|name| {
@@ -74,7 +74,7 @@ impl Definitions {
 
     /// `None` if there is no such function.
     pub fn site(&mut self, function: FunctionId, code: Code) -> Option<u32> {
-        let &(name, category) = FUNCTIONS.get(usize::from(function.0))?;
+        let &Function { name, category, .. } = function.info()?;
         Some(*self.site_ids.entry((function, code)).or_insert_with(|| {
             self.sites.push(Site { function: name.into(), category: category.into(), code });
             self.sites.len() as u32 - 1

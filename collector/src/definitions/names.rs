@@ -4,8 +4,8 @@ use rexec_record::live::NameKey;
 use rustc_hash::FxHashMap;
 
 /// Every checkpoint holds them all. Any further ones are counted under one name.
-const MOST_KERNELS: usize = 16 << 10;
-const MOST_RANGES: usize = 4 << 10;
+const MAX_KERNELS: usize = 16 << 10;
+const MAX_RANGES: usize = 4 << 10;
 
 #[derive(Default)]
 pub struct Names {
@@ -19,7 +19,7 @@ pub struct Names {
 impl Names {
     pub fn define(&mut self, key: NameKey, text: &[u8], is_range: bool) {
         let count = &mut self.counts[usize::from(is_range)];
-        if *count < if is_range { MOST_RANGES } else { MOST_KERNELS } {
+        if *count < if is_range { MAX_RANGES } else { MAX_KERNELS } {
             self.numbers.entry(key).or_insert_with(|| {
                 *count += 1;
                 self.stored.push(String::from_utf8_lossy(text).into());

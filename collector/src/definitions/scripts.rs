@@ -4,7 +4,7 @@ use rexec_record::stored::schema::{Code, Line};
 use rustc_hash::FxHashMap;
 
 /// Further ones have no names.
-const MOST_KEYS: usize = 1 << 19;
+const MAX_KEYS: usize = 1 << 19;
 
 #[derive(Default)]
 pub struct Scripts {
@@ -16,7 +16,7 @@ pub struct Scripts {
 
 impl Scripts {
     pub fn define(&mut self, key: u64, line: Line) {
-        if self.by_key.len() < MOST_KEYS {
+        if self.by_key.len() < MAX_KEYS {
             let next = self.numbers.len() as u32;
             let number = *self.numbers.entry(line).or_insert_with_key(|line| {
                 self.fresh.push(line.clone());

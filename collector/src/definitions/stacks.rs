@@ -1,16 +1,16 @@
 //! The tree of all stacks seen, and the totals that are yet to be written.
 
-use rexec_record::stored::schema::{self, Code, Context, Frame, Share, StackTotal};
+use rexec_record::stored::schema::{self, Code, Context, Frame, StackTotal, Tally};
 use rustc_hash::FxHashMap;
 
 /// About 150 MB. Past it, new stacks keep only their innermost frame.
-const MOST_FRAMES: usize = 1 << 21;
+const MAX_FRAMES: usize = 1 << 21;
 
 #[derive(Default)]
 pub struct Stacks {
     ids: FxHashMap<Frame, u32>,
     new_frames: Vec<Frame>,
-    pub samples: FxHashMap<Context, Share>,
+    pub samples: FxHashMap<Context, Tally>,
     pub allocations: Vec<StackTotal>,
 }
 
@@ -20,7 +20,7 @@ impl Stacks {
         if let Some(id) = self.ids.get(&frame) {
             return *id;
         }
-        let is_crowded_out = self.ids.len() >= MOST_FRAMES && caller.is_some();
+        let is_crowded_out = self.ids.len() >= MAX_FRAMES && caller.is_some();
         let caller = if is_crowded_out { Some(self.unknown()) } else { caller };
         let (frame, next) = (Frame { caller, code }, self.ids.len() as u32);
         *self.ids.entry(frame).or_insert_with(|| {

@@ -12,7 +12,7 @@ use std::collections::BinaryHeap;
 
 use rexec_record::clock::Clock;
 use rexec_record::live::ring::{Bookmark, Consumer};
-use rexec_record::live::{Chunk, Hub, Mapping, Record, UntimedCall};
+use rexec_record::live::{Chunk, ControlBlock, Mapping, Record, UntimedCall};
 
 use super::Process;
 use super::turn::Turn;
@@ -72,7 +72,7 @@ impl Rings {
         epoch: u64,
         horizon: u64,
         clock: Clock,
-        hub: &Hub,
+        control: &ControlBlock,
         process: &mut Process,
         shared: &mut Shared,
     ) {
@@ -110,7 +110,7 @@ impl Rings {
             process.count_words(index / 2, ring.position() - rings[index].position());
             (rings[index], self.bookmarks[index]) = (ring, ring.release());
             if shared.timeline.cut_if_full() {
-                hub.note_progress();
+                control.note_progress();
             }
         }
         let lanes = self.chunks.iter().flat_map(|(chunk, mapping)| chunk.lanes(mapping));

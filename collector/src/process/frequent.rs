@@ -6,9 +6,9 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rexec_record::functions::FunctionId;
 use rexec_record::live::ring::Consumer;
 use rexec_record::live::{Record, SealedCall, UntimedCall, kinds};
+use rexec_record::sources::FunctionId;
 use rexec_record::stored::schema::Outcome;
 use rexec_record::stored::timeline::MAX_RUN_BYTES;
 

@@ -13,7 +13,9 @@ use std::process::ExitStatus;
 
 use rexec_record::live::ring::Consumer;
 use rexec_record::live::{Record, UntimedCall, kinds};
-use rexec_record::stored::schema::{self, Crash, Ending, Launch, Opening, Origin, ThreadOpening};
+use rexec_record::stored::schema::{
+    self, Crash, ExitKind, Launch, Origin, SegmentHeader, ThreadHeader,
+};
 use rexec_record::stored::timeline::Event;
 use rustix::process::Signal;
 
@@ -36,7 +38,7 @@ pub struct Process {
     pub identity: Identity,
     stored: schema::Process,
     /// Set once it is known to write no more.
-    pub gone: Option<Ending>,
+    pub gone: Option<ExitKind>,
     pidfd: Option<OwnedFd>,
     /// When it crashed, was killed, exited or exec'd.
     left: Option<u64>,
@@ -91,7 +93,7 @@ impl Process {
     }
 
     pub fn replace_at(&mut self, time: u64) {
-        (self.gone, self.left) = (Some(Ending::Replaced), Some(time));
+        (self.gone, self.left) = (Some(ExitKind::Replaced), Some(time));
     }
 
     /// A signal is about to end it, and has perhaps gone to its whole group.
@@ -204,7 +206,7 @@ impl Process {
         let thread = self.threads[lane].as_deref_mut()?;
         match record {
             Record::ProcessExit { status } => {
-                (self.stored.ending, self.stored.exit_status) = (Ending::Exited.into(), status);
+                (self.stored.ending, self.stored.exit_status) = (ExitKind::Exited.into(), status);
                 self.left.get_or_insert(time);
                 // An error is a good reason to leave in the middle of a region.
                 if status == 0 {
@@ -304,12 +306,12 @@ impl Process {
     /// kernel has told of its end, if it has been asked before.
     pub fn end(
         mut self,
-        ending: Ending,
+        ending: ExitKind,
         status: Option<ExitStatus>,
         now: u64,
         shared: &mut Shared,
     ) {
-        if self.stored.ending() == Ending::Running {
+        if self.stored.ending() == ExitKind::Running {
             let status = status.or_else(|| exit_status::of(self.identity, self.pidfd.as_ref()));
             self.settle_ending(ending, status);
         }
@@ -327,25 +329,25 @@ impl Process {
     }
 
     /// For a process that has not told of an exit.
-    fn settle_ending(&mut self, seen: Ending, status: Option<ExitStatus>) {
+    fn settle_ending(&mut self, seen: ExitKind, status: Option<ExitStatus>) {
         let stored = &mut self.stored;
         let was_fatal = |abort: &Crash| {
             let is_its_signal = |status: ExitStatus| status.signal() == Some(abort.signal as i32);
-            seen == Ending::Vanished && self.exec.is_none() && status.is_none_or(is_its_signal)
+            seen == ExitKind::Vanished && self.exec.is_none() && status.is_none_or(is_its_signal)
         };
         stored.crash = stored.crash.or(self.abort.filter(was_fatal));
         if let Some(crash) = stored.crash {
-            stored.set_ending(Ending::Vanished);
+            stored.set_ending(ExitKind::Vanished);
             stored.fatal_signal = crash.signal;
         } else if stored.fatal_signal != 0 {
-            stored.set_ending(Ending::Vanished);
+            stored.set_ending(ExitKind::Vanished);
         } else if let Some(time) = self.exec {
-            stored.set_ending(Ending::Replaced);
+            stored.set_ending(ExitKind::Replaced);
             self.left = Some(time);
-        } else if seen != Ending::Vanished {
+        } else if seen != ExitKind::Vanished {
             stored.set_ending(seen);
         } else if let Some(code) = status.and_then(|status| status.code()) {
-            (stored.ending, stored.exit_status) = (Ending::Exited.into(), code);
+            (stored.ending, stored.exit_status) = (ExitKind::Exited.into(), code);
         } else {
             stored.set_ending(seen);
             stored.fatal_signal = status.and_then(|status| status.signal()).unwrap_or(0) as u32;
@@ -375,13 +377,15 @@ impl Process {
         self.threads.iter().flatten().map(move |thread| thread.snapshot(now, &self.sources.mpi))
     }
 
-    pub fn describe_in(&self, opening: &mut Opening) {
+    pub fn describe_in(&self, segment_header: &mut SegmentHeader) {
         let (mpi, threads) = (&self.sources.mpi, || self.threads.iter().flatten());
         for thread in threads().filter(|thread| thread.calls.depth() > 0) {
             let mut open = thread.open_calls(mpi);
             open.pop_if(|_| thread.calls.top_is_held());
-            opening.threads.push(ThreadOpening { thread: thread.calls.id(), open });
+            segment_header.threads.push(ThreadHeader { thread: thread.calls.id(), open });
         }
-        opening.processes.push(mpi.opening(self.stored.id, threads().map(|thread| &thread.mpi)));
+        segment_header
+            .processes
+            .push(mpi.segment_header(self.stored.id, threads().map(|thread| &thread.mpi)));
     }
 }

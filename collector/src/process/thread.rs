@@ -1,8 +1,8 @@
 //! One thread's state in each layer, and the way of each record to its handler.
 
-use rexec_record::functions::FunctionId;
 use rexec_record::live::ring::Consumer;
 use rexec_record::live::{Record, UntimedCall};
+use rexec_record::sources::FunctionId;
 use rexec_record::stored::schema::{self, LastSample, OpenCall, Outcome};
 use rexec_record::stored::timeline::Event;
 
@@ -57,8 +57,8 @@ fn may_interrupt(record: Record) -> bool {
             | Within { .. }
             | Reading { .. }
             | Stalled { .. }
-            | FellShort { .. }
-    ) || matches!(record, Text { is_aside: true, .. } | Script { is_aside: true, .. })
+            | Degraded { .. }
+    ) || matches!(record, Text { is_async: true, .. } | Script { is_async: true, .. })
 }
 
 impl Thread {
@@ -240,7 +240,7 @@ impl Thread {
             Object { address } => calls.work_on(address, Event::Object { address }, shared),
             Holder { tid } => calls.write(Event::Holder { tid }, shared),
             Owner { tid } => self.recent.note_owner(tid, calls.time()),
-            FellShort { shortfall } => calls.fall_short(shortfall),
+            Degraded { degradation } => calls.degrade(degradation),
             Stalled { ticks } => shared.timeline.push(calls.id(), time, Event::Stall { ticks }),
 
             Frames { for_heap, keep, a, b, c, d } => {
@@ -259,12 +259,12 @@ impl Thread {
             HeapChange { bytes } => sources.heap.change_level(calls, bytes, &mut shared.timeline),
             HeapCounts { .. } => heap::set_counts(&mut calls.stored, record),
 
-            Text { is_aside, a, b, c, d, e, f } => self.texts.add(is_aside, [a, b, c, d, e, f]),
+            Text { is_async, a, b, c, d, e, f } => self.texts.add(is_async, [a, b, c, d, e, f]),
             Name { key, is_range } => {
                 shared.definitions.names.define(key, &self.texts.take(false), is_range)
             }
-            Script { key, line, name_bytes, file_bytes, is_aside } => {
-                let line = self.texts.take_line(is_aside, line, [name_bytes, file_bytes]);
+            Script { key, line, name_bytes, file_bytes, is_async } => {
+                let line = self.texts.take_line(is_async, line, [name_bytes, file_bytes]);
                 shared.definitions.scripts.define(key, line);
             }
 
@@ -308,7 +308,9 @@ impl Thread {
                 annotations::end_region(calls, name, is_forked, scope)
             }),
             Count { name, bits } => annotations::count(calls, name, bits, shared),
-            Fact { key_bytes } => sources.annotations.add_fact(&self.texts.take(false), key_bytes),
+            Metadata { key_bytes } => {
+                sources.annotations.add_fact(&self.texts.take(false), key_bytes)
+            }
 
             ParallelBegin { team, is_master } => self.in_scope(sources, shared, |calls, scope| {
                 openmp::join_team(calls, team, is_master, scope)
@@ -335,9 +337,9 @@ impl Thread {
             | Synchronized { .. }
             | DeviceBlock { .. }
             | GpuTrouble { .. }
-            | TeamMade { .. }
-            | TeamSplit { .. }
-            | TeamEnded { .. }
+            | NcclCommMade { .. }
+            | NcclCommSplit { .. }
+            | NcclCommEnded { .. }
             | Exchanged { .. } => sources
                 .gpu
                 .get_or_insert_with(|| Gpu::new(sources.pid))

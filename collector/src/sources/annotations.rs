@@ -1,7 +1,7 @@
 //! What a program says about itself: regions, counters and metadata.
 
 use rexec_record::live::NameKey;
-use rexec_record::stored::schema::{self, Counter, Fact, Imbalance};
+use rexec_record::stored::schema::{self, Counter, Imbalance, KeyValue};
 use rexec_record::stored::timeline::Event;
 
 use super::text::lossy;
@@ -40,7 +40,7 @@ impl Annotations {
     /// `both` is a key of so many bytes, and its value.
     pub fn add_fact(&mut self, both: &[u8], key_bytes: u32) {
         let (key, value) = both.split_at(both.len().min(key_bytes as usize));
-        let fact = Fact { key: lossy(key), value: lossy(value) }.masked();
+        let fact = KeyValue { key: lossy(key), value: lossy(value) }.masked();
         let stored = self.stored.get_or_insert_default();
         stored.metadata.retain(|it| it.key != fact.key);
         // An escape takes up to six bytes.
@@ -49,7 +49,7 @@ impl Annotations {
                 .map(|it| if it < b' ' || b"&<>\"#".contains(&it) { 6 } else { 1 })
                 .sum::<usize>()
         };
-        let bytes = |it: &Fact| BYTES_AROUND_FACT + escaped(&it.key) + escaped(&it.value);
+        let bytes = |it: &KeyValue| BYTES_AROUND_FACT + escaped(&it.key) + escaped(&it.value);
         match stored.metadata.iter().chain([&fact]).map(bytes).sum() {
             0..=MAX_METADATA_BYTES => stored.metadata.push(fact),
             _ => stored.metadata_left_out += 1,

@@ -1,6 +1,6 @@
 //! The program's own functions, which an exception or a `longjmp` can leave unseen.
 
-use rexec_record::functions::FunctionId;
+use rexec_record::sources::FunctionId;
 use rexec_record::stored::schema::Outcome;
 
 use crate::calls::{CallStack, Frame, Kind, STACK_REACH, Scope};

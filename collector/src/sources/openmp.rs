@@ -1,16 +1,16 @@
 //! A thread's parallel regions, its waits in them, and the tasks that interrupt those.
 
-use rexec_record::functions::FunctionId;
-use rexec_record::live::Team;
+use rexec_record::live::OmpTeam;
+use rexec_record::sources::FunctionId;
 use rexec_record::stored::schema::Outcome;
 use rexec_record::stored::timeline::Event;
 
 use crate::calls::{CallStack, Kind, Scope};
 use crate::shared::Shared;
 
-fn team(calls: &CallStack) -> Option<Team> {
+fn team(calls: &CallStack) -> Option<OmpTeam> {
     let region = calls.frames().iter().rfind(|it| matches!(it.kind, Kind::Master | Kind::Worker));
-    region.map(|region| Team(region.key()))
+    region.map(|region| OmpTeam(region.key()))
 }
 
 /// The site of the innermost frame, if that is a wait.
@@ -18,7 +18,7 @@ fn wait_site(calls: &CallStack) -> Option<u32> {
     calls.frames().last().filter(|top| top.kind == Kind::Wait).map(|top| top.node.site)
 }
 
-pub fn join_team(calls: &mut CallStack, team: Team, is_master: bool, scope: &mut Scope) {
+pub fn join_team(calls: &mut CallStack, team: OmpTeam, is_master: bool, scope: &mut Scope) {
     // A worker may be given to another team before the master of its last has told of the end.
     let is_over = |kind| kind == Kind::Idle || (kind == Kind::Worker && !is_master);
     if let Some(place) = calls.frames().iter().take(16).position(|it| is_over(it.kind)) {
@@ -28,7 +28,7 @@ pub fn join_team(calls: &mut CallStack, team: Team, is_master: bool, scope: &mut
     calls.enter_keyed(kind, team.0, FunctionId::omp_parallel, team.code(), scope);
 }
 
-pub fn leave_team(calls: &mut CallStack, team: Team, time: u64, scope: &mut Scope) {
+pub fn leave_team(calls: &mut CallStack, team: OmpTeam, time: u64, scope: &mut Scope) {
     let places = [Kind::Master, Kind::Worker].map(|kind| calls.find(kind, team.0));
     let Some(place) = places[0].max(places[1]) else { return };
     calls.advance_to(time);
@@ -47,7 +47,7 @@ pub fn begin_wait(calls: &mut CallStack, function: FunctionId, code: u64, scope:
 }
 
 fn name_team(calls: &mut CallStack, shared: &mut Shared) {
-    if let Some(Team(address)) = team(calls) {
+    if let Some(OmpTeam(address)) = team(calls) {
         calls.work_on(address, Event::Object { address }, shared);
     }
 }

@@ -1,7 +1,7 @@
 //! A thread's stacks, its samples, and its readings of metrics.
 
-use rexec_record::live::MOST_METRICS;
-use rexec_record::stored::schema::{Context, Share};
+use rexec_record::live::MAX_METRICS;
+use rexec_record::stored::schema::{Context, Tally};
 use rexec_record::stored::timeline::Event;
 
 use crate::calls::CallStack;
@@ -41,13 +41,13 @@ impl LastStack {
 }
 
 pub fn add_sample(context: Context, time: u64, periods: u64, ns: u64, shared: &mut Shared) {
-    shared.stacks.samples.entry(context).or_default().add(Share { count: periods, amount: ns });
+    shared.stacks.samples.entry(context).or_default().add(Tally { count: periods, amount: ns });
     shared.timeline.push(context.thread, time, Event::Sample { frame: context.frame, periods });
 }
 
 /// A thread's last of each metric.
 #[derive(Default)]
-pub struct Readings([Option<u64>; MOST_METRICS]);
+pub struct Readings([Option<u64>; MAX_METRICS]);
 
 impl Readings {
     /// What a metric has counted since its last reading belongs to the innermost call.

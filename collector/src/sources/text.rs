@@ -13,23 +13,23 @@ pub fn lossy(bytes: &[u8]) -> String {
 }
 
 impl Texts {
-    pub fn add(&mut self, is_aside: bool, words: [u64; 6]) {
-        let text = &mut self.0[usize::from(is_aside)];
+    pub fn add(&mut self, is_async: bool, words: [u64; 6]) {
+        let text = &mut self.0[usize::from(is_async)];
         text.extend(words.into_iter().flat_map(u64::to_le_bytes).take_while(|byte| *byte != 0));
-        match is_aside {
+        match is_async {
             // A full ring leaves stray pieces, which come first.
             true => drop(text.drain(..text.len().saturating_sub(MAX_NAME_BYTES))),
             false => text.truncate(MAX_NAME_BYTES),
         }
     }
 
-    pub fn take(&mut self, is_aside: bool) -> Vec<u8> {
-        std::mem::take(&mut self.0[usize::from(is_aside)])
+    pub fn take(&mut self, is_async: bool) -> Vec<u8> {
+        std::mem::take(&mut self.0[usize::from(is_async)])
     }
 
     /// The text ends in a function's name and its file's, of these lengths.
-    pub fn take_line(&mut self, is_aside: bool, number: u32, [name, file]: [u32; 2]) -> Line {
-        let all = self.take(is_aside);
+    pub fn take_line(&mut self, is_async: bool, number: u32, [name, file]: [u32; 2]) -> Line {
+        let all = self.take(is_async);
         let (rest, file) = all.split_at(all.len().saturating_sub(file as usize));
         let name = &rest[rest.len().saturating_sub(name as usize)..];
         Line { function: lossy(name), file: lossy(file), number }

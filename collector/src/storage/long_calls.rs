@@ -71,8 +71,8 @@ impl LongCalls {
     pub fn pack(&mut self, packer: &mut Packer) -> Option<io::Result<Vec<u8>>> {
         std::mem::take(&mut self.has_changed).then(|| {
             let (mut encoder, start) = (Encoder::default(), self.events.first());
-            let opening = Event::LongCalls { min_ticks: self.min_ticks };
-            encoder.push(0, start.map_or(0, |kept| kept.time), opening);
+            let segment_header = Event::LongCalls { min_ticks: self.min_ticks };
+            encoder.push(0, start.map_or(0, |kept| kept.time), segment_header);
             self.events.iter().for_each(|kept| encoder.push(kept.thread, kept.time, kept.event));
             encoder.take_block(0, packer)
         })

@@ -3,7 +3,7 @@
 use std::io;
 
 use rexec_record::stored::block::{Header, Kind, Packer};
-use rexec_record::stored::schema::Opening;
+use rexec_record::stored::schema::SegmentHeader;
 use rexec_record::stored::timeline::{Encoder, Event, Run};
 
 use super::long_calls::LongCalls;
@@ -106,7 +106,7 @@ impl Timeline {
             poll_gap_ticks: POLL_GAP_TICKS,
         };
         if timeline.enabled {
-            timeline.write_opening(Opening::default(), true);
+            timeline.write_opening(SegmentHeader::default(), true);
         }
         Ok(timeline)
     }
@@ -214,24 +214,26 @@ impl Timeline {
         self.enabled && if self.has_failed() { may_retry } else { is_due() }
     }
 
-    pub fn open(&mut self, opening: Opening) {
+    pub fn open(&mut self, segment_header: SegmentHeader) {
         let opens_segment = self.has_failed() || self.is_segment_full();
         if opens_segment {
             // The cap never deletes the first segment.
             self.long_calls.start(self.ticks_per_ns);
         }
-        self.write_opening(opening, opens_segment);
+        self.write_opening(segment_header, opens_segment);
     }
 
-    fn write_opening(&mut self, mut opening: Opening, opens_segment: bool) {
+    fn write_opening(&mut self, mut segment_header: SegmentHeader, opens_segment: bool) {
         if opens_segment {
             self.flush();
             (self.broken, self.segment_bytes) = (false, 0);
         } else {
             self.cut();
         }
-        opening.next_operation = self.operations.count();
-        let block = self.packer.pack_message(Header::untimed(Kind::Opening, self.blocks), &opening);
+        segment_header.next_operation = self.operations.count();
+        let block = self
+            .packer
+            .pack_message(Header::untimed(Kind::SegmentHeader, self.blocks), &segment_header);
         let bytes = block.as_ref().map_or(0, Vec::len) as u64;
         self.add(block);
         if opens_segment {

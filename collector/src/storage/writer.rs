@@ -19,12 +19,12 @@ use super::segments::Segments;
 use crate::handle::Handle;
 
 /// How far the disk may fall behind before timeline blocks are dropped.
-const MOST_QUEUED_BYTES: usize = 16 << 20;
+const MAX_QUEUED_BYTES: usize = 16 << 20;
 /// Ended threads stay in the checkpoint until there are this many.
 const RETIRE_AT: usize = 256;
 /// Likewise for frames and totals, so that the cost of a checkpoint does not grow with the run.
 const RETIRE_STACKS_AT: usize = 4096;
-const LEAST_RESERVE: usize = 16 << 10;
+const MIN_RESERVE: usize = 16 << 10;
 
 enum Job {
     Block { bytes: Vec<u8>, opens_segment: bool },
@@ -51,7 +51,7 @@ pub struct Queue {
 impl Queue {
     /// False if the disk is too far behind to take the block.
     pub fn offer(&self, bytes: Vec<u8>, opens_segment: bool) -> bool {
-        if self.status.queued_bytes.load(Relaxed) > MOST_QUEUED_BYTES {
+        if self.status.queued_bytes.load(Relaxed) > MAX_QUEUED_BYTES {
             return false;
         }
         self.status.queued_bytes.fetch_add(bytes.len(), Relaxed);
@@ -250,7 +250,7 @@ impl Checkpoints {
 /// Pads the file so that a checkpoint twice this size would fit on a disk that has filled up.
 fn reserve(file: &File, needed: usize) -> io::Result<()> {
     let (length, wanted) =
-        (file.metadata()?.len(), (2 * needed).next_power_of_two().max(LEAST_RESERVE));
+        (file.metadata()?.len(), (2 * needed).next_power_of_two().max(MIN_RESERVE));
     file.write_all_at(&vec![0; wanted.saturating_sub(length as usize)], length)
 }
 

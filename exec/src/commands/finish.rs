@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use rexec_analysis::Part;
+use rexec_analysis::RankRecording;
 
 use crate::launch::rank;
 use crate::lines::summary::shown;
@@ -17,8 +17,10 @@ use crate::settings::Settings;
 fn of_this_job(data: &Path) -> Option<Run> {
     let job = std::env::var("SLURM_JOB_ID").ok()?;
     let started = |run: &Run| {
-        let part =
-            run.ranks().into_iter().find_map(|rank| Part::open(&run.rank_folder(rank)).ok()?)?;
+        let part = run
+            .ranks()
+            .into_iter()
+            .find_map(|rank| RankRecording::open(&run.rank_folder(rank)).ok()?)?;
         let is_own = part.processes.iter().any(|it| it.fact("SLURM_JOB_ID") == Some(&job));
         is_own.then_some(part.checkpoint.clock.first.wall_ns)
     };

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use rexec_analysis::report::ncu::Metrics;
 
-const MOST_BYTES: u64 = 256 << 20;
+const MAX_BYTES: u64 = 256 << 20;
 const TOO_LARGE: &str = "its table is over 256 MiB; give ncu fewer launches with -c";
 /// How a `.ncu-rep` begins.
 const REPORT_MARK: &[u8] = b"NVR\0";
@@ -21,10 +21,10 @@ pub fn read(file: &Path) -> Result<Metrics> {
     if bytes == REPORT_MARK || extension.as_encoded_bytes().starts_with(b"ncu-rep") {
         bytes = import(file)?;
     } else {
-        ensure!(input.metadata()?.len() <= MOST_BYTES, TOO_LARGE);
-        input.take(MOST_BYTES).read_to_end(&mut bytes)?;
+        ensure!(input.metadata()?.len() <= MAX_BYTES, TOO_LARGE);
+        input.take(MAX_BYTES).read_to_end(&mut bytes)?;
     }
-    ensure!(bytes.len() as u64 <= MOST_BYTES, TOO_LARGE);
+    ensure!(bytes.len() as u64 <= MAX_BYTES, TOO_LARGE);
     Metrics::parse(&String::from_utf8_lossy(&bytes))
 }
 

@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use rexec_analysis::parallel::WATCHER;
 
 /// Shorter work is over before anyone has read it.
-const PATIENCE: Duration = Duration::from_millis(300);
+const TIMEOUT: Duration = Duration::from_millis(300);
 
 pub fn show_on_a_terminal() {
     if std::io::stderr().is_terminal() {
@@ -22,7 +22,7 @@ fn watch(stage: &'static str, done: usize, count: usize) {
     let (start, bar) = &mut *state;
     if done == count {
         bar.take().inspect(ProgressBar::finish_and_clear);
-    } else if start.get_or_insert_with(Instant::now).elapsed() >= PATIENCE {
+    } else if start.get_or_insert_with(Instant::now).elapsed() >= TIMEOUT {
         let style =
             || ProgressStyle::with_template("rexec: {msg} [{wide_bar}] {pos}/{len}, {elapsed}");
         let new = || {

@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
-use rexec_analysis::{Job, Part, symbols};
+use rexec_analysis::{Job, RankRecording, symbols};
 use rexec_collector::{Collector, Config, Handle, TimelineCaps, procfs};
-use rexec_record::stored::schema::{Fact, FileClock, Launch, checkpoint_seconds};
+use rexec_record::stored::schema::{FileClock, KeyValue, Launch, checkpoint_seconds};
 
 use crate::launch::detach;
 use crate::launch::placing::Placement;
@@ -122,7 +122,7 @@ impl Session<'_> {
     fn wrap_up(&self, disk_error: Option<io::Error>, module_files: &[File], progress: &dyn Fn()) {
         let (Placement { seat, outputs, .. }, ended) = (self.placement, Instant::now());
         let run = &seat.run;
-        if let Ok(Some(part)) = Part::open(&run.rank_folder(self.place.rank)) {
+        if let Ok(Some(part)) = RankRecording::open(&run.rank_folder(self.place.rank)) {
             let mut job = Job::of(&run.folder, vec![part]);
             // The merge tries again, and speaks for all ranks.
             let _ = self.write_own_profiles(&mut job, progress);
@@ -217,11 +217,11 @@ impl Session<'_> {
     fn launch(&self, spool: Option<&Path>) -> Launch {
         let Placement { seat, outputs, .. } = self.placement;
         let mut metadata = procfs::machine_facts();
-        metadata.push(Fact::new("rexec Version", env!("CARGO_PKG_VERSION")));
-        metadata.extend(self.place.launcher.map(|name| Fact::new("rexec Launcher", name)));
-        for Fact { key, value } in self.settings.metadata.iter().flatten() {
+        metadata.push(KeyValue::new("rexec Version", env!("CARGO_PKG_VERSION")));
+        metadata.extend(self.place.launcher.map(|name| KeyValue::new("rexec Launcher", name)));
+        for KeyValue { key, value } in self.settings.metadata.iter().flatten() {
             metadata.retain(|fact| fact.key != *key);
-            metadata.push(Fact::new(key, value).masked());
+            metadata.push(KeyValue::new(key, value).masked());
         }
         let own_profiles = outputs.own_profiles.as_ref().map(|folder| folder.0.as_os_str());
         let instrumenter = self.choice.instrumenter.as_ref();

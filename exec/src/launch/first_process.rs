@@ -13,7 +13,7 @@ use crate::launch::signals;
 use crate::warn;
 
 /// How long the outputs may take after the program was killed.
-const LONGEST_WAIT: Duration = Duration::from_secs(120);
+const MAX_WAIT: Duration = Duration::from_secs(120);
 
 /// Returns only in a child, which is to become the program. `address` gives that child's collector.
 pub fn step_aside(address: impl Fn(u32) -> String) -> io::Result<()> {
@@ -34,13 +34,13 @@ pub fn step_aside(address: impl Fn(u32) -> String) -> io::Result<()> {
         // What the terminal sends has reached the program too.
         let is_for_program =
             |info: &libc::siginfo_t| info.si_signo != SIGCHLD && info.si_code != libc::SI_KERNEL;
-        if let Some(info) = signals::take(&all, LONGEST_WAIT).filter(is_for_program) {
+        if let Some(info) = signals::take(&all, MAX_WAIT).filter(is_for_program) {
             signals::send(program.as_raw_pid(), info.si_signo);
         }
     };
     let (start, address) = (Instant::now(), address(program.as_raw_pid() as u32));
     while may_be_listening(address.as_bytes()) {
-        if start.elapsed() > LONGEST_WAIT {
+        if start.elapsed() > MAX_WAIT {
             warn("the outputs are not complete; 'rexec finish' writes them");
             break;
         }

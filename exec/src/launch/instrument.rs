@@ -11,17 +11,17 @@ use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use rexec_collector::Patcher;
 use rexec_patcher::{Module, Outcome, Selection, Verdict};
-use rexec_record::functions::FUNCTIONS;
 use rexec_record::live::patch::Patch;
-use rexec_record::stored::schema::{Fact, Instrumented};
+use rexec_record::sources::FUNCTIONS;
+use rexec_record::stored::schema::{Instrumented, KeyValue};
 
 use crate::misuse;
 use crate::settings::Settings;
 use crate::settings::text_file;
 
-const MOST_SELECT_BYTES: ByteSize = ByteSize::mib(16);
+const MAX_SELECT_BYTES: ByteSize = ByteSize::mib(16);
 /// Of each list that every checkpoint holds.
-const MOST_KEPT: usize = 20;
+const MAX_KEPT: usize = 20;
 
 type Patches = Arc<OnceLock<Arc<[Patch]>>>;
 
@@ -44,7 +44,7 @@ struct State {
 fn selection(settings: &Settings) -> Result<(Selection, Vec<String>)> {
     let mut selection = Selection::default();
     if let Some(path) = &settings.select {
-        text_file::read(path, MOST_SELECT_BYTES)
+        text_file::read(path, MAX_SELECT_BYTES)
             .and_then(|text| match text.trim() {
                 "" if settings.is_from_tau("select") => Ok(()),
                 _ => selection.add_select_file(&text),
@@ -57,7 +57,7 @@ fn selection(settings: &Settings) -> Result<(Selection, Vec<String>)> {
                 )
             })?;
     }
-    let calls = FUNCTIONS.iter().filter(|(name, kind)| kind.is_call() && selection.excludes(name));
+    let calls = FUNCTIONS.iter().filter(|it| it.category.is_call() && selection.excludes(it.name));
     let excluded_calls = calls.map(|(name, _)| name.to_string()).collect();
     if let Some(patterns) = &settings.instrument {
         selection.add_patterns(patterns).context("cannot use --instrument")?;
@@ -94,7 +94,7 @@ impl Instrumenter {
         let (mut state, path) = (self.state(), module.path.to_string_lossy());
         let State { matched, totals, .. } = &mut *state;
         let outcome = outcome.unwrap_or_else(|error| {
-            keep(&mut totals.unreadable, Fact::new(&path, error));
+            keep(&mut totals.unreadable, KeyValue::new(&path, error));
             Outcome::default()
         });
         matched.extend(&outcome.matched);
@@ -102,7 +102,7 @@ impl Instrumenter {
         for (name, verdict) in &outcome.functions {
             if let Verdict::Skipped(reason) = verdict {
                 totals.skipped_count += 1;
-                keep(&mut totals.skipped, Fact::new(name, reason));
+                keep(&mut totals.skipped, KeyValue::new(name, reason));
             } else {
                 totals.count += 1;
             }
@@ -112,7 +112,7 @@ impl Instrumenter {
 }
 
 fn keep<T>(list: &mut Vec<T>, item: T) {
-    list.extend((list.len() < MOST_KEPT).then_some(item));
+    list.extend((list.len() < MAX_KEPT).then_some(item));
 }
 
 impl Patcher for Instrumenter {
@@ -134,7 +134,7 @@ impl Patcher for Instrumenter {
 
     fn outcome(&self) -> Instrumented {
         let state = self.state();
-        let unmatched = self.selection.unmatched(&state.matched).take(MOST_KEPT).map(Into::into);
+        let unmatched = self.selection.unmatched(&state.matched).take(MAX_KEPT).map(Into::into);
         Instrumented { unmatched: unmatched.collect(), ..state.totals.clone() }
     }
 }

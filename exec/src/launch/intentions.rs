@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use rexec_analysis::words::printable;
-use rexec_record::functions::Source;
+use rexec_record::sources::Source;
 
 use rexec_analysis::find::DATA_FOLDER;
 

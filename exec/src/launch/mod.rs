@@ -22,8 +22,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use libc::{SIGPIPE, SIGXFSZ};
-use rexec_record::functions::Source;
 use rexec_record::live::handshake;
+use rexec_record::sources::Source;
 
 use self::collect::Session;
 use self::destinations::Destinations;

@@ -7,8 +7,8 @@ use anyhow::{Result, ensure};
 use rexec_analysis::tau::is_time;
 use rexec_collector::procfs;
 use rexec_record::counters::{Counter, Kind, is_true_name};
-use rexec_record::functions::Source;
-use rexec_record::live::{MOST_METRICS, Plan, Trigger};
+use rexec_record::live::{MAX_METRICS, RecorderConfig, Trigger};
+use rexec_record::sources::Source;
 use rexec_record::stored::schema::Metric;
 use rustix::process::DumpableBehavior;
 
@@ -24,7 +24,7 @@ const USUAL_RATE: u32 = 250;
 const USUAL_PERIOD_NS: u32 = 1_000_000_000 / USUAL_RATE;
 
 pub struct Choice {
-    pub plan: Plan,
+    pub plan: RecorderConfig,
     pub metrics: Vec<Metric>,
     pub instrumenter: Option<Arc<Instrumenter>>,
     /// What was asked for and cannot be had.
@@ -42,7 +42,7 @@ pub fn choose(settings: &Settings) -> Result<Choice> {
     warnings.extend(
         absent.map(|path| format!("--cupti-path names {}, which is not there", path.display())),
     );
-    let plan = Plan {
+    let plan = RecorderConfig {
         sources,
         trigger,
         period,
@@ -187,8 +187,8 @@ fn counters(
             }
         }
     }
-    if counters.len() > MOST_METRICS {
-        return Err(misuse(format!("there can be at most {MOST_METRICS} metrics beside the time")));
+    if counters.len() > MAX_METRICS {
+        return Err(misuse(format!("there can be at most {MAX_METRICS} metrics beside the time")));
     }
     Ok(counters)
 }

@@ -7,10 +7,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use rexec_record::functions::Source;
 use rexec_record::live::handshake::ADDRESS_VARIABLE;
 use rexec_record::live::patch::PATCH_VARIABLE;
 use rexec_record::live::{CUPTI_VARIABLE, PYTHON_VARIABLES, SPAWN_VARIABLE};
+use rexec_record::sources::Source;
 use rustix::fs::{Access, access};
 
 use crate::Refusal;

@@ -1,7 +1,7 @@
 //! Choosing what to record, from `-T`, `--disable` and `--only`.
 
 use anyhow::Result;
-use rexec_record::functions::{Source, Sources};
+use rexec_record::sources::{Source, Sources};
 
 use crate::misuse;
 use crate::settings::spelling::{hint, nearest};
@@ -37,13 +37,13 @@ fn asking_for(source: Source, settings: &Settings) -> Option<Level> {
         Source::Functions => &["instrument", "select"],
         _ => &[],
     };
-    let taus: &[&str] = match source {
-        Source::Cuda => &["cupti", "nccl"],
-        Source::OpenMp => &["ompt", "gomp"],
-        Source::Regions => &["kokkos"],
-        _ => &[],
-    };
-    let tags = taus.iter().copied().chain([source.name()]).map(|tag| settings.tag_level(tag));
+    let tags = source
+        .info()
+        .tau_tags
+        .iter()
+        .copied()
+        .chain([source.name()])
+        .map(|tag| settings.tag_level(tag));
     flags.iter().map(|flag| settings.level(flag)).chain(tags).max().flatten()
 }
 
@@ -65,7 +65,7 @@ pub fn choose(settings: &Settings) -> Result<Sources> {
                 || !is_overruled("only")
                 || (*source == Source::Functions && asked.is_some())
         };
-        let is_wanted = only.map_or(source.is_default() || asked.is_some(), is_kept);
+        let is_wanted = only.map_or(source.info().is_default || asked.is_some(), is_kept);
         is_wanted && !is_serial && !(disabled.contains(*source) && is_overruled("disable"))
     };
     Ok(Source::ALL.into_iter().filter(is_on).collect())

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rexec_analysis::stacks::{Place, file_name};
 use rexec_analysis::words::name_ranks;
-use rexec_analysis::{Job, Part, Process};
-use rexec_record::stored::schema::Ending;
+use rexec_analysis::{Job, Process, RankRecording};
+use rexec_record::stored::schema::ExitKind;
 
-const MOST_FRAMES: usize = 5;
+const MAX_FRAMES: usize = 5;
 const RUNTIMES: [&str; 5] = ["libc.so", "libstdc++", "libc++", "libgcc_s", "libgfortran"];
 
-pub fn first_crash(job: &Job) -> Option<(&Part, &Process)> {
+pub fn first_crash(job: &Job) -> Option<(&RankRecording, &Process)> {
     let crashes = job.processes().filter(|(_, process)| process.stored.crash.is_some());
     crashes.min_by_key(|(part, process)| {
         (!part.is_principal(process), part.timebase.wall_ns(process.stored.ended))
@@ -33,7 +33,7 @@ pub fn lines(job: &Job, told: Option<u32>) -> Vec<String> {
         let ranks = name_ranks(ranks)?;
         Some(format!("{ranks}: {death}"))
     });
-    let outlived = job.processes().filter(|(_, it)| it.stored.ending() == Ending::Outlived);
+    let outlived = job.processes().filter(|(_, it)| it.stored.ending() == ExitKind::Outlived);
     let outlived: BTreeSet<_> = outlived.map(|(_, process)| process.rank).collect();
     let outlived = name_ranks(outlived)
         .map(|ranks| format!("{ranks}: children ran on, and are recorded up to the program's end"));
@@ -41,14 +41,14 @@ pub fn lines(job: &Job, told: Option<u32>) -> Vec<String> {
     crash.into_iter().chain(others).chain(outlived).collect()
 }
 
-pub fn crash_line((part, process): (&Part, &Process)) -> String {
+pub fn crash_line((part, process): (&RankRecording, &Process)) -> String {
     let stack = part.crash_stack(process);
     // Of a runtime's own frames, as in `abort`, only the one that the program called says anything.
     let in_runtime =
         |place: &&Place| RUNTIMES.iter().any(|name| file_name(&place.module).starts_with(name));
     let stack = &stack[stack.iter().take_while(in_runtime).count().saturating_sub(1)..];
     let to_main = stack.iter().position(|place| place.function == "main").map(|main| main + 1);
-    let shown = stack.iter().take(to_main.unwrap_or(usize::MAX).min(MOST_FRAMES));
+    let shown = stack.iter().take(to_main.unwrap_or(usize::MAX).min(MAX_FRAMES));
     let shown: Vec<_> = shown.map(Place::to_string).collect();
     let helper = match part.is_principal(process) {
         true => String::new(),

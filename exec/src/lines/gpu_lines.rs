@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rexec_analysis::words::name_ranks;
-use rexec_analysis::{Job, Part, Process};
-use rexec_record::stored::schema::{Category, Cause, Platform, Trouble};
+use rexec_analysis::{Job, Process, RankRecording};
+use rexec_record::stored::schema::{Cause, Platform, Trouble};
 
 /// A program that only asks for the devices' count has lost nothing.
-fn matters(part: &Part, process: &Process, trouble: &Trouble) -> bool {
-    let library = if trouble.platform() == Platform::Hip { Category::Hip } else { Category::Cuda };
+fn matters(part: &RankRecording, process: &Process, trouble: &Trouble) -> bool {
+    let library = trouble.platform().info().calls;
     let mut paths = process.threads.iter().flat_map(|thread| &thread.paths);
     trouble.cause() != Cause::NoTracer
         || paths.any(|path| part.checkpoint.sites[path.site as usize].category() == library)
@@ -16,7 +16,7 @@ fn matters(part: &Part, process: &Process, trouble: &Trouble) -> bool {
 
 fn line(platform: Platform, cause: Cause, code: i32, ranks: &str) -> String {
     let (name, is_hip) = (platform.name(), platform == Platform::Hip);
-    let tracer = if is_hip { "ROCTracer" } else { "CUPTI" };
+    let tracer = platform.info().tracer;
     let (major, minor) = (code / 1000, code % 1000 / 10);
     let wheel = match major {
         11 | 12 => format!("nvidia-cuda-cupti-cu{major}"),

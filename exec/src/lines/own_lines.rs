@@ -5,11 +5,11 @@ use rexec_analysis::stacks::file_name;
 use rexec_analysis::words::{counted, duration, name_ranks};
 use rexec_record::stored::schema::{Imbalance, Instrumented};
 
-const MOST_NAMED: usize = 3;
+const MAX_NAMED: usize = 3;
 
 fn some_of(items: impl Iterator<Item = String>, count: usize) -> String {
-    let more = if count > MOST_NAMED { " and more" } else { "" };
-    items.take(MOST_NAMED).collect::<Vec<_>>().join(", ") + more
+    let more = if count > MAX_NAMED { " and more" } else { "" };
+    items.take(MAX_NAMED).collect::<Vec<_>>().join(", ") + more
 }
 
 /// A pattern need only match in one of the ranks, which may run different programs.
@@ -71,9 +71,9 @@ fn about_metadata(job: &Job) -> Option<String> {
 }
 
 fn about_window(job: &Job) -> Option<String> {
-    let opening = job.parts.iter().filter_map(|part| Some(part.window_ns()?.start)).min()?;
+    let segment_header = job.parts.iter().filter_map(|part| Some(part.window_ns()?.start)).min()?;
     let seconds = job.span_ns.end.saturating_sub(job.span_ns.start) as f64 / 1e9;
-    (opening >= job.span_ns.end)
+    (segment_header >= job.span_ns.end)
         .then(|| format!("the program ended after {}, before --delay was over", duration(seconds)))
 }
 

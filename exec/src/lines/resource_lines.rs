@@ -5,53 +5,53 @@ use std::collections::BTreeMap;
 use bytesize::ByteSize;
 use rexec_analysis::Job;
 use rexec_analysis::stacks::Weight;
-use rexec_record::stored::schema::{Share, Shortfall};
+use rexec_record::stored::schema::{Degradation, Share};
 
 pub fn warnings(job: &Job) -> Vec<String> {
     let lines = [
-        (Shortfall::NotSampled, "got no timer and have no samples (see ulimit -i)"),
+        (Degradation::NotSampled, "got no timer and have no samples (see ulimit -i)"),
         (
-            Shortfall::SampledByTimer,
+            Degradation::SampledByTimer,
             "got no perf event and were sampled by a CPU-time timer (see ulimit -l)",
         ),
         (
-            Shortfall::Multiplexed,
+            Degradation::Multiplexed,
             "had more metrics than the CPU has counters, so their counts are estimates",
         ),
         (
-            Shortfall::SpawnNotRecorded,
+            Degradation::SpawnNotRecorded,
             "have spawned ranks that are not recorded; give the program's full path, and no rexec before it",
         ),
-        (Shortfall::MetricStopped, "could not read every metric to the end (see ulimit -n)"),
+        (Degradation::MetricStopped, "could not read every metric to the end (see ulimit -n)"),
         (
-            Shortfall::HeapLevelUnknown,
+            Degradation::HeapLevelUnknown,
             "use an allocator without malloc_usable_size, so the heap's level is unknown",
         ),
         (
-            Shortfall::Withdrawn,
+            Degradation::Withdrawn,
             "set up a sandbox or a raw clone, so nothing later in their process is recorded",
         ),
         (
-            Shortfall::NotPatched,
+            Degradation::NotPatched,
             "could not patch all chosen functions: the system forbids it, or a debugger was there first",
         ),
         (
-            Shortfall::NotTimed,
+            Degradation::NotTimed,
             "called instrumented functions from over 65,535 places, so some calls are counted but not timed",
         ),
         (
-            Shortfall::PythonUnknown,
+            Degradation::PythonUnknown,
             "ran a Python whose calls cannot be recorded; that takes CPython 3.9 to 3.15, with its GIL",
         ),
         (
-            Shortfall::PythonTakenOver,
+            Degradation::PythonTakenOver,
             "met a Python profiler or audit hook of the program's own, so some Python calls are not recorded",
         ),
     ];
-    let line = |(shortfall, what): (Shortfall, &str)| {
+    let line = |(degradation, what): (Degradation, &str)| {
         let threads = || job.parts.iter().flat_map(|part| part.threads());
         let count =
-            threads().filter(|thread| thread.shortfalls().any(|it| it == shortfall)).count();
+            threads().filter(|thread| thread.degradations().any(|it| it == degradation)).count();
         (count > 0).then(|| format!("{count} of {} threads {what}", threads().count()))
     };
     lines.into_iter().filter_map(line).collect()
@@ -63,7 +63,7 @@ pub fn heap_lines(job: &Job) -> Vec<String> {
     let held = |weight, processes: &mut dyn Iterator<Item = _>| {
         let (mut all, mut by_place) = (Share::default(), BTreeMap::<String, u64>::new());
         for (part, process) in processes {
-            for (frame, share) in rexec_analysis::Part::weigh(part, process, weight) {
+            for (frame, share) in rexec_analysis::RankRecording::weigh(part, process, weight) {
                 all.add(share);
                 let places = part.stack_places(frame);
                 let is_allocator =

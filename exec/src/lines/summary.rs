@@ -6,7 +6,7 @@ use std::path::Path;
 
 use rexec_analysis::report::first_finding;
 use rexec_analysis::words::{counted, name_ranks, percent};
-use rexec_analysis::{Excerpt, Job, Part, Process, shortfalls};
+use rexec_analysis::{Excerpt, Job, Process, RankRecording, degradations};
 use rexec_record::stored::SEGMENT_PREFIX;
 use rexec_record::stored::schema::Category;
 
@@ -29,7 +29,7 @@ pub fn quoted(path: &Path) -> String {
 }
 
 pub fn headline(job: &Job) -> String {
-    let calls_in = |part: &Part| -> u64 {
+    let calls_in = |part: &RankRecording| -> u64 {
         let is_call = |site: u32| {
             let site = &part.checkpoint.sites[site as usize];
             let is_own = matches!(site.category(), Category::Function | Category::Python);
@@ -59,7 +59,7 @@ pub fn profiles_line(pattern: &Path) -> String {
 }
 
 pub fn other_ranks_line(shown: &Job, all: usize, run: &Path) -> Option<String> {
-    let ranks = name_ranks(shown.parts.iter().map(Part::rank))?;
+    let ranks = name_ranks(shown.parts.iter().map(RankRecording::rank))?;
     Some(format!(
         "to stay small, the trace has {} of the {all} ranks ({ranks}); for others, run: rexec export {} --format perfetto --ranks LIST -o more.pftrace",
         shown.parts.len(),
@@ -76,7 +76,7 @@ pub fn no_profiles_line(run: &Path) -> String {
 
 /// For the ranks whose collectors were killed before they had moved their timelines.
 fn spool_line(job: &Job, run: &Path) -> Option<String> {
-    let is_elsewhere = |part: &&Part| {
+    let is_elsewhere = |part: &&RankRecording| {
         let spool = &part.checkpoint.launch.spool_folder;
         !spool.is_empty() && !part.folder.join(format!("{SEGMENT_PREFIX}0")).exists()
     };
@@ -113,7 +113,7 @@ pub fn finding_line(job: &Job, excerpt: &Excerpt, progress: &dyn Fn()) -> Option
 }
 
 pub fn next_line(job: &Job, run: &Path) -> String {
-    let has_died = |(part, process): (&Part, &Process)| {
+    let has_died = |(part, process): (&RankRecording, &Process)| {
         !part.checkpoint.last || (part.is_principal(process) && process.death().is_some())
     };
     match job.processes().any(has_died) {
@@ -122,9 +122,9 @@ pub fn next_line(job: &Job, run: &Path) -> String {
     }
 }
 
-/// The arguments are those of [`shortfalls`].
+/// The arguments are those of [`degradations`].
 pub fn warnings(job: &Job, gaps: &[u32], disk_error: Option<&str>) -> Vec<String> {
-    let mut lines = shortfalls(job, gaps, disk_error);
+    let mut lines = degradations(job, gaps, disk_error);
     lines.extend(job.parts.first().and_then(|part| spool_line(job, part.folder.parent()?)));
     lines.extend(crate::lines::gpu_lines::warnings(job));
     lines.extend(crate::lines::own_lines::warnings(job));

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError};
 
 use anyhow::{Context, Result};
-use rexec_analysis::Part;
+use rexec_analysis::RankRecording;
 use rexec_collector::{move_segments, procfs};
 use rexec_record::live::handshake;
 use rexec_record::stored::schema::Checkpoint;
@@ -23,7 +23,7 @@ use crate::warn;
 pub const SPOOL_PREFIX: &str = "rexec-";
 
 fn checkpoint_of(run: &Run, rank: u32) -> Option<Checkpoint> {
-    Some(Part::open(&run.rank_folder(rank)).ok()??.checkpoint)
+    Some(RankRecording::open(&run.rank_folder(rank)).ok()??.checkpoint)
 }
 
 /// Those that this host can see. Unless it `is_certain` that the job has ended, a rank on another

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use rexec_analysis::report::telling_ranks;
-use rexec_analysis::{Excerpt, Job, Part, status};
+use rexec_analysis::{Excerpt, Job, RankRecording, status};
 use rexec_exporter::tau;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
@@ -21,9 +21,9 @@ use crate::rundir::{Event, Run};
 use crate::settings::{ProfileFormat, Settings, values};
 use crate::{say, warn};
 
-const FEWEST_SLICES: u64 = 1000;
+const MIN_SLICES: u64 = 1000;
 /// A job of more ranks is large, and only so many of its timelines are read.
-const MOST_RANKS: u32 = 256;
+const MAX_RANKS: u32 = 256;
 const TELLING_RANKS: u32 = 16;
 /// A job of more is *huge*, unless its profiles are asked for. It gets none, and its merge reads
 /// only a sample of its ranks, which bounds the memory and the time on a compute node.
@@ -60,8 +60,9 @@ pub struct Merge<'a> {
 fn take_over_cpus(job: &Job) {
     let Ok(mut cpus) = sched_getaffinity(None) else { return };
     let system = rustix::system::uname();
-    let is_here =
-        |part: &&Part| part.checkpoint.launch.host.as_bytes() == system.nodename().to_bytes();
+    let is_here = |part: &&RankRecording| {
+        part.checkpoint.launch.host.as_bytes() == system.nodename().to_bytes()
+    };
     let processes = job.parts.iter().filter(is_here).filter_map(|part| part.processes.first());
     let lists = processes.filter_map(|process| process.fact("CPUs Allowed List"));
     for theirs in lists.flat_map(|list| values::cpus(list.as_ref())) {
@@ -91,7 +92,7 @@ impl Merge<'_> {
         if occasion == Occasion::JobsEnd && settings.collector_cpus.is_none() {
             take_over_cpus(&job);
         }
-        let most_ranks = settings.trace_ranks.unwrap_or(MOST_RANKS);
+        let most_ranks = settings.trace_ranks.unwrap_or(MAX_RANKS);
         let is_large = ranks.len() > most_ranks as usize;
         let has_one_clock = || {
             job.parts
@@ -207,7 +208,7 @@ impl Merge<'_> {
             .iter()
             .filter(|part| part.processes.iter().any(|it| ranks.contains(&it.rank)));
         let mut few =
-            Job::open_parts(folder, &Vec::from_iter(parts.map(Part::rank)), self.progress);
+            Job::open_parts(folder, &Vec::from_iter(parts.map(RankRecording::rank)), self.progress);
         few.align(folder, self.progress);
         naming::find_names(&mut few, folder, self.settings, self.module_files, self.progress);
         Job {
@@ -262,7 +263,7 @@ impl Merge<'_> {
         loop {
             let excerpt = Excerpt::of(job, Excerpt::ALL_TIME, Some(most), self.progress);
             match outputs::write_trace(job, &excerpt, file, self.progress) {
-                Err(error) if lacks_room(&error) && most > FEWEST_SLICES => {
+                Err(error) if lacks_room(&error) && most > MIN_SLICES => {
                     most = most.min(8 * MAX_SLICES) / 8
                 }
                 result => return Ok((result?, excerpt)),

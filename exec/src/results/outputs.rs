@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use rexec_analysis::{Excerpt, Job, Part};
+use rexec_analysis::{Excerpt, Job, RankRecording};
 use rexec_exporter::perfetto::{self, Piece};
 use rexec_record::stored::schema::Launch;
 use rustix::fs::{Access, access};
@@ -86,7 +86,7 @@ impl Outputs {
     pub fn own_profile_folder(
         &self,
         run: &Run,
-        part: &Part,
+        part: &RankRecording,
         progress: &dyn Fn(),
     ) -> Option<PathBuf> {
         let launch = &part.checkpoint.launch;

@@ -9,7 +9,7 @@ use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use rexec_record::live::handshake::PATIENCE;
+use rexec_record::live::handshake::TIMEOUT;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Folders, Host, Life, RUNNING, Run, Sign};
@@ -31,8 +31,8 @@ impl<H: Host> Run<H> {
     /// If its programs have ended on this host. It would otherwise take the folder from a later run.
     pub fn await_outputs(&self, progress: &dyn Fn()) {
         let start = self.host.now();
-        while self.watch_some().life() == Some(Life::Ending) && self.host.now() < start + PATIENCE {
-            self.host.sleep(PATIENCE / 500);
+        while self.watch_some().life() == Some(Life::Ending) && self.host.now() < start + TIMEOUT {
+            self.host.sleep(TIMEOUT / 500);
             progress();
         }
     }
@@ -112,8 +112,8 @@ impl OutputFolder {
                 _ if self.owner_name(host) != name => {}
                 Life::Over | Life::Silent => return [TAKE, &name].concat(),
                 Life::Running if !has_left() => return Vec::new(),
-                _ if host.now() > start + PATIENCE => return Vec::new(),
-                _ => host.sleep(PATIENCE / 500),
+                _ if host.now() > start + TIMEOUT => return Vec::new(),
+                _ => host.sleep(TIMEOUT / 500),
             }
             progress();
             if let Some(theirs) = decided() {

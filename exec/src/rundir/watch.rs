@@ -15,8 +15,8 @@ pub const BEAT: Duration = Duration::from_secs(1);
 pub const QUICK_RANKS: u32 = 64;
 /// A command gives up on a heartbeat that is so late.
 const GRACE: Duration = Duration::from_secs(2);
-const FIRST_NAP: Duration = Duration::from_millis(2);
-const NAPS_PER_BEAT: u32 = 10;
+const FIRST_POLL_INTERVAL: Duration = Duration::from_millis(2);
+const POLLS_PER_HEARTBEAT: u32 = 10;
 
 /// What a mark says.
 #[derive(Clone, PartialEq)]
@@ -101,7 +101,14 @@ impl<H: Host> Run<H> {
 impl<H: Host> Watch<H> {
     pub(super) fn new(run: &Run<H>, silence: fn(Duration) -> Duration) -> Self {
         let (seen, unwatched) = Default::default();
-        Self { run: run.clone(), silence, seen, unwatched, polled: run.host.now(), nap: FIRST_NAP }
+        Self {
+            run: run.clone(),
+            silence,
+            seen,
+            unwatched,
+            polled: run.host.now(),
+            nap: FIRST_POLL_INTERVAL,
+        }
     }
 
     fn path(&self, name: &OsStr) -> PathBuf {
@@ -149,7 +156,7 @@ impl<H: Host> Watch<H> {
     pub fn nap(&mut self) {
         let period = self.seen.values().map(|seen| seen.mark.period).min().unwrap_or(BEAT);
         self.run.host.sleep(self.nap);
-        self.nap = (2 * self.nap).min(period.max(BEAT) / NAPS_PER_BEAT).min(BEAT);
+        self.nap = (2 * self.nap).min(period.max(BEAT) / POLLS_PER_HEARTBEAT).min(BEAT);
     }
 
     pub fn poll(&mut self) {

@@ -17,7 +17,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{Arg, ArgAction, ArgMatches, Id};
 use rexec_exporter::tau::{Resolution, View};
-use rexec_record::stored::schema::{Fact, Window};
+use rexec_record::stored::schema::{KeyValue, Window};
 use rustix::thread::CpuSet;
 
 use origins::Origins;
@@ -82,7 +82,7 @@ macro_rules! settings {
             }
 
             /// The settings of an earlier launch. A value that makes no sense counts as absent.
-            pub fn recall(facts: &[Fact]) -> Self {
+            pub fn recall(facts: &[KeyValue]) -> Self {
                 let value = |flag| Some(OsStr::new(&facts.iter().find(|it| it.key == flag)?.value));
                 let given = |&Setting { flag, .. }| {
                     let origin = String::new();
@@ -115,7 +115,7 @@ settings! {
         "Print only warnings and errors";
     verbose: bool = switch, "verbose" -'v' tau "TAU_VERBOSE",
         "Say at the start what is recorded, and where each setting came from";
-    metadata: Vec<Fact> = facts, "metadata" <FACTS> tau "TAU_METADATA",
+    metadata: Vec<KeyValue> = facts, "metadata" <FACTS> tau "TAU_METADATA",
         "Add NAME=VALUE:OTHER=VALUE to the profiles' metadata";
     preload: Vec<PathBuf> = paths, "preload" <PATHS>,
         "Preload these libraries too, split at colons";
@@ -241,7 +241,7 @@ impl Settings {
     }
 
     /// For the recording, and so for [`Self::recall`].
-    pub fn facts(&self) -> Vec<Fact> {
+    pub fn facts(&self) -> Vec<KeyValue> {
         // Without their origins, one that was overruled would count again.
         let counts = |given: &&Given| match given.flag {
             "ebs" => self.ebs == Some(self.view().samples),
@@ -252,10 +252,10 @@ impl Settings {
         let fact = |given: &Given| match (given.flag, &self.metadata) {
             ("metadata", Some(facts)) => {
                 let pairs =
-                    facts.iter().map(Fact::masked).map(|it| format!("{}={}", it.key, it.value));
-                Fact::new(given.flag, Vec::from_iter(pairs).join(":"))
+                    facts.iter().map(KeyValue::masked).map(|it| format!("{}={}", it.key, it.value));
+                KeyValue::new(given.flag, Vec::from_iter(pairs).join(":"))
             }
-            _ => Fact::new(given.flag, given.value.display()),
+            _ => KeyValue::new(given.flag, given.value.display()),
         };
         facts.map(fact).collect()
     }

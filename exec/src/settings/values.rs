@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rexec_exporter::tau::Resolution;
-use rexec_record::stored::schema::Fact;
+use rexec_record::stored::schema::KeyValue;
 use rustix::thread::CpuSet;
 
 use super::ProfileFormat;
@@ -123,15 +123,15 @@ pub fn paths(value: &OsStr) -> Parsed<Vec<PathBuf>> {
 }
 
 /// TAU writes them as `<name=value:other=value>`.
-pub fn facts(value: &OsStr) -> Parsed<Vec<Fact>> {
+pub fn facts(value: &OsStr) -> Parsed<Vec<KeyValue>> {
     let text = value.to_string_lossy();
     let text = text.trim();
     let text = text.strip_prefix('<').map_or(text, |it| it.strip_suffix('>').unwrap_or(it));
-    let mut facts: Vec<Fact> = Vec::new();
+    let mut facts: Vec<KeyValue> = Vec::new();
     for piece in text.split(':').skip_while(|piece| piece.trim().is_empty()) {
         match (piece.split_once('='), facts.last_mut()) {
             (Some((key, value)), _) if !key.trim().is_empty() => {
-                facts.push(Fact::new(key.trim(), value.trim()))
+                facts.push(KeyValue::new(key.trim(), value.trim()))
             }
             // As in a time of day, or `Kokkos::Cuda`.
             (None, Some(last)) => last.value += &format!(":{piece}"),

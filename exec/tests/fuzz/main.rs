@@ -21,11 +21,11 @@ use rexec_exporter::tau::{self, View};
 use rexec_exporter::{folded, html, perfetto, text};
 use rustix::process::{Resource, Rlimit, setrlimit};
 
-const MOST_MEMORY: u64 = 1 << 30;
+const MAX_MEMORY: u64 = 1 << 30;
 
 /// Gives `trial` an empty folder for each seed. Returns the share of trials that gave true.
 fn each_seed(usual: u64, trial: impl Fn(&mut Rng, &Path) -> bool) -> f64 {
-    let limit = Some(MOST_MEMORY);
+    let limit = Some(MAX_MEMORY);
     setrlimit(Resource::Data, Rlimit { current: limit, maximum: limit }).unwrap();
     let seeds = std::env::var("FUZZ_SEEDS").map_or(0..usual, |range| {
         let (first, end) = range.split_once("..").unwrap();

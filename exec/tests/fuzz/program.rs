@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use rexec_collector::{Collector, Config, TimelineCaps};
-use rexec_record::functions::Source;
 use rexec_record::live::handshake::{self, Request};
 use rexec_record::live::ring::Producer;
-use rexec_record::live::{Hub, Mapping, Phase, Plan, Trigger};
+use rexec_record::live::{ControlBlock, Mapping, Phase, RecorderConfig, Trigger};
+use rexec_record::sources::Source;
 use rexec_record::stored::schema::Launch;
 
 /// `play` gets the main rings and the clock. The collector reads only once it has returned.
@@ -17,7 +17,7 @@ pub fn record(
 ) {
     let (pid, folder) = (std::process::id(), run.join("rank.0"));
     std::fs::create_dir_all(&folder).unwrap();
-    let plan = Plan {
+    let plan = RecorderConfig {
         sources: Source::ALL.into_iter().collect(),
         trigger: Trigger::CpuTimer,
         period: 1000,
@@ -45,7 +45,10 @@ pub fn record(
     let chunk = Mapping::open(memory.chunk, grant.chunk.bytes()).unwrap();
     let rings: Vec<_> = grant.chunk.lanes(&chunk).map(|lane| Producer::new(lane.main)).collect();
     play(&rings, &|| grant.clock.now());
-    Mapping::open(memory.hub, size_of::<Hub>()).unwrap().hub().enter(Phase::Exiting);
+    Mapping::open(memory.control, size_of::<ControlBlock>())
+        .unwrap()
+        .control()
+        .enter(Phase::Exiting);
 
     let launch = Launch { pid, traced: true, every_allocation, ..Default::default() };
     collector.run(&launch).0.unwrap();

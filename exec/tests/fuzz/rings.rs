@@ -4,9 +4,9 @@ use std::path::Path;
 use std::sync::atomic::AtomicU64;
 
 use fastrand::Rng;
-use rexec_record::functions::{FUNCTIONS, FunctionId};
 use rexec_record::live::ring::{MAX_RECORD_WORDS, Producer};
 use rexec_record::live::{Record, SealedCall, UntimedCall, kinds};
+use rexec_record::sources::{FUNCTIONS, FunctionId};
 use rexec_record::stored::schema::{Origin, Outcome};
 
 use crate::program::record;

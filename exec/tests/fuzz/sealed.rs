@@ -5,8 +5,8 @@ use std::path::Path;
 
 use fastrand::Rng;
 use rexec_analysis::Job;
-use rexec_record::functions::FunctionId;
 use rexec_record::live::{Envelope, Record, SealedCall};
+use rexec_record::sources::FunctionId;
 use rexec_record::stored::block::{Block, Kind};
 use rexec_record::stored::schema::{self, Origin, Outcome};
 use rexec_record::stored::timeline::{self, ANY, Event};
@@ -49,7 +49,7 @@ fn any_call(dice: &mut Rng) -> (Vec<Record>, Vec<Record>) {
 }
 
 /// The events with their times from the start, the totals, and the counts of messages.
-type Recording = (Vec<(u64, Event)>, Vec<schema::Path>, Option<Box<schema::Ledger>>);
+type Recording = (Vec<(u64, Event)>, Vec<schema::Path>, Option<Box<schema::MessageCounts>>);
 
 fn play(mut dice: Rng, run: &Path, seals: bool) -> Recording {
     let mut first = 0;
@@ -86,10 +86,10 @@ fn play(mut dice: Rng, run: &Path, seals: bool) -> Recording {
             timeline::decode(&block, |_, time, event| events.push((time - first, event))).unwrap();
         }
     }
-    events.retain(|(_, event)| !event.is_aside());
+    events.retain(|(_, event)| !event.is_async());
     let job = Job::open(run, &|| {}).unwrap();
     let (part, process) = job.processes().next().unwrap();
-    (events, part.threads().next().unwrap().paths.clone(), process.stored.ledger.clone())
+    (events, part.threads().next().unwrap().paths.clone(), process.stored.message_counts.clone())
 }
 
 #[test]

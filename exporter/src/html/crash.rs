@@ -6,7 +6,7 @@ use rexec_analysis::stacks::file_name;
 
 use super::pieces::shortened;
 
-const MOST_FRAMES: usize = 24;
+const MAX_FRAMES: usize = 24;
 
 pub fn section(job: &Job) -> Option<Markup> {
     let crashed = job.processes().filter(|(_, process)| process.stored.crash.is_some());
@@ -21,12 +21,12 @@ pub fn section(job: &Job) -> Option<Markup> {
             @if !stack.is_empty() { " Its stack, innermost first:" }
         }
         ol.stack {
-            @for place in stack.iter().take(MOST_FRAMES) {
+            @for place in stack.iter().take(MAX_FRAMES) {
                 li { code { (shortened(&place.to_string())) } " " (file_name(&place.module)) }
             }
         }
-        @if stack.len() > MOST_FRAMES {
-            p.hint { "Another " (stack.len() - MOST_FRAMES) " frames are left out." }
+        @if stack.len() > MAX_FRAMES {
+            p.hint { "Another " (stack.len() - MAX_FRAMES) " frames are left out." }
         }
     })
 }

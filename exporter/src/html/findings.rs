@@ -8,11 +8,11 @@ use rexec_analysis::words::{duration, name_ranks, percent};
 
 use super::pieces::{absent, left_out, meter, shortened};
 
-const MOST_FINDINGS: usize = 30;
+const MAX_FINDINGS: usize = 30;
 const FINDINGS_AT_FIRST: usize = 4;
 
 pub fn section(report: &Report) -> Markup {
-    let listed = &report.findings[..report.findings.len().min(MOST_FINDINGS)];
+    let listed = &report.findings[..report.findings.len().min(MAX_FINDINGS)];
     let (first, further) = listed.split_at(listed.len().min(FINDINGS_AT_FIRST));
     html! {
         @if listed.is_empty() { (absent("Nothing was found that costs much time.")) }

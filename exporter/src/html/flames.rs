@@ -8,17 +8,17 @@ use indexmap::IndexSet;
 use maud::{Markup, html};
 use rexec_analysis::report::Report;
 use rexec_analysis::stacks::{Weight, file_name};
-use rexec_analysis::{Job, Part};
+use rexec_analysis::{Job, RankRecording};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
 
 use super::pieces::{absent, chart, shortened};
 
-const MOST_FRAMES: usize = 2500;
+const MAX_FRAMES: usize = 2500;
 /// The drawing library recurses.
-const DEEPEST: usize = 200;
+const MAX_DEPTH: usize = 200;
 const ROOT: usize = 0;
-const MOST_VIEWS: usize = 4;
+const MAX_VIEWS: usize = 4;
 
 /// What one view weighs its stacks by.
 struct Measure {
@@ -47,7 +47,7 @@ struct Tree<'a> {
     functions: IndexSet<Function<'a>, FxBuildHasher>,
     nodes: IndexSet<Node, FxBuildHasher>,
     /// For each node and view, with its callees'.
-    totals: Vec<[u64; MOST_VIEWS]>,
+    totals: Vec<[u64; MAX_VIEWS]>,
 }
 
 #[derive(Serialize)]
@@ -79,7 +79,7 @@ impl<'a> Tree<'a> {
         tree
     }
 
-    fn add(&mut self, part: &'a Part) {
+    fn add(&mut self, part: &'a RankRecording) {
         let nodes = self.merge_frames(part);
         self.totals.resize(self.nodes.len(), Default::default());
         for process in &part.processes {
@@ -98,7 +98,7 @@ impl<'a> Tree<'a> {
     }
 
     /// Returns the node of each of the part's frames.
-    fn merge_frames(&mut self, part: &'a Part) -> Vec<usize> {
+    fn merge_frames(&mut self, part: &'a RankRecording) -> Vec<usize> {
         let (mut functions_at, mut nodes) = (FxHashMap::<_, Vec<_>>::default(), Vec::new());
         for frame in &part.checkpoint.stacks.frames {
             let functions = functions_at.entry(frame.code).or_insert_with(|| {
@@ -119,10 +119,10 @@ impl<'a> Tree<'a> {
     fn heaviest(&self, view: usize) -> Vec<usize> {
         let mut depths = vec![0];
         self.nodes.iter().skip(1).for_each(|node| depths.push(depths[node.caller] + 1));
-        let is_drawable = |node: &usize| self.totals[*node][view] > 0 && depths[*node] <= DEEPEST;
+        let is_drawable = |node: &usize| self.totals[*node][view] > 0 && depths[*node] <= MAX_DEPTH;
         let mut nodes: Vec<_> = (0..self.totals.len()).filter(is_drawable).collect();
         nodes.sort_by_key(|node| Reverse(self.totals[*node][view]));
-        nodes.truncate(MOST_FRAMES);
+        nodes.truncate(MAX_FRAMES);
         nodes.sort();
         nodes
     }

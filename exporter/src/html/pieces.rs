@@ -7,12 +7,12 @@ use maud::{Markup, html};
 use serde::Serialize;
 
 /// A C++ template's name can run to pages.
-const LONGEST_NAME: usize = 240;
-const MOST_ROWS: usize = 50;
+const MAX_NAME: usize = 240;
+const MAX_ROWS: usize = 50;
 const ROWS_AT_FIRST: usize = 10;
 
 pub fn shortened(name: &str) -> Cow<'_, str> {
-    match name.char_indices().nth(LONGEST_NAME) {
+    match name.char_indices().nth(MAX_NAME) {
         Some((end, _)) => format!("{}…", &name[..end]).into(),
         None => name.into(),
     }
@@ -55,7 +55,7 @@ pub fn absent(reason: &str) -> Markup {
 
 /// Of many `items`, it shows the first few, and more on request.
 pub fn table<T>(headings: Markup, items: &[T], cells: impl Fn(&T) -> Markup) -> Markup {
-    let listed = items.len().min(MOST_ROWS);
+    let listed = items.len().min(MAX_ROWS);
     html! {
         div.listing {
             table {

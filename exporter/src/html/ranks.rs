@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::pieces::{bytes, chart, shortened, table};
 
-const MOST_BARS: u64 = 128;
+const MAX_BARS: u64 = 128;
 
 #[derive(Serialize)]
 struct Chart<'a> {
@@ -59,7 +59,7 @@ pub fn section(report: &Report) -> Option<Markup> {
     let mut ranks: Vec<_> = report.time_by_rank.iter().collect();
     ranks.sort_by(|a, b| b.split.compute.total_cmp(&a.split.compute));
     let highest = ranks.iter().map(|it| it.rank).max().filter(|_| ranks.len() > 1)?;
-    let ranks_per_bar = (u64::from(highest) + 1).div_ceil(MOST_BARS);
+    let ranks_per_bar = (u64::from(highest) + 1).div_ceil(MAX_BARS);
     let mut groups = BTreeMap::<u64, Vec<_>>::new();
     for &rank in &ranks {
         groups.entry(u64::from(rank.rank) / ranks_per_bar * ranks_per_bar).or_default().push(rank);

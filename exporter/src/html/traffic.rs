@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::pieces::{absent, chart};
 
-const MOST_CELLS_ACROSS: u64 = 128;
+const MAX_CELLS_ACROSS: u64 = 128;
 const PAIRS_LISTED: usize = 10;
 
 /// A sender, a receiver, bytes and messages.
@@ -69,7 +69,7 @@ pub fn heat_map(job: &Job) -> Markup {
         return absent("No messages from one rank to another were recorded, collectives apart.");
     };
     let rank_count = (highest + 1).max(job.size().into());
-    let ranks_per_cell = rank_count.div_ceil(MOST_CELLS_ACROSS);
+    let ranks_per_cell = rank_count.div_ceil(MAX_CELLS_ACROSS);
     merge(&mut cells);
     let heaviest = [2, 3].map(|measure| heaviest(&mut cells, |flow| flow[measure]));
     for rank in cells.iter_mut().flat_map(|cell| &mut cell[..2]) {

@@ -8,7 +8,7 @@ use super::DESCRIPTIONS;
 use super::output::Output;
 use super::schema::{TracePacket, TrackDescriptor};
 
-const MOST_ROWS: usize = 256;
+const MAX_ROWS: usize = 256;
 
 /// Slices on a track must nest, so work that overlaps goes on further tracks. The UI shows those
 /// of one name as rows of one.
@@ -29,7 +29,7 @@ impl Streams {
     ) -> u64 {
         let rows = self.rows.entry((process, place)).or_default();
         let free = rows.iter().position(|busy_until| *busy_until <= start);
-        let row = free.unwrap_or(rows.len().min(MOST_ROWS - 1));
+        let row = free.unwrap_or(rows.len().min(MAX_ROWS - 1));
         let uuid = 1 << 62 | u64::from(place) << 40 | (row as u64) << 32 | process;
         if row == rows.len() {
             rows.push(0);

@@ -10,7 +10,7 @@ use super::schema::{COUNTER, CounterDescriptor, TracePacket, TrackDescriptor, Tr
 const COUNT: u32 = 2;
 const BYTES: u32 = 3;
 /// The kernel tells CPU time in steps of 10 ms, so a shorter span says nothing.
-const SHORTEST_CPU_SPAN_NS: u64 = 100_000_000;
+const MIN_CPU_SPAN_NS: u64 = 100_000_000;
 
 #[derive(Default)]
 pub struct Gauges {
@@ -81,7 +81,7 @@ impl Gauges {
         });
         // A counter's value holds from its time on, so a rate goes at the start of its span.
         let (at, shown) = match (gauge, *last) {
-            (Gauge::CpuNs, Some((then, _))) if ns < then + SHORTEST_CPU_SPAN_NS => return,
+            (Gauge::CpuNs, Some((then, _))) if ns < then + MIN_CPU_SPAN_NS => return,
             (Gauge::CpuNs, Some((then, before))) => {
                 (then, Some(value.saturating_sub(before).saturating_mul(100) / (ns - then)))
             }

@@ -14,7 +14,7 @@ use std::io::{self, Seek, Write};
 use std::path::Path;
 
 use rexec_analysis::stacks::file_name;
-use rexec_analysis::{Excerpt, Job, Part, Process, parallel, replay_excerpt};
+use rexec_analysis::{Excerpt, Job, Process, RankRecording, parallel, replay_excerpt};
 use rexec_record::stored::schema::{Category, Origin, Thread};
 use rustc_hash::FxHashSet;
 
@@ -31,8 +31,8 @@ const FIRST_MADE_UP_ID: u32 = 5_000_000;
 const DESCRIPTIONS: u32 = 1;
 
 /// A rank's slices wait for their turn in memory up to this size, and then on disk.
-const MOST_WAITING_BYTES: usize = 4 << 20;
-const MOST_IDS: u32 = 0x7000_0000;
+const MAX_WAITING_BYTES: usize = 4 << 20;
+const MAX_IDS: u32 = 0x7000_0000;
 
 /// Traces can be joined end to end if they are different pieces of one whole.
 #[derive(Clone, Copy)]
@@ -59,7 +59,7 @@ pub fn write(
 ) -> io::Result<Vec<u32>> {
     let mut tracks = Tracks {
         output: Output::new(file),
-        last_id: DESCRIPTIONS + MOST_IDS / piece.count * piece.number,
+        last_id: DESCRIPTIONS + MAX_IDS / piece.count * piece.number,
         system_ids: (piece.count == 1 || job.alignment.is_none()).then(FxHashSet::default),
     };
     // Lets the UI keep ranks in order, from its version 57 on.
@@ -71,12 +71,12 @@ pub fn write(
     let (span, mut with_gaps) = (&job.span_ns, Vec::new());
     let mut stacks =
         Stacks::start(tracks.new_id(), span.end.saturating_sub(span.start), &mut tracks.output);
-    let tracks_of = |part: &Part| {
+    let tracks_of = |part: &RankRecording| {
         Vec::from_iter(part.processes.iter().flat_map(|it| tracks.add(job, part, it)))
     };
     let threads: Vec<_> = job.parts.iter().map(tracks_of).collect();
     let write_slices = |place: usize, progress: &dyn Fn()| {
-        let mut waiting = tempfile::spooled_tempfile_in(MOST_WAITING_BYTES, piece.folder);
+        let mut waiting = tempfile::spooled_tempfile_in(MAX_WAITING_BYTES, piece.folder);
         let mut output = Output::new(&mut waiting);
         let mut slices = Slices::new(
             &job.parts[place],
@@ -144,7 +144,7 @@ impl Tracks<'_> {
         if is_free { real } else { FIRST_MADE_UP_ID + self.new_id() }
     }
 
-    fn add(&mut self, job: &Job, part: &Part, process: &Process) -> Vec<Track> {
+    fn add(&mut self, job: &Job, part: &RankRecording, process: &Process) -> Vec<Track> {
         let (pid, uuid) = (self.unique(process.stored.pid), self.new_id().into());
         let program = file_name(process.fact("Executable").unwrap_or_default());
         let process_name = match process.number {
@@ -184,7 +184,7 @@ impl Tracks<'_> {
     }
 }
 
-fn thread_name(part: &Part, thread: &Thread) -> String {
+fn thread_name(part: &RankRecording, thread: &Thread) -> String {
     let is_routine =
         |site: &u32| part.checkpoint.sites[*site as usize].category() == Category::Routine;
     match thread.paths.iter().map(|path| path.site).find(is_routine) {

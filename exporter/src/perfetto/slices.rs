@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use rexec_analysis::{Arrival, Excerpt, MessageId, Observer, Part, Process};
+use rexec_analysis::{Arrival, Excerpt, MessageId, Observer, Process, RankRecording};
 use rexec_record::stored::schema::{Category, Outcome, Work};
 use rexec_record::stored::timeline::Event;
 use rustc_hash::FxHashMap;
@@ -22,7 +22,7 @@ const CATEGORIES: [&str; 17] = [
 ];
 
 /// Perfetto drops a slice that is more than 255 deep, and then ends the wrong ones.
-const DEEPEST: usize = 240;
+const MAX_DEPTH: usize = 240;
 
 /// What a slice is called.
 #[derive(Clone, Copy)]
@@ -112,7 +112,7 @@ impl Track {
 
     /// Returns the id of the label's category.
     #[inline(always)]
-    fn intern(&mut self, label: Label, part: &Part, packet: &mut Wire) -> u64 {
+    fn intern(&mut self, label: Label, part: &RankRecording, packet: &mut Wire) -> u64 {
         if let Some(category) = self.interned.get(&label.iid()) {
             return *category;
         }
@@ -122,7 +122,7 @@ impl Track {
 }
 
 pub struct Slices<'a, 'j, 'o> {
-    part: &'j Part,
+    part: &'j RankRecording,
     samples: Vec<Sample>,
     gauges: Gauges,
     streams: Streams,
@@ -137,7 +137,7 @@ pub struct Slices<'a, 'j, 'o> {
 
 impl<'a, 'j, 'o> Slices<'a, 'j, 'o> {
     pub fn new(
-        part: &'j Part,
+        part: &'j RankRecording,
         tracks: Vec<Track>,
         start_ns: u64,
         output: &'a mut Output<'o>,
@@ -275,7 +275,7 @@ impl Label {
         }
     }
 
-    fn name(self, part: &Part) -> String {
+    fn name(self, part: &RankRecording) -> String {
         match self {
             Self::Message => "message".into(),
             Self::Lost => "records lost".into(),
@@ -292,7 +292,7 @@ impl Label {
 
     /// What a sequence has to be told before its first use.
     #[cold]
-    fn intern(self, part: &Part, packet: &mut Wire) {
+    fn intern(self, part: &RankRecording, packet: &mut Wire) {
         let named = |name| InternedName { iid: self.iid(), name };
         let place = self.call_site(part).map(|site| part.call_site(site).to_string());
         let interned = InternedData {
@@ -304,12 +304,12 @@ impl Label {
     }
 
     /// The site, if it is a call's.
-    fn call_site(self, part: &Part) -> Option<u32> {
+    fn call_site(self, part: &RankRecording) -> Option<u32> {
         let Self::Site(site) = self else { return None };
         part.checkpoint.sites[site as usize].category().is_call().then_some(site)
     }
 
-    fn category(self, part: &Part) -> u64 {
+    fn category(self, part: &RankRecording) -> u64 {
         let name = match self {
             Self::Site(site) => part.checkpoint.sites[site as usize].category().name(),
             Self::Work(Work::Range, _) => "range",
@@ -327,7 +327,7 @@ impl Observer for Slices<'_, '_, '_> {
         let label = Label::Site(site);
         let is_call = label.call_site(self.part).is_some();
         let open = &mut self.tracks[thread].open;
-        let is_shown = open.len() < DEEPEST || is_call;
+        let is_shown = open.len() < MAX_DEPTH || is_call;
         open.push(is_shown);
         if !is_shown {
             return;

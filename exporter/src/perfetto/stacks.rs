@@ -4,8 +4,8 @@
 
 use indexmap::IndexMap;
 use rexec_analysis::stacks::{Place, Weight};
-use rexec_analysis::{Part, Process};
-use rexec_record::stored::schema::{Code, Share};
+use rexec_analysis::{Process, RankRecording};
+use rexec_record::stored::schema::{Code, Tally};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::output::Output;
@@ -15,7 +15,7 @@ const USER_MODE: u32 = 2;
 /// Frames have made-up addresses, so no tool must take them for those of a real build.
 const BUILD_ID: &str = "rexec";
 /// A sample that stands for several periods is repeated, as the UI counts samples.
-const MOST_REPEATS: u64 = 1000;
+const MAX_REPEATS: u64 = 1000;
 
 pub struct Sample {
     pub pid: u32,
@@ -120,7 +120,7 @@ impl<'a> Stacks<'a> {
     }
 
     /// `None` if the part has no such frame.
-    fn callstack(&mut self, part: &'a Part, frame: u32) -> Option<u64> {
+    fn callstack(&mut self, part: &'a RankRecording, frame: u32) -> Option<u64> {
         if let Some(iid) = self.callstack_of_frame.get(&frame) {
             return Some(*iid);
         }
@@ -158,13 +158,13 @@ impl<'a> Stacks<'a> {
 
     pub fn sample(
         &mut self,
-        part: &'a Part,
+        part: &'a RankRecording,
         Sample { pid, tid, ns, frame, periods }: Sample,
         output: &mut Output,
     ) {
         let Some(callstack_iid) = self.callstack(part, frame) else { return };
         self.end_ns = self.end_ns.max(ns);
-        for _ in 0..periods.min(MOST_REPEATS) {
+        for _ in 0..periods.min(MAX_REPEATS) {
             let sample = PerfSample { cpu: 0, pid, tid, callstack_iid, cpu_mode: USER_MODE };
             output.push(&TracePacket { perf_sample: Some(Box::new(sample)), ..self.packet(ns) });
         }
@@ -173,7 +173,7 @@ impl<'a> Stacks<'a> {
     /// One dump at the peak, of what was held then, and one at the end, of everything.
     pub fn heap(
         &mut self,
-        part: &'a Part,
+        part: &'a RankRecording,
         process: &Process,
         pid: u32,
         ns_of: impl Fn(u64) -> u64,
@@ -183,7 +183,7 @@ impl<'a> Stacks<'a> {
         let peak = ns_of(process.stored.heap.peak_tick);
         let end = process.threads.iter().map(|thread| ns_of(thread.until)).fold(peak + 1, u64::max);
         for (ns, weight) in [(peak, Weight::Peak), (end, Weight::Allocated)] {
-            let mut samples = IndexMap::<u64, [Share; 2]>::new();
+            let mut samples = IndexMap::<u64, [Tally; 2]>::new();
             for (frame, allocated) in part.weigh(process, weight) {
                 let held = match weight {
                     Weight::Peak => allocated,
@@ -200,7 +200,7 @@ impl<'a> Stacks<'a> {
                 }
             }
             if !samples.is_empty() {
-                let sample = |(callstack_id, [allocated, held]): (u64, [Share; 2])| HeapSample {
+                let sample = |(callstack_id, [allocated, held]): (u64, [Tally; 2])| HeapSample {
                     callstack_id,
                     self_allocated: allocated.amount,
                     self_freed: allocated.amount.saturating_sub(held.amount),

@@ -5,14 +5,14 @@ use std::fmt::Write;
 use jiff::Timestamp;
 use jiff::tz::Offset;
 use rexec_analysis::devices::stream_name;
-use rexec_record::stored::schema::Fact;
+use rexec_record::stored::schema::KeyValue;
 
 use super::{Profile, View};
 
 /// Marks a profile as rexec's. It comes early, so that a reader need not look far.
 pub const RUN_KEY: &str = "rexec Run";
 /// pprof crashes on a line of 64 KiB, and an escape makes up to six bytes of a character.
-const LONGEST_VALUE: usize = 4096;
+const MAX_VALUE: usize = 4096;
 
 pub fn xml(profile: &Profile, view: View) -> String {
     let &Profile { job, part, process, .. } = profile;
@@ -27,76 +27,78 @@ pub fn xml(profile: &Profile, view: View) -> String {
 
     let mut facts = [launch.metadata.as_slice(), &process.stored.metadata].concat();
     facts.extend([
-        Fact::new("Local Time", local),
-        Fact::new("UTC Time", start),
-        Fact::new("Starting Timestamp", start_us),
-        Fact::new("Timestamp", start_us),
-        Fact::new("Ending Timestamp", end_us),
-        Fact::new("TAU_CALLPATH", switch(view.call_paths)),
-        Fact::new("TAU_COMM_MATRIX", switch(view.message_matrix)),
-        Fact::new("TAU_TRACK_MESSAGE", switch(view.track_messages || view.message_matrix)),
-        Fact::new("TAU_CALLSITE", switch(view.call_sites)),
-        Fact::new("TAU_SAMPLING", switch(view.samples)),
-        Fact::new("TAU_TRACK_HEAP", switch(view.heap)),
-        Fact::new("TAU_TRACK_MEMORY_LEAKS", switch(view.heap)),
-        Fact::new("TAU_TRACK_MEMORY_FOOTPRINT", switch(view.footprint)),
-        Fact::new("TAU_THROTTLE", switch(false)),
-        Fact::new("TAU_PROFILE", switch(true)),
-        Fact::new("TAU_TRACE", switch(launch.traced)),
-        Fact::new("pid", process.stored.pid),
-        Fact::new("rexec Ending", process.ending()),
+        KeyValue::new("Local Time", local),
+        KeyValue::new("UTC Time", start),
+        KeyValue::new("Starting Timestamp", start_us),
+        KeyValue::new("Timestamp", start_us),
+        KeyValue::new("Ending Timestamp", end_us),
+        KeyValue::new("TAU_CALLPATH", switch(view.call_paths)),
+        KeyValue::new("TAU_COMM_MATRIX", switch(view.message_matrix)),
+        KeyValue::new("TAU_TRACK_MESSAGE", switch(view.track_messages || view.message_matrix)),
+        KeyValue::new("TAU_CALLSITE", switch(view.call_sites)),
+        KeyValue::new("TAU_SAMPLING", switch(view.samples)),
+        KeyValue::new("TAU_TRACK_HEAP", switch(view.heap)),
+        KeyValue::new("TAU_TRACK_MEMORY_LEAKS", switch(view.heap)),
+        KeyValue::new("TAU_TRACK_MEMORY_FOOTPRINT", switch(view.footprint)),
+        KeyValue::new("TAU_THROTTLE", switch(false)),
+        KeyValue::new("TAU_PROFILE", switch(true)),
+        KeyValue::new("TAU_TRACE", switch(launch.traced)),
+        KeyValue::new("pid", process.stored.pid),
+        KeyValue::new("rexec Ending", process.ending()),
     ]);
-    facts.extend(view.path_depth.map(|depth| Fact::new("TAU_CALLPATH_DEPTH", depth)));
-    facts.extend(process.stored.world.map(|_| Fact::new("MPI Processor Name", &launch.host)));
+    facts.extend(view.path_depth.map(|depth| KeyValue::new("TAU_CALLPATH_DEPTH", depth)));
+    facts.extend(process.stored.world.map(|_| KeyValue::new("MPI Processor Name", &launch.host)));
     match profile.stream() {
-        Some(stream) => facts.push(Fact::new("rexec Stream", stream_name(stream))),
+        Some(stream) => facts.push(KeyValue::new("rexec Stream", stream_name(stream))),
         None => add_thread_facts(&mut facts, profile),
     }
     for fact in process.stored.annotations.iter().flat_map(|it| &it.metadata) {
         let is_taken = ["Metric Name", RUN_KEY].contains(&&*fact.key)
             || facts.iter().any(|it| it.key == fact.key);
         let key = if is_taken { format!("{} (program's)", fact.key) } else { fact.key.clone() };
-        facts.push(Fact::new(&key, &fact.value));
+        facts.push(KeyValue::new(&key, &fact.value));
     }
     facts.sort_by(|a, b| a.key.cmp(&b.key));
 
     let mut xml = String::from("<metadata>");
     // Hatchet takes the first value for the metric's name.
-    for Fact { key, value } in
-        [Fact::new("Metric Name", profile.metric_name()), Fact::new(RUN_KEY, &job.name)]
+    for KeyValue { key, value } in
+        [KeyValue::new("Metric Name", profile.metric_name()), KeyValue::new(RUN_KEY, &job.name)]
             .iter()
             .chain(&facts)
     {
         let _ = write!(
             xml,
             "<attribute><name>{}</name><value>{}</value></attribute>",
-            escape(key.chars().take(LONGEST_VALUE)),
-            escape(value.chars().take(LONGEST_VALUE))
+            escape(key.chars().take(MAX_VALUE)),
+            escape(value.chars().take(MAX_VALUE))
         );
     }
     xml + "</metadata>"
 }
 
-fn add_thread_facts(facts: &mut Vec<Fact>, profile: &Profile) {
+fn add_thread_facts(facts: &mut Vec<KeyValue>, profile: &Profile) {
     let (part, process, thread) = (profile.part, profile.process, profile.thread());
-    facts.push(Fact::new("tid", thread.tid));
+    facts.push(KeyValue::new("tid", thread.tid));
     if process.stored.crash.is_some_and(|crash| crash.context.thread == thread.id) {
         let stack: Vec<_> = part.crash_stack(process).iter().map(ToString::to_string).collect();
-        facts.push(Fact::new("rexec Crash Stack", stack.join(" < ")));
+        facts.push(KeyValue::new("rexec Crash Stack", stack.join(" < ")));
     }
     let open = thread.open.iter().filter_map(|call| part.checkpoint.sites.get(call.site as usize));
     let open = open.filter(|site| site.category().is_call() && !site.is_idling());
     let open: Vec<_> = open.map(|site| site.function.as_str()).collect();
-    facts.extend((!open.is_empty()).then(|| Fact::new("rexec Unfinished Calls", open.join(", "))));
     facts.extend(
-        (thread.lost_records > 0).then(|| Fact::new("rexec Lost Records", thread.lost_records)),
+        (!open.is_empty()).then(|| KeyValue::new("rexec Unfinished Calls", open.join(", "))),
+    );
+    facts.extend(
+        (thread.lost_records > 0).then(|| KeyValue::new("rexec Lost Records", thread.lost_records)),
     );
     if thread.allocated.count > 0 || thread.frees > 0 {
         facts.extend([
-            Fact::new("rexec Heap Allocations", thread.allocated.count),
-            Fact::new("rexec Heap Bytes Allocated", thread.allocated.sum),
-            Fact::new("rexec Heap Frees", thread.frees),
-            Fact::new("rexec Heap Peak Bytes", process.stored.heap.peak_bytes),
+            KeyValue::new("rexec Heap Allocations", thread.allocated.count),
+            KeyValue::new("rexec Heap Bytes Allocated", thread.allocated.sum),
+            KeyValue::new("rexec Heap Frees", thread.frees),
+            KeyValue::new("rexec Heap Peak Bytes", process.stored.heap.peak_bytes),
         ]);
     }
 }

@@ -16,7 +16,7 @@ use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
 use rexec_analysis::tau::{MERGED_FILE, METRIC_FOLDER_PREFIX, place_of};
-use rexec_analysis::{Job, Part, Process};
+use rexec_analysis::{Job, Process, RankRecording};
 use rexec_record::stored::schema::{Category, Counter, Metric, Stream, Thread};
 
 /// How finely `[SAMPLE]` rows tell places apart.
@@ -53,7 +53,7 @@ pub struct View {
 #[derive(Clone, Copy)]
 pub struct Profile<'a> {
     job: &'a Job,
-    part: &'a Part,
+    part: &'a RankRecording,
     process: &'a Process,
     /// Streams are numbered after the threads.
     thread: usize,
@@ -92,7 +92,7 @@ pub fn profiles(job: &Job) -> impl Iterator<Item = Profile<'_>> {
     job.parts.iter().flat_map(|part| profiles_of(job, part))
 }
 
-pub fn profiles_of<'a>(job: &'a Job, part: &'a Part) -> impl Iterator<Item = Profile<'a>> {
+pub fn profiles_of<'a>(job: &'a Job, part: &'a RankRecording) -> impl Iterator<Item = Profile<'a>> {
     part.processes.iter().flat_map(move |process| {
         let metrics = [None].into_iter().chain((0..part.checkpoint.launch.metrics.len()).map(Some));
         metrics.flat_map(move |metric| {

@@ -1,7 +1,7 @@
 //! TAU's names for MPI calls, and a thread's message sizes, file traffic and objects as its user events.
 
 use indexmap::IndexMap;
-use rexec_analysis::{Part, Process};
+use rexec_analysis::{Process, RankRecording};
 use rexec_record::stored::schema::{
     ClassEvent, ClassTotal, MpiLibrary, Path, Sizes, Thread, Traffic, Transfer,
 };
@@ -80,7 +80,7 @@ impl Events {
         self.add_scaled(name.into(), timer, sizes, 1.0);
     }
 
-    fn add_traffic(&mut self, part: &Part, library: &MpiLibrary, path: &Path, view: View) {
+    fn add_traffic(&mut self, part: &RankRecording, library: &MpiLibrary, path: &Path, view: View) {
         let function = &part.checkpoint.sites[path.site as usize].function;
         let timer = Timer::of(part, path.site, view).name;
         let timer = Some(timer.as_str());
@@ -139,7 +139,7 @@ impl Events {
         }
     }
 
-    fn add_class(&mut self, part: &Part, total: &ClassTotal, view: View) {
+    fn add_class(&mut self, part: &RankRecording, total: &ClassTotal, view: View) {
         let Some(class) = total.classes.first() else { return };
         let is_listed = (view.memory_classes.split([',', ':']).map(str::trim))
             .any(|listed| listed.eq_ignore_ascii_case("all") || listed.eq_ignore_ascii_case(class));
@@ -161,7 +161,7 @@ impl Events {
 
 /// By name: the sizes, and what turns one into the event's unit.
 pub fn events(
-    part: &Part,
+    part: &RankRecording,
     process: &Process,
     thread: &Thread,
     view: View,

@@ -1,13 +1,13 @@
 //! TAU's names for timers.
 
-use rexec_analysis::Part;
+use rexec_analysis::RankRecording;
 use rexec_analysis::stacks::Place;
 use rexec_record::stored::schema::{Category, Code, Site, Thread};
 
 use super::View;
 
 /// pprof's line buffer is 64 KiB, and a path row holds several names.
-const LONGEST_NAME: usize = 4096;
+const MAX_NAME: usize = 4096;
 /// TAU has these neither in `TAU_READ` nor in `TAU_WRITE`.
 const ONLY_IO: [&str; 3] = ["fwrite", "fprintf", "fscanf"];
 
@@ -22,7 +22,7 @@ impl Timer {
         Self { name: ".TAU application".into(), group: "TAU_UTILITY" }
     }
 
-    pub fn of(part: &Part, site: u32, view: View) -> Self {
+    pub fn of(part: &RankRecording, site: u32, view: View) -> Self {
         let (number, site) = (site, &part.checkpoint.sites[site as usize]);
         let Site { function, code, .. } = site;
         let (name, group) = match site.category() {
@@ -53,13 +53,13 @@ impl Timer {
     }
 
     /// The root's, where there is no path.
-    pub fn of_path(part: &Part, thread: &Thread, path: Option<u32>, view: View) -> Self {
+    pub fn of_path(part: &RankRecording, thread: &Thread, path: Option<u32>, view: View) -> Self {
         let path = path.and_then(|path| thread.paths.get(path as usize));
         path.map_or_else(Self::root, |path| Self::of(part, path.site, view))
     }
 }
 
-fn routine(part: &Part, code: Code, view: View) -> String {
+fn routine(part: &RankRecording, code: Code, view: View) -> String {
     let mut place = part.places(code).swap_remove(0);
     if !place.has_symbol {
         place.function = format!("addr=<{:#x}>", code.offset).into();
@@ -96,6 +96,6 @@ pub fn located(place: &Place) -> String {
 
 /// The format has no escapes, so what would end a name or make it a path is replaced.
 pub fn plain(text: &str) -> String {
-    let text: String = text.chars().take(LONGEST_NAME).collect();
+    let text: String = text.chars().take(MAX_NAME).collect();
     text.replace('"', "'").replace(char::is_control, " ").replace("=>", "= >")
 }

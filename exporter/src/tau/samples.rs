@@ -9,7 +9,7 @@ use super::timers::{Rows, Tree, add};
 use super::{Profile, Resolution, View};
 
 /// pprof's line buffer is 64 KiB.
-const LONGEST_STACK_BYTES: usize = 40_000;
+const MAX_STACK_BYTES: usize = 40_000;
 
 fn unresolved(place: &Place, view: View) -> String {
     match place.function.rsplit_once('+').filter(|_| view.addresses) {
@@ -44,7 +44,7 @@ fn unwind_names(places: &[Place], view: View) -> Vec<String> {
     let mut bytes = 0;
     let fits = |name: &String| {
         bytes += name.len() + " => ".len();
-        bytes < LONGEST_STACK_BYTES
+        bytes < MAX_STACK_BYTES
     };
     let calls = places.windows(2).rev().take(view.unwind_depth);
     let mut names: Vec<_> =

@@ -5,9 +5,9 @@ use rexec_analysis::words::{counted, duration, percent};
 
 use super::{Screen, shortened};
 
-const MOST_ROWS: usize = 8;
+const MAX_ROWS: usize = 8;
 /// Of the longer run.
-const LEAST_CHANGE: f64 = 0.005;
+const MIN_CHANGE: f64 = 0.005;
 
 pub fn diff(diff: &Diff) -> String {
     let mut screen = Screen::default();
@@ -25,7 +25,7 @@ pub fn diff(diff: &Diff) -> String {
     screen.0.push('\n');
     side(&mut screen, "Before", &diff.before);
     side(&mut screen, "After", &diff.after);
-    let least = LEAST_CHANGE * diff.before.seconds.max(diff.after.seconds);
+    let least = MIN_CHANGE * diff.before.seconds.max(diff.after.seconds);
     for (heading, changes) in [
         ("Time", &diff.time),
         ("Functions", &diff.functions),
@@ -34,7 +34,7 @@ pub fn diff(diff: &Diff) -> String {
         ("Kernels", &diff.kernels),
     ] {
         let large = changes.iter().filter(|change| change.change_seconds.abs() >= least);
-        for (index, change) in large.take(MOST_ROWS).enumerate() {
+        for (index, change) in large.take(MAX_ROWS).enumerate() {
             if index == 0 {
                 screen.heading(&format!(
                     "{:>9} {:>9} {:>10}  {heading}, per {}",

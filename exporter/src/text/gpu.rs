@@ -4,7 +4,7 @@ use bytesize::ByteSize;
 use rexec_analysis::report::{Gpu, Kernel, Ncu};
 use rexec_analysis::words::{counted, duration, percent, printable};
 
-use super::report::MOST_ROWS;
+use super::report::MAX_ROWS;
 use super::{Screen, shortened};
 
 pub fn devices(screen: &mut Screen, gpu: &Gpu, is_parallel: bool) {
@@ -21,9 +21,8 @@ pub fn devices(screen: &mut Screen, gpu: &Gpu, is_parallel: bool) {
         screen.paragraph("Transfers   ", &transfers.collect::<Vec<_>>().join(", "));
     }
     // One that ncu has measured is shown, however small.
-    let shown =
-        (0..).zip(&gpu.kernels).filter(|(place, it)| *place < MOST_ROWS || it.ncu.is_some());
-    for (place, Kernel { name, calls, seconds, share, ncu, .. }) in shown.take(2 * MOST_ROWS) {
+    let shown = (0..).zip(&gpu.kernels).filter(|(place, it)| *place < MAX_ROWS || it.ncu.is_some());
+    for (place, Kernel { name, calls, seconds, share, ncu, .. }) in shown.take(2 * MAX_ROWS) {
         if place == 0 {
             screen.heading(&format!("{:14} {:>9}", "Kernels", "calls"));
         }
@@ -46,7 +45,7 @@ fn metrics(ncu: &Ncu) -> String {
     let headlines = ncu.headlines().map(|(name, value)| format!("{name} {value:.0}%"));
     let mut shown: Vec<_> = headlines.collect();
     if shown.is_empty() {
-        let first = ncu.metrics.iter().take(MOST_ROWS);
+        let first = ncu.metrics.iter().take(MAX_ROWS);
         shown.extend(first.map(|it| format!("{} {} {}", it.name, it.value, it.unit)));
     }
     format!("{} (--json has {})", shown.join(", "), counted(ncu.metrics.len() as u64, "metric"))

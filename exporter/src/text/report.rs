@@ -6,8 +6,8 @@ use rexec_analysis::words::{counted, duration, percent};
 
 use super::{Screen, gpu, own_code, shortened};
 
-const MOST_FINDINGS: usize = 3;
-pub const MOST_ROWS: usize = 4;
+const MAX_FINDINGS: usize = 3;
+pub const MAX_ROWS: usize = 4;
 
 pub fn report(report: &Report) -> String {
     let mut screen = Screen::default();
@@ -18,7 +18,7 @@ pub fn report(report: &Report) -> String {
     hot_code(&mut screen, "Hot functions", &report.functions);
     // Without debug information, lines only repeat the functions.
     let is_news = |line: &Hot| report.functions.iter().all(|function| function.name != line.name);
-    if report.lines.iter().take(MOST_ROWS).any(is_news) {
+    if report.lines.iter().take(MAX_ROWS).any(is_news) {
         hot_code(&mut screen, "Hot lines", &report.lines);
     }
     own_code::timers(&mut screen, &report.timers);
@@ -40,7 +40,7 @@ pub fn report(report: &Report) -> String {
 }
 
 fn list(items: &[Hot]) -> String {
-    let shown = items.iter().take(MOST_ROWS).filter(|hot| hot.share >= 0.005);
+    let shown = items.iter().take(MAX_ROWS).filter(|hot| hot.share >= 0.005);
     let named = shown.map(|hot| format!("{} {}", shortened(&hot.name, 60), percent(hot.share)));
     named.collect::<Vec<_>>().join(", ")
 }
@@ -89,7 +89,7 @@ fn hot_code(screen: &mut Screen, heading: &str, items: &[Hot]) {
     if !items.is_empty() {
         screen.heading(heading);
     }
-    for hot in items.iter().take(MOST_ROWS).filter(|hot| hot.share >= 0.005) {
+    for hot in items.iter().take(MAX_ROWS).filter(|hot| hot.share >= 0.005) {
         screen.row(&format!(
             "{:>9} {:>4}  {}",
             duration(hot.seconds),
@@ -101,7 +101,7 @@ fn hot_code(screen: &mut Screen, heading: &str, items: &[Hot]) {
 
 fn calls(screen: &mut Screen, heading: &str, sites: &[CallSite]) {
     let is_shown = |site: &&CallSite| !site.call.starts_with("MPI_Init");
-    let mut sites = sites.iter().filter(is_shown).take(MOST_ROWS).peekable();
+    let mut sites = sites.iter().filter(is_shown).take(MAX_ROWS).peekable();
     if sites.peek().is_some() {
         let (least, most) = ("least (rank)", "most (rank)");
         screen.heading(&format!("{heading:9} {:>9} {least:>15} {most:>15}", "calls"));
@@ -117,12 +117,12 @@ fn calls(screen: &mut Screen, heading: &str, sites: &[CallSite]) {
 fn findings(screen: &mut Screen, report: &Report) {
     match report.findings.len() {
         0 => {}
-        1..=MOST_FINDINGS => screen.heading("Findings"),
+        1..=MAX_FINDINGS => screen.heading("Findings"),
         all => {
-            screen.heading(&format!("Findings ({MOST_FINDINGS} of {all}; --html has the others)"))
+            screen.heading(&format!("Findings ({MAX_FINDINGS} of {all}; --html has the others)"))
         }
     }
-    for (number, finding) in (1..).zip(report.findings.iter().take(MOST_FINDINGS)) {
+    for (number, finding) in (1..).zip(report.findings.iter().take(MAX_FINDINGS)) {
         let text = format!("{}. {}", finding.headline(), finding.explanation.join(" "));
         screen.paragraph(&format!("  {number}. "), &text);
     }

@@ -16,10 +16,10 @@
 use std::arch::global_asm;
 use std::mem::offset_of;
 
-use rexec_record::functions::{FunctionId, Source};
 use rexec_record::live::kinds;
 use rexec_record::live::patch::{AFTER_STUB, MOVED, Patch};
 use rexec_record::live::ring::Producer;
+use rexec_record::sources::{FunctionId, Source};
 use rexec_record::stored::schema::Outcome;
 
 use super::returns::{self, Return};
@@ -131,7 +131,7 @@ rexec_enter_function:
     mov [rsp + 48], rax
     cmp byte ptr [rsi - {after_stub} + {purpose}], 0
     jne 5f
-    mov rax, qword ptr [rip + {is_shut}]
+    mov rax, qword ptr [rip + {is_outside_window}]
     mov ecx, dword ptr [rip + {silenced}]
     and ecx, {silence}
     or ecx, [rax]
@@ -285,7 +285,7 @@ rexec_function_doors:
     moved = const MOVED,
     purpose = const offset_of!(Patch, purpose),
     function = const offset_of!(Patch, function),
-    is_shut = sym process::IS_SHUT,
+    is_outside_window = sym process::IS_SHUT,
     silenced = sym process::SILENCED,
     silence = const (process::PAUSED | 1 << Source::Functions as u32) as i32,
     hash_factor = const returns::HASH_FACTOR,

@@ -15,7 +15,7 @@ use libc::{
     SIGFPE, SIGHUP, SIGILL, SIGINT, SIGIO, SIGPIPE, SIGQUIT, SIGSEGV, SIGSYS, SIGTERM, SIGTRAP,
     SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ, sighandler_t, siginfo_t, ucontext_t,
 };
-use rexec_record::functions::Source;
+use rexec_record::sources::Source;
 
 use crate::arch::{DOOR_BYTES, signal_return};
 use crate::hook::{keeping_errno, next};

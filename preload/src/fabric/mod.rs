@@ -8,9 +8,9 @@ mod shadow;
 
 use std::ffi::{CStr, c_int};
 
-use rexec_record::functions::{FunctionId, Source};
 use rexec_record::live::Direction::{self, In, Out};
 use rexec_record::live::Record;
+use rexec_record::sources::{FunctionId, Source};
 use rexec_record::stored::schema::{Outcome, ShortText};
 
 use self::shadow::{Arguments, FID_OPS, Hook, Shadow};

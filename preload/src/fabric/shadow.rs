@@ -17,8 +17,8 @@ type Function = unsafe extern "C-unwind" fn(u64, u64, u64, u64, u64, u64, u64, u
 pub const FID_OPS: usize = 2;
 const TABLES: usize = 8;
 /// No table is shorter, so one that says that it is cannot be trusted.
-const FEWEST_WORDS: [usize; TABLES] = [0, 0, 5, 6, 0, 10, 10, 10];
-const MOST_WORDS: usize = 32;
+const MIN_WORDS: [usize; TABLES] = [0, 0, 5, 6, 0, 10, 10, 10];
+const MAX_WORDS: usize = 32;
 
 pub struct Hook {
     pub table: usize,
@@ -31,7 +31,7 @@ pub struct Shadow {
     object: u64,
     hooks: &'static [Hook],
     originals: [AtomicU64; TABLES],
-    copies: [[AtomicU64; MOST_WORDS]; TABLES],
+    copies: [[AtomicU64; MAX_WORDS]; TABLES],
 }
 
 impl Shadow {
@@ -56,7 +56,7 @@ impl Shadow {
     /// # Safety
     /// `object` has a shadow.
     pub unsafe fn of<'a>(object: u64) -> &'a Self {
-        let offset = std::mem::offset_of!(Self, copies) + FID_OPS * MOST_WORDS * size_of::<u64>();
+        let offset = std::mem::offset_of!(Self, copies) + FID_OPS * MAX_WORDS * size_of::<u64>();
         // SAFETY: the object's first table is then the copy inside its shadow.
         unsafe { &*((Word(object).read::<usize>(FID_OPS) - offset) as *const Self) }
     }
@@ -104,7 +104,7 @@ impl Shadow {
     fn cover(&self, table: usize) -> bool {
         let (original, copy) = (Word(self.pointer(table).load(Relaxed)), &self.copies[table]);
         let words = original.read::<usize>(0) / size_of::<u64>();
-        if !(FEWEST_WORDS[table]..=MOST_WORDS).contains(&words) {
+        if !(MIN_WORDS[table]..=MAX_WORDS).contains(&words) {
             return false;
         }
         self.originals[table].store(original.0, Release);

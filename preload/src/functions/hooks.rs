@@ -4,8 +4,8 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rexec_record::functions::Source;
 use rexec_record::live::Record;
+use rexec_record::sources::Source;
 
 use super::patched::is_chosen;
 use super::{WORD, unless_recording, write};

@@ -9,7 +9,7 @@ use crate::arch::GATE_DOOR_BYTES;
 use crate::hook::Caller;
 
 pub const DOOR_COUNT: usize = 2048;
-const MOST_PROBES: usize = 64;
+const MAX_PROBES: usize = 64;
 
 /// Once taken, it never changes.
 struct Door {
@@ -38,7 +38,7 @@ impl Gate {
             }
             self.behind_door(*number) == Some(real)
         };
-        (self.hash_with(real)..).take(MOST_PROBES).map(|place| place % DOOR_COUNT).find(take)
+        (self.hash_with(real)..).take(MAX_PROBES).map(|place| place % DOOR_COUNT).find(take)
     }
 
     /// `None` if the door is another gate's.

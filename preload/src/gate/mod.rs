@@ -13,7 +13,7 @@ mod rebinding;
 use std::ffi::CStr;
 use std::sync::atomic::AtomicUsize;
 
-use rexec_record::functions::{FUNCTIONS, FunctionId, Source};
+use rexec_record::sources::{FUNCTIONS, FunctionId, Source};
 use rexec_record::stored::schema::{Category, Outcome};
 
 use crate::arch::{ARGUMENT_REGISTERS, local};
@@ -22,7 +22,7 @@ use crate::span::Span;
 use crate::{gpu, openmp, process, thread};
 
 /// Enough for an `ncclUniqueId`, which x86-64 passes on the stack.
-const MOST_WORDS: usize = 22;
+const MAX_WORDS: usize = 22;
 
 pub struct Gate {
     pub name: &'static CStr,
@@ -65,7 +65,7 @@ macro_rules! gates {
         }),+]
     };
     (@function _) => { None };
-    (@function $function:ident) => { Some(rexec_record::functions::FunctionId::$function) };
+    (@function $function:ident) => { Some(rexec_record::sources::FunctionId::$function) };
 }
 
 pub const fn count(rows: &[&[&Gate]]) -> usize {
@@ -138,7 +138,7 @@ pub struct Call {
     pub real: usize,
     pub caller: Caller,
     /// The arguments. They may be changed before the call is passed on.
-    pub words: [usize; MOST_WORDS],
+    pub words: [usize; MAX_WORDS],
 }
 
 macro_rules! call_with {
@@ -212,7 +212,7 @@ impl Call {
 }
 
 fn library_of(function: FunctionId) -> Category {
-    FUNCTIONS[usize::from(function.0)].1
+    FUNCTIONS[usize::from(function.0)].category
 }
 
 /// For a function that returns 0 for success, and tells nothing more.

@@ -21,7 +21,7 @@ use crate::sampling::signal::change_mask;
 const PERIOD_MS: u128 = 500;
 /// Before the collector's tick, so that the next checkpoint has the records.
 const LEAD_MS: u128 = 50;
-const PATIENCE_MS: u32 = 2000;
+const TIMEOUT_MS: u32 = 2000;
 /// All but the two that glibc sends between threads.
 const BLOCKED: u64 = !(0b11 << 31);
 
@@ -87,7 +87,7 @@ impl Flusher {
         }
         as_tool(|| {
             let try_lock = |_| self.is_over.try_lock().inspect_err(|_| nap(1)).ok();
-            if let Some(mut is_over) = (0..PATIENCE_MS).find_map(try_lock)
+            if let Some(mut is_over) = (0..TIMEOUT_MS).find_map(try_lock)
                 && !std::mem::replace(&mut *is_over, true)
             {
                 (self.flush)(occasion);

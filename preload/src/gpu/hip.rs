@@ -4,8 +4,8 @@
 use std::ffi::{CStr, c_char};
 use std::sync::OnceLock;
 
-use rexec_record::functions::Source;
 use rexec_record::live::Record;
+use rexec_record::sources::Source;
 use rexec_record::stored::schema::Platform;
 
 use super::{as_tool, name, roctracer};

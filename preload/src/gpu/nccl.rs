@@ -1,8 +1,8 @@
 //! NCCL's collectives, and RCCL's, which have the same names.
 #![allow(unsafe_code)]
 
-use rexec_record::functions::Source;
 use rexec_record::live::{NameKey, Record};
+use rexec_record::sources::Source;
 
 use crate::gate::Call;
 
@@ -85,7 +85,7 @@ fn join(call: &mut Call) -> usize {
         let id = id?.map(usize::to_le_bytes);
         // SAFETY: NCCL has written the communicator there.
         let handle = unsafe { call.target(0) }?;
-        Some(Record::TeamMade { handle, seed: NameKey::of(id.as_flattened()).0 })
+        Some(Record::NcclCommMade { handle, seed: NameKey::of(id.as_flattened()).0 })
     })
 }
 
@@ -93,7 +93,7 @@ fn split(call: &mut Call) -> usize {
     record(call, |call| {
         // SAFETY: NCCL has written the communicator there.
         let handle = unsafe { call.target(3) }?;
-        Some(Record::TeamSplit {
+        Some(Record::NcclCommSplit {
             parent: call.words[0] as u64,
             handle,
             colour: call.words[1] as i32,
@@ -102,5 +102,5 @@ fn split(call: &mut Call) -> usize {
 }
 
 fn leave(call: &mut Call) -> usize {
-    record(call, |call| Some(Record::TeamEnded { handle: call.words[0] as u64 }))
+    record(call, |call| Some(Record::NcclCommEnded { handle: call.words[0] as u64 }))
 }

@@ -5,8 +5,8 @@ use std::ffi::{CStr, c_char, c_int};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rexec_record::functions::Source;
 use rexec_record::live::{NameKey, Record};
+use rexec_record::sources::Source;
 
 use super::name;
 use crate::gate::Call;
@@ -16,7 +16,7 @@ use crate::{process, thread};
 const ROCTX_DOMAIN: u64 = 1;
 /// What NVTX's push and pop return when no tool is there.
 const NO_TRACKING: c_int = -2;
-const LONGEST_WIDE_NAME: usize = 256;
+const MAX_WIDE_NAME: usize = 256;
 
 /// Where a name is. Its pointers are null or valid.
 #[derive(Clone, Copy)]
@@ -36,9 +36,9 @@ impl Text {
                 name(lane, unsafe { CStr::from_ptr(text) }.to_bytes(), true)
             }
             Self::Wide(text) if !text.is_null() => {
-                let (mut bytes, mut length) = ([0; 4 * LONGEST_WIDE_NAME], 0);
+                let (mut bytes, mut length) = ([0; 4 * MAX_WIDE_NAME], 0);
                 // SAFETY: the program passed a wide string, which is read up to its end.
-                let codes = (0..LONGEST_WIDE_NAME).map(|index| unsafe { text.add(index).read() });
+                let codes = (0..MAX_WIDE_NAME).map(|index| unsafe { text.add(index).read() });
                 for letter in codes.take_while(|code| *code != 0).filter_map(char::from_u32) {
                     length += letter.encode_utf8(&mut bytes[length..]).len();
                 }

@@ -8,8 +8,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Once, OnceLock};
 
-use rexec_record::functions::Source;
 use rexec_record::live::{Record, StreamId};
+use rexec_record::sources::Source;
 use rexec_record::stored::schema::{Category, Cause, Platform, Work};
 
 use super::flusher::{Flusher, Occasion};

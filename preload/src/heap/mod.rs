@@ -12,9 +12,9 @@ use std::cell::Cell;
 use std::ffi::c_void;
 
 use rexec_record::clock::monotonic_ns;
-use rexec_record::functions::Source;
-use rexec_record::live::{HeapTally, Plan, Record};
-use rexec_record::stored::schema::Shortfall;
+use rexec_record::live::{HeapTally, Record, RecorderConfig};
+use rexec_record::sources::Source;
+use rexec_record::stored::schema::Degradation;
 
 pub use self::namespaces::hook_in_namespace;
 use self::order::Order;
@@ -27,7 +27,7 @@ use crate::{process, thread};
 type Block = *mut c_void;
 
 /// A thread tells of the level once it has moved it by more than this.
-const MOST_UNTOLD: i64 = 32 << 10;
+const MAX_UNTOLD: i64 = 32 << 10;
 /// One byte in each stretch of this many is picked at random, and its block gets a stack. So
 /// does every block that is at least as large. 100 MB are then known to within about 2.5%.
 const STRETCH: i64 = 64 << 10;
@@ -185,14 +185,14 @@ fn reallocate(old: Block, size: usize, real: impl FnOnce() -> Block) -> Block {
 }
 
 impl Heap {
-    pub fn new(plan: &Plan, tally: HeapTally<'static>) -> Self {
+    pub fn new(plan: &RecorderConfig, tally: HeapTally<'static>) -> Self {
         let heap = Self {
             is_on: plan.sources.contains(Source::Memory),
             records_all: plan.every_allocation,
             tally,
             usual_sizes: Cell::default(),
             untold: Cell::new(0),
-            least_untold: if plan.every_allocation { i64::MAX } else { -MOST_UNTOLD },
+            least_untold: if plan.every_allocation { i64::MAX } else { -MAX_UNTOLD },
             order: Order::default(),
             to_pick: Cell::new(0),
             after_pick: Cell::new(0),
@@ -245,7 +245,7 @@ impl Lane {
         let ((smallest, count), to_pick) =
             (heap.usual_sizes.get(), heap.to_pick.get().wrapping_sub(size as i64));
         heap.untold.update(|bytes| bytes + usable);
-        if size.wrapping_sub(smallest) >= count || to_pick < 0 || heap.untold.get() > MOST_UNTOLD {
+        if size.wrapping_sub(smallest) >= count || to_pick < 0 || heap.untold.get() > MAX_UNTOLD {
             return self.record_allocation(block, size);
         }
         heap.to_pick.set(to_pick);
@@ -261,7 +261,7 @@ impl Lane {
         heap.usual_sizes
             .set((smallest, (largest + 1).min(STRETCH as u64).saturating_sub(smallest)));
         // The level and its peak are shown over time.
-        let moves_the_level = heap.untold.get() > MOST_UNTOLD;
+        let moves_the_level = heap.untold.get() > MAX_UNTOLD;
         let time = self.heap_time(moves_the_level);
         let frame = registers.0[Registers::STACK];
         if let Some(weight) = heap.weigh(size as i64) {
@@ -297,7 +297,7 @@ impl Lane {
     fn record_free(&self, address: u64) -> bool {
         let heap = &self.heap;
         let is_recorded = heap.records_all || sampled::remove(address);
-        let moves_the_level = heap.untold.get() < -MOST_UNTOLD;
+        let moves_the_level = heap.untold.get() < -MAX_UNTOLD;
         if is_recorded {
             let frame = std::ptr::from_ref(&address) as u64;
             self.write(self.heap_time(moves_the_level), frame, Record::Free { address });
@@ -335,7 +335,7 @@ impl Lane {
         self.heap.stack.reset();
     }
 
-    pub fn heap_shortfall(&self) -> Option<Shortfall> {
-        (self.heap.is_on && allocator::hides_sizes()).then_some(Shortfall::HeapLevelUnknown)
+    pub fn heap_shortfall(&self) -> Option<Degradation> {
+        (self.heap.is_on && allocator::hides_sizes()).then_some(Degradation::HeapLevelUnknown)
     }
 }

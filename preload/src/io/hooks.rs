@@ -6,7 +6,7 @@
 use std::ffi::{CStr, c_int};
 
 use libc::FILE;
-use rexec_record::functions::{FunctionId, Source};
+use rexec_record::sources::{FunctionId, Source};
 use rexec_record::stored::schema::Movement::{Neither, Read, Written};
 
 use super::{may_record, names, open, transfer};

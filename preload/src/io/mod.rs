@@ -5,8 +5,8 @@ mod names;
 
 use std::ffi::c_int;
 
-use rexec_record::functions::{FunctionId, Source};
 use rexec_record::live::Record;
+use rexec_record::sources::{FunctionId, Source};
 use rexec_record::stored::schema::{Movement, Outcome};
 
 pub use self::names::Named;

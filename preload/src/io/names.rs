@@ -13,10 +13,10 @@ use crate::span::Span;
 use crate::thread;
 
 /// A higher descriptor is looked up at each use.
-const MOST_DESCRIPTORS: usize = 1 << 14;
+const MAX_DESCRIPTORS: usize = 1 << 14;
 
 /// The descriptors of one process that the collector knows.
-pub struct Named([AtomicU64; MOST_DESCRIPTORS / 64]);
+pub struct Named([AtomicU64; MAX_DESCRIPTORS / 64]);
 
 impl Default for Named {
     fn default() -> Self {

@@ -8,9 +8,9 @@ use std::cell::Cell;
 use std::ffi::c_int;
 use std::mem::{ManuallyDrop, MaybeUninit};
 
-use rexec_record::functions::FunctionId;
 use rexec_record::live::Record;
 use rexec_record::live::ring::Draft;
+use rexec_record::sources::FunctionId;
 use rexec_record::stored::schema::Outcome;
 
 use super::abi::{Abi, STATUS_WORDS};

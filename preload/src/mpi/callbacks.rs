@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rexec_record::functions::FUNCTIONS;
+use rexec_record::sources::FUNCTIONS;
 use rexec_record::stored::schema::Category;
 
 use super::{Export, fortran};
@@ -28,10 +28,10 @@ enum Owner {
 static OWNERS: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; _];
 
 fn is_a_tool(object: &Object) -> bool {
-    let mut functions = FUNCTIONS.iter().filter(|(_, category)| *category == Category::Mpi);
+    let mut functions = FUNCTIONS.iter().filter(|it| it.category == Category::Mpi);
     // One that is linked into the executable has had the call before rexec.
     object.is_this_library()
-        || (!object.path.is_empty() && functions.any(|(name, _)| object.defines(name.as_bytes())))
+        || (!object.path.is_empty() && functions.any(|it| object.defines(it.name.as_bytes())))
 }
 
 fn find_owner(code: u64) -> Owner {

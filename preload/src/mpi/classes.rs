@@ -5,8 +5,8 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 
-use rexec_record::functions::Source;
 use rexec_record::live::Record;
+use rexec_record::sources::Source;
 use rexec_record::stored::schema::ShortText;
 
 use crate::hook::next;

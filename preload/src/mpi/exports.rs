@@ -6,14 +6,14 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rexec_record::functions::FUNCTIONS;
+use rexec_record::sources::FUNCTIONS;
 use rexec_record::stored::schema::Category;
 
 use crate::elf::Object;
 use crate::exports::{unbind_weak_references, withdraw};
 
 /// Longer than any MPI function's name.
-const LONGEST_NAME: usize = 64;
+const MAX_NAME: usize = 64;
 
 pub fn withdraw_missing(objects: &[Object]) {
     let Some(ours) = objects.iter().find(|object| object.is_this_library()) else { return };
@@ -31,8 +31,8 @@ pub fn withdraw_missing(objects: &[Object]) {
         return;
     }
     let mut values = Vec::with_capacity(2 * FUNCTIONS.len());
-    for (name, _) in FUNCTIONS.iter().filter(|(_, category)| *category == Category::Mpi) {
-        let mut prefixed = [b'P'; LONGEST_NAME];
+    for name in FUNCTIONS.iter().filter(|it| it.category == Category::Mpi).map(|it| it.name) {
+        let mut prefixed = [b'P'; MAX_NAME];
         prefixed[1..=name.len()].copy_from_slice(name.as_bytes());
         let names = [name.as_bytes(), &prefixed[..=name.len()]].into_iter();
         let missing = names.filter(|name| !mpi.defines(name) && is_missing(name));

@@ -8,7 +8,7 @@ use std::ffi::{CStr, c_int, c_void};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rexec_record::functions::{FUNCTIONS, FunctionId};
+use rexec_record::sources::{FUNCTIONS, FunctionId};
 
 use crate::arch::unsigned;
 use crate::elf::{self, Object};
@@ -19,10 +19,10 @@ static START: AtomicU64 = AtomicU64::new(0);
 static LENGTH: AtomicU64 = AtomicU64::new(0);
 
 /// More frames than any binding puts between the program and the C function.
-const DEEPEST: usize = 8;
+const MAX_DEPTH: usize = 8;
 /// If a frame's size varies, a step may overshoot by up to this many words. Every stack has more
 /// than that above its outermost frame.
-const LONGEST_STEP: u64 = 160;
+const MAX_STEP: u64 = 160;
 
 fn is_binding(object: &Object) -> bool {
     // Tools that wrap the Fortran names do not define the profiling ones.
@@ -88,7 +88,7 @@ impl Site {
             _ if Self::of(code).is_some_and(|known| known != self) => 0xff,
             Self::Program => 0,
             Self::Incidental => 0xfe,
-            Self::Binding { words: words @ 1..=LONGEST_STEP, below } => below << 8 | words,
+            Self::Binding { words: words @ 1..=MAX_STEP, below } => below << 8 | words,
             Self::Binding { .. } | Self::Irregular => 0xff,
         };
         let entries = entries_for(code);
@@ -111,7 +111,7 @@ pub fn known_program_behind(caller: Caller) -> Option<u64> {
             Site::Program => return Some(code),
             Site::Binding { words, below } => {
                 slot = slot.wrapping_add(words as usize);
-                // SAFETY: the slot is on this thread's stack: see `LONGEST_STEP`. What it holds
+                // SAFETY: the slot is on this thread's stack: see `MAX_STEP`. What it holds
                 // counts only if the unwinder has seen it as a return address.
                 code = unsigned(unsafe { slot.wrapping_sub(below as usize).read_volatile() });
             }
@@ -160,7 +160,7 @@ fn learn(caller: Caller, function: FunctionId) -> Option<u64> {
 fn is_incidental(function: FunctionId, entry: u64) -> bool {
     const HELPERS: &str = "Type_ Comm_size Comm_rank Comm_remote_size Comm_test_inter Topo_test \
         Cartdim_get Graph_neighbors_count Dist_graph_neighbors_count Info_ Get_count";
-    let name = FUNCTIONS[usize::from(function.0)].0.trim_start_matches("MPI_");
+    let name = FUNCTIONS[usize::from(function.0)].name.trim_start_matches("MPI_");
     let name = name.strip_suffix("_c").or(name.strip_suffix("_x")).unwrap_or(name);
     if !HELPERS.split(' ').any(|helper| name.starts_with(helper)) {
         return false;
@@ -215,10 +215,10 @@ impl Frame {
 }
 
 /// From `caller`'s outwards. Zeroes fill the rest.
-fn frames_from(caller: Caller) -> [Frame; DEEPEST] {
+fn frames_from(caller: Caller) -> [Frame; MAX_DEPTH] {
     struct Walk {
         first_slot: u64,
-        frames: [Frame; DEEPEST],
+        frames: [Frame; MAX_DEPTH],
         depth: usize,
     }
     unsafe extern "C" fn step(context: *mut c_void, walk: *mut c_void) -> c_int {
@@ -239,7 +239,7 @@ fn frames_from(caller: Caller) -> [Frame; DEEPEST] {
             };
             walk.depth += 1;
         }
-        c_int::from(walk.depth == DEEPEST)
+        c_int::from(walk.depth == MAX_DEPTH)
     }
     let mut walk = Walk { first_slot: caller.frame(), frames: Default::default(), depth: 0 };
     // SAFETY: `step` matches the data pointer.

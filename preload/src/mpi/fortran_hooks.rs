@@ -5,7 +5,7 @@
 
 use std::ffi::c_int;
 
-use rexec_record::functions::FunctionId;
+use rexec_record::sources::FunctionId;
 
 use super::word::Word;
 use super::{Export, intercept, library};

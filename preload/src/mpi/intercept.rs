@@ -4,8 +4,8 @@ use std::ffi::c_int;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rexec_record::functions::{FunctionId, Source};
 use rexec_record::live::Record;
+use rexec_record::sources::{FunctionId, Source};
 
 use super::abi::{self, Abi};
 use super::word::Word;

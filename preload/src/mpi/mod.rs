@@ -33,8 +33,8 @@ pub mod word;
 
 use std::ffi::c_int;
 
-use rexec_record::functions::FunctionId;
 use rexec_record::live::Direction::{In, Out};
+use rexec_record::sources::FunctionId;
 
 use self::call::{Afterwards, Call, Room};
 pub use self::intercept::note_jump;
@@ -177,10 +177,10 @@ fn finish(call: Call, unwinding: call::Unwinding, _: &Export) {
 
 macro_rules! wrappers {
     (
-        local { $($($local:ident)+ ($($local_parameter:ident),*) [];)* }
-        polls { $($poll:ident $poll_parameters:tt $poll_roles:tt $flag:ident;)* }
-        control { $control:ident ($level:ident $(, $other:ident)*) []; }
-        timed { $($($name:ident)+ ($($parameter:ident),*) $roles:tt;)* }
+        local { $($local_meaning:tt $($local:ident)+ ($($local_parameter:ident),*) [];)* }
+        polls { $($poll_meaning:tt $poll:ident $poll_parameters:tt $poll_roles:tt $flag:ident;)* }
+        control { $meaning:tt $control:ident ($level:ident $(, $other:ident)*) []; }
+        timed { $($({ $($timed_meaning:tt)* } $($name:ident)+)+ ($($parameter:ident),*) $roles:tt;)* }
     ) => {
         $(const _: () = {
             exports!(local_call: $($local)+);
@@ -200,7 +200,7 @@ macro_rules! wrappers {
             }
         };
         $(const _: () = {
-            exports!(timed_call: $($name)+);
+            exports!(timed_call: $($($name)+)+);
             timed_wrapper!(timed_call($($parameter),*) $roles, finish);
         };)*
     };

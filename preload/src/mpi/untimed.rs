@@ -1,7 +1,7 @@
 //! Local calls and polls that are only counted. See [`crate::pacing`] for which those are.
 
-use rexec_record::functions::FunctionId;
 use rexec_record::live::UntimedCall;
+use rexec_record::sources::FunctionId;
 use rexec_record::stored::schema::Outcome;
 
 use super::Export;
@@ -85,7 +85,7 @@ fn finish(call: Call, unwinding: Unwinding, export: &Export, start: Start) {
             end,
             has_found,
             lane.clock,
-            lane.link.hub.progress(),
+            lane.link.control.progress(),
         );
     }
 }

@@ -6,8 +6,8 @@
 
 use std::sync::atomic::AtomicUsize;
 
-use rexec_record::functions::{FunctionId, Source};
-use rexec_record::live::{Record, Team};
+use rexec_record::live::{OmpTeam, Record};
+use rexec_record::sources::{FunctionId, Source};
 
 use super::runtimes::has_ompt;
 use crate::arch::local;
@@ -50,7 +50,7 @@ struct Region {
     reductions: usize,
     routine: unsafe extern "C-unwind" fn(usize),
     data: usize,
-    team: Option<Team>,
+    team: Option<OmpTeam>,
     master: *const Local,
     runtime: usize,
 }

@@ -7,8 +7,8 @@ mod runtimes;
 
 use std::cell::Cell;
 
-use rexec_record::functions::{FunctionId, Source};
-use rexec_record::live::{Record, Team};
+use rexec_record::live::{OmpTeam, Record};
+use rexec_record::sources::{FunctionId, Source};
 
 pub use self::gomp::GATES;
 pub use self::runtimes::{asker, bound_to, note_runtime};
@@ -48,19 +48,20 @@ fn recording_lane() -> Option<&'static Lane> {
     thread::lane().filter(|_| process::records(Source::OpenMp))
 }
 
-fn begin_region(code: u64) -> Option<Team> {
+fn begin_region(code: u64) -> Option<OmpTeam> {
     let lane = recording_lane()?;
     let (master, depth) = (std::ptr::from_ref(lane).addr() / size_of::<Lane>(), &lane.openmp.depth);
-    let team = Team::new(code, (master as u64).wrapping_add(1021 * depth.replace(depth.get() + 1)));
+    let team =
+        OmpTeam::new(code, (master as u64).wrapping_add(1021 * depth.replace(depth.get() + 1)));
     write(lane, Record::ParallelBegin { team, is_master: true });
     Some(team)
 }
 
-fn join(team: Team) {
+fn join(team: OmpTeam) {
     thread::lane().inspect(|lane| write(lane, Record::ParallelBegin { team, is_master: false }));
 }
 
-fn end_region(team: Team) {
+fn end_region(team: OmpTeam) {
     if let Some(lane) = thread::existing_lane() {
         lane.openmp.depth.update(|depth| depth.saturating_sub(1));
         write(lane, Record::ParallelEnd { team });

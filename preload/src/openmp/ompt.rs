@@ -4,8 +4,8 @@
 use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_uint};
 
-use rexec_record::functions::{FunctionId, Source};
-use rexec_record::live::Team;
+use rexec_record::live::OmpTeam;
+use rexec_record::sources::{FunctionId, Source};
 
 use crate::functions::see_through;
 use crate::gate::lookup::is_own;
@@ -78,8 +78,8 @@ fn programs(code: u64) -> u64 {
     }
 }
 
-fn team_in(region: Data) -> Option<Team> {
-    region.map(Cell::get).filter(|team| *team != 0).map(Team)
+fn team_in(region: Data) -> Option<OmpTeam> {
+    region.map(Cell::get).filter(|team| *team != 0).map(OmpTeam)
 }
 
 extern "C" fn parallel_begin(

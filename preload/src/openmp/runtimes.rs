@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use rexec_record::functions::FunctionId;
+use rexec_record::sources::FunctionId;
 
 use crate::arch::local;
 use crate::elf::{self, Object};

@@ -10,9 +10,9 @@ mod tracer;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use rexec_record::functions::Source;
 use rexec_record::live::{PYTHON_VARIABLES, Record};
-use rexec_record::stored::schema::Shortfall;
+use rexec_record::sources::Source;
+use rexec_record::stored::schema::Degradation;
 
 use self::layout::Layout;
 use self::objects::Basics;
@@ -45,7 +45,7 @@ pub fn find() {
     let is_traced =
         process::is_on(Source::Python) && process::read_variable(PYTHON_VARIABLES[0]).is_some();
     if is_traced && interpreter.and_then(tracer::install).is_none() {
-        lane.write_now(Record::FellShort { shortfall: Shortfall::PythonUnknown });
+        lane.write_now(Record::Degraded { degradation: Degradation::PythonUnknown });
     }
 }
 

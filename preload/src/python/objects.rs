@@ -16,9 +16,9 @@ const LENGTH: u64 = 16;
 /// Where a `bytes` has its content, and a `str` its flags.
 const BODY: u64 = 32;
 /// Of a longer name or path, the last letters are kept.
-const MOST_LETTERS: u64 = 250;
+const MAX_LETTERS: u64 = 250;
 /// For a name and a path.
-pub const MOST_TEXT_BYTES: usize = 8 * MOST_LETTERS as usize;
+pub const MAX_TEXT_BYTES: usize = 8 * MAX_LETTERS as usize;
 
 imports! {
     pub struct Basics {
@@ -103,8 +103,7 @@ impl<'a> Reader<'a> {
         let (length, flags) = (self.field::<u64>(string, LENGTH)?, self.field::<u8>(string, BODY)?);
         let letters = string + self.interpreter.layout.letters[usize::from(flags & ASCII == 0)];
         let before = text.len();
-        for index in (length.saturating_sub(MOST_LETTERS)..length).filter(|_| flags & COMPACT != 0)
-        {
+        for index in (length.saturating_sub(MAX_LETTERS)..length).filter(|_| flags & COMPACT != 0) {
             let letter = match flags >> 2 & 7 {
                 1 => self.field::<u8>(letters, index)?.into(),
                 2 => self.field::<u16>(letters, index.checked_mul(2)?)?.into(),
@@ -116,13 +115,13 @@ impl<'a> Reader<'a> {
         Some((text.len() - before) as u32)
     }
 
-    /// The records that tell what a key stands for. `text` has room for [`MOST_TEXT_BYTES`].
+    /// The records that tell what a key stands for. `text` has room for [`MAX_TEXT_BYTES`].
     pub fn definition<'t>(
         &self,
         code: Code,
         instruction: Option<u64>,
         key: u64,
-        is_aside: bool,
+        is_async: bool,
         text: &'t mut Vec<u8>,
     ) -> Option<impl Iterator<Item = Record> + 't> {
         let length = self.field::<u64>(code.table, LENGTH)?.min(1 << 20);
@@ -132,12 +131,12 @@ impl<'a> Reader<'a> {
         let line = (i64::from(code.first_line) + step.unwrap_or(0)) as u32;
         text.clear();
         let (name_bytes, file_bytes) = (self.spell(code.name, text)?, self.spell(code.file, text)?);
-        Some(Record::spell(text, is_aside).chain([Record::Script {
+        Some(Record::spell(text, is_async).chain([Record::Script {
             key,
             line,
             name_bytes,
             file_bytes,
-            is_aside,
+            is_async,
         }]))
     }
 }

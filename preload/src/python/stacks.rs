@@ -4,9 +4,9 @@ use rexec_record::live::Record;
 use rexec_record::stored::schema::Code;
 
 use super::Interpreter;
-use super::objects::{MOST_TEXT_BYTES, Reader};
+use super::objects::{MAX_TEXT_BYTES, Reader};
 
-const MOST_FRAMES: usize = 1024;
+const MAX_FRAMES: usize = 1024;
 const TOLD_KEYS: usize = 2048;
 /// In place of a key: the frames before it are run by one call of the evaluator.
 const BOUNDARY: u64 = 0;
@@ -30,12 +30,12 @@ impl Splicer {
     pub fn new(most_native_frames: usize) -> Option<Self> {
         let mut told = reserved(TOLD_KEYS)?;
         told.resize(TOLD_KEYS, 0);
-        let (frames, native) = (reserved(2 * MOST_FRAMES + 1)?, reserved(most_native_frames)?);
+        let (frames, native) = (reserved(2 * MAX_FRAMES + 1)?, reserved(most_native_frames)?);
         let salt = rustix::process::getpid().as_raw_pid() as u64;
-        Some(Self { frames, native, told, text: reserved(MOST_TEXT_BYTES)?, salt })
+        Some(Self { frames, native, told, text: reserved(MAX_TEXT_BYTES)?, salt })
     }
 
-    /// `stack` goes outwards, and has room for [`MOST_FRAMES`] more and one.
+    /// `stack` goes outwards, and has room for [`MAX_FRAMES`] more and one.
     pub fn splice(
         &mut self,
         interpreter: &Interpreter,
@@ -75,7 +75,7 @@ impl Splicer {
     ) -> Option<()> {
         let layout = &reader.interpreter.layout;
         let mut frame = reader.innermost_frame()?;
-        for _ in 0..MOST_FRAMES {
+        for _ in 0..MAX_FRAMES {
             let marker: u8 = reader.field(frame, layout.marker)?;
             let is_shim = layout.minor >= 12 && marker >= 3;
             if !is_shim {

@@ -10,12 +10,12 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU64};
 
-use rexec_record::functions::{FunctionId, Source};
 use rexec_record::live::{PYTHON_VARIABLES, Record};
-use rexec_record::stored::schema::{Outcome, Shortfall};
+use rexec_record::sources::{FunctionId, Source};
+use rexec_record::stored::schema::{Degradation, Outcome};
 
 use super::Interpreter;
-use super::objects::{MOST_TEXT_BYTES, Reader};
+use super::objects::{MAX_TEXT_BYTES, Reader};
 use crate::gate::library::Library;
 use crate::lane::Lane;
 use crate::{process, thread};
@@ -189,7 +189,7 @@ pub fn note_library(path: &[u8]) {
 fn give_up(lane: &Lane) {
     lane.python.reset();
     lane.write_now(Record::Exit { outcome: Outcome::Unwound, frame: OUTERMOST_FRAME });
-    lane.write_now(Record::FellShort { shortfall: Shortfall::PythonTakenOver });
+    lane.write_now(Record::Degraded { degradation: Degradation::PythonTakenOver });
 }
 
 unsafe extern "C" fn profile(_: Object, frame: Object, event: c_int, result: Object) -> c_int {
@@ -251,7 +251,7 @@ impl Tracer {
                     let is_refused = (api._PyEval_SetProfile)(state, profile, 0) != 0;
                     is_refused.then(|| (api.PyErr_Clear)());
                 } else if let Some(lane) = thread::lane() {
-                    lane.write_now(Record::FellShort { shortfall: Shortfall::PythonTakenOver });
+                    lane.write_now(Record::Degraded { degradation: Degradation::PythonTakenOver });
                 }
                 state = (api.PyThreadState_Next)(state);
             }
@@ -339,7 +339,7 @@ impl Tracer {
     #[inline(never)]
     fn introduce(&self, lane: &Lane, code: Object) -> Option<u64> {
         let (reader, mut text) = (Reader::new(self.interpreter), Vec::new());
-        text.try_reserve_exact(MOST_TEXT_BYTES).ok()?;
+        text.try_reserve_exact(MAX_TEXT_BYTES).ok()?;
         // SAFETY: the globals are those of the frame that is starting, and the result is borrowed.
         let module = unsafe {
             let globals = Some((self.api.PyEval_GetGlobals)()).filter(|globals| *globals != 0)?;

@@ -5,11 +5,11 @@ mod others;
 
 use std::ffi::c_int;
 
-use rexec_record::functions::Source;
 use rexec_record::live::Record;
+use rexec_record::sources::Source;
 
 use crate::lane::Lane;
-use crate::names::{LONGEST_NAME, name, spell};
+use crate::names::{MAX_NAME, name, spell};
 use crate::{process, thread};
 
 fn tell(text: &[u8], record: impl FnOnce(&Lane, &[u8]) -> Record) {
@@ -46,10 +46,10 @@ fn count(text: &[u8], value: f64) {
 
 fn describe(key: &[u8], value: &[u8]) {
     tell(key, |lane, key| {
-        let key = &key[..key.len().min(LONGEST_NAME / 4)];
+        let key = &key[..key.len().min(MAX_NAME / 4)];
         spell(lane, key);
         spell(lane, until_nul(value.trim_ascii()));
-        Record::Fact { key_bytes: key.len() as u32 }
+        Record::Metadata { key_bytes: key.len() as u32 }
     });
 }
 

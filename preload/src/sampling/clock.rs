@@ -9,8 +9,8 @@ use std::cell::Cell;
 
 use rexec_record::clock::{monotonic_ns, read_ns};
 use rexec_record::counters::Counter;
-use rexec_record::live::{Plan, Trigger};
-use rexec_record::stored::schema::Shortfall;
+use rexec_record::live::{RecorderConfig, Trigger};
+use rexec_record::stored::schema::Degradation;
 use rustix::process::{Resource, getpid, getrlimit};
 use rustix::thread::gettid;
 use rustix::time::ClockId;
@@ -66,19 +66,19 @@ pub struct SampleClock {
 }
 
 /// Whether a period is a time, and not a number of events.
-fn counts_time(plan: &Plan) -> bool {
+fn counts_time(plan: &RecorderConfig) -> bool {
     !matches!(plan.trigger, Trigger::Perf(counter) if !counter.is_time())
 }
 
-fn timer_period(plan: &Plan) -> u64 {
+fn timer_period(plan: &RecorderConfig) -> u64 {
     if counts_time(plan) { plan.period.into() } else { TICK_NS }
 }
 
-fn event_period(plan: &Plan) -> u64 {
+fn event_period(plan: &RecorderConfig) -> u64 {
     if counts_time(plan) { (f64::from(plan.period) * OFF_BEAT) as u64 } else { plan.period.into() }
 }
 
-fn counter_of(plan: &Plan) -> Counter {
+fn counter_of(plan: &RecorderConfig) -> Counter {
     if let Trigger::Perf(counter) = plan.trigger { counter } else { Counter::CPU_CLOCK }
 }
 
@@ -89,7 +89,7 @@ fn random_up_to(spread: u64) -> u64 {
 
 impl SampleClock {
     /// Sets the calling thread's alarms, unless it has them.
-    pub fn start(&self, plan: &Plan) {
+    pub fn start(&self, plan: &RecorderConfig) {
         let tid = gettid();
         if self.tid.replace(tid.as_raw_pid()) == tid.as_raw_pid() {
             return;
@@ -124,7 +124,7 @@ impl SampleClock {
         }
     }
 
-    fn open_event(&self, plan: &Plan, is_first: bool) {
+    fn open_event(&self, plan: &RecorderConfig, is_first: bool) {
         let usual = event_period(plan);
         // The signals of a thread that blocks them pile up, and a full queue makes the kernel send SIGIO.
         let most = getrlimit(Resource::Sigpending).current.unwrap_or(u64::MAX) / QUEUE_SHARES;
@@ -140,17 +140,17 @@ impl SampleClock {
         });
     }
 
-    pub fn shortfall(&self, plan: &Plan) -> Option<Shortfall> {
+    pub fn degradation(&self, plan: &RecorderConfig) -> Option<Degradation> {
         match (self.event.get(), self.timer.get(), plan.trigger) {
-            (Alarm::None, Alarm::None, _) => Some(Shortfall::NotSampled),
-            (Alarm::None, _, Trigger::Perf(_)) => Some(Shortfall::SampledByTimer),
+            (Alarm::None, Alarm::None, _) => Some(Degradation::NotSampled),
+            (Alarm::None, _, Trigger::Perf(_)) => Some(Degradation::SampledByTimer),
             (Alarm::None, _, Trigger::CpuTime | Trigger::CpuTimer) if !self.is_deferred.get() => {
                 // The tick cannot give the rate that was asked for.
                 let is_too_slow = timer_period(plan) < TICK_NS;
                 Some(if is_too_slow {
-                    Shortfall::SampledByTimer
+                    Degradation::SampledByTimer
                 } else {
-                    Shortfall::SampledOnTheTick
+                    Degradation::SampledOnTheTick
                 })
             }
             _ => None,
@@ -199,7 +199,7 @@ impl SampleClock {
     }
 
     /// The whole periods that so many of the event's come to. The rest is kept for the next sample.
-    fn in_periods(&self, plan: &Plan, overflows: u64) -> Weight {
+    fn in_periods(&self, plan: &RecorderConfig, overflows: u64) -> Weight {
         let (ns, period) =
             (u64::from(self.spare_ns.get()) + overflows * event_period(plan), timer_period(plan));
         self.spare_ns.set((ns % period) as u32);
@@ -207,7 +207,7 @@ impl SampleClock {
     }
 
     /// What a sample at the `instruction` stands for, and time that is to get no stack.
-    pub fn weigh(&self, plan: &Plan, ring: Ring, instruction: u64) -> [Weight; 2] {
+    pub fn weigh(&self, plan: &RecorderConfig, ring: Ring, instruction: u64) -> [Weight; 2] {
         let (period, none) = (event_period(plan), Weight::default());
         let weights = match (ring, self.event.get()) {
             (Ring::Timer { .. }, Alarm::Perf(_)) => {

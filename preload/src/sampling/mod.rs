@@ -7,9 +7,9 @@ pub mod signal;
 use std::cell::Cell;
 
 use rexec_record::clock::monotonic_ns;
-use rexec_record::functions::Source;
 use rexec_record::live::Record;
-use rexec_record::stored::schema::Shortfall;
+use rexec_record::sources::Source;
+use rexec_record::stored::schema::Degradation;
 
 pub use self::clock::SampleClock;
 use self::clock::{Ring, Weight};
@@ -57,10 +57,10 @@ impl Sampler {
 }
 
 /// Sets the calling thread's alarms, unless it has them.
-pub fn start() -> Option<Shortfall> {
+pub fn start() -> Option<Degradation> {
     let plan = process::plan().filter(|plan| plan.sources.contains(Source::Sampling))?;
     keeping_errno(|| local().sample_clock.start(plan));
-    local().sample_clock.shortfall(plan)
+    local().sample_clock.degradation(plan)
 }
 
 pub fn stop() {
@@ -72,9 +72,9 @@ fn take_sample(mut registers: Registers, ring: Ring) {
     let (Some(plan), Some(lane)) = (process::plan(), thread::lane()) else { return };
     let (clock, instruction) = (&local().sample_clock, registers.0[Registers::INSTRUCTION]);
     let (known, [Weight { periods, ns }, unplaced]) =
-        (clock.shortfall(plan), clock.weigh(plan, ring, instruction));
-    if let Some(shortfall) = clock.shortfall(plan).filter(|it| known != Some(*it)) {
-        lane.try_write_in_signal(&Record::FellShort { shortfall }.encode(lane.clock.now()));
+        (clock.degradation(plan), clock.weigh(plan, ring, instruction));
+    if let Some(degradation) = clock.degradation(plan).filter(|it| known != Some(*it)) {
+        lane.try_write_in_signal(&Record::Degraded { degradation }.encode(lane.clock.now()));
     }
     if !process::records(Source::Sampling) {
         return;

@@ -28,7 +28,7 @@ const NO_TABLE: u32 = 3;
 const SAVES_FRAME: u32 = 1 << 2;
 const FROM_BASE: u32 = 1 << 3;
 /// A frame pointer that is further than this from the stack pointer is taken for something else.
-const LARGEST_UNKNOWN_FRAME: u64 = 1 << 20;
+const MAX_UNKNOWN_FRAME: u64 = 1 << 20;
 
 /// Where a step has read its caller's registers.
 #[derive(Clone, Copy, Default)]
@@ -81,7 +81,7 @@ impl Rule {
             // A function that saves the frame pointer nearly always points it there.
             _ if is_vague
                 && self.0 & SAVES_FRAME != 0
-                && frame.wrapping_sub(stack) < LARGEST_UNKNOWN_FRAME =>
+                && frame.wrapping_sub(stack) < MAX_UNKNOWN_FRAME =>
             {
                 (frame + 8).wrapping_sub(return_above_base)
             }

@@ -11,7 +11,7 @@ use crate::arch::Registers;
 use crate::functions::see_through;
 use crate::memory::leak_one;
 
-const MOST_FRAMES: usize = 24;
+const MAX_FRAMES: usize = 24;
 
 /// It gets its memory at first use.
 #[derive(Default)]
@@ -41,7 +41,7 @@ impl CallerFinder {
             address = back.checked_sub(1).filter(|address| (4096..1 << 56).contains(address))?;
             Some((back, top.wrapping_sub(size_of::<u64>() as u64)))
         };
-        let mut frames = std::iter::from_fn(step_out).take(MOST_FRAMES);
+        let mut frames = std::iter::from_fn(step_out).take(MAX_FRAMES);
         let found = frames.find(|(back, _)| !own_code().contains(back) && is_wanted(*back));
         self.0.set(Some(scratch));
         found

@@ -14,7 +14,7 @@ use libc::{Elf64_Ehdr, Elf64_Phdr, PT_GNU_EH_FRAME, PT_LOAD};
 use super::readable::{PAGE, is_readable, read};
 
 /// Ends a walk through a list that has been caught in a loop.
-const MOST_OBJECTS: usize = 1 << 14;
+const MAX_OBJECTS: usize = 1 << 14;
 
 /// The public parts of `struct link_map`.
 #[derive(Clone, Copy)]
@@ -53,9 +53,9 @@ static NAMESPACES: [AtomicU64; MAX_NAMESPACES] = [const { AtomicU64::new(0) }; _
 pub fn add_namespace(number: usize, link: u64) -> impl Iterator<Item = libc::dl_phdr_info> {
     let at = |place: u64| Some((place, read::<Link>((place != 0).then_some(place)?)?));
     let first =
-        std::iter::successors(at(link), move |(_, it)| at(it.previous)).take(MOST_OBJECTS).last();
+        std::iter::successors(at(link), move |(_, it)| at(it.previous)).take(MAX_OBJECTS).last();
     NAMESPACES[number].store(first.map_or(0, |(place, _)| place), Relaxed);
-    std::iter::successors(first, move |(_, it)| at(it.next)).take(MOST_OBJECTS).filter_map(
+    std::iter::successors(first, move |(_, it)| at(it.next)).take(MAX_OBJECTS).filter_map(
         |(_, link)| {
             let headers = headers_at(link.bias)?;
             // SAFETY: zeroes are a valid entry.
@@ -110,7 +110,7 @@ impl Object {
         let firsts = [first_link()].into_iter().chain(NAMESPACES.iter().map(|it| it.load(Relaxed)));
         let links =
             firsts.flat_map(|first| std::iter::successors(at(first), |(_, link)| at(link.next)));
-        at(recent.load(Relaxed)).into_iter().chain(links.take(MOST_OBJECTS)).find_map(
+        at(recent.load(Relaxed)).into_iter().chain(links.take(MAX_OBJECTS)).find_map(
             |(place, link)| {
                 (link.bias..link.dynamic_section).contains(&address).then_some(())?;
                 let object = Self { bias: link.bias, headers: headers_at(link.bias)? };

@@ -1,7 +1,7 @@
 //! How a process gets shared memory from its collector.
 //!
 //! The collector listens on an abstract Unix socket, named in the environment. A connection
-//! carries one [`Request`] and one [`Grant`], with the descriptors of the hub and of a chunk
+//! carries one [`Request`] and one [`AttachReply`], with the descriptors of the hub and of a chunk
 //! attached. Or it carries a count of [`Patch`]es, and then those. Each end checks that the other
 //! runs as the same user.
 //!
@@ -20,22 +20,23 @@ use rustix::net::{
     SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
 };
 
+use super::kinds;
 use super::patch::Patch;
-use super::{Chunk, Plan};
+use super::{Chunk, RecorderConfig};
 use crate::clock::Clock;
-use crate::functions::FUNCTIONS;
+use crate::sources::FUNCTIONS;
 
 /// The variable that holds the socket's name.
 pub const ADDRESS_VARIABLE: &std::ffi::CStr = c"REXEC_COLLECTOR";
 
 /// How long either end waits for the other to make progress.
-pub const PATIENCE: Duration = Duration::from_secs(10);
+pub const TIMEOUT: Duration = Duration::from_secs(10);
 /// What has happened is in a checkpoint this much later, in all but the largest jobs.
 pub const CHECKPOINT_DELAY: Duration = Duration::from_millis(1400);
 
 /// Keeps apart a `rexec` and a `librexec.so` from different builds. Raise the first number with
 /// any change to [`super`].
-const PROTOCOL: u32 = 8 << 16 | FUNCTIONS.len() as u32;
+const PROTOCOL: u32 = 9 << 24 | (kinds::ALL.end as u32) << 16 | FUNCTIONS.len() as u32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Request {
@@ -48,19 +49,19 @@ pub enum Request {
 
 const PATCHES_PER_MESSAGE: usize = 16;
 /// The collector may have a gigabyte of symbols and code to read.
-const PATIENCE_FOR_PATCHES: Duration = Duration::from_secs(120);
+const PATCH_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Grant {
+pub struct AttachReply {
     pub chunk: Chunk,
     pub clock: Clock,
-    pub plan: Plan,
+    pub plan: RecorderConfig,
     /// The process is the one that rexec launched: its exit ends the recording.
     pub launched: bool,
 }
 
 pub struct Memory<Fd> {
-    pub hub: Fd,
+    pub control: Fd,
     pub chunk: Fd,
 }
 
@@ -74,7 +75,7 @@ fn meet(connection: &OwnedFd) -> io::Result<u32> {
     if peer.uid != rustix::process::geteuid() {
         return Err(Errno::ACCESS);
     }
-    set_socket_timeout(connection, Timeout::Recv, Some(PATIENCE))?;
+    set_socket_timeout(connection, Timeout::Recv, Some(TIMEOUT))?;
     Ok(peer.pid.as_raw_pid() as u32)
 }
 
@@ -89,7 +90,7 @@ pub fn may_be_listening(address: &[u8]) -> bool {
 fn send_request(address: &[u8], request: Request) -> io::Result<OwnedFd> {
     let (connection, address) =
         (socket(SocketFlags::empty())?, SocketAddrUnix::new_abstract_name(address)?);
-    set_socket_timeout(&connection, Timeout::Send, Some(PATIENCE))?;
+    set_socket_timeout(&connection, Timeout::Send, Some(TIMEOUT))?;
     retry_on_intr(|| net::connect(&connection, &address))?;
     meet(&connection)?;
     let request = match request {
@@ -117,7 +118,7 @@ pub fn ask_for_patches<'a>(
     room: impl FnOnce(usize) -> io::Result<&'a mut [Patch]>,
 ) -> io::Result<&'a mut [Patch]> {
     let (connection, mut count) = (send_request(address, Request::Patches(code))?, 0);
-    set_socket_timeout(&connection, Timeout::Recv, Some(PATIENCE_FOR_PATCHES))?;
+    set_socket_timeout(&connection, Timeout::Recv, Some(PATCH_TIMEOUT))?;
     receive(&connection, bytemuck::bytes_of_mut(&mut count))?;
     let patches = if count == 0 { &mut [] } else { room(count)? };
     for message in patches.chunks_mut(PATCHES_PER_MESSAGE) {
@@ -126,7 +127,7 @@ pub fn ask_for_patches<'a>(
     Ok(patches)
 }
 
-pub fn ask(address: &[u8], request: Request) -> io::Result<(Grant, Memory<OwnedFd>)> {
+pub fn ask(address: &[u8], request: Request) -> io::Result<(AttachReply, Memory<OwnedFd>)> {
     let connection = send_request(address, request)?;
     let mut words = [[0; 4]; 11];
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
@@ -138,16 +139,16 @@ pub fn ask(address: &[u8], request: Request) -> io::Result<(Grant, Memory<OwnedF
     let Some(RecvAncillaryMessage::ScmRights(mut files)) = attached.drain().next() else {
         return Err(Errno::PROTO);
     };
-    let (hub, chunk) = files.next().zip(files.next()).ok_or(Errno::MFILE)?;
+    let (control, chunk) = files.next().zip(files.next()).ok_or(Errno::MFILE)?;
     let [lanes, main_words, signal_words, counter, launched, plan @ ..] =
         words.map(u32::from_ne_bytes);
-    let grant = Grant {
+    let grant = AttachReply {
         chunk: Chunk { lanes, main_words, signal_words },
         clock: if counter != 0 { Clock::Counter } else { Clock::Monotonic },
-        plan: Plan::unpack(plan),
+        plan: RecorderConfig::unpack(plan),
         launched: launched != 0,
     };
-    Ok((grant, Memory { hub, chunk }))
+    Ok((grant, Memory { control, chunk }))
 }
 
 pub fn listen(address: &[u8]) -> io::Result<OwnedFd> {
@@ -186,13 +187,13 @@ impl Client {
         messages.try_for_each(|message| send(&self.connection, bytemuck::cast_slice(message)))
     }
 
-    pub fn grant(self, grant: Grant, memory: Memory<BorrowedFd>) -> io::Result<()> {
+    pub fn grant(self, grant: AttachReply, memory: Memory<BorrowedFd>) -> io::Result<()> {
         let Chunk { lanes, main_words, signal_words } = grant.chunk;
         let counter = (grant.clock == Clock::Counter).into();
         let shape = [lanes, main_words, signal_words, counter, grant.launched.into()];
         let words: Vec<_> =
             shape.into_iter().chain(grant.plan.pack()).map(u32::to_ne_bytes).collect();
-        let files = [memory.hub, memory.chunk];
+        let files = [memory.control, memory.chunk];
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
         let mut attached = SendAncillaryBuffer::new(&mut space);
         attached.push(SendAncillaryMessage::ScmRights(&files));

@@ -10,7 +10,7 @@ use rustix::io;
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, munmap};
 
 use super::ring::Ring;
-use super::{HeapTally, Hub};
+use super::{ControlBlock, HeapTally};
 
 pub struct Mapping {
     start: *mut c_void,
@@ -42,9 +42,9 @@ impl Mapping {
         Ok(Self { start, bytes })
     }
 
-    pub fn hub(&self) -> &Hub {
-        assert!(self.bytes >= size_of::<Hub>());
-        // SAFETY: the mapping is page-aligned and large enough, and a `Hub` is all atomics.
+    pub fn control(&self) -> &ControlBlock {
+        assert!(self.bytes >= size_of::<ControlBlock>());
+        // SAFETY: the mapping is page-aligned and large enough, and a `ControlBlock` is all atomics.
         unsafe { &*self.start.cast() }
     }
 
@@ -63,7 +63,7 @@ impl Drop for Mapping {
 
 /// The rings of one thread.
 #[derive(Clone, Copy)]
-pub struct Lane<'a> {
+pub struct ThreadRings<'a> {
     pub main: Ring<'a>,
     /// For a signal handler that may have interrupted a write to `main`. It never waits for room.
     pub signal: Ring<'a>,
@@ -90,11 +90,15 @@ impl Chunk {
         self.lanes as usize * self.lane_words() * 8
     }
 
-    pub fn lanes(self, mapping: &Mapping) -> impl Iterator<Item = Lane<'_>> {
+    pub fn lanes(self, mapping: &Mapping) -> impl Iterator<Item = ThreadRings<'_>> {
         mapping.words().chunks_exact(self.lane_words()).filter_map(move |lane| {
             let (heap, rings) = lane.split_first_chunk()?;
             let (main, signal) = rings.split_at(Ring::words_for(self.main_words as usize));
-            Some(Lane { main: Ring::new(main)?, signal: Ring::new(signal)?, heap: HeapTally(heap) })
+            Some(ThreadRings {
+                main: Ring::new(main)?,
+                signal: Ring::new(signal)?,
+                heap: HeapTally(heap),
+            })
         })
     }
 }

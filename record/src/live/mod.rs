@@ -11,14 +11,14 @@
 //! lane to a later one, which simply writes on: [`Record::ThreadStart`] tells them apart.
 
 #[cfg(not(loom))]
-pub mod handshake;
+mod config;
 #[cfg(not(loom))]
-mod hub;
+mod control;
+#[cfg(not(loom))]
+pub mod handshake;
 #[cfg(not(loom))]
 mod mapping;
 pub mod patch;
-#[cfg(not(loom))]
-mod plan;
 mod record;
 pub mod ring;
 #[cfg(not(loom))]
@@ -33,9 +33,9 @@ pub const PYTHON_VARIABLES: [&std::ffi::CStr; 3] =
 pub use record::*;
 #[cfg(not(loom))]
 pub use {
-    hub::{Hub, Phase},
-    mapping::{Chunk, Lane, Mapping},
-    plan::{MOST_METRICS, Plan, Trigger},
+    config::{MAX_METRICS, RecorderConfig, Trigger},
+    control::{ControlBlock, Phase},
+    mapping::{Chunk, Mapping, ThreadRings},
     tally::HeapTally,
 };
 /// The path of rexec and that of the run, on a line each, for `MPI_Comm_spawn`.

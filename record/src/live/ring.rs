@@ -81,7 +81,7 @@ impl<'a> Ring<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Room {
+pub enum FillLevel {
     Plenty,
     /// More than three quarters are used: time to wake the consumer.
     Filling,
@@ -207,14 +207,14 @@ impl<'a> Producer<'a> {
     }
 
     /// Takes back what the consumer has read. Unless the ring is full, `words` then fit.
-    pub fn make_room(&self, words: usize) -> Room {
+    pub fn make_room(&self, words: usize) -> FillLevel {
         let (head, capacity, filling) =
             (self.head(), self.ring.capacity(), self.ring.filling_level());
         let tail = self.ring.header[TAIL].load(Acquire).min(head);
         let (room, usable) = match head - tail + words as u64 {
-            needed if needed <= filling => (Room::Plenty, filling),
-            needed if needed <= capacity => (Room::Filling, capacity),
-            _ => return Room::Full,
+            needed if needed <= filling => (FillLevel::Plenty, filling),
+            needed if needed <= capacity => (FillLevel::Filling, capacity),
+            _ => return FillLevel::Full,
         };
         self.limit.set(tail + usable);
         room

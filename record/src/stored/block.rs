@@ -33,7 +33,7 @@ const BEST_COMPRESSION: u64 = 256;
 pub enum Kind {
     Checkpoint = 1,
     Retired = 2,
-    Opening = 3,
+    SegmentHeader = 3,
     Events = 4,
     Symbols = 5,
     Index = 6,
@@ -149,7 +149,7 @@ impl RawHeader {
         let kind = [
             Kind::Checkpoint,
             Kind::Retired,
-            Kind::Opening,
+            Kind::SegmentHeader,
             Kind::Events,
             Kind::Symbols,
             Kind::Index,

@@ -7,7 +7,7 @@
 //! |---|---|---|
 //! | `checkpoint.0`, `checkpoint.1` | In turn, in place, each second | One [`schema::Checkpoint`], then padding |
 //! | `retired` | Appended, once many threads have ended or many stacks are new | [`schema::Retired`] |
-//! | `timeline.N` | Appended | An [`schema::Opening`], then [`timeline`] events, with more openings between them |
+//! | `timeline.N` | Appended | An [`schema::SegmentHeader`], then [`timeline`] events, with more openings between them |
 //! | `long-calls` | By rename, once the timeline has gaps | One of events: the long calls, and those that may have ended them |
 //!
 //! Beside those folders, `symbols` holds one [`schema::Symbols`] for all ranks, `index` may hold

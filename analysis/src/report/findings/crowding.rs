@@ -11,7 +11,7 @@ use crate::report::samples::{self, Sampled};
 use crate::words::counted;
 
 /// A thread that wants a CPU for less of its life crowds nobody.
-const LEAST_BUSY: f64 = 0.2;
+const MIN_BUSY: f64 = 0.2;
 
 /// Of a list such as `0,4-7`.
 fn count_cpus(list: &str) -> usize {
@@ -45,7 +45,7 @@ pub fn find(cast: &Cast) -> Option<Draft> {
     for actor in cast.actors.iter().filter(|actor| actor.is_program) {
         let Some(reading) = &actor.thread.scheduling else { continue };
         let [running, queued] = rates(actor, reading);
-        if running + queued >= LEAST_BUSY {
+        if running + queued >= MIN_BUSY {
             let lost = lost_of(actor, queued * actor.recorded());
             let cpus = (&actor.part.checkpoint.launch.host, &reading.cpus);
             sharers.entry(cpus).or_default().push((actor, lost));

@@ -11,9 +11,9 @@ use crate::report::sites::SiteId;
 use crate::report::tally::Tally;
 use crate::report::waits::{Reason, Wait, Waits};
 
-const FEWEST_MESSAGES: f64 = 10_000.0;
-const MOST_MEAN_BYTES: f64 = 256.0;
-const MOST_MEAN_SECONDS: f64 = 20e-6;
+const MIN_MESSAGES: f64 = 10_000.0;
+const MAX_MEAN_BYTES: f64 = 256.0;
+const MAX_MEAN_SECONDS: f64 = 20e-6;
 /// A shorter wait is one message's turn in the flood. A longer one has a cause of its own.
 const LONG_WAIT: f64 = 100e-6;
 
@@ -69,9 +69,9 @@ impl Floods {
     pub fn find(cast: &Cast, waits: &Waits) -> Self {
         let mut flows = flows(cast, waits);
         flows.retain(|_, flow| {
-            flow.messages >= FEWEST_MESSAGES
-                && flow.bytes <= MOST_MEAN_BYTES * flow.messages
-                && flow.seconds.total() <= MOST_MEAN_SECONDS * flow.messages
+            flow.messages >= MIN_MESSAGES
+                && flow.bytes <= MAX_MEAN_BYTES * flow.messages
+                && flow.seconds.total() <= MAX_MEAN_SECONDS * flow.messages
         });
         let sent: Tally<_> = flows.iter().map(|(site, flow)| (*site, flow.sent.total())).collect();
         let Some((&site, count)) = sent.largest() else {

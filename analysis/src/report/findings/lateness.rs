@@ -10,7 +10,7 @@ use crate::report::tally::Tally;
 use crate::report::waits::blame::{self, Blame, WaitId};
 use crate::report::waits::{Reason, Waits};
 
-const LONGEST_CHAIN: usize = 10_000;
+const MAX_CHAIN: usize = 10_000;
 
 fn kind_of(reason: Reason) -> Option<Kind> {
     match reason {
@@ -80,7 +80,7 @@ fn gather(mut draft: Draft, ids: &[WaitId], cast: &Cast, waits: &Waits, blames: 
         draft.culprit_site = late_calls.largest().map(|((_, site), _)| *site);
         let (_, last, origin) = examples[&culprit];
         let earlier = |id: &WaitId| blames[*id as usize].through.filter(|_| *id != origin);
-        let links = std::iter::successors(Some(last), earlier).take(LONGEST_CHAIN);
+        let links = std::iter::successors(Some(last), earlier).take(MAX_CHAIN);
         draft.chain = links.map(|id| cast[waits.all[id as usize].actor].rank()).collect();
         draft.chain.push(culprit);
         draft.chain.reverse();

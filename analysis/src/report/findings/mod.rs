@@ -16,12 +16,12 @@ use super::waits::activity::Question;
 use super::{Finding, Hot, Kind};
 
 /// Less than this, of all time or outright, is not worth anyone's effort.
-const LEAST_SHARE: f64 = 0.02;
-const LEAST_SECONDS: f64 = 0.02;
+const MIN_SHARE: f64 = 0.02;
+const MIN_SECONDS: f64 = 0.02;
 /// Of the largest loser's and the largest culprit's seconds.
-const LEAST_LOSS: f64 = 0.1;
-const LEAST_BLAME: f64 = 0.25;
-const MOST_MEANWHILE: usize = 5;
+const MIN_LOSS: f64 = 0.1;
+const MIN_BLAME: f64 = 0.25;
+const MAX_MEANWHILE: usize = 5;
 
 /// A finding, before it is put into words.
 pub struct Draft {
@@ -70,12 +70,12 @@ impl Draft {
             title: sentences::title(self.kind),
             seconds,
             share: share(seconds, all_time),
-            ranks: self.losers.leaders(LEAST_LOSS),
-            caused_by: self.culprits.leaders(LEAST_BLAME),
+            ranks: self.losers.leaders(MIN_LOSS),
+            caused_by: self.culprits.leaders(MIN_BLAME),
             call: site.map(|site| site.call.clone()),
             site: site.map(|site| site.place.clone()).or(self.place),
             culprit_site: self.culprit_site.map(|site| cast.sites[site].to_string()),
-            meanwhile: self.meanwhile.hottest(MOST_MEANWHILE).into_iter().map(scaled).collect(),
+            meanwhile: self.meanwhile.hottest(MAX_MEANWHILE).into_iter().map(scaled).collect(),
             chain: self.chain,
             explanation: Vec::new(),
         };
@@ -86,7 +86,7 @@ impl Draft {
 
 /// Costliest first. Without `has_timeline`, totals must tell what they can of late ranks.
 pub fn draft(cast: &Cast, waits: &Waits, has_timeline: bool, all_time: f64) -> Vec<Draft> {
-    let least = LEAST_SECONDS.max(LEAST_SHARE * all_time);
+    let least = MIN_SECONDS.max(MIN_SHARE * all_time);
     let floods = floods::Floods::find(cast, waits);
     let mut drafts = lateness::find(cast, waits, &floods, least);
     drafts.extend(floods.draft);

@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 
 use super::Draft;
 use crate::report::cast::{Cast, share};
-use crate::report::openmp::{Member, teams};
+use crate::report::openmp::{Member, communicators};
 use crate::report::{Kind, samples};
 use crate::words::duration;
 
 /// Totals that differ by less say nothing about which thread is the slow one.
-const LEAST_DIFFERENCE: f64 = 0.1;
+const MIN_DIFFERENCE: f64 = 0.1;
 
 pub fn find(cast: &Cast) -> Vec<Draft> {
     let mut drafts = BTreeMap::new();
-    for ((site, _), team) in teams(cast) {
+    for ((site, _), team) in communicators(cast) {
         let (draft, worst) = drafts
             .entry(site)
             .or_insert_with(|| (Draft::new(Kind::OpenmpImbalance, Some(site)), 0.0));
@@ -36,7 +36,7 @@ fn compare(draft: &mut Draft, team: &[Member]) -> Option<()> {
     let (busiest, idlest) = (team.iter().max_by(by_work)?, team.iter().min_by(by_work)?);
     let [most, least] = [busiest, idlest].map(Member::working);
     draft.meanwhile.0.clear();
-    if share(most - least, most) < LEAST_DIFFERENCE {
+    if share(most - least, most) < MIN_DIFFERENCE {
         draft.detail =
             Some("They work about equally long in all, but not between each two barriers.".into());
         return None;

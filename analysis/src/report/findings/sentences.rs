@@ -3,7 +3,7 @@
 use crate::report::{Finding, Kind};
 use crate::words::{name_ranks, percent};
 
-const MOST_LINKS: usize = 6;
+const MAX_LINKS: usize = 6;
 
 pub fn title(kind: Kind) -> &'static str {
     match kind {
@@ -74,8 +74,8 @@ fn who_and_where(finding: &Finding) -> String {
 
 fn chain(ranks: &[u32]) -> Option<String> {
     let mut links: Vec<_> = ranks.iter().map(u32::to_string).collect();
-    if links.len() > MOST_LINKS {
-        links.splice(MOST_LINKS / 2..links.len() - 2, ["…".into()]);
+    if links.len() > MAX_LINKS {
+        links.splice(MAX_LINKS / 2..links.len() - 2, ["…".into()]);
     }
     (links.len() > 2).then(|| format!("The delay passes along ranks {}.", links.join(" → ")))
 }

@@ -16,9 +16,9 @@ use crate::report::cast::{ActorId, Cast, length};
 /// A call this short is doing its work.
 const SHORTEST: f64 = 5e-6;
 /// At 56 bytes each.
-pub const MOST_NEEDS: usize = 3_000_000;
+pub const MAX_NEEDS: usize = 3_000_000;
 /// At 24 bytes each, in equal shares for the parts.
-const MOST_OFFERS: usize = 1_000_000;
+const MAX_OFFERS: usize = 1_000_000;
 const SLICES: u32 = 1024;
 const BATCH: usize = 4096;
 
@@ -237,7 +237,7 @@ pub fn find(cast: &Cast, excerpt: &Excerpt, most_needs: usize, progress: &dyn Fn
         first_actor: actors.start,
         batch: Vec::new(),
         offers: Some(Vec::new()),
-        most_offers: MOST_OFFERS.min(most_needs) / cast.job.parts.len(),
+        most_offers: MAX_OFFERS.min(most_needs) / cast.job.parts.len(),
         stalls: Vec::new(),
         gaps: Vec::new(),
         thinned: Vec::new(),

@@ -13,12 +13,12 @@ use super::Reason;
 use crate::replay::replay_around;
 use crate::report::cast::{Actor, ActorId, Cast, seconds_of, time_of, window_of};
 use crate::report::sites::{Role, SiteId};
-use crate::{Arrival, Excerpt, MessageId, Observer, Part, Started, Thinned, parallel};
+use crate::{Arrival, Excerpt, MessageId, Observer, RankRecording, Started, Thinned, parallel};
 
 /// A thread that spends this much of its time in polls that find nothing is only waiting.
-const LEAST_IN_POLLS: f64 = 0.25;
+const MIN_IN_POLLS: f64 = 0.25;
 /// More unfinished operations than this are requests that the program has freed or forgotten.
-const MOST_PENDING: usize = 1 << 20;
+const MAX_PENDING: usize = 1 << 20;
 /// In seconds: how long a thread may last after its routine.
 const SHUTTING_DOWN: f64 = 0.01;
 
@@ -89,7 +89,7 @@ struct Polling {
 
 impl Polling {
     fn lasts_until(&self, time: f64) -> bool {
-        self.seconds_inside >= LEAST_IN_POLLS * (time - self.since)
+        self.seconds_inside >= MIN_IN_POLLS * (time - self.since)
     }
 }
 
@@ -123,7 +123,7 @@ struct Unnamed {
 
 struct Walk<'a, V> {
     cast: &'a Cast<'a>,
-    part: &'a Part,
+    part: &'a RankRecording,
     sites: &'a [SiteId],
     first_actor: ActorId,
     /// By main thread and tid.
@@ -257,7 +257,7 @@ impl<V: Visitor> Walk<'_, V> {
     /// Those that the thread's call has started, completed or received.
     #[inline(never)]
     fn visit_operations(&mut self, thread: usize, role: Role, call: Call, with_polls: Call) {
-        if self.pending.len() > MOST_PENDING {
+        if self.pending.len() > MAX_PENDING {
             self.pending.clear();
         }
         for place in 0..self.threads[thread].started.len() {

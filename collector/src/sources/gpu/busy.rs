@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 /// Work is told of soon after it ends, so older spans can be forgotten.
-const MOST_SPANS: usize = 1 << 16;
+const MAX_SPANS: usize = 1 << 16;
 
 #[derive(Default)]
 pub struct Busy {
@@ -29,7 +29,7 @@ impl Busy {
         }
         self.spans.insert(start, end);
         self.ticks += end - start;
-        if self.spans.len() > MOST_SPANS {
+        if self.spans.len() > MAX_SPANS {
             self.settled = self.spans.pop_first().map_or(0, |(_, end)| end);
         }
     }

@@ -12,13 +12,13 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use crate::calls::CallStack;
 
 /// A device's queue holds fewer, so an older one has ended.
-const MOST_PENDING: usize = 2048;
-const MOST_STORED: usize = 16;
-const MOST_TEAMS: usize = 4096;
+const MAX_PENDING: usize = 2048;
+const MAX_STORED: usize = 16;
+const MAX_TEAMS: usize = 4096;
 
 #[derive(Default)]
-struct Team {
-    stored: schema::Team,
+struct NcclComm {
+    stored: schema::NcclComm,
     splits: u64,
 }
 
@@ -34,7 +34,7 @@ struct Pending {
 #[derive(Default)]
 pub struct Exchanges {
     /// By handle.
-    teams: FxHashMap<u64, Team>,
+    communicators: FxHashMap<u64, NcclComm>,
     /// Oldest first.
     pending: VecDeque<Pending>,
     /// The stream of each launch in `pending`, and when its last exchange began.
@@ -43,14 +43,14 @@ pub struct Exchanges {
 
 impl Exchanges {
     pub fn make_team(&mut self, handle: u64, id: u64) {
-        if self.teams.len() < MOST_TEAMS {
-            let stored = schema::Team { id, collectives: 0 };
-            self.teams.insert(handle, Team { stored, splits: 0 });
+        if self.communicators.len() < MAX_TEAMS {
+            let stored = schema::NcclComm { id, collectives: 0 };
+            self.communicators.insert(handle, NcclComm { stored, splits: 0 });
         }
     }
 
     pub fn split_team(&mut self, parent: u64, handle: u64, colour: i32) {
-        let id = self.teams.get_mut(&parent).filter(|it| it.stored.id != 0).map(|parent| {
+        let id = self.communicators.get_mut(&parent).filter(|it| it.stored.id != 0).map(|parent| {
             parent.splits += 1;
             FxBuildHasher.hash_one((parent.stored.id, parent.splits, colour))
         });
@@ -61,7 +61,7 @@ impl Exchanges {
     }
 
     pub fn end_team(&mut self, handle: u64) {
-        self.teams.remove(&handle);
+        self.communicators.remove(&handle);
         self.forget(|pending| pending.team == handle);
     }
 
@@ -74,18 +74,18 @@ impl Exchanges {
         peer: Option<u64>,
     ) {
         let Some(site) = calls.open_sites().next_back() else { return };
-        if !self.teams.contains_key(&team) {
+        if !self.communicators.contains_key(&team) {
             self.make_team(team, 0);
         }
         let (since, peer) = (calls.call_start(), peer.map(|peer| peer as u32));
         let mut stored = Exchange { site, since, bytes, peer, team: 0, ordinal: 0 };
-        if let Some(Team { stored: team, .. }) = self.teams.get_mut(&team) {
+        if let Some(NcclComm { stored: team, .. }) = self.communicators.get_mut(&team) {
             team.collectives += u64::from(peer.is_none());
             stored.team = team.id;
             stored.ordinal = if peer.is_none() { team.collectives } else { 0 };
         }
         self.pending.push_back(Pending { stored, thread: calls.id(), team, stream, launch: None });
-        if self.pending.len() > MOST_PENDING {
+        if self.pending.len() > MAX_PENDING {
             let oldest = self.pending.pop_front().and_then(|oldest| oldest.launch);
             oldest.map(|launch| self.launches.remove(&launch));
         }
@@ -122,8 +122,9 @@ impl Exchanges {
     }
 
     pub fn describe(&self, gpu: &mut Gpu) {
-        gpu.teams = self.teams.values().map(|team| team.stored).filter(|it| it.id != 0).collect();
-        let left_out = MOST_STORED / 2..self.pending.len().saturating_sub(MOST_STORED / 2);
+        gpu.communicators =
+            self.communicators.values().map(|team| team.stored).filter(|it| it.id != 0).collect();
+        let left_out = MAX_STORED / 2..self.pending.len().saturating_sub(MAX_STORED / 2);
         let kept = self.pending.iter().enumerate().filter(|(place, _)| !left_out.contains(place));
         gpu.unfinished = kept.map(|(_, pending)| pending.stored).collect();
     }

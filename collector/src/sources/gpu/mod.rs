@@ -8,6 +8,7 @@ mod streams;
 use std::collections::BTreeMap;
 
 use rexec_record::live::{NameKey, Record, StreamId};
+use rexec_record::sources::Action;
 use rexec_record::stored::schema::{self, Category, Gauge, Platform, Transfer, Trouble, Work};
 use rexec_record::stored::timeline::Event;
 use rustc_hash::FxHashMap;
@@ -20,8 +21,8 @@ use crate::procfs;
 use crate::shared::Shared;
 
 /// Of OpenCL commands, ranges and blocks each.
-const MOST_OPEN: usize = 1 << 20;
-const MOST_TROUBLES: usize = 16;
+const MAX_OPEN: usize = 1 << 20;
+const MAX_TROUBLES: usize = 16;
 const RANGES: StreamId = StreamId { platform: Platform::Ranges, device: 0, number: 0 };
 
 #[derive(Default)]
@@ -39,7 +40,11 @@ pub struct Gpu {
 
 /// Each platform counts its launches itself.
 fn unique(platform: Platform, launch: u64) -> u64 {
-    if launch == 0 { 0 } else { launch << 2 | platform as u64 }
+    if launch == 0 {
+        0
+    } else {
+        launch.wrapping_mul(Platform::ALL.len() as u64).wrapping_add(platform as u64)
+    }
 }
 
 fn item(stream: StreamId, work: Work, detail: u64, launch: u64, shared: &mut Shared) -> Item {
@@ -76,7 +81,7 @@ impl Gpu {
             Record::Planned { stream, work, detail, launch } => {
                 let item = Item { start: now, ..item(stream, work, detail, launch, shared) };
                 self.planned.insert(launch, item);
-                if self.planned.len() > MOST_OPEN {
+                if self.planned.len() > MAX_OPEN {
                     self.planned.pop_first();
                 }
             }
@@ -93,7 +98,7 @@ impl Gpu {
             Record::RangeStart { id, name } => {
                 let item = Item { start: now, ..item(RANGES, Work::Range, name.0, 0, shared) };
                 self.open_ranges.insert(id, item);
-                if self.open_ranges.len() > MOST_OPEN {
+                if self.open_ranges.len() > MAX_OPEN {
                     self.end_oldest_range(now, calls, shared);
                 }
             }
@@ -111,16 +116,16 @@ impl Gpu {
             Record::GpuTrouble { platform, cause, code } => {
                 let trouble = Trouble { platform: platform.into(), cause: cause.into(), code };
                 let troubles = &mut self.stored.troubles;
-                if troubles.len() < MOST_TROUBLES && !troubles.contains(&trouble) {
+                if troubles.len() < MAX_TROUBLES && !troubles.contains(&trouble) {
                     troubles.push(trouble);
                 }
             }
             Record::Synchronized { stream } => self.exchanges.finish(stream, calls.call_start()),
-            Record::TeamMade { handle, seed } => self.exchanges.make_team(handle, seed),
-            Record::TeamSplit { parent, handle, colour } => {
+            Record::NcclCommMade { handle, seed } => self.exchanges.make_team(handle, seed),
+            Record::NcclCommSplit { parent, handle, colour } => {
                 self.exchanges.split_team(parent, handle, colour)
             }
-            Record::TeamEnded { handle } => self.exchanges.end_team(handle),
+            Record::NcclCommEnded { handle } => self.exchanges.end_team(handle),
             Record::Exchanged { team, stream, bytes, peer } => {
                 self.exchanges.begin(calls, team, stream, bytes, peer);
                 self.stored.last_progress = now;
@@ -134,7 +139,7 @@ impl Gpu {
     fn launch(&mut self, calls: &mut CallStack, launch: u64, shared: &mut Shared) {
         calls.write(Event::Launch { launch }, shared);
         let mut open = calls.open_sites().map(|site| &shared.definitions.sites[site as usize]);
-        if open.next_back().is_some_and(|call| call.function.contains("Launch"))
+        if open.next_back().is_some_and(|call| call.meaning().0 == Action::Launch)
             && open.any(|outer| outer.category() == Category::Nccl)
         {
             self.exchanges.launch(calls.id(), launch);
@@ -148,7 +153,7 @@ impl Gpu {
     /// Returns the bytes of all blocks.
     fn resize(&mut self, address: u64, bytes: u64) -> u64 {
         self.allocated = self.allocated.wrapping_sub(self.blocks.remove(&address).unwrap_or(0));
-        if bytes > 0 && self.blocks.len() < MOST_OPEN {
+        if bytes > 0 && self.blocks.len() < MAX_OPEN {
             self.blocks.insert(address, bytes);
             self.allocated = self.allocated.wrapping_add(bytes);
         }

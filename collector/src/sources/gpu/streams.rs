@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::busy::Busy;
 
 /// Each has a profile of its own.
-const MOST_STREAMS: usize = 128;
+const MAX_STREAMS: usize = 128;
 
 /// Something that a device did.
 #[derive(Clone, Copy)]
@@ -60,7 +60,7 @@ impl Streams {
     }
 
     fn place(&mut self, mut id: StreamId) -> u32 {
-        if self.stored.len() >= MOST_STREAMS && !self.places.contains_key(&id) {
+        if self.stored.len() >= MAX_STREAMS && !self.places.contains_key(&id) {
             id.number = Stream::OTHERS;
         }
         *self.places.entry(id).or_insert_with(|| {

@@ -1,14 +1,14 @@
 //! One process's heap: its level over time, and which stacks hold it.
 
-use rexec_record::stored::schema::{self, Context, Holder, Leak, Share, Sizes, StackTotal};
+use rexec_record::stored::schema::{self, Context, Holder, Leak, Sizes, StackTotal, Tally};
 use rustc_hash::FxHashMap;
 
 /// The timeline gets a level's highest and last value in each span of at least this many ticks,
 /// or of this fraction of the time so far.
-const SHORTEST_SPAN: u64 = 100_000;
+const MIN_SPAN: u64 = 100_000;
 const SPANS_PER_RUN: u64 = 2048;
 const SPARE_ADDRESSES: usize = 1024;
-const MOST_DEBT: i64 = 64 << 10;
+const MAX_DEBT: i64 = 64 << 10;
 
 #[derive(Clone, Copy)]
 pub struct Block {
@@ -21,10 +21,10 @@ pub struct Block {
 
 impl Block {
     #[inline(always)]
-    fn share(&self) -> Share {
+    fn share(&self) -> Tally {
         let is_exact = self.weight == self.size;
         let count = if is_exact { 1 } else { (self.weight + self.size / 2) / self.size.max(1) };
-        Share { count, amount: self.weight }
+        Tally { count, amount: self.weight }
     }
 }
 
@@ -33,10 +33,10 @@ impl Block {
 struct Holding {
     context: Context,
     /// Since the totals were last taken.
-    allocated: Share,
-    now: Share,
+    allocated: Tally,
+    now: Tally,
     /// Valid while `peaks` is the heap's. Otherwise nothing has changed since the peak.
-    at_peak: Share,
+    at_peak: Tally,
     peaks: u64,
 }
 
@@ -58,7 +58,7 @@ pub struct Holdings {
 
 impl Holdings {
     #[inline(always)]
-    fn held_by(&mut self, holding: u32) -> &mut Share {
+    fn held_by(&mut self, holding: u32) -> &mut Tally {
         let holding = &mut self.holdings[holding as usize];
         if holding.peaks != self.peaks {
             (holding.at_peak, holding.peaks) = (holding.now, self.peaks);
@@ -165,13 +165,13 @@ pub struct Level {
 impl Level {
     pub fn change(&mut self, bytes: i64, time: u64, write: impl FnMut(Point)) {
         // Threads tell late, but only a forked child that frees its parent's blocks gets far below 0.
-        self.bytes = self.bytes.saturating_add(bytes).max(-MOST_DEBT);
+        self.bytes = self.bytes.saturating_add(bytes).max(-MAX_DEBT);
         let point = (time, self.bytes.max(0) as u64);
         self.peak = self.peak.max(point.1);
         let elapsed = time.saturating_sub(*self.first_time.get_or_insert(time));
         match &mut self.span {
             Some((start, highest, last))
-                if time.saturating_sub(*start) < SHORTEST_SPAN.max(elapsed / SPANS_PER_RUN) =>
+                if time.saturating_sub(*start) < MIN_SPAN.max(elapsed / SPANS_PER_RUN) =>
             {
                 (*highest, *last) = (if point.1 > highest.1 { point } else { *highest }, point);
             }

@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 use crate::calls::CallStack;
 
 /// Constructors never nest this deep, so only starts that were never stopped can add up to it.
-const DEEPEST: usize = 64;
-const LONGEST_NAME: usize = 1024;
+const MAX_DEPTH: usize = 64;
+const MAX_NAME: usize = 1024;
 
 #[derive(Default)]
 struct ThreadState {
@@ -34,7 +34,7 @@ impl Classes {
     pub fn apply(&mut self, calls: &CallStack, record: Record) {
         let state = self.threads.entry(calls.id()).or_default();
         if let Record::ClassName { text_0, text_1, text_2 } = record {
-            let room = LONGEST_NAME.saturating_sub(state.name.len());
+            let room = MAX_NAME.saturating_sub(state.name.len());
             state.name.extend(ShortText([text_0, text_1, text_2]).bytes().take(room));
             return;
         }
@@ -48,7 +48,7 @@ impl Classes {
                 for (_, total) in state.open.iter_mut().filter(|_| in_parent) {
                     *total = total.saturating_add(size);
                 }
-                if state.open.len() == DEEPEST {
+                if state.open.len() == MAX_DEPTH {
                     state.open.remove(0);
                 }
                 state.open.push((name, size));

@@ -3,7 +3,7 @@
 mod classes;
 mod communicators;
 mod counts;
-mod ledger;
+mod message_counts;
 mod operations;
 mod persistent;
 mod requests;
@@ -11,9 +11,9 @@ mod sealed;
 mod transfers;
 mod worlds;
 
-use rexec_record::live::{Envelope, MOST_AWAITED, ROOT_HERE, Record};
+use rexec_record::live::{Envelope, MAX_AWAITED, ROOT_HERE, Record};
 use rexec_record::stored::schema::{
-    self, Channel, OpenCall, Outcome, ProcessOpening, ShortText, Shortfall, Spawn, Transfer,
+    self, Channel, Degradation, OpenCall, Outcome, ProcessHeader, ShortText, Spawn, Transfer,
 };
 use rexec_record::stored::timeline::{ANY, Event};
 use rexec_record::table::Table;
@@ -21,7 +21,7 @@ use rexec_record::table::Table;
 use self::classes::Classes;
 use self::communicators::{Communicators, MAX_MEMBERS};
 use self::counts::{COUNTED, Counts};
-pub use self::ledger::Progress;
+pub use self::message_counts::Progress;
 pub use self::operations::Handler;
 use self::operations::Volume;
 use self::persistent::Persistent;
@@ -102,7 +102,7 @@ pub struct ThreadMpi {
 impl ThreadMpi {
     /// A call may wait for more requests than it lists.
     pub fn may_await_more(&self) -> bool {
-        self.awaited.len() >= MOST_AWAITED
+        self.awaited.len() >= MAX_AWAITED
     }
 }
 
@@ -289,7 +289,7 @@ impl Handler<'_> {
         let first = self.shared.spawns.as_ref().and_then(|spawns| spawns.first_rank(key));
         communicators.worlds.add_children(first, count);
         if first.is_none() {
-            self.calls.fall_short(Shortfall::SpawnNotRecorded);
+            self.calls.degrade(Degradation::SpawnNotRecorded);
         }
     }
 }
@@ -364,7 +364,7 @@ impl Mpi {
 
     pub fn describe_process(&self, process: &mut schema::Process) {
         process.world = self.world;
-        process.ledger = self.world.map(|_| Box::new(self.ledger()));
+        process.message_counts = self.world.map(|_| Box::new(self.message_counts()));
         let library = &mut process.mpi_library;
         library.is_unknown = self.library_is_unknown;
         library.providers = self.providers.iter().map(ShortText::to_string).collect();
@@ -386,14 +386,14 @@ impl Mpi {
         calls.open_calls().map(fill).collect()
     }
 
-    pub fn opening<'a>(
+    pub fn segment_header<'a>(
         &self,
         process: u32,
         threads: impl Iterator<Item = &'a ThreadMpi>,
-    ) -> ProcessOpening {
+    ) -> ProcessHeader {
         let started = threads.flat_map(|thread| &thread.started).copied();
         let posted = self.requests.operations().chain(started);
-        ProcessOpening {
+        ProcessHeader {
             process,
             counts: COUNTED.into_iter().flat_map(|transfer| self.counts.stored(transfer)).collect(),
             counts_overflowed: COUNTED.into_iter().any(|it| self.counts.has_unknowns(it)),

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap_complete::Shell;
 use rexec_analysis::words::printable;
-use rexec_record::functions::Source;
+use rexec_record::sources::Source;
 
 use crate::launch::sources;
 use crate::settings::{SETTINGS, Setting, Settings, toml_file};

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use rexec_analysis::status::Age;
-use rexec_analysis::{Job, Part};
+use rexec_analysis::{Job, RankRecording};
 use rexec_collector::procfs;
 
 use crate::rundir::{Life, Run, Sign, Watch};
@@ -36,8 +36,8 @@ impl Ages {
     }
 
     /// `read_ns` is the monotonic time before `job` was read, so that slow reading ages nothing.
-    pub fn of<'a>(&'a self, job: &Job, read_ns: u64) -> impl Fn(&Part) -> Age + 'a {
-        let written = |part: &Part| part.timebase.wall_ns(part.checkpoint.clock.last.tick);
+    pub fn of<'a>(&'a self, job: &Job, read_ns: u64) -> impl Fn(&RankRecording) -> Age + 'a {
+        let written = |part: &RankRecording| part.timebase.wall_ns(part.checkpoint.clock.last.tick);
         let newest = job.parts.iter().map(written).max().unwrap_or(0);
         move |part| {
             let checkpoint = &part.checkpoint;

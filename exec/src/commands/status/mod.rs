@@ -23,7 +23,7 @@ const REFRESH: Duration = Duration::from_secs(1);
 /// `--watch` ends when nothing has been heard for so long.
 const STALE: Duration = Duration::from_secs(60);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
-const MOST_PROBLEMS: usize = 4;
+const MAX_PROBLEMS: usize = 4;
 
 pub fn status(
     settings: &Settings,
@@ -53,7 +53,7 @@ fn look(run: &Run, settings: &Settings, ages: &Ages) -> Result<(Status, Vec<Stri
     }
     naming::find_names(&mut job, &run.folder, settings, &[], &|| {});
     let status = status::status(&job, &ages.of(&job, read_ns));
-    job.problems.truncate(MOST_PROBLEMS);
+    job.problems.truncate(MAX_PROBLEMS);
     Ok((status, job.problems))
 }
 

@@ -3,7 +3,7 @@
 use rexec_analysis::status::{Group, JobState, State, Status, finding_lines, group, named};
 use rexec_analysis::words::{counted, duration, printable};
 
-const MOST_GROUPS: usize = 24;
+const MAX_GROUPS: usize = 24;
 
 pub fn render(status: &Status, folder: &str) -> String {
     let (ranks, age) = (counted(status.ranks.len() as u64, "rank"), duration(status.age_seconds));
@@ -28,7 +28,7 @@ fn table(status: &Status) -> Vec<String> {
     if groups.is_empty() {
         return Vec::new();
     }
-    let rest = groups.split_off(groups.len().min(MOST_GROUPS));
+    let rest = groups.split_off(groups.len().min(MAX_GROUPS));
     let cells = |Group { label: (state, ending), ranks, call, site, time }: Group<(
         State,
         &Option<String>,

@@ -1,6 +1,6 @@
 // The flame graph, with a choice of weights and a search.
 charts.flames = (figure, views, width) => {
-  const [ROW, MOST_ROWS, LEGIBLE_PIXELS] = [20, 36, 35];
+  const [ROW, MAX_ROWS, LEGIBLE_PIXELS] = [20, 36, 35];
   const HINT = 'Point at a function for its whole name and its share.';
   const [MPI, OTHER] = ['MPI', 'system and others'];
   const SYSTEM = /^$|^\[|^(ld-|libc\.|libc-|libdl|libgcc|libpthread|librexec|libstdc)/;
@@ -54,7 +54,7 @@ charts.flames = (figure, views, width) => {
     const fitHeight = (isFull) => {
       const frames = canvas.selectAll('.frame').data();
       const rows = (pixels) => 1 + d3.max(frames, (it) => (it.x1 - it.x0) * width >= pixels ? it.depth : 0);
-      const usual = Math.min(rows(1), rows(LEGIBLE_PIXELS) + 1, MOST_ROWS);
+      const usual = Math.min(rows(1), rows(LEGIBLE_PIXELS) + 1, MAX_ROWS);
       canvas.style('height', `${ROW * (isFull ? rows(1) : usual)}px`);
       cut.property('hidden', isFull || rows(LEGIBLE_PIXELS) <= usual);
       deepen.attr('aria-pressed', isFull).property('disabled', usual === rows(1));

@@ -1,6 +1,6 @@
 // Time per rank: rows for a few ranks, and columns for many.
 charts.ranks = (figure, {parts, ranks_per_bar: ranksPerBar, bars}, width) => {
-  const MOST_ROWS = 16;
+  const MAX_ROWS = 16;
   const colour = (part) => `var(--part-${part})`;
   const used = d3.range(parts.length).filter((part) => bars.some((bar) => bar.seconds[part] > 0));
   const pieces = bars.flatMap((bar) => used.map((part) => ({bar, part, seconds: bar.seconds[part]})));
@@ -52,5 +52,5 @@ charts.ranks = (figure, {parts, ranks_per_bar: ranksPerBar, bars}, width) => {
   };
 
   legend(figure, used.map((part) => [parts[part], colour(part)]));
-  plot(figure, {width, ...bars.length <= MOST_ROWS && ranksPerBar === 1 ? rows() : columns()});
+  plot(figure, {width, ...bars.length <= MAX_ROWS && ranksPerBar === 1 ? rows() : columns()});
 };

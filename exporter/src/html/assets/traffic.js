@@ -1,6 +1,6 @@
 // The heat map of senders against receivers, beside its heaviest pairs.
 charts.traffic = (figure, {rank_count: rankCount, ranks_per_cell: ranksPerCell, cells: rows, heaviest}, width) => {
-  const MOST_LABELLED = 8;
+  const MAX_LABELLED = 8;
   const [LEFT, TOP] = [56, 44];
   const flow = ([from, to, size, messages]) => ({from, to, size, messages});
   const cells = rows.map(flow);
@@ -42,7 +42,7 @@ charts.traffic = (figure, {rank_count: rankCount, ranks_per_cell: ranksPerCell, 
           y1: (cell) => low(cell.from), y2: (cell) => high(cell.from),
           fill: (cell) => shade(share(cell)), inset: rankCount <= 32 ? 0.5 : 0, shapeRendering: 'crispEdges',
         }),
-        rankCount > MOST_LABELLED ? null : Plot.text(cells, {
+        rankCount > MAX_LABELLED ? null : Plot.text(cells, {
           ...centres, text: (cell) => format(cell[key]), fontSize: 11,
           fill: (cell) => share(cell) > 0.5 ? '#fff' : '#1b2230',
         }),

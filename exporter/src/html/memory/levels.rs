@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 
-use rexec_analysis::{Arrival, MessageId, Observer, Part, replay};
+use rexec_analysis::{Arrival, MessageId, Observer, RankRecording, replay};
 use rexec_record::stored::schema::{Gauge, Outcome};
 use rexec_record::stored::timeline::Event;
 
@@ -31,7 +31,7 @@ struct Step {
 }
 
 struct Readings<'a> {
-    part: &'a Part,
+    part: &'a RankRecording,
     span_ns: &'a Range<u64>,
     process_of_thread: Vec<usize>,
     /// For each gauge, by process and step.
@@ -40,7 +40,7 @@ struct Readings<'a> {
 }
 
 /// For each of [`GAUGES`].
-pub fn read(part: &Part, span_ns: &Range<u64>) -> io::Result<[Vec<Levels>; GAUGES.len()]> {
+pub fn read(part: &RankRecording, span_ns: &Range<u64>) -> io::Result<[Vec<Levels>; GAUGES.len()]> {
     let processes = part.processes.iter().enumerate();
     let process_of_thread =
         processes.flat_map(|(place, it)| std::iter::repeat_n(place, it.threads.len())).collect();

@@ -12,7 +12,7 @@ use serde::Serialize;
 use self::levels::{GAUGES, Levels, STEPS};
 use super::pieces::{absent, bytes, chart};
 
-const MOST_LINES: usize = 8;
+const MAX_LINES: usize = 8;
 const PERCENTILES: [usize; 5] = [0, 10, 50, 90, 100];
 
 #[derive(Serialize)]
@@ -33,7 +33,7 @@ enum Shape {
 
 impl Shape {
     fn of(ranks: Vec<Levels>) -> Self {
-        if ranks.len() <= MOST_LINES {
+        if ranks.len() <= MAX_LINES {
             return Self::Lines(ranks.into_iter().map(|it| (it.rank, it.steps)).collect());
         }
         let band = |step: usize| {

@@ -2,7 +2,7 @@
 
 mod mpi;
 
-use rexec_analysis::Part;
+use rexec_analysis::RankRecording;
 use rexec_record::stored::schema::Work;
 use rexec_record::stored::timeline::Event;
 
@@ -57,7 +57,7 @@ impl Arguments<'_> {
         self.add(key, Value::Int(number));
     }
 
-    pub fn of_call(&mut self, part: &Part, details: &[Event]) {
+    pub fn of_call(&mut self, part: &RankRecording, details: &[Event]) {
         for detail in details {
             match *detail {
                 Event::Polls { count, ticks } => {

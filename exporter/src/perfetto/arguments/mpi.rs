@@ -1,6 +1,6 @@
 //! What a slice says about its messages.
 
-use rexec_analysis::Part;
+use rexec_analysis::RankRecording;
 use rexec_record::stored::schema::Channel;
 use rexec_record::stored::timeline::{ANY, Event};
 
@@ -50,7 +50,7 @@ impl Arguments<'_> {
         self.communicator(channel);
     }
 
-    pub(super) fn of_mpi_call(&mut self, part: &Part, details: &[Event]) {
+    pub(super) fn of_mpi_call(&mut self, part: &RankRecording, details: &[Event]) {
         let (mut sent, mut posted, mut received) =
             (Messages::default(), Messages::default(), Messages::default());
         let (mut collectives, mut neighbours, mut read, mut written) = (0, Vec::new(), None, None);
@@ -118,7 +118,7 @@ impl Arguments<'_> {
         }
     }
 
-    fn collective(&mut self, part: &Part, details: &[Event]) {
+    fn collective(&mut self, part: &RankRecording, details: &[Event]) {
         for detail in details {
             match *detail {
                 Event::Ordinal { ordinal } => self.number(Key::ordinal, ordinal),

@@ -9,10 +9,10 @@ mod returns;
 #[path = "../../arch/x86_64_functions.rs"]
 mod stubs;
 
-use rexec_record::functions::{FunctionId, Source};
 use rexec_record::live::Record;
 use rexec_record::live::patch::{Patch, Purpose};
-use rexec_record::stored::schema::{Outcome, Shortfall};
+use rexec_record::sources::{FunctionId, Source};
+use rexec_record::stored::schema::{Degradation, Outcome};
 
 pub use self::patching::{forget_unloaded, is_chosen, patch_new_objects};
 use self::returns::Return;
@@ -40,7 +40,7 @@ extern "C" fn enter_slowly(patch: &Patch, back: &u64) -> u64 {
             return None;
         }
         let Some(way) = Return::to(*back) else {
-            lane.write_now(Record::FellShort { shortfall: Shortfall::NotTimed });
+            lane.write_now(Record::Degraded { degradation: Degradation::NotTimed });
             enter(slot);
             exit(slot);
             return None;

@@ -9,7 +9,7 @@ use std::sync::{Mutex, OnceLock};
 use rexec_record::live::handshake::ask_for_patches;
 use rexec_record::live::patch::{JUMP_BYTES, PATCH_VARIABLE, Patch, Purpose};
 use rexec_record::live::{NameKey, Record};
-use rexec_record::stored::schema::Shortfall;
+use rexec_record::stored::schema::Degradation;
 use rustix::io::Errno;
 use rustix::mm::{MapFlags, MprotectFlags, ProtFlags, mmap_anonymous, mprotect, munmap};
 
@@ -136,7 +136,7 @@ pub fn patch_new_objects() {
     thread::own_work(|| elf::with_objects(patch_all));
     lane.write_now(Record::Stalled { ticks: lane.clock.now().saturating_sub(since) });
     if !is_whole {
-        lane.write_now(Record::FellShort { shortfall: Shortfall::NotPatched });
+        lane.write_now(Record::Degraded { degradation: Degradation::NotPatched });
     }
 }
 

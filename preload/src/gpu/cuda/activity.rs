@@ -25,8 +25,8 @@ const PEER_COPY: u32 = 22;
 const MEMORY: u32 = 49;
 pub const KINDS: [u32; 5] = [KERNEL, COPY, FILL, PEER_COPY, MEMORY];
 
-const SMALLEST_BUFFER: usize = 4 << 10;
-const LARGEST_BUFFER: usize = 256 << 10;
+const MIN_BUFFER: usize = 4 << 10;
+const MAX_BUFFER: usize = 256 << 10;
 /// CUPTI holds a buffer back while any work in it is unfinished, which on a busy device means
 /// until it is full. So buffers are sized to fill in about this time.
 const FILLING_NS: u64 = 250_000_000;
@@ -65,14 +65,14 @@ fn layout(bytes: usize) -> Layout {
 }
 
 pub extern "C" fn lend_buffer(buffer: &mut *mut u8, bytes: &mut usize, most_records: &mut usize) {
-    static SIZE: AtomicUsize = AtomicUsize::new(SMALLEST_BUFFER);
+    static SIZE: AtomicUsize = AtomicUsize::new(MIN_BUFFER);
     static LAST_LENT_NS: AtomicU64 = AtomicU64::new(0);
     let now = monotonic_ns();
     let lasted_ns = now.saturating_sub(LAST_LENT_NS.swap(now, Relaxed)).max(FILLING_NS / 4);
     let size = (SIZE.load(Relaxed) as u64 * FILLING_NS / lasted_ns) as usize;
-    let size = size.clamp(SMALLEST_BUFFER, LARGEST_BUFFER).next_multiple_of(SMALLEST_BUFFER);
+    let size = size.clamp(MIN_BUFFER, MAX_BUFFER).next_multiple_of(MIN_BUFFER);
     SIZE.store(size, Relaxed);
-    let spare = (size == LARGEST_BUFFER).then(|| SPARE.swap(std::ptr::null_mut(), AcqRel));
+    let spare = (size == MAX_BUFFER).then(|| SPARE.swap(std::ptr::null_mut(), AcqRel));
     // SAFETY: the size is not 0. Given null, CUPTI drops records and counts them.
     *buffer = spare.filter(|it| !it.is_null()).unwrap_or_else(|| unsafe { alloc(layout(size)) });
     (*bytes, *most_records) = (if buffer.is_null() { 0 } else { size }, 0);
@@ -104,7 +104,7 @@ pub unsafe extern "C" fn read_buffer(
             }
         });
     }
-    let unwanted = if bytes == LARGEST_BUFFER { SPARE.swap(buffer, AcqRel) } else { buffer };
+    let unwanted = if bytes == MAX_BUFFER { SPARE.swap(buffer, AcqRel) } else { buffer };
     if !unwanted.is_null() {
         // SAFETY: `lend_buffer` made it, with this size.
         unsafe { dealloc(unwanted, layout(bytes)) };

@@ -7,8 +7,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicU16;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rexec_record::functions::{FUNCTIONS, FunctionId};
 use rexec_record::live::Record;
+use rexec_record::sources::{FUNCTIONS, FunctionId};
 use rexec_record::stored::schema::{Category, Outcome, Platform};
 
 use super::cupti::Cupti;
@@ -20,7 +20,7 @@ use crate::{elf, process, thread};
 const DRIVER_API: u32 = 1;
 const RUNTIME_API: u32 = 2;
 /// CUDA 13 has fewer than 900 in either.
-const MOST_IDS: usize = 2048;
+const MAX_IDS: usize = 2048;
 /// For a call whose caller cannot be found. It is on no stack.
 const NO_FRAME: u64 = 1 << 61;
 
@@ -38,7 +38,7 @@ pub struct Data {
 pub type Callback = unsafe extern "C" fn(usize, u32, u32, *const Data);
 
 /// For the driver's ids and the runtime's. `main` stands for none.
-static FUNCTION_OF: [[AtomicU16; MOST_IDS]; 2] = [const { [const { AtomicU16::new(0) }; _] }; _];
+static FUNCTION_OF: [[AtomicU16; MAX_IDS]; 2] = [const { [const { AtomicU16::new(0) }; _] }; _];
 /// The code of CUDA's libraries, and whether each is a runtime.
 static VENDORS_CODE: OnceLock<Vec<(Range<usize>, bool)>> = OnceLock::new();
 
@@ -54,8 +54,8 @@ pub fn enable(cupti: &Cupti, subscriber: usize) {
         vendors.flat_map(|it| it.code().map(|code| (code, is_named(it, "libcudart")))).collect()
     });
     VENDORS_CODE.get_or_init(|| code.unwrap_or_default());
-    let recorded = (0..).zip(FUNCTIONS).filter(|(_, it)| it.1 == Category::Cuda);
-    let recorded: Vec<_> = recorded.map(|(id, (name, _))| (id, name.as_bytes())).collect();
+    let recorded = (0..).zip(FUNCTIONS).filter(|(_, it)| it.category == Category::Cuda);
+    let recorded: Vec<_> = recorded.map(|(id, it)| (id, it.name.as_bytes())).collect();
     for (domain, id) in [DRIVER_API, RUNTIME_API].into_iter().flat_map(all_ids) {
         let mut name = std::ptr::null();
         // SAFETY: it refuses an id that it does not know, and otherwise gives a C string.
@@ -73,7 +73,7 @@ pub fn enable(cupti: &Cupti, subscriber: usize) {
 }
 
 fn all_ids(domain: u32) -> impl Iterator<Item = (u32, u32)> {
-    (1..MOST_IDS as u32).map(move |id| (domain, id))
+    (1..MAX_IDS as u32).map(move |id| (domain, id))
 }
 
 pub unsafe extern "C" fn on_call(_: usize, domain: u32, id: u32, data: *const Data) {

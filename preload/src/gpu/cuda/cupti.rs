@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 
-use rexec_record::functions::Source;
+use rexec_record::sources::Source;
 use rexec_record::stored::schema::Cause;
 
 use super::{DRIVER, activity, callbacks, search, tell};

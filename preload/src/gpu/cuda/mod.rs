@@ -13,8 +13,8 @@ use std::ffi::{CStr, c_char};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rexec_record::functions::{FUNCTIONS, Source};
 use rexec_record::live::Record;
+use rexec_record::sources::{FUNCTIONS, Source};
 use rexec_record::stored::schema::{Cause, Platform};
 
 use self::cupti::hand_over;
@@ -84,7 +84,7 @@ fn look_up(call: &mut Call) -> usize {
         unsafe { (CStr::from_ptr(name as *const c_char).to_bytes(), &mut *(place as *mut usize)) };
     // It is asked for functions without their suffixes.
     let gate = GATES.iter().find(|gate| match gate.function {
-        Some(function) => FUNCTIONS[usize::from(function.0)].0.as_bytes() == name,
+        Some(function) => FUNCTIONS[usize::from(function.0)].name.as_bytes() == name,
         None => gate.name.to_bytes() == name,
     });
     if let Some(gate) = gate.filter(|_| *found != 0 && !is_own(*found)) {

@@ -8,8 +8,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI32, AtomicU64};
 use std::sync::{Once, OnceLock};
 
-use rexec_record::functions::Source;
 use rexec_record::live::Record;
+use rexec_record::sources::Source;
 use rexec_record::stored::schema::{Platform, Work};
 use rustix::process::getpid;
 
@@ -25,7 +25,7 @@ const KERNEL_NAME: u32 = 0x1190;
 const IMAGE_ELEMENT_BYTES: u32 = 0x1111;
 const QUEUED_START_AND_END: [u32; 3] = [0x1280, 0x1282, 0x1283];
 /// For the callbacks that are still to come as the program exits.
-const PATIENCE_MS: u32 = 200;
+const TIMEOUT_MS: u32 = 200;
 
 // Each command's event is its last argument, or the last but an error code's place.
 gates! {
@@ -165,7 +165,7 @@ extern "C" fn on_completion(event: usize, status: i32, launch: u64) {
 extern "C" fn await_callbacks(_: *mut c_void) {
     let is_due = || SETTLED.load(Acquire) < LAUNCHES.load(Relaxed);
     if PID.load(Relaxed) == getpid().as_raw_pid() {
-        (0..PATIENCE_MS).take_while(|_| is_due()).for_each(|_| nap(1));
+        (0..TIMEOUT_MS).take_while(|_| is_due()).for_each(|_| nap(1));
     }
 }
 

@@ -19,11 +19,11 @@ const ON_DEVICE: u64 = 1 << 2;
 const NO_PROFILING_INFO: i32 = -7;
 const INVALID_VALUE: i32 = -30;
 /// With the 0 that ends it.
-const LONGEST_LIST: usize = 15;
+const MAX_LIST: usize = 15;
 
 /// The list that the program gave, and its length: 0 for none at all.
 #[derive(Clone, Copy, Default)]
-struct Given([u64; LONGEST_LIST], usize);
+struct Given([u64; MAX_LIST], usize);
 
 struct Queue {
     handle: usize,
@@ -100,15 +100,15 @@ pub fn create_with_list(call: &mut Call) -> usize {
     let (list, mut given) = (call.words[2] as *const u64, Given::default());
     let is_over = |given: &Given| given.1 % 2 == 1 && given.0[given.1 - 1] == 0;
     while !list.is_null() && !is_over(&given) {
-        if given.1 == LONGEST_LIST {
+        if given.1 == MAX_LIST {
             return create_with(call, None, given);
         }
         // SAFETY: the list is of names and values, and ends at a name of 0.
         given.0[given.1] = unsafe { list.add(given.1).read() };
         given.1 += 1;
     }
-    let mut own = [0; LONGEST_LIST + 2];
-    own[..LONGEST_LIST].copy_from_slice(&given.0);
+    let mut own = [0; MAX_LIST + 2];
+    own[..MAX_LIST].copy_from_slice(&given.0);
     let is_for_flags = |pair: &&mut [u64]| [0, PROPERTIES.into()].contains(&pair[0]);
     let needs_flag = own.chunks_exact_mut(2).find(is_for_flags).is_some_and(|pair| {
         let flags = pair[1];

@@ -5,7 +5,7 @@
 use std::cell::Cell;
 use std::mem::MaybeUninit;
 
-use rexec_record::live::{Envelope, MOST_AWAITED, Record};
+use rexec_record::live::{Envelope, MAX_AWAITED, Record};
 use rexec_record::stored::schema::Outcome;
 use rexec_record::stored::timeline::UNKNOWN;
 
@@ -16,7 +16,7 @@ use crate::mpi::word::Word;
 #[inline(always)]
 pub fn block_on(call: &Call, count: Word, requests: Word) {
     call.show();
-    for index in 0..count.length().min(MOST_AWAITED) {
+    for index in 0..count.length().min(MAX_AWAITED) {
         call.note(Record::Await { request: call.abi.handle_at(requests, index) });
     }
 }

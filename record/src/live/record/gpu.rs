@@ -67,9 +67,9 @@ macro_rules! and_gpu_records { ($consumer:ident { $($others:tt)* }) => { mpi::an
     GpuTrouble { platform: Platform, cause: Cause, code: i32 }
 
     /// A communicator of NCCL's. All members have the same `seed`, which is 0 if it is unknown.
-    TeamMade { handle: u64, seed: u64 }
-    TeamSplit { parent: u64, handle: u64, colour: i32 }
-    TeamEnded { handle: u64 }
+    NcclCommMade { handle: u64, seed: u64 }
+    NcclCommSplit { parent: u64, handle: u64, colour: i32 }
+    NcclCommEnded { handle: u64 }
     /// The call starts a collective or, with a peer, a send or a receive.
     Exchanged { team: u64, stream: u64, bytes: u64, peer: Option<u64> }
 }); } }

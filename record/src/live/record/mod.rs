@@ -17,10 +17,10 @@ mod mpi;
 
 pub use self::gpu::{NameKey, StreamId};
 pub use self::mpi::*;
-pub use self::own::{SCRIPT_BIT, Team};
+pub use self::own::{OmpTeam, SCRIPT_BIT};
 use super::ring::{Consumer, MAX_RECORD_WORDS};
-use crate::functions::{FunctionId, UNTIMED_FUNCTIONS};
-use crate::stored::schema::{Cause, Movement, Origin, Outcome, Platform, Shortfall, Work};
+use crate::sources::{FunctionId, UNTIMED_FUNCTIONS};
+use crate::stored::schema::{Cause, Degradation, Movement, Origin, Outcome, Platform, Work};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -58,7 +58,7 @@ words! {
     Outcome: |value| value as u64, |word| Outcome::try_from(word as i32).unwrap_or_default();
     Origin: |value| value as u64, |word| Origin::try_from(word as i32).unwrap_or_default();
     Movement: |value| value as u64, |word| Movement::try_from(word as i32).unwrap_or_default();
-    Shortfall: |value| value as u64, |word| Shortfall::try_from(word as i32).unwrap_or_default();
+    Degradation: |value| value as u64, |word| Degradation::try_from(word as i32).unwrap_or_default();
 }
 
 // They use the macro above.
@@ -238,12 +238,12 @@ impl Record {
     }
 
     /// The `Text` records of a name.
-    pub fn spell(text: &[u8], is_aside: bool) -> impl Iterator<Item = Self> {
+    pub fn spell(text: &[u8], is_async: bool) -> impl Iterator<Item = Self> {
         text.chunks(48).map(move |piece| {
             let mut words = [[0; 8]; 6];
             words.as_flattened_mut()[..piece.len()].copy_from_slice(piece);
             let [a, b, c, d, e, f] = words.map(u64::from_le_bytes);
-            Self::Text { is_aside, a, b, c, d, e, f }
+            Self::Text { is_async, a, b, c, d, e, f }
         })
     }
 }
@@ -282,7 +282,7 @@ own::and_own_records!(records {
     /// The thread that has it now, in a long wait. 0 for none.
     Owner { tid: u32 }
     /// The thread could not be measured as planned.
-    FellShort { shortfall: Shortfall }
+    Degraded { degradation: Degradation }
     /// The thread has just waited this long for the collector.
     Stalled { ticks: u64 }
 
@@ -313,7 +313,7 @@ own::and_own_records!(records {
 
     // Files.
     /// The next bytes of a name, padded with zeroes. A sample's is aside from any that it interrupts.
-    Text { is_aside: bool, a: u64, b: u64, c: u64, d: u64, e: u64, f: u64 }
+    Text { is_async: bool, a: u64, b: u64, c: u64, d: u64, e: u64, f: u64 }
     /// The text so far names this descriptor, which is -1 for a file that could not be opened.
     Named { descriptor: i32 }
     Duplicated { descriptor: i32, from: i32 }

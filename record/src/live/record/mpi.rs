@@ -13,7 +13,7 @@ pub const FIRST_FOREIGN_RANK: i32 = 1 << 28;
 
 /// How many [`super::Record::Await`]s a call has at most: enough to say what a stuck call waits
 /// for, without taxing a loop over a long array.
-pub const MOST_AWAITED: usize = 32;
+pub const MAX_AWAITED: usize = 32;
 
 /// Which way data goes, seen from the caller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,9 +4,9 @@ use super::Word;
 
 /// A parallel region in progress. The low 48 bits are its code, as a return address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Team(pub u64);
+pub struct OmpTeam(pub u64);
 
-impl Team {
+impl OmpTeam {
     /// `master` tells it from other teams that are running the same code.
     pub fn new(code: u64, master: u64) -> Self {
         Self(Self(code).code() | (master & 0x7fff) << 48)
@@ -21,7 +21,7 @@ impl Team {
 pub const SCRIPT_BIT: u64 = 1 << 63;
 
 words! {
-    Team: |value| value.0, |word| Team(word);
+    OmpTeam: |value| value.0, |word| OmpTeam(word);
 }
 
 macro_rules! and_own_records { ($consumer:ident { $($others:tt)* }) => { gpu::and_gpu_records!($consumer {
@@ -43,14 +43,14 @@ macro_rules! and_own_records { ($consumer:ident { $($others:tt)* }) => { gpu::an
     /// `bits` are those of an `f64`.
     Count { name: NameKey, bits: u64 }
     /// The text so far is a key of this length, and its value.
-    Fact { key_bytes: u32 }
+    Metadata { key_bytes: u32 }
 
     /// The text so far ends in a function's name and its file's, of these lengths.
-    Script { key: u64, line: u32, name_bytes: u32, file_bytes: u32, is_aside: bool }
+    Script { key: u64, line: u32, name_bytes: u32, file_bytes: u32, is_async: bool }
 
-    ParallelBegin { team: Team, is_master: bool }
+    ParallelBegin { team: OmpTeam, is_master: bool }
     /// From the master, for all of the team: a worker is not told until its next region.
-    ParallelEnd { team: Team }
+    ParallelEnd { team: OmpTeam }
 
     /// The program has paused the recording of its process, or resumed it.
     Paused { is_paused: bool }

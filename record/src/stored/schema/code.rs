@@ -1,6 +1,9 @@
 //! Places in the program, and their names.
 
-use prost::{Enumeration, Message};
+use prost::Message;
+
+pub use crate::sources::Category;
+use crate::sources::{Action, Function, Mode};
 
 /// An executable or a library.
 #[derive(Clone, PartialEq, Eq, Hash, Message)]
@@ -46,73 +49,6 @@ impl Code {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Enumeration)]
-pub enum Category {
-    Main = 0,
-    /// A thread's start routine.
-    Routine = 1,
-    Pthread = 2,
-    Mpi = 3,
-    /// I/O that moves no data.
-    Io = 4,
-    Read = 5,
-    Write = 6,
-    Fabric = 20,
-    Cuda = 21,
-    Hip = 22,
-    OpenCl = 23,
-    /// RCCL's functions have the same names.
-    Nccl = 24,
-    /// What the program has named, as with NVTX. It has no code.
-    Range = 25,
-    /// One of the program's, which has been instrumented.
-    Function = 26,
-    Python = 27,
-    /// A parallel region or a task.
-    OpenMpWork = 28,
-    /// Within a region or, as `omp_idle`, between two.
-    OpenMpWait = 29,
-}
-
-impl Category {
-    /// In traces and tables.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Main | Self::Routine => "thread",
-            Self::Pthread => "pthread",
-            Self::Mpi => "mpi",
-            Self::Io | Self::Read | Self::Write => "io",
-            Self::Fabric => "fabric",
-            Self::Cuda => "cuda",
-            Self::Hip => "hip",
-            Self::OpenCl => "opencl",
-            Self::Nccl => "nccl",
-            Self::Range => "range",
-            Self::Function => "function",
-            Self::Python => "python",
-            Self::OpenMpWork | Self::OpenMpWait => "openmp",
-        }
-    }
-
-    /// The others are stretches of the program's own code.
-    pub fn is_call(self) -> bool {
-        !matches!(self, Self::Main | Self::Range | Self::OpenMpWork) && !self.is_named_by_code()
-    }
-
-    /// Its site's code is the function itself.
-    pub fn is_named_by_code(self) -> bool {
-        matches!(self, Self::Routine | Self::Function | Self::Python)
-    }
-
-    pub fn is_openmp(self) -> bool {
-        matches!(self, Self::OpenMpWork | Self::OpenMpWait)
-    }
-
-    pub fn is_gpu(self) -> bool {
-        matches!(self, Self::Cuda | Self::Hip | Self::OpenCl | Self::Nccl)
-    }
-}
-
 /// A function together with the place that calls it.
 #[derive(Clone, PartialEq, Message)]
 pub struct Site {
@@ -129,9 +65,17 @@ impl Site {
     /// In a job that is made of TAU's flat profiles, it stands for all that a timer calls.
     pub const CALLEES: &str = "[callees]";
 
+    /// What its function does, and whether it waits. A function that this build does not know, as
+    /// in one of TAU's profiles, may wait for anything.
+    pub fn meaning(&self) -> (Action, Mode) {
+        let known = Function::named(&self.function).filter(|it| it.category == self.category());
+        let unknown = if self.category().is_call() { Mode::Blocks } else { Mode::Local };
+        known.map_or((Action::Other, unknown), |it| (it.action, it.mode))
+    }
+
     /// An OpenMP thread is between two regions.
     pub fn is_idling(&self) -> bool {
-        self.category() == Category::OpenMpWait && self.function == "omp_idle"
+        self.category().is_openmp() && self.meaning().0 == Action::Idle
     }
 
     /// The code to name it by. A return address may already be on the next line.

@@ -3,6 +3,7 @@
 use prost::{Enumeration, Message};
 
 use super::Sizes;
+pub use crate::sources::Platform;
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Gpu {
@@ -21,7 +22,7 @@ pub struct Gpu {
     pub untimed: u64,
     /// NCCL's and RCCL's communicators.
     #[prost(message, repeated, tag = 6)]
-    pub teams: Vec<Team>,
+    pub communicators: Vec<NcclComm>,
     /// Oldest first. Of many, the middle is left out.
     #[prost(message, repeated, tag = 7)]
     pub unfinished: Vec<Exchange>,
@@ -31,26 +32,6 @@ pub struct Gpu {
     /// The process's command line.
     #[prost(string, repeated, tag = 9)]
     pub arguments: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Enumeration)]
-pub enum Platform {
-    Cuda = 0,
-    Hip = 1,
-    OpenCl = 2,
-    /// No device: its one stream has the ranges that may overlap, and end on another thread.
-    Ranges = 3,
-}
-
-impl Platform {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Cuda => "CUDA",
-            Self::Hip => "HIP",
-            Self::OpenCl => "OpenCL",
-            Self::Ranges => "Ranges",
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Enumeration)]
@@ -148,7 +129,7 @@ pub enum Cause {
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
-pub struct Team {
+pub struct NcclComm {
     /// The same for all members; 0 if that is not known.
     #[prost(fixed64, tag = 1)]
     pub id: u64,

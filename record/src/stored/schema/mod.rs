@@ -6,10 +6,10 @@
 mod code;
 mod gpu;
 mod index;
+mod live_state;
 mod mpi;
 mod own;
 mod stacks;
-mod standing;
 mod usage;
 
 use prost::{Enumeration, Message};
@@ -17,10 +17,10 @@ use prost::{Enumeration, Message};
 pub use self::code::*;
 pub use self::gpu::*;
 pub use self::index::*;
+pub use self::live_state::*;
 pub use self::mpi::*;
 pub use self::own::*;
 pub use self::stacks::*;
-pub use self::standing::*;
 pub use self::usage::*;
 
 /// Everything but the timeline, as of one instant.
@@ -117,7 +117,7 @@ pub struct Launch {
     pub traced: bool,
     /// Facts about the machine and the launch, under TAU's keys where it has one.
     #[prost(message, repeated, tag = 5)]
-    pub metadata: Vec<Fact>,
+    pub metadata: Vec<KeyValue>,
     /// The local time zone's distance from UTC.
     #[prost(sint32, tag = 6)]
     pub utc_offset_seconds: i32,
@@ -132,7 +132,7 @@ pub struct Launch {
     pub every_allocation: bool,
     /// Those that were given, in whatever way, under their flags' names.
     #[prost(message, repeated, tag = 10)]
-    pub settings: Vec<Fact>,
+    pub settings: Vec<KeyValue>,
     /// Where the profiles were to go.
     #[prost(bytes = "vec", tag = 11)]
     pub profile_folder: Vec<u8>,
@@ -180,14 +180,14 @@ pub fn checkpoint_seconds(ranks: u32) -> u32 {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub struct Fact {
+pub struct KeyValue {
     #[prost(string, tag = 1)]
     pub key: String,
     #[prost(string, tag = 2)]
     pub value: String,
 }
 
-impl Fact {
+impl KeyValue {
     /// Without the secrets in its value.
     pub fn masked(&self) -> Self {
         let is_secret = crate::secrets::is_secret_name(&self.key);
@@ -235,7 +235,7 @@ pub struct Anchor {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
-pub enum Ending {
+pub enum ExitKind {
     Running = 0,
     Exited = 1,
     /// It exec'd. The new program, if it was recorded, is another `Process` with the same pid.
@@ -260,10 +260,10 @@ pub struct Process {
     #[prost(message, optional, tag = 4)]
     pub world: Option<World>,
     #[prost(message, repeated, tag = 5)]
-    pub metadata: Vec<Fact>,
+    pub metadata: Vec<KeyValue>,
     #[prost(uint64, tag = 6)]
     pub started: u64,
-    #[prost(enumeration = "Ending", tag = 7)]
+    #[prost(enumeration = "ExitKind", tag = 7)]
     pub ending: i32,
     #[prost(sint32, tag = 8)]
     pub exit_status: i32,
@@ -290,7 +290,7 @@ pub struct Process {
     pub has_own_rank: bool,
     /// Present if it has a `world`.
     #[prost(message, optional, boxed, tag = 17)]
-    pub ledger: Option<Box<Ledger>>,
+    pub message_counts: Option<Box<MessageCounts>>,
     /// A signal or a debugger has stopped it.
     #[prost(bool, tag = 18)]
     pub is_stopped: bool,
@@ -361,8 +361,8 @@ pub struct Thread {
     pub allocated: Sizes,
     #[prost(uint64, tag = 13)]
     pub frees: u64,
-    #[prost(enumeration = "Shortfall", repeated, tag = 14)]
-    pub shortfalls: Vec<i32>,
+    #[prost(enumeration = "Degradation", repeated, tag = 14)]
+    pub degradations: Vec<i32>,
     /// Absent if it ended before the first reading.
     #[prost(message, optional, tag = 15)]
     pub scheduling: Option<Scheduling>,
@@ -381,7 +381,7 @@ pub struct Thread {
 
 /// How a thread was measured less well than planned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
-pub enum Shortfall {
+pub enum Degradation {
     /// It could get no timer.
     NotSampled = 0,
     /// It could get no perf event, and was sampled by a CPU-time timer.
@@ -499,17 +499,17 @@ pub struct OpenCall {
 
 /// What a reader needs to start in the middle of the timeline.
 #[derive(Clone, PartialEq, Message)]
-pub struct Opening {
+pub struct SegmentHeader {
     #[prost(uint64, tag = 1)]
     pub next_operation: u64,
     #[prost(message, repeated, tag = 2)]
-    pub threads: Vec<ThreadOpening>,
+    pub threads: Vec<ThreadHeader>,
     #[prost(message, repeated, tag = 3)]
-    pub processes: Vec<ProcessOpening>,
+    pub processes: Vec<ProcessHeader>,
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub struct ThreadOpening {
+pub struct ThreadHeader {
     #[prost(uint32, tag = 1)]
     pub thread: u32,
     #[prost(message, repeated, tag = 2)]

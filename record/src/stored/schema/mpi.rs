@@ -134,7 +134,7 @@ pub struct Operation {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub struct ProcessOpening {
+pub struct ProcessHeader {
     #[prost(uint32, tag = 1)]
     pub process: u32,
     /// Sends started, receives completed, and collectives started (with peer and tag 0).

@@ -2,14 +2,14 @@
 
 use prost::{Enumeration, Message};
 
-use super::Fact;
+use super::KeyValue;
 
 /// One process's.
 #[derive(Clone, PartialEq, Message)]
 pub struct Annotations {
     /// Each key has the last value that it was given.
     #[prost(message, repeated, tag = 1)]
-    pub metadata: Vec<Fact>,
+    pub metadata: Vec<KeyValue>,
     /// Further keys, for which there was no room.
     #[prost(uint64, tag = 2)]
     pub metadata_left_out: u64,
@@ -73,7 +73,7 @@ pub struct Instrumented {
     pub skipped_count: u64,
     /// Names, each with the reason.
     #[prost(message, repeated, tag = 3)]
-    pub skipped: Vec<Fact>,
+    pub skipped: Vec<KeyValue>,
     /// Patterns.
     #[prost(string, repeated, tag = 4)]
     pub unmatched: Vec<String>,
@@ -82,7 +82,7 @@ pub struct Instrumented {
     pub stripped: Vec<String>,
     /// Such paths, each with an error.
     #[prost(message, repeated, tag = 6)]
-    pub unreadable: Vec<Fact>,
+    pub unreadable: Vec<KeyValue>,
 }
 
 /// When calls were recorded, from the clock's first anchor.

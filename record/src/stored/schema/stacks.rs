@@ -58,18 +58,18 @@ pub struct StackTotal {
     #[prost(message, required, tag = 1)]
     pub context: Context,
     #[prost(message, required, tag = 2)]
-    pub share: Share,
+    pub share: Tally,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
-pub struct Share {
+pub struct Tally {
     #[prost(uint64, tag = 1)]
     pub count: u64,
     #[prost(uint64, tag = 2)]
     pub amount: u64,
 }
 
-impl Share {
+impl Tally {
     pub fn add(&mut self, other: Self) {
         self.count = self.count.wrapping_add(other.count);
         self.amount = self.amount.wrapping_add(other.amount);
@@ -104,9 +104,9 @@ pub struct Holder {
     #[prost(uint32, tag = 1)]
     pub frame: u32,
     #[prost(message, required, tag = 2)]
-    pub at_peak: Share,
+    pub at_peak: Tally,
     #[prost(message, required, tag = 3)]
-    pub now: Share,
+    pub now: Tally,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]

@@ -125,7 +125,7 @@ mpi::and_mpi_events!(events {
 impl Event {
     /// It happened beside the thread's calls, and is part of none.
     #[inline(always)]
-    pub fn is_aside(self) -> bool {
+    pub fn is_async(self) -> bool {
         matches!(self, Self::Sample { .. } | Self::Gauge { .. } | Self::Stall { .. })
             || matches!(self, Self::Work { .. } | Self::Count { .. })
     }

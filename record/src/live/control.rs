@@ -1,7 +1,7 @@
 //! The page through which processes wake their collector and wait for it.
 //!
 //! Whoever needs the rings drained (a thread whose ring is full, a process about to exit) takes
-//! a ticket from `bell`. The collector reads `bell` before each pass over the rings and copies
+//! a ticket from `doorbell`. The collector reads `doorbell` before each pass over the rings and copies
 //! it to `served` afterwards, so a served ticket means that all earlier records have been read.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -21,8 +21,8 @@ pub enum Phase {
 }
 
 #[repr(C)]
-pub struct Hub {
-    bell: AtomicU32,
+pub struct ControlBlock {
+    doorbell: AtomicU32,
     served: AtomicU32,
     phase: AtomicU32,
     /// Changes while the collector gets work done, so that waiters can tell slow from stuck.
@@ -30,21 +30,21 @@ pub struct Hub {
     /// Calls by threads that could get no lane.
     unrecorded: AtomicU64,
     /// Not 0 outside the time that `--delay` and `--duration` give.
-    pub is_shut: AtomicU32,
+    pub is_outside_window: AtomicU32,
 }
 
-impl Hub {
+impl ControlBlock {
     /// Wakes the collector, and returns a ticket.
-    pub fn ring_bell(&self) -> u32 {
-        let ticket = self.bell.fetch_add(1, AcqRel).wrapping_add(1);
-        wake(&self.bell);
+    pub fn ring_doorbell(&self) -> u32 {
+        let ticket = self.doorbell.fetch_add(1, AcqRel).wrapping_add(1);
+        wake(&self.doorbell);
         ticket
     }
 
     /// Sleeps while `ticket` is the latest one, and returns the latest.
-    pub fn await_bell(&self, ticket: u32, timeout: Duration) -> u32 {
-        wait(&self.bell, ticket, timeout);
-        self.bell.load(Acquire)
+    pub fn await_doorbell(&self, ticket: u32, timeout: Duration) -> u32 {
+        wait(&self.doorbell, ticket, timeout);
+        self.doorbell.load(Acquire)
     }
 
     pub fn serve(&self, ticket: u32) {

@@ -6,8 +6,8 @@ use super::{ChannelCount, Operation, Transfer};
 
 /// A process's account of its messages.
 #[derive(Clone, PartialEq, Message)]
-pub struct Ledger {
-    /// As in [`super::ProcessOpening`].
+pub struct MessageCounts {
+    /// As in [`super::ProcessHeader`].
     #[prost(message, repeated, tag = 1)]
     pub counts: Vec<ChannelCount>,
     /// These had too many channels. Sends and receives are then summed by peer, under an unknown

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rexec_record::stored::schema::{Channel, ChannelCount, Ledger, Membership, Transfer};
+use rexec_record::stored::schema::{Channel, ChannelCount, Membership, MessageCounts, Transfer};
 use rexec_record::stored::timeline::ANY;
 
 use super::Mpi;
@@ -25,7 +25,7 @@ impl Mpi {
         Progress { operations: timeline.operations.count(), requests: self.requests.len() }
     }
 
-    pub(super) fn ledger(&self) -> Ledger {
+    pub(super) fn message_counts(&self) -> MessageCounts {
         let mut pending: Vec<_> = self.requests.operations().take(MAX_PENDING).collect();
         pending.sort_by_key(|operation| operation.number);
         // A request may outlive its communicator, and a persistent collective has its own.
@@ -33,35 +33,38 @@ impl Mpi {
             .map(|communicator| (communicator.name, communicator.group))
             .chain(pending.iter().map(|it| (it.channel.communicator, it.group)))
             .collect();
-        let mut ledger = Ledger {
+        let mut message_counts = MessageCounts {
             pending: pending.into_iter().map(Into::into).collect(),
             is_unreliable: self.lossy
                 || self.requests.len() > MAX_PENDING
                 || self.requests.is_any_cancelling(),
             is_thread_multiple: self.is_thread_multiple,
-            ..Ledger::default()
+            ..MessageCounts::default()
         };
         for transfer in COUNTED {
             let counts = self.counts.stored(transfer).flat_map(ChannelCount::each);
             if self.counts.channel_count(transfer) <= MAX_CHANNELS
                 && !self.counts.has_unknowns(transfer)
             {
-                ledger.counts.extend(counts);
+                message_counts.counts.extend(counts);
                 continue;
             }
-            ledger.push_abridged(transfer);
+            message_counts.push_abridged(transfer);
             if transfer == Transfer::Collective {
                 let is_live = |it: &ChannelCount| groups.contains_key(&it.channel.communicator);
-                ledger.counts.extend(counts.filter(is_live));
+                message_counts.counts.extend(counts.filter(is_live));
             } else {
                 let sum = |(peer, count)| {
                     let channel = Channel { communicator: Channel::UNKNOWN, peer, tag: ANY };
                     ChannelCount { transfer: transfer.into(), channel, count, tags: 0 }
                 };
-                ledger.counts.extend(self.counts.by_peer(transfer).into_iter().map(sum));
+                message_counts.counts.extend(self.counts.by_peer(transfer).into_iter().map(sum));
             }
         }
         let membership = |(communicator, group)| Membership { communicator, group };
-        Ledger { memberships: groups.into_iter().map(membership).collect(), ..ledger }
+        MessageCounts {
+            memberships: groups.into_iter().map(membership).collect(),
+            ..message_counts
+        }
     }
 }

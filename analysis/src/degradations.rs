@@ -3,32 +3,33 @@
 use std::ops::Range;
 
 use crate::words::{counted, name_rank_ranges, name_ranks};
-use crate::{Alignment, Job, Part};
+use crate::{Alignment, Job, RankRecording};
 
-const MOST_PROBLEMS: usize = 4;
+const MAX_PROBLEMS: usize = 4;
 
 /// `gaps` are the ranks whose timelines have any. `disk_error` is one that may not be recorded.
-pub fn shortfalls(job: &Job, gaps: &[u32], disk_error: Option<&str>) -> Vec<String> {
-    let those = |test: &dyn Fn(&Part) -> bool| {
-        name_ranks(job.parts.iter().filter(|part| test(part)).map(Part::rank))
+pub fn degradations(job: &Job, gaps: &[u32], disk_error: Option<&str>) -> Vec<String> {
+    let those = |test: &dyn Fn(&RankRecording) -> bool| {
+        name_ranks(job.parts.iter().filter(|part| test(part)).map(RankRecording::rank))
     };
-    let lost = |part: &Part| {
+    let lost = |part: &RankRecording| {
         part.threads()
             .map(|thread| thread.lost_records)
             .fold(part.checkpoint.unrecorded_calls, u64::saturating_add)
     };
     let mut disk_errors = job.parts.iter().map(|part| part.checkpoint.disk_error.as_str());
     let disk_error = disk_errors.find(|error| !error.is_empty()).or(disk_error);
-    let has_gaps = |part: &Part| gaps.binary_search(&part.rank()).is_ok();
+    let has_gaps = |part: &RankRecording| gaps.binary_search(&part.rank()).is_ok();
     let because = |usual: &str| disk_error.map_or(usual.into(), |error| format!(" ({error})"));
     let all_lost = job.parts.iter().map(lost).fold(0, u64::saturating_add);
-    let unbalanced = |part: &Part| {
+    let unbalanced = |part: &RankRecording| {
         let stops = part.processes.iter().map(|it| it.stored.mpi_library.unbalanced_stops);
         stops.fold(0, u64::saturating_add)
     };
     let all_unbalanced = job.parts.iter().map(unbalanced).fold(0, u64::saturating_add);
-    let has_unknown_mpi =
-        |part: &Part| part.processes.iter().any(|process| process.stored.mpi_library.is_unknown);
+    let has_unknown_mpi = |part: &RankRecording| {
+        part.processes.iter().any(|process| process.stored.mpi_library.is_unknown)
+    };
     // Those that cannot be read have their own lines.
     let missing: usize = job.missing_ranks.iter().map(Range::len).sum();
     let with_static_mpi = job.ranks_with_static_mpi();
@@ -36,7 +37,7 @@ pub fn shortfalls(job: &Job, gaps: &[u32], disk_error: Option<&str>) -> Vec<Stri
     let mut problems = job.problems.iter().cloned().chain(job.parts.iter().flat_map(|part| {
         part.problems.iter().map(|problem| format!("rank {}: {problem}", part.rank()))
     }));
-    let mut lines: Vec<_> = problems.by_ref().take(MOST_PROBLEMS).collect();
+    let mut lines: Vec<_> = problems.by_ref().take(MAX_PROBLEMS).collect();
     let more = problems.count();
     lines.extend((more > 0).then(|| format!("{more} more ranks are damaged")));
     let findings = [

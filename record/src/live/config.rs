@@ -1,9 +1,9 @@
 //! What a collector asks its processes to record.
 
 use crate::counters::Counter;
-use crate::functions::Sources;
+use crate::sources::Sources;
 
-pub const MOST_METRICS: usize = 8;
+pub const MAX_METRICS: usize = 8;
 
 /// What makes a thread take a sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,7 +16,7 @@ pub enum Trigger {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Plan {
+pub struct RecorderConfig {
     pub sources: Sources,
     pub trigger: Trigger,
     /// In nanoseconds or, for a counter that is no clock, in events.
@@ -26,10 +26,10 @@ pub struct Plan {
     /// Stacks show Python's frames in place of the interpreter's.
     pub python_frames: bool,
     /// Those in use come first.
-    pub metrics: [Option<Counter>; MOST_METRICS],
+    pub metrics: [Option<Counter>; MAX_METRICS],
 }
 
-impl Plan {
+impl RecorderConfig {
     pub(super) fn pack(self) -> [u32; 6] {
         let trigger = match self.trigger {
             Trigger::CpuTimer => 0,
