@@ -20,6 +20,7 @@ Name = tuple[str, ...]
 NOT_CODE = re.compile(r"""//[^\n]*|r#".*?"#|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'""", re.DOTALL)
 TESTS = re.compile(r"^#\[cfg\((all\()?test\b[^\n]*\nmod \w+ \{.*?^\}", re.DOTALL | re.MULTILINE)
 USE = re.compile(r"\buse\s+([^;]+);")
+DEFINITION = re.compile(r"\b(?:fn|struct|enum|const|static|type|trait)\s+(\w+)")
 PATH = re.compile(r"\b\w+(?:::\w+)+")
 
 
@@ -44,6 +45,7 @@ class Crate:
         self.files: dict[Name, Path] = {}
         self.imports: dict[Name, dict[str, Name]] = {}
         self.paths: dict[Name, set[Name]] = {}
+        self.in_root = set(DEFINITION.findall((folder / "src/lib.rs").read_text()))
         for file in sorted((folder / "src").rglob("*.rs")):
             name = file.relative_to(folder / "src").with_suffix("").parts
             name = name[:-1] if name[-1] == "mod" or name == ("lib",) else name
@@ -61,6 +63,8 @@ class Crate:
             steps[first] = (*module, first)
         if first in steps:
             inner = self.definer(steps[first], rest, hops) if rest else None
+            if inner is None and rest and not steps[first]:
+                return () if rest[0] in self.in_root else None
             is_imported = bool(rest) and rest[0] in self.imports.get(steps[first], {})
             return inner if inner is not None or is_imported else steps[first]
         if hops and first in self.imports.get(module, {}):
@@ -70,8 +74,9 @@ class Crate:
     def faults(self) -> Iterator[str]:
         layers = self.metadata.get("layers", [])
         depth = {name: number for number, layer in enumerate(layers) for name in layer}
-        for top in sorted({name[0] for name in self.files if name} - {"main"} ^ set(depth)):
-            yield f"{self.files[()]}: module {top} and the layers in Cargo.toml do not agree"
+        if odd := sorted({name[0] for name in self.files if name} - {"main"} ^ set(depth)):
+            yield f"{self.files[()]}: its modules and the layers in Cargo.toml differ in {odd}"
+            return
         siblings: dict[Name, set[Name]] = defaultdict(set)
         for module, file in self.files.items():
             for path in sorted(self.paths[module]):

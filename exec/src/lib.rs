@@ -3,13 +3,13 @@
 mod command_line;
 mod commands;
 mod launch;
-mod lines;
+mod messages;
 mod results;
 mod rundir;
 mod settings;
+mod terminal;
 
 use std::ffi::OsString;
-use std::io::Write;
 use std::path::Path;
 
 use rexec_record::live::SPAWNED_FLAG;
@@ -17,49 +17,7 @@ use rexec_record::live::SPAWNED_FLAG;
 use command_line::Request;
 use commands::{avail, catalogue, clean, diff, export, finish, progress, report, status};
 use settings::tau_exec;
-
-const MISUSE: i32 = 2;
-
-/// An error that has an exit status of its own. Any other gives 1.
-#[derive(Debug)]
-struct Refusal {
-    status: i32,
-    message: String,
-}
-
-impl std::fmt::Display for Refusal {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for Refusal {}
-
-fn misuse(message: impl ToString) -> anyhow::Error {
-    Refusal { status: MISUSE, message: message.to_string() }.into()
-}
-
-/// One line, in one write, so that ranks do not garble each other. A closed stderr is no error.
-fn say(line: impl std::fmt::Display) {
-    let line = format!("rexec: {line}").replace(char::is_control, " ") + "\n";
-    let _ = std::io::stderr().write_all(line.as_bytes());
-}
-
-fn warn(line: impl std::fmt::Display) {
-    say(format_args!("warning: {line}"));
-}
-
-/// A reader that has seen enough, such as `head`, is no error.
-fn print(text: &str) -> anyhow::Result<()> {
-    match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
-        result => Ok(result?),
-    }
-}
-
-fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
-    print(&(serde_json::to_string_pretty(value)? + "\n"))
-}
+use terminal::{MISUSE, Refusal, print, say};
 
 /// Returns the exit status, unless it becomes the program.
 pub fn main(mut arguments: impl Iterator<Item = OsString>) -> i32 {

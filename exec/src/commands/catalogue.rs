@@ -11,7 +11,7 @@ use rexec_analysis::Job;
 use rexec_analysis::find::{self, DATA_FOLDER, LATEST};
 use rexec_analysis::words::counted;
 
-use crate::lines::summary::shown;
+use crate::messages::summary::shown;
 use crate::rundir::{Certainty, DRAFT_PREFIX, Event, Run};
 
 const MAX_READ_RANKS: usize = 16;

@@ -11,9 +11,9 @@ use rexec_analysis::RankRecording;
 use rexec_analysis::find::LATEST;
 
 use crate::commands::catalogue::{self, Entry, total};
-use crate::lines::summary::{cannot_write, quoted, shown};
+use crate::messages::summary::{cannot_write, quoted, shown};
 use crate::rundir::{self, Certainty, Folders, Run, System};
-use crate::say;
+use crate::terminal::say;
 
 /// No job is suspended for longer.
 const MAX_SUSPENSION: Duration = Duration::from_secs(7 * 24 * 3600);

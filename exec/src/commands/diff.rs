@@ -8,7 +8,7 @@ use rexec_exporter::text;
 
 use crate::commands::reading;
 use crate::settings::Settings;
-use crate::{Refusal, print, print_json};
+use crate::terminal::{Refusal, print, print_json};
 
 /// Lets a script tell a slower run from one that cannot be read.
 const GATE_STATUS: i32 = 3;

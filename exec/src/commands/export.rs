@@ -14,15 +14,15 @@ use rexec_exporter::tau::Resolution;
 use crate::commands::shares::{self, Share};
 use crate::commands::{reading, tables};
 use crate::launch::destinations::or_here;
-use crate::lines::ending_lines;
-use crate::lines::summary::{self, cannot_write, shown};
+use crate::messages::endings;
+use crate::messages::summary::{self, cannot_write, shown};
 use crate::results::files;
 use crate::results::outputs::{self, TRACE_FILE, writable};
 use crate::results::profiles::{self, Existing};
 use crate::rundir::{Life, OutputFolder, System};
-use crate::say;
 use crate::settings::path_keys::Template;
 use crate::settings::{ProfileFormat, Settings};
+use crate::terminal::say;
 
 const FOLDED_FILE: &str = "rexec.folded";
 const TABLES_FOLDER: &str = "rexec.parquet";
@@ -127,7 +127,7 @@ pub fn export(settings: &Settings, export: &Export) -> Result<()> {
     };
     reading::announce(settings, &job, &run.folder, &gaps);
     if !settings.is_quiet() {
-        ending_lines::lines(&job, None).into_iter().chain([line]).chain(left_out).for_each(say);
+        endings::lines(&job, None).into_iter().chain([line]).chain(left_out).for_each(say);
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use rexec_analysis::RankRecording;
 
 use crate::launch::rank;
-use crate::lines::summary::shown;
+use crate::messages::summary::shown;
 use crate::results::completion;
 use crate::results::merge::Occasion;
 use crate::rundir::{Life, Run};

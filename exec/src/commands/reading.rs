@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use rexec_analysis::{Job, Ranks, tau};
 
-use crate::lines::resource_lines;
-use crate::lines::summary::{self, shown};
+use crate::messages::resources;
+use crate::messages::summary::{self, shown};
 use crate::results::merge::Occasion;
 use crate::results::{completion, naming};
 use crate::rundir::{Life, Run};
 use crate::settings::Settings;
-use crate::{say, warn};
+use crate::terminal::{say, warn};
 
 /// It also completes a run that was killed, if it can.
 pub fn find(settings: &Settings, given: Option<&Path>) -> Result<Run> {
@@ -62,10 +62,7 @@ pub fn open_either(settings: &Settings, given: Option<&Path>) -> Result<Job> {
 
 /// What it lacks. `gaps` are the ranks whose timelines have any.
 pub fn warn_about(job: &Job, gaps: &[u32]) {
-    summary::warnings(job, gaps, None)
-        .into_iter()
-        .chain(resource_lines::warnings(job))
-        .for_each(warn);
+    summary::warnings(job, gaps, None).into_iter().chain(resources::warnings(job)).for_each(warn);
 }
 
 pub fn announce(settings: &Settings, job: &Job, folder: &Path, gaps: &[u32]) {

@@ -8,10 +8,10 @@ use rexec_exporter::{html, text};
 
 use crate::commands::export::output_file;
 use crate::commands::{ncu, reading};
-use crate::lines::summary::{cannot_write, shown};
+use crate::messages::summary::{cannot_write, shown};
 use crate::results::files;
 use crate::settings::Settings;
-use crate::{print, print_json, say};
+use crate::terminal::{print, print_json, say};
 
 /// Where `--html` names a folder.
 const HTML_FILE: &str = "rexec.html";

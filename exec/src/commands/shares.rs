@@ -19,13 +19,13 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::commands::export::{Export, Format, make_way_for_profiles};
 use crate::commands::{reading, tables};
 use crate::launch::rank;
-use crate::lines::summary::{self, cannot_write, shown};
+use crate::messages::summary::{self, cannot_write, shown};
 use crate::results::outputs::TRACE_FILE;
 use crate::results::profiles::{self, Existing};
 use crate::results::{files, naming};
 use crate::rundir::{Folders, Host, Life, Run, System, once};
 use crate::settings::{SETTINGS, Settings};
-use crate::{misuse, say, warn};
+use crate::terminal::{misuse, say, warn};
 
 #[derive(Clone, Copy)]
 pub struct Share {

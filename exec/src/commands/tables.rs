@@ -6,7 +6,7 @@ use std::{fs, io};
 use anyhow::{Result, ensure};
 use rexec_exporter::parquet::{self, Table};
 
-use crate::lines::summary::{cannot_write, shown};
+use crate::messages::summary::{cannot_write, shown};
 use crate::results::files;
 use crate::results::outputs::writable;
 

@@ -18,15 +18,15 @@ use crate::launch::placing::Placement;
 use crate::launch::plan::Choice;
 use crate::launch::rank::{self, Place};
 use crate::launch::spawned::Spawner;
-use crate::lines::ending_lines;
-use crate::lines::summary::{cannot_write, shown};
+use crate::messages::endings;
+use crate::messages::summary::{cannot_write, shown};
 use crate::results::completion::SPOOL_PREFIX;
 use crate::results::merge::{self, Merge, Occasion};
 use crate::results::profiles::{self, Existing};
 use crate::results::{naming, outputs};
 use crate::rundir::{Event, Host, Seat, System};
 use crate::settings::{ProfileFormat, Settings};
-use crate::{say, warn};
+use crate::terminal::{say, warn};
 
 /// A larger ring means fewer wake-ups, but most processes have only one busy thread.
 const RING_BYTES: [u32; 2] = [512 << 10, 256 << 10];
@@ -270,10 +270,10 @@ impl Session<'_> {
     fn tell_of_a_crash(&self, mut job: Job, open_files: &[File], progress: &dyn Fn()) {
         let (run, settings) = (&self.placement.seat.run, self.settings);
         let has_crashed =
-            ending_lines::first_crash(&job).is_some_and(|(part, it)| part.is_principal(it));
+            endings::first_crash(&job).is_some_and(|(part, it)| part.is_principal(it));
         if has_crashed && !settings.is_quiet() && run.report(Event::CrashLine, self.place.rank) {
             naming::find_names(&mut job, &run.folder, settings, open_files, progress);
-            ending_lines::first_crash(&job).map(ending_lines::crash_line).into_iter().for_each(say);
+            endings::first_crash(&job).map(endings::crash_line).into_iter().for_each(say);
         }
     }
 }

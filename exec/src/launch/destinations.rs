@@ -8,11 +8,11 @@ use chrono::Local;
 use rustix::fs::{Access, access};
 
 use crate::launch::rank::Place;
-use crate::misuse;
 use crate::results::outputs::writable;
 use crate::rundir::{self, System};
 use crate::settings::path_keys::{Key, Template, without_slashes};
 use crate::settings::{Settings, values};
+use crate::terminal::misuse;
 
 /// A job has one recording and one trace. Where a path differs between its ranks, those go to the
 /// part of it that all share.

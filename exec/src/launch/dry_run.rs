@@ -9,8 +9,8 @@ use rexec_collector::Patcher;
 use rexec_patcher::{Module, Verdict};
 
 use crate::launch::instrument::Instrumenter;
-use crate::lines::own_lines;
-use crate::{print, warn};
+use crate::messages::user_code;
+use crate::terminal::{print, warn};
 
 pub fn list(instrumenter: &Instrumenter, program: &Path) -> Result<()> {
     let modules = rexec_patcher::modules_of(program);
@@ -41,6 +41,6 @@ pub fn list(instrumenter: &Instrumenter, program: &Path) -> Result<()> {
         totals.skipped_count
     )?;
     print(&text)?;
-    own_lines::about_patterns(&[&totals]).into_iter().for_each(warn);
+    user_code::about_patterns(&[&totals]).into_iter().for_each(warn);
     Ok(())
 }

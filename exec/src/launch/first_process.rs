@@ -10,7 +10,7 @@ use rustix::process::{Pid, WaitOptions, wait};
 
 use crate::launch::detach::{fork, quit};
 use crate::launch::signals;
-use crate::warn;
+use crate::terminal::warn;
 
 /// How long the outputs may take after the program was killed.
 const MAX_WAIT: Duration = Duration::from_secs(120);

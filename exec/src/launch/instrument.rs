@@ -15,9 +15,9 @@ use rexec_record::live::patch::Patch;
 use rexec_record::sources::FUNCTIONS;
 use rexec_record::stored::schema::{Instrumented, KeyValue};
 
-use crate::misuse;
 use crate::settings::Settings;
 use crate::settings::text_file;
+use crate::terminal::misuse;
 
 const MAX_SELECT_BYTES: ByteSize = ByteSize::mib(16);
 /// Of each list that every checkpoint holds.
@@ -58,7 +58,7 @@ fn selection(settings: &Settings) -> Result<(Selection, Vec<String>)> {
             })?;
     }
     let calls = FUNCTIONS.iter().filter(|it| it.category.is_call() && selection.excludes(it.name));
-    let excluded_calls = calls.map(|(name, _)| name.to_string()).collect();
+    let excluded_calls = calls.map(|it| it.name.to_string()).collect();
     if let Some(patterns) = &settings.instrument {
         selection.add_patterns(patterns).context("cannot use --instrument")?;
     }

@@ -9,7 +9,7 @@ use rexec_analysis::find::DATA_FOLDER;
 
 use crate::launch::destinations::Destinations;
 use crate::launch::plan::Choice;
-use crate::lines::summary::shown;
+use crate::messages::summary::shown;
 use crate::settings::{ProfileFormat, Settings};
 
 pub fn lines(

@@ -33,7 +33,7 @@ use self::rank::Place;
 use self::spawned::Parent;
 use crate::rundir::{self, Seat};
 use crate::settings::Settings;
-use crate::{Refusal, print, say, warn};
+use crate::terminal::{Refusal, print, say, warn};
 
 const MPI_LAUNCHERS: [&str; 8] =
     ["mpirun", "mpiexec", "srun", "orterun", "prterun", "jsrun", "aprun", "ibrun"];

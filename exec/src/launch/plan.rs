@@ -15,9 +15,9 @@ use rustix::process::DumpableBehavior;
 use crate::launch::detach;
 use crate::launch::instrument::Instrumenter;
 use crate::launch::sources;
-use crate::misuse;
 use crate::settings::Settings;
 use crate::settings::spelling;
+use crate::terminal::misuse;
 
 /// The usual kernel's tick, and so the most that a CPU-time timer gives.
 const USUAL_RATE: u32 = 250;

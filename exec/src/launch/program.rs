@@ -13,10 +13,10 @@ use rexec_record::live::{CUPTI_VARIABLE, PYTHON_VARIABLES, SPAWN_VARIABLE};
 use rexec_record::sources::Source;
 use rustix::fs::{Access, access};
 
-use crate::Refusal;
 use crate::launch::library::{LIBRARY, check_loadable};
 use crate::launch::plan::Choice;
 use crate::settings::Settings;
+use crate::terminal::Refusal;
 
 /// With the status that a shell would give.
 pub fn refusal(program: &OsStr, error: &io::Error, hint: &str) -> anyhow::Error {

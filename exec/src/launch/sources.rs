@@ -3,9 +3,9 @@
 use anyhow::Result;
 use rexec_record::sources::{Source, Sources};
 
-use crate::misuse;
 use crate::settings::spelling::{hint, nearest};
 use crate::settings::{Level, Settings};
+use crate::terminal::misuse;
 
 /// Tags that choose a build of TAU. Sites invent their own, so any other is accepted too.
 const TAU_TAGS: &str = "serial profile trace disable papi pdt ompt gomp kokkos opari cupti nccl \

@@ -14,7 +14,7 @@ use crate::launch::{self, program};
 use crate::results::outputs::Outputs;
 use crate::rundir::{Run, Seat};
 use crate::settings::Settings;
-use crate::warn;
+use crate::terminal::warn;
 
 /// A parent's part.
 pub struct Spawner {

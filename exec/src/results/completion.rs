@@ -12,12 +12,12 @@ use rexec_collector::{move_segments, procfs};
 use rexec_record::live::handshake;
 use rexec_record::stored::schema::Checkpoint;
 
-use crate::lines::summary::{cannot_write, shown};
+use crate::messages::summary::{cannot_write, shown};
 use crate::results::merge::{Merge, Occasion};
 use crate::results::outputs::Outputs;
 use crate::rundir::{self, BEAT, Host, Run, Seat, System, Watch};
 use crate::settings::Settings;
-use crate::warn;
+use crate::terminal::warn;
 
 /// Starts the name of each rank's folder in a spool.
 pub const SPOOL_PREFIX: &str = "rexec-";

@@ -11,15 +11,15 @@ use rexec_analysis::{Excerpt, Job, RankRecording, status};
 use rexec_exporter::tau;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
-use crate::lines::summary::{self, shown};
-use crate::lines::{ending_lines, resource_lines};
+use crate::messages::summary::{self, shown};
+use crate::messages::{endings, resources};
 use crate::results::naming;
 use crate::results::outputs::{self, Outputs};
 use crate::results::profiles::{self, Existing};
 use crate::results::trace_size::{MAX_SLICES, affordable_slices};
 use crate::rundir::{Event, Run};
 use crate::settings::{ProfileFormat, Settings, values};
-use crate::{say, warn};
+use crate::terminal::{say, warn};
 
 const MIN_SLICES: u64 = 1000;
 /// A job of more ranks is large, and only so many of its timelines are read.
@@ -154,7 +154,7 @@ impl Merge<'_> {
 
         let gaps = trace.as_ref().map_or(&[][..], |(gaps, _)| gaps);
         summary::warnings(&job, gaps, self.disk_error.as_deref()).into_iter().for_each(warn);
-        unnamed.into_iter().chain(resource_lines::warnings(&job)).for_each(warn);
+        unnamed.into_iter().chain(resources::warnings(&job)).for_each(warn);
         let where_to = if folder == self.outputs.profiles.0 { &file } else { &folder };
         if where_to.starts_with(&run.folder) && (is_traced || where_to == &folder) {
             let has_vanished = !self.outputs.profiles.0.exists() || !self.outputs.trace.0.exists();
@@ -175,9 +175,9 @@ impl Merge<'_> {
                 false => format!("recorded {headline} in {place}"),
             });
             let told = run.first_with(Event::CrashLine).filter(|_| occasion == Occasion::JobsEnd);
-            ending_lines::lines(&job, told).into_iter().for_each(say);
+            endings::lines(&job, told).into_iter().for_each(say);
             status::deadlock_lines(&job).into_iter().for_each(say);
-            resource_lines::heap_lines(&job).into_iter().for_each(say);
+            resources::heap_lines(&job).into_iter().for_each(say);
             if format != ProfileFormat::None {
                 let folder = if apart.is_some() { folder.join("**") } else { folder };
                 let pattern = profiles::pattern(&job, format, &folder);

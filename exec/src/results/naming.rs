@@ -8,7 +8,7 @@ use rexec_analysis::Job;
 use rexec_analysis::symbols::{self, Outcome, Search};
 use rexec_record::stored::SYMBOLS_FILE;
 
-use crate::lines::summary::{cannot_write, shown};
+use crate::messages::summary::{cannot_write, shown};
 use crate::results::files;
 use crate::settings::Settings;
 

@@ -14,10 +14,10 @@ use rexec_exporter::perfetto::{self, Piece};
 use rexec_record::stored::schema::Launch;
 use rustix::fs::{Access, access};
 
-use crate::lines::summary::{cannot_write, shown};
+use crate::messages::summary::{cannot_write, shown};
 use crate::results::{files, profiles};
 use crate::rundir::{Folders, OutputFolder, Run, System, once};
-use crate::warn;
+use crate::terminal::warn;
 
 pub const TRACE_FILE: &str = "rexec.pftrace";
 

@@ -12,11 +12,11 @@ use rexec_analysis::tau::{MERGED_FILE, METRIC_FOLDER_PREFIX};
 use rexec_analysis::{Job, parallel};
 use rexec_exporter::tau::{self, View};
 
-use crate::lines::summary::{cannot_write, shown};
+use crate::messages::summary::{cannot_write, shown};
 use crate::results::files;
 use crate::rundir::numbered;
 use crate::settings::{ProfileFormat, Settings};
-use crate::warn;
+use crate::terminal::warn;
 
 fn names_in(folder: &Path) -> io::Result<Vec<OsString>> {
     folder.read_dir()?.map(|entry| Ok(entry?.file_name())).collect()

@@ -10,7 +10,7 @@ use rexec_record::stored::block::{Header, Kind, Packer};
 use rexec_record::stored::schema::WrapUp;
 use rexec_record::stored::{INDEX_FILE, WRAP_UP_FILE};
 
-use crate::lines::summary::shown;
+use crate::messages::summary::shown;
 use crate::results::files;
 use crate::rundir::Run;
 

@@ -8,8 +8,8 @@ use clap::{ArgMatches, Id};
 
 use super::values::{self, Expected, Parsed};
 use super::{SETTINGS, Setting, tau_conf, toml_file};
-use crate::misuse;
 use crate::settings::{spelling, tau_exec};
+use crate::terminal::misuse;
 
 /// Weakest first. As in TAU, its file beats its variables.
 #[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]

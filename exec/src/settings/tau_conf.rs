@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::origins::{Assignment, Level, variable};
-use crate::lines::summary::shown;
-use crate::misuse;
+use crate::messages::summary::shown;
 use crate::settings::text_file;
+use crate::terminal::misuse;
 
 const NAME: &str = "tau.conf";
 

@@ -4,9 +4,9 @@ use std::ffi::{OsStr, OsString};
 
 use anyhow::Result;
 
-use crate::misuse;
 use crate::settings::spelling;
 use crate::settings::{SETTINGS, Setting, values};
+use crate::terminal::misuse;
 
 pub const NAME: &str = "tau_exec";
 

@@ -8,8 +8,8 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 
-use crate::lines::summary::shown;
-use crate::misuse;
+use crate::messages::summary::shown;
+use crate::terminal::misuse;
 
 /// A byte-order mark, as Windows writes one, decides the encoding.
 pub fn read(path: &Path, limit: ByteSize) -> Result<String> {

@@ -9,9 +9,9 @@ use toml::de::{DeTable, DeValue};
 
 use super::origins::{Given, Level, is_blank, user_folder};
 use super::{SETTINGS, Setting};
-use crate::lines::summary::shown;
-use crate::misuse;
+use crate::messages::summary::shown;
 use crate::settings::{spelling, text_file};
+use crate::terminal::misuse;
 
 const NAME: &str = "rexec.toml";
 const LOADING_CODE: [&str; 2] = ["preload", "cupti-path"];

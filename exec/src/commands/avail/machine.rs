@@ -9,7 +9,7 @@ use super::Row;
 use super::libraries::{self, Loader};
 use crate::launch::plan::{is_true_here, try_counting, why_not};
 use crate::launch::{library, rank};
-use crate::lines::summary::shown;
+use crate::messages::summary::shown;
 use crate::settings::{Settings, toml_file};
 
 fn kernel_says(path: &str) -> String {

@@ -2,25 +2,21 @@
 
 mod libraries;
 mod machine;
-mod manual;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap_complete::Shell;
 use rexec_analysis::words::printable;
 use rexec_record::sources::Source;
 
 use crate::launch::sources;
 use crate::settings::{SETTINGS, Setting, Settings, toml_file};
-use crate::{print, warn};
+use crate::terminal::{print, warn};
 
 pub enum Topic {
     Everything,
     Program(PathBuf),
     Toml,
-    Man,
-    Completions(Shell),
 }
 
 type Row = (String, String);
@@ -33,8 +29,6 @@ pub fn avail(settings: &Settings, topic: &Topic) -> Result<()> {
             section(&title, libraries::of_program(program, settings)?)
         }
         Topic::Toml => toml_file::defaults(),
-        Topic::Man => manual::man_page()?,
-        Topic::Completions(shell) => manual::completions(*shell),
     })
 }
 

@@ -12,11 +12,11 @@ use rexec_analysis::status::{self, JobState, Status};
 use rexec_record::clock::monotonic_ns;
 
 use self::ages::Ages;
-use crate::lines::summary::shown;
+use crate::messages::summary::shown;
 use crate::results::naming;
 use crate::rundir::Run;
 use crate::settings::Settings;
-use crate::{print, print_json, warn};
+use crate::terminal::{print, print_json, warn};
 
 /// As often as checkpoints come.
 const REFRESH: Duration = Duration::from_secs(1);

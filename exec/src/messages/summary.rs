@@ -126,7 +126,7 @@ pub fn next_line(job: &Job, run: &Path) -> String {
 pub fn warnings(job: &Job, gaps: &[u32], disk_error: Option<&str>) -> Vec<String> {
     let mut lines = degradations(job, gaps, disk_error);
     lines.extend(job.parts.first().and_then(|part| spool_line(job, part.folder.parent()?)));
-    lines.extend(crate::lines::gpu_lines::warnings(job));
-    lines.extend(crate::lines::own_lines::warnings(job));
+    lines.extend(crate::messages::gpu::warnings(job));
+    lines.extend(crate::messages::user_code::warnings(job));
     lines
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap_complete::Shell;
 use clap_mangen::Man;
 
-use crate::command_line::whole_command;
+use super::whole_command;
 
 /// One page, with a section for each subcommand.
 pub fn man_page() -> Result<String> {

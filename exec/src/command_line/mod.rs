@@ -1,5 +1,7 @@
 //! Reading the arguments.
 
+mod manual;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -18,10 +20,10 @@ use crate::commands::export::{Export, Format};
 use crate::commands::report::Form;
 use crate::commands::shares::Share;
 use crate::launch::program;
-use crate::misuse;
 use crate::settings::path_keys::Template;
 use crate::settings::tau_exec;
 use crate::settings::{SETTINGS, Setting, Settings, values};
+use crate::terminal::misuse;
 
 const USAGE: &str = "rexec [OPTIONS] [--] PROGRAM [ARGS...]
        rexec report [RUN] [--json | --html FILE] [--ncu FILE]
@@ -286,7 +288,7 @@ const SUBCOMMANDS: [Subcommand; 8] = [
 ];
 
 /// With its subcommands, for the man page and for completions.
-pub fn whole_command() -> Command {
+fn whole_command() -> Command {
     launch_command()
         .subcommands(SUBCOMMANDS.map(|(name, command, _)| command().name(name)))
         .disable_help_subcommand(true)
@@ -406,9 +408,9 @@ fn clean_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
 fn avail_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
     let topic = match (flags.get_one("PROGRAM").cloned(), flags.get_one("completions").copied()) {
         (Some(program), _) => Topic::Program(program),
-        (_, Some(shell)) => Topic::Completions(shell),
+        (_, Some(shell)) => return Ok(Request::Print(manual::completions(shell))),
         _ if flags.get_flag("toml") => Topic::Toml,
-        _ if flags.get_flag("man") => Topic::Man,
+        _ if flags.get_flag("man") => return Ok(Request::Print(manual::man_page()?)),
         _ => Topic::Everything,
     };
     Ok(Request::Avail { settings, topic })

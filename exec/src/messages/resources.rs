@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bytesize::ByteSize;
 use rexec_analysis::Job;
 use rexec_analysis::stacks::Weight;
-use rexec_record::stored::schema::{Degradation, Share};
+use rexec_record::stored::schema::{Degradation, Tally};
 
 pub fn warnings(job: &Job) -> Vec<String> {
     let lines = [
@@ -61,7 +61,7 @@ pub fn warnings(job: &Job) -> Vec<String> {
 pub fn heap_lines(job: &Job) -> Vec<String> {
     let exact = || job.processes().filter(|(part, _)| part.checkpoint.launch.every_allocation);
     let held = |weight, processes: &mut dyn Iterator<Item = _>| {
-        let (mut all, mut by_place) = (Share::default(), BTreeMap::<String, u64>::new());
+        let (mut all, mut by_place) = (Tally::default(), BTreeMap::<String, u64>::new());
         for (part, process) in processes {
             for (frame, share) in rexec_analysis::RankRecording::weigh(part, process, weight) {
                 all.add(share);

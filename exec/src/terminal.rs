@@ -1,0 +1,46 @@
+//! Errors, warnings and results, as the user sees them.
+
+use std::io::Write;
+
+pub const MISUSE: i32 = 2;
+
+/// An error that has an exit status of its own. Any other gives 1.
+#[derive(Debug)]
+pub struct Refusal {
+    pub status: i32,
+    pub message: String,
+}
+
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+pub fn misuse(message: impl ToString) -> anyhow::Error {
+    Refusal { status: MISUSE, message: message.to_string() }.into()
+}
+
+/// One line, in one write, so that ranks do not garble each other. A closed stderr is no error.
+pub fn say(line: impl std::fmt::Display) {
+    let line = format!("rexec: {line}").replace(char::is_control, " ") + "\n";
+    let _ = std::io::stderr().write_all(line.as_bytes());
+}
+
+pub fn warn(line: impl std::fmt::Display) {
+    say(format_args!("warning: {line}"));
+}
+
+/// A reader that has seen enough, such as `head`, is no error.
+pub fn print(text: &str) -> anyhow::Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        result => Ok(result?),
+    }
+}
+
+pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    print(&(serde_json::to_string_pretty(value)? + "\n"))
+}
