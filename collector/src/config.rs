@@ -14,7 +14,7 @@ pub struct Config {
     pub folder: PathBuf,
     /// The process whose end ends the recording.
     pub launched_pid: u32,
-    pub plan: RecorderConfig,
+    pub recorder: RecorderConfig,
     /// For a process's first threads, and for its others. Both are powers of two.
     pub ring_bytes: [u32; 2],
     /// `None` for totals only.

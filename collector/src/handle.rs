@@ -28,7 +28,7 @@ impl Handle {
     }
 
     pub(crate) fn control(&self) -> &ControlBlock {
-        self.control.control()
+        ControlBlock::at(self.control.words())
     }
 
     pub(crate) fn set_launched_status(&self, process: Identity, status: ExitStatus) {
@@ -39,7 +39,7 @@ impl Handle {
         self.launched_status.get().filter(|(it, _)| *it == process).map(|&(_, status)| status)
     }
 
-    pub(crate) fn take_checkpoint_wish(&self) -> bool {
+    pub(crate) fn take_checkpoint_request(&self) -> bool {
         self.checkpoint_wanted.swap(false, Relaxed)
     }
 

@@ -31,7 +31,7 @@ mod window;
 
 use std::fs::File;
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 use std::{io, mem};
 
@@ -64,7 +64,7 @@ const KILL_GRACE: Duration = Duration::from_millis(500);
 
 pub struct Collector {
     handle: Handle,
-    arrivals: mpsc::Receiver<Arrival>,
+    arrivals: crossbeam_channel::Receiver<Arrival>,
     launched: Option<Identity>,
     clock: Clock,
     first_anchor: Anchor,
@@ -159,12 +159,12 @@ impl Collector {
 
             let period = Some(tick / (TICKS_PER_SECOND * u128::from(launch.checkpoint_seconds())));
             let due = ticked && mem::replace(&mut last_period, period) != period;
-            let wanted = handle.take_checkpoint_wish();
+            let wanted = handle.take_checkpoint_request();
             if wanted || (due && !self.writer.is_behind()) {
                 self.checkpoint(launch, false);
             }
-            if self.shared.timeline.wants_opening(due) {
-                self.write_opening();
+            if self.shared.timeline.wants_header(due) {
+                self.write_header();
             }
             if let Some((time, ticks)) = stall.map(|stall| stall.end()) {
                 for (process, _) in &mut self.processes {
@@ -174,7 +174,7 @@ impl Collector {
         }
         self.pass(launch, true);
         self.learn_job_size(launch);
-        self.await_fellow_victims(launch);
+        self.await_killed_group(launch);
         control.enter(Phase::Closed);
         for (process, _) in mem::take(&mut self.processes) {
             // One that only arrived in the last pass has not been looked at yet.
@@ -209,7 +209,7 @@ impl Collector {
     }
 
     /// A launcher kills a rank's whole group, and a wrapper may well be the first to go.
-    fn await_fellow_victims(&mut self, launch: &Launch) {
+    fn await_killed_group(&mut self, launch: &Launch) {
         let start = Instant::now();
         let is_held = |(process, _): &(Process, Rings)| process.is_being_killed();
         while !self.processes.iter().all(is_held)
@@ -313,7 +313,7 @@ impl Collector {
         self.writer.checkpoint(checkpoint, mem::take(&mut self.shared.ended));
     }
 
-    fn write_opening(&mut self) {
+    fn write_header(&mut self) {
         let mut segment_header = SegmentHeader::default();
         for (process, _) in &self.processes {
             process.describe_in(&mut segment_header);

@@ -3,13 +3,12 @@
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
+use crossbeam_channel::{Receiver, Sender};
 use rexec_record::clock::Clock;
 use rexec_record::live::handshake::{AttachReply, Client, Memory, Request};
 use rexec_record::live::{Chunk, Mapping, Phase, RecorderConfig};
-use rexec_record::stored::schema::KeyValue;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 
@@ -17,11 +16,12 @@ use crate::config::{Config, RankIn};
 use crate::exit_status;
 use crate::handle::Handle;
 use crate::patches::{self, Patcher};
-use crate::procfs::{self, Environment, Identity, Region, Usage};
+use crate::process::Newcomer;
+use crate::procfs::{self, Environment, Identity};
 
 /// Untouched lanes cost only address space.
-const FIRST_LANES: u32 = 2;
-const LATER_LANES: u32 = 16;
+const FIRST_SLOTS: u32 = 2;
+const LATER_SLOTS: u32 = 16;
 /// Twice what the deepest stack takes.
 const SIGNAL_WORDS: u32 = 16 << 10;
 const MIN_WORDS: u32 = 32;
@@ -34,20 +34,10 @@ pub struct Arrival {
     pub mapping: Mapping,
 }
 
-/// Read while the process waits for its answer, and so cannot be gone.
-pub struct Newcomer {
-    pub time: u64,
-    pub rank: Option<u32>,
-    pub facts: Vec<KeyValue>,
-    pub regions: Vec<Region>,
-    pub usage: Option<Usage>,
-    pub pidfd: Option<OwnedFd>,
-}
-
 pub struct Listener {
     control_file: OwnedFd,
     clock: Clock,
-    plan: RecorderConfig,
+    recorder: RecorderConfig,
     launched_pid: u32,
     main_words: [u32; 2],
     rank_in: RankIn,
@@ -63,14 +53,14 @@ impl Listener {
         control_file: OwnedFd,
         handle: Handle,
     ) -> io::Result<Receiver<Arrival>> {
-        let (arrivals, receiver) = mpsc::channel();
-        let &Config { plan, launched_pid, rank_in, .. } = config;
+        let (arrivals, receiver) = crossbeam_channel::unbounded();
+        let &Config { recorder, launched_pid, rank_in, .. } = config;
         let main_words = config.ring_bytes.map(|bytes| (bytes / 8).max(MIN_WORDS));
         let patcher = config.patcher.clone();
         let answerer = Self {
             control_file,
             clock,
-            plan,
+            recorder,
             launched_pid,
             main_words,
             rank_in,
@@ -79,22 +69,26 @@ impl Listener {
         };
         std::thread::Builder::new()
             .name("rexec-listener".into())
-            .spawn(move || answerer.attend(&listener, &handle))?;
+            .spawn(move || answerer.serve(&listener, &handle))?;
         Ok(receiver)
     }
 
-    /// Goes on answering until the collector exits: others take silence for its death.
-    fn attend(&self, listener: &OwnedFd, handle: &Handle) {
-        // Only a short cut. Without it, as before Linux 5.3, the next tick finds the death.
+    /// Goes on answering until the collector exits: others take a refused connection for its death.
+    fn serve(&self, listener: &OwnedFd, handle: &Handle) {
+        // Without a pidfd, as before Linux 5.3, the next tick finds the death.
         let mut launched = exit_status::pidfd(self.launched_pid);
         let identity = Identity::of(self.launched_pid);
+        let mut clients = Vec::<Client>::new();
         loop {
-            let files = [listener].into_iter().chain(&launched);
+            let files = clients.iter().map(|it| &it.connection).chain([listener]).chain(&launched);
             let mut watched: Vec<_> = files.map(|file| PollFd::new(file, PollFlags::IN)).collect();
             let _ = poll(&mut watched, None);
-            let is_ready =
-                |index| watched.get(index).is_some_and(|file: &PollFd| !file.revents().is_empty());
-            let (knocked, died) = (is_ready(0), is_ready(1));
+            let mut ready =
+                Vec::from_iter(watched.iter().map(|it| !it.revents().is_empty())).into_iter();
+            for client in clients.extract_if(.., |_| ready.next() == Some(true)) {
+                self.answer(client);
+            }
+            let (has_connected, died) = (ready.next() == Some(true), ready.next() == Some(true));
             if died {
                 if let Some((process, status)) =
                     identity.and_then(|it| Some((it, exit_status::of(it, launched.as_ref())?)))
@@ -105,8 +99,8 @@ impl Listener {
                 handle.control().ring_doorbell();
                 launched = None;
             }
-            match knocked.then(|| Client::accept(listener)) {
-                Some(Ok(client)) => drop(self.answer(client)),
+            match has_connected.then(|| Client::accept(listener)) {
+                Some(Ok(client)) => clients.push(client),
                 // The client stays queued, so trying again at once would spin.
                 Some(Err(Errno::MFILE | Errno::NFILE | Errno::NOMEM)) => {
                     std::thread::sleep(Duration::from_millis(100))
@@ -118,44 +112,50 @@ impl Listener {
 
     /// On failure the client goes on without a lane, and counts what it cannot record.
     fn answer(&self, client: Client) -> Option<()> {
-        if let Request::Patches(code) = client.request {
+        let request = client.read_request().ok()?;
+        if let Request::Patches(code) = request {
             return patches::answer(client, code, self.patcher.clone());
         }
-        let (pid, attaching) = (client.pid, client.request == Request::Attach);
+        let (pid, attaching) = (client.pid, request == Request::Attach);
         let identity = Identity::of(pid)?;
         let (chunk, mapping, file) = if attaching {
-            Self::make_chunk(FIRST_LANES, self.main_words[0])?
+            Self::make_chunk(FIRST_SLOTS, self.main_words[0])?
         } else {
-            Self::make_chunk(LATER_LANES, self.main_words[1])?
+            Self::make_chunk(LATER_SLOTS, self.main_words[1])?
         };
         let newcomer = attaching.then(|| Environment::of(pid)).map(|environment| Newcomer {
             time: self.clock.now(),
             rank: (self.rank_in)(&environment),
-            facts: procfs::process_facts(pid).into_iter().chain(environment.facts()).collect(),
+            metadata: procfs::process_metadata(pid)
+                .into_iter()
+                .chain(environment.metadata())
+                .collect(),
             regions: procfs::code_regions(pid),
             usage: procfs::usage(pid),
             pidfd: exit_status::pidfd(pid),
         });
         self.arrivals.send(Arrival { identity, newcomer, chunk, mapping }).ok()?;
-        let grant = AttachReply {
+        let reply = AttachReply {
             chunk,
             clock: self.clock,
-            plan: self.plan,
+            recorder: self.recorder,
             launched: pid == self.launched_pid,
         };
-        client.grant(grant, Memory { control: self.control_file.as_fd(), chunk: file.as_fd() }).ok()
+        client
+            .send_reply(reply, Memory { control: self.control_file.as_fd(), chunk: file.as_fd() })
+            .ok()
     }
 
     /// `ulimit -f` and `ulimit -v` apply, so it settles for fewer lanes and then for smaller ones.
-    fn make_chunk(mut lanes: u32, main_words: u32) -> Option<(Chunk, Mapping, OwnedFd)> {
+    fn make_chunk(mut slots: u32, main_words: u32) -> Option<(Chunk, Mapping, OwnedFd)> {
         let mut most_words = main_words.max(SIGNAL_WORDS);
         while most_words >= MIN_WORDS {
             let [main_words, signal_words] =
                 [main_words, SIGNAL_WORDS].map(|words| words.min(most_words));
-            let chunk = Chunk { lanes, main_words, signal_words };
+            let chunk = Chunk { slots, main_words, signal_words };
             match Mapping::create(chunk.bytes()) {
                 Ok((mapping, file)) => return Some((chunk, mapping, file)),
-                Err(_) if lanes > 1 => lanes /= 2,
+                Err(_) if slots > 1 => slots /= 2,
                 Err(_) => most_words /= 2,
             }
         }

@@ -27,7 +27,7 @@ pub fn answer(client: Client, code: u64, patcher: Option<Arc<dyn Patcher>>) -> O
             let path = Path::new(OsStr::from_bytes(region.first_path()));
             patcher.patches(path, region.open(), region.executable().is_some())
         });
-        client.hand_over(&patches.unwrap_or_default())
+        client.send_patches(&patches.unwrap_or_default())
     };
     std::thread::Builder::new().name("rexec-patcher".into()).spawn(work).ok().map(drop)
 }

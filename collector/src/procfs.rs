@@ -45,7 +45,7 @@ pub fn has_seccomp_filter() -> bool {
 
 /// Empty on Arm.
 pub fn cpu_vendor() -> String {
-    facts_in("/proc/cpuinfo", &[("vendor_id", "")]).pop().unwrap_or_default().value
+    metadata_in("/proc/cpuinfo", &[("vendor_id", "")]).pop().unwrap_or_default().value
 }
 
 /// The only variables that are stored. Any other may hold a secret, whatever its prefix.
@@ -66,7 +66,7 @@ impl Environment {
         self.0.iter().find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='))
     }
 
-    pub(crate) fn facts(&self) -> impl Iterator<Item = KeyValue> {
+    pub(crate) fn metadata(&self) -> impl Iterator<Item = KeyValue> {
         KEPT_VARIABLES.split(' ').filter_map(|name| Some(KeyValue::new(name, self.get(name)?)))
     }
 }
@@ -252,7 +252,7 @@ pub(crate) fn code_regions(pid: u32) -> Vec<Region> {
 }
 
 /// The `name: value` lines up to the first blank one that `keys` names, under their new keys.
-fn facts_in(path: &str, keys: &[(&str, &str)]) -> Vec<KeyValue> {
+fn metadata_in(path: &str, keys: &[(&str, &str)]) -> Vec<KeyValue> {
     // Reading on through `/proc/cpuinfo` would interrupt every core.
     let lines = fs::File::open(path)
         .into_iter()
@@ -265,7 +265,7 @@ fn facts_in(path: &str, keys: &[(&str, &str)]) -> Vec<KeyValue> {
     lines.map_while(Result::ok).take_while(|line| !line.is_empty()).filter_map(pick).collect()
 }
 
-pub(crate) fn process_facts(pid: u32) -> Vec<KeyValue> {
+pub(crate) fn process_metadata(pid: u32) -> Vec<KeyValue> {
     let link = |name| {
         text(OsStr::as_bytes(
             fs::read_link(format!("/proc/{pid}/{name}")).unwrap_or_default().as_os_str(),
@@ -277,14 +277,14 @@ pub(crate) fn process_facts(pid: u32) -> Vec<KeyValue> {
         ("Mems_allowed", "Memories Allowed"),
         ("Mems_allowed_list", "Memories Allowed List"),
     ];
-    let mut facts = facts_in(&format!("/proc/{pid}/status"), &allowed);
-    facts.push(KeyValue::new("Command Line", secrets::masked_command(&arguments(pid))));
-    facts.push(KeyValue::new("Executable", link("exe")));
-    facts.push(KeyValue::new("CWD", link("cwd")));
-    facts
+    let mut metadata = metadata_in(&format!("/proc/{pid}/status"), &allowed);
+    metadata.push(KeyValue::new("Command Line", secrets::masked_command(&arguments(pid))));
+    metadata.push(KeyValue::new("Executable", link("exe")));
+    metadata.push(KeyValue::new("CWD", link("cwd")));
+    metadata
 }
 
-pub fn machine_facts() -> Vec<KeyValue> {
+pub fn machine_metadata() -> Vec<KeyValue> {
     let cpu = [
         ("cpu cores", "CPU Cores"),
         ("cpu MHz", "CPU MHz"),
@@ -295,8 +295,8 @@ pub fn machine_facts() -> Vec<KeyValue> {
         ("CPU implementer", "CPU Vendor"),
         ("CPU part", "CPU Part"),
     ];
-    let mut facts = facts_in("/proc/cpuinfo", &cpu);
-    facts.extend(facts_in("/proc/meminfo", &[("MemTotal", "Memory Size")]));
+    let mut metadata = metadata_in("/proc/cpuinfo", &cpu);
+    metadata.extend(metadata_in("/proc/meminfo", &[("MemTotal", "Memory Size")]));
     let system = rustix::system::uname();
     let names = [
         ("Hostname", system.nodename()),
@@ -306,6 +306,6 @@ pub fn machine_facts() -> Vec<KeyValue> {
         ("OS Release", system.release()),
         ("OS Version", system.version()),
     ];
-    facts.extend(names.map(|(key, value)| KeyValue::new(key, value.to_string_lossy())));
-    facts
+    metadata.extend(names.map(|(key, value)| KeyValue::new(key, value.to_string_lossy())));
+    metadata
 }

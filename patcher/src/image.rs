@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use gimli::{BaseAddresses, CieOrFde, EhFrame, EndianSlice, LittleEndian, UnwindSection};
-use iced_x86::{Decoder, DecoderOptions};
+use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic};
 use object::{
     Architecture, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, ReadCache,
     RelocationTarget, SectionKind, SymbolKind,
@@ -157,7 +157,11 @@ impl<'a> Code<'a> {
         self.entries.get(place).filter(|entry| {
             let mut before = self.decode(function.address..entry.initial_address()).into_iter();
             entry.initial_address() - function.address < function.size
-                && before.all(|it| crate::thunk::does_nothing(&it))
+                && before.all(|it| does_nothing(&it))
         })
     }
+}
+
+pub fn does_nothing(it: &Instruction) -> bool {
+    matches!(it.mnemonic(), Mnemonic::Nop | Mnemonic::Endbr64)
 }

@@ -22,28 +22,11 @@ use rexec_record::live::patch::{Patch, Purpose};
 use self::image::{Function, Image};
 use self::jumps::Jumps;
 pub use self::modules::{Needed, has_section, libraries_of, modules_of};
-pub use self::reasons::Reason;
-pub use self::selection::Selection;
+pub use self::reasons::{Reason, Verdict};
+pub use self::selection::{Module, Selection};
 
 /// C++ calls it where an exception is caught.
 const CATCH: &str = "__cxa_begin_catch";
-
-/// An executable or a library.
-pub struct Module<'a> {
-    /// A way to read the file.
-    pub source: &'a Path,
-    pub path: &'a Path,
-    pub is_executable: bool,
-}
-
-pub enum Verdict {
-    Patched,
-    /// Into the no-ops that `-fpatchable-function-entry` leaves.
-    Padded,
-    /// It calls the hooks of `-finstrument-functions`.
-    Hooked,
-    Skipped(Reason),
-}
 
 #[derive(Default)]
 pub struct Outcome {

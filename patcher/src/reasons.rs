@@ -43,6 +43,15 @@ const RUNTIME_FUNCTIONS: [&str; 10] = [
 const STACK_WALKERS: [&str; 3] =
     ["caml_start_program", "JNI_CreateJavaVM", "_ZN2v87Isolate3NewERKNS0_12CreateParamsE"];
 
+pub enum Verdict {
+    Patched,
+    /// Into the no-ops that `-fpatchable-function-entry` leaves.
+    Padded,
+    /// It calls the hooks of `-finstrument-functions`.
+    Hooked,
+    Skipped(Reason),
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reason {
     Runtime,

@@ -9,7 +9,15 @@ use rustc_hash::FxHashMap;
 use wildmatch::WildMatch;
 
 use crate::names::{normal, outside_brackets, spellings};
-use crate::{Module, reasons};
+use crate::reasons;
+
+/// An executable or a library.
+pub struct Module<'a> {
+    /// A way to read the file.
+    pub source: &'a Path,
+    pub path: &'a Path,
+    pub is_executable: bool,
+}
 
 /// Each of them is tried on every function.
 const MAX_WILDCARDS: usize = 1000;

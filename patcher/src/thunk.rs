@@ -3,14 +3,9 @@
 use iced_x86::{Code as Opcode, Encoder, FlowControl, Instruction, Mnemonic, Register};
 use rexec_record::live::patch::{JUMP_BYTES, Patch, Place, Purpose};
 
-use crate::Verdict;
-use crate::image::Code;
+use crate::image::{Code, does_nothing};
 use crate::jumps::Jumps;
-use crate::reasons::Reason;
-
-pub fn does_nothing(it: &Instruction) -> bool {
-    matches!(it.mnemonic(), Mnemonic::Nop | Mnemonic::Endbr64)
-}
+use crate::reasons::{Reason, Verdict};
 
 struct Thunk {
     patch: Patch,

@@ -11,7 +11,7 @@ pub fn of(file: &File) -> Option<Vec<u8>> {
     if let Some(id) = object::File::parse(&content).ok()?.build_id().ok()? {
         return Some(id.into());
     }
-    let facts = file.metadata().ok()?;
-    let stamp = [facts.size() as i64, facts.mtime(), facts.mtime_nsec()];
+    let metadata = file.metadata().ok()?;
+    let stamp = [metadata.size() as i64, metadata.mtime(), metadata.mtime_nsec()];
     Some(stamp.into_iter().flat_map(i64::to_le_bytes).collect())
 }

@@ -7,6 +7,7 @@
 use crate::stored::schema::{Channel, ChannelCount, Transfer};
 use crate::table::Table;
 
+/// A channel as two words: see [`key`].
 pub type Key = (u64, u64);
 
 /// So many channels get a count of their own from the start, which is quicker to reach.
@@ -57,6 +58,7 @@ fn page_and_bit(channel: Channel) -> (Key, u64) {
     (key(Channel { tag: channel.tag - place, ..channel }), 1 << place)
 }
 
+/// How many messages each channel has had.
 #[derive(Clone)]
 pub struct ChannelCounts {
     own: Table<Key, u64>,
@@ -70,6 +72,7 @@ pub struct ChannelCounts {
 }
 
 impl ChannelCounts {
+    /// Memory is bounded by `max_entries`.
     pub fn new(max_entries: usize) -> Self {
         Self {
             own: Table::default(),
@@ -134,10 +137,12 @@ impl ChannelCounts {
         Some(count)
     }
 
+    /// How many channels have a known count.
     pub fn channel_count(&self) -> usize {
         self.own.len() + self.pages.iter().map(|it| it.1.used.count_ones() as usize).sum::<usize>()
     }
 
+    /// The counts as a recording holds them.
     pub fn stored(&self, transfer: Transfer) -> impl Iterator<Item = ChannelCount> {
         let transfer = transfer.into();
         let own = self.own.iter().map(|(key, count)| (key, *count, 0));

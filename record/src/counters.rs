@@ -4,6 +4,7 @@
 use std::io;
 use std::os::fd::{FromRawFd, OwnedFd};
 
+/// Where a counter's value comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// The thread's CPU-time clock.
@@ -14,7 +15,9 @@ pub enum Kind {
     Software(u64),
     /// A software event that happens only in the kernel.
     InKernel(u64),
+    /// `PERF_TYPE_HARDWARE`.
     Hardware(u64),
+    /// `PERF_TYPE_HW_CACHE`.
     Cache(u64),
 }
 
@@ -53,6 +56,7 @@ const COUNTERS: &[(&str, Kind)] = &[
     ("iTLB-load-misses PAPI_TLB_IM", reads(4, true)),
 ];
 
+/// One of the known counters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Counter(u8);
 
@@ -71,8 +75,10 @@ struct Attributes {
 }
 
 impl Counter {
+    /// perf's `cpu-clock`.
     pub const CPU_CLOCK: Self = Self(1);
 
+    /// Every counter, once for each of its names.
     pub fn names() -> impl Iterator<Item = (Self, &'static str)> {
         (0..)
             .zip(COUNTERS)
@@ -88,14 +94,17 @@ impl Counter {
         Self::names().find(|(_, known)| plain(known) == name)
     }
 
+    /// For the handshake. It is private to a build.
     pub fn number(self) -> u8 {
         self.0
     }
 
+    /// The inverse of [`Self::number`].
     pub fn numbered(number: u8) -> Option<Self> {
         (usize::from(number) < COUNTERS.len()).then_some(Self(number))
     }
 
+    /// Where its value comes from.
     pub fn kind(self) -> Kind {
         COUNTERS[usize::from(self.0)].1
     }
@@ -159,6 +168,7 @@ pub fn is_true_name(name: &str, vendor: &str) -> bool {
 /// A perf event's count, made up for the time in which other events had the CPU's counters.
 #[derive(Clone, Copy, Default)]
 pub struct Scaled {
+    /// The count so far.
     pub value: u64,
     /// The count, and the times for which it was enabled and running, as last read.
     last: [u64; 3],
@@ -174,6 +184,7 @@ impl Scaled {
         Self { value: self.value.wrapping_add(added.unwrap_or(0) as u64), last: reading }
     }
 
+    /// Some of the value is made up.
     pub fn is_estimate(self) -> bool {
         self.last[1] != self.last[2]
     }

@@ -12,6 +12,7 @@ const BESIDE_RUNTIME: [&str; 3] = [".", "../extras/CUPTI/lib64", "../../cuda_cup
 const TOOLKIT_VARIABLES: [&str; 5] =
     ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDATOOLKIT_HOME", "CONDA_PREFIX"];
 
+/// A path from the environment, unless it is unset or empty.
 pub fn variable(name: &str) -> Option<PathBuf> {
     var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }

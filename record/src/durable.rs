@@ -12,6 +12,7 @@ use std::os::fd::IntoRawFd;
 /// tmpfs and ZFS.
 const LOCAL: [u32; 5] = [0xef53, 0x5846_5342, 0x9123_683e, 0x0102_1994, 0x2fc1_2fc1];
 
+/// Closes `file`, and returns the error that dropping it would hide.
 pub fn close(file: File) -> io::Result<()> {
     // SAFETY: the descriptor was the file's alone, and Linux frees it whatever the result.
     match unsafe { libc::close(file.into_raw_fd()) } {

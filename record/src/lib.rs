@@ -4,6 +4,8 @@
 //!   from one build, so it may change freely.
 //! - [`stored`] is the recording on disk. Every later release must read it.
 
+#![deny(missing_docs)]
+
 pub mod build_id;
 pub mod channels;
 pub mod clock;

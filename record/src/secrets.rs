@@ -11,6 +11,7 @@ const TOKEN_STARTS: &str =
     "ghp_ gho_ ghs_ ghu_ github_pat_ glpat- hf_ sk- xoxb- xoxp- AKIA ASIA eyJ pypi-";
 const MIN_TOKEN_BYTES: usize = 20;
 
+/// Whether the value of an option, a variable or a parameter with this name is a secret.
 pub fn is_secret_name(name: &str) -> bool {
     let name = name.trim_matches(['"', '\'', '\\', ' ']).to_ascii_lowercase();
     let words = Vec::from_iter(name.split(|it: char| !it.is_ascii_alphanumeric()));

@@ -11,7 +11,9 @@ const SPARSE_BYTES: usize = 32 << 10;
 
 /// Its last word must not be `u64::MAX`, which marks a free slot.
 pub trait Key: Copy + PartialEq {
+    /// The key of a free slot.
     const FREE: Self;
+    /// Cheaper than a comparison with [`Self::FREE`].
     fn is_free(self) -> bool;
     /// As one word, whose bits need not be mixed.
     fn folded(self) -> u64;
@@ -45,6 +47,7 @@ impl Key for (u64, u64) {
     }
 }
 
+/// A map from small keys, with open addressing.
 #[derive(Clone)]
 pub struct Table<K, V> {
     /// A power of two.
@@ -99,17 +102,20 @@ impl<K: Key, V: Clone + Default> Table<K, V> {
         }
     }
 
+    /// The key's value, with its place for [`Self::remove_at`].
     #[inline(always)]
     pub fn find(&self, key: K) -> Option<(Place, &V)> {
         let index = self.search(key).ok()?;
         Some((Place(index), &self.slots[index].1))
     }
 
+    /// The key's value.
     #[inline(always)]
     pub fn get(&self, key: K) -> Option<&V> {
         Some(self.find(key)?.1)
     }
 
+    /// The key's value.
     #[inline(always)]
     pub fn get_mut(&mut self, key: K) -> Option<&mut V> {
         let index = self.search(key).ok()?;
@@ -130,6 +136,7 @@ impl<K: Key, V: Clone + Default> Table<K, V> {
         (false, &mut slot.1)
     }
 
+    /// Sets the key's value.
     #[inline(always)]
     pub fn insert(&mut self, key: K, value: V) {
         *self.entry(key).1 = value;
@@ -144,6 +151,7 @@ impl<K: Key, V: Clone + Default> Table<K, V> {
         self.entry(key).1
     }
 
+    /// Takes the key's value out.
     #[inline(always)]
     pub fn remove(&mut self, key: K) -> Option<V> {
         let (place, value) = self.find(key).map(|(place, value)| (place, value.clone()))?;
@@ -151,6 +159,7 @@ impl<K: Key, V: Clone + Default> Table<K, V> {
         Some(value)
     }
 
+    /// Removes what [`Self::find`] has found.
     #[inline(always)]
     pub fn remove_at(&mut self, Place(index): Place) {
         self.slots[index].0 = K::FREE;
@@ -175,16 +184,19 @@ impl<K: Key, V: Clone + Default> Table<K, V> {
         }
     }
 
+    /// How many keys there are.
     #[inline(always)]
     pub fn len(&self) -> usize {
         self.length
     }
 
+    /// There are no keys.
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.length == 0
     }
 
+    /// In no particular order.
     pub fn iter(&self) -> impl Iterator<Item = (K, &V)> {
         self.slots.iter().filter(|(key, _)| !key.is_free()).map(|(key, value)| (*key, value))
     }

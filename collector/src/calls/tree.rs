@@ -5,8 +5,6 @@ use rexec_record::stored::schema::{Category, Path, Sizes, Traffic, Transfer};
 use rexec_record::table::Table;
 use rustc_hash::FxHashMap;
 
-use super::untimed::Estimate;
-
 /// The parent of outermost calls.
 pub const ROOT: u32 = u32::MAX;
 /// Past this depth, or this many paths, a function inside itself shares the outer one's path.
@@ -50,6 +48,20 @@ pub struct Node {
     pub is_moved: bool,
     /// Its calls need nothing but counting, timing and their two events.
     pub is_simple: bool,
+}
+
+/// A path's untimed calls: see `untimed.rs`.
+#[derive(Clone, Copy, Default)]
+pub struct Estimate {
+    /// Those that have their time, and their place on the timeline, still to get.
+    pub(super) pending: u64,
+    /// The number and the ticks of those that lack only their place.
+    pub(super) unplaced: (u64, u64),
+    /// In ticks, without the reading of the clock.
+    pub(super) typical: Option<f32>,
+    /// How much of the path's time is estimated.
+    pub(super) ticks: u64,
+    pub(super) is_listed: bool,
 }
 
 #[derive(Clone, Default)]

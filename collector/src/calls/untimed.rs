@@ -18,20 +18,6 @@ const SMOOTHING: f32 = 0.125;
 /// Once so many are waiting, the next timed call goes on the timeline.
 const MAX_JOINED: u64 = 256;
 
-/// A path's part.
-#[derive(Clone, Copy, Default)]
-pub struct Estimate {
-    /// Those that have their time, and their place on the timeline, still to get.
-    pending: u64,
-    /// The number and the ticks of those that lack only their place.
-    unplaced: (u64, u64),
-    /// In ticks, without the reading of the clock.
-    typical: Option<f32>,
-    /// How much of the path's time is estimated.
-    ticks: u64,
-    is_listed: bool,
-}
-
 impl Totals {
     pub(super) fn add_sample(&mut self, ticks: u64, shared: &Shared) {
         let (typical, sample) =

@@ -36,14 +36,14 @@ pub struct Rings {
 
 /// Which of a ring's records are due.
 #[derive(Clone, Copy)]
-struct Window {
+struct Horizon {
     epoch: u64,
     horizon: u64,
     /// No record that is visible can have been stamped later.
     latest: u64,
 }
 
-impl Window {
+impl Horizon {
     #[inline(always)]
     fn next_time(self, ring: &Consumer) -> Option<u64> {
         if ring.available() == 0 {
@@ -62,7 +62,7 @@ impl Window {
 
 impl Rings {
     pub fn add(&mut self, chunk: Chunk, mapping: Mapping) {
-        self.bookmarks.extend((0..2 * chunk.lanes).map(|_| Bookmark::default()));
+        self.bookmarks.extend((0..2 * chunk.slots).map(|_| Bookmark::default()));
         self.chunks.push((chunk, mapping));
     }
 
@@ -76,11 +76,11 @@ impl Rings {
         process: &mut Process,
         shared: &mut Shared,
     ) {
-        let lanes = self.chunks.iter().flat_map(|(chunk, mapping)| chunk.lanes(mapping));
-        let rings = lanes.flat_map(|lane| [lane.main, lane.signal]).zip(&self.bookmarks);
+        let slots = self.chunks.iter().flat_map(|(chunk, mapping)| chunk.rings(mapping.words()));
+        let rings = slots.flat_map(|slot| [slot.main, slot.signal]).zip(&self.bookmarks);
         let mut rings: Vec<_> =
             rings.map(|(ring, bookmark)| Consumer::new(ring, *bookmark)).collect();
-        let window = Window { epoch, horizon, latest: clock.now() + SKEW_TICKS };
+        let due_by = Horizon { epoch, horizon, latest: clock.now() + SKEW_TICKS };
         // With every allocation recorded, each call notes the level of the whole heap.
         let lead =
             if process.has_every_allocation() { 0 } else { (LEAD_NS * shared.ticks_per_ns) as u64 };
@@ -90,7 +90,7 @@ impl Rings {
         for (index, ring) in rings.iter_mut().enumerate() {
             // Noted early, if anything: whatever comes after a loss is suspect.
             let lost = ring.take_lost().max(ring.catch_up().into());
-            due.extend(window.next_time(ring).map(|time| Reverse((time, index))));
+            due.extend(due_by.next_time(ring).map(|time| Reverse((time, index))));
             if lost > 0 {
                 process.lose(index / 2, lost, shared);
             }
@@ -100,12 +100,12 @@ impl Rings {
         while let Some(Reverse((_, index))) = due.pop() {
             let until = due.peek().map_or(horizon, |Reverse((time, _))| *time);
             // A thread's samples and handlers must still find the calls that they interrupted.
-            let own_other = window.next_time(&rings[index ^ 1]).unwrap_or(horizon);
+            let own_other = due_by.next_time(&rings[index ^ 1]).unwrap_or(horizon);
             let mut ring = rings[index];
             let end = ring.position() + ring.available().min(TURN_WORDS) as u64;
             let private_until = own_other.min(until + lead);
             let turn = Turn { epoch, until, private_until, uninterrupted_until: own_other, end };
-            let next = take_turn(&mut ring, window, turn, index / 2, process, shared);
+            let next = take_turn(&mut ring, due_by, turn, index / 2, process, shared);
             due.extend(next.map(|time| Reverse((time, index))));
             process.count_words(index / 2, ring.position() - rings[index].position());
             (rings[index], self.bookmarks[index]) = (ring, ring.release());
@@ -113,12 +113,12 @@ impl Rings {
                 control.note_progress();
             }
         }
-        let lanes = self.chunks.iter().flat_map(|(chunk, mapping)| chunk.lanes(mapping));
-        for (index, lane) in lanes.enumerate() {
+        let slots = self.chunks.iter().flat_map(|(chunk, mapping)| chunk.rings(mapping.words()));
+        for (index, slot) in slots.enumerate() {
             let main = &rings[2 * index];
-            process.end_lane_pass(
+            process.end_slot_pass(
                 index,
-                lane.heap.read(),
+                slot.heap.read(),
                 main.open_word().and_then(UntimedCall::of),
                 shared,
             );
@@ -130,21 +130,21 @@ impl Rings {
 /// Reads one ring until another is due, and returns the time of its next record.
 fn take_turn(
     ring: &mut Consumer,
-    window: Window,
+    due_by: Horizon,
     turn: Turn,
-    lane: usize,
+    slot: usize,
     process: &mut Process,
     shared: &mut Shared,
 ) -> Option<u64> {
     loop {
-        process.read_frequent(lane, ring, turn, shared);
-        let time = window.next_time(ring)?;
+        process.read_frequent(slot, ring, turn, shared);
+        let time = due_by.next_time(ring)?;
         if time > turn.until || ring.position() >= turn.end {
             return Some(time);
         }
-        if !process.take(lane, time, ring, shared) {
+        if !process.take(slot, time, ring, shared) {
             // Records have no markers between them, so nothing up to the head can be trusted.
-            process.lose(lane, ring.available() as u64, shared);
+            process.lose(slot, ring.available() as u64, shared);
             ring.advance(ring.available());
             return None;
         }

@@ -12,9 +12,9 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use rexec_record::live::ring::Consumer;
-use rexec_record::live::{Record, UntimedCall, kinds};
+use rexec_record::live::{Grouped, ProcessRecord, Record, UntimedCall, kinds};
 use rexec_record::stored::schema::{
-    self, Crash, ExitKind, Launch, Origin, SegmentHeader, ThreadHeader,
+    self, Crash, ExitKind, KeyValue, Launch, Origin, SegmentHeader, ThreadHeader,
 };
 use rexec_record::stored::timeline::Event;
 use rustix::process::Signal;
@@ -25,14 +25,23 @@ use self::thread::{Sources, Thread};
 use self::turn::Turn;
 use crate::definitions::Addresses;
 use crate::exit_status;
-use crate::listener::Newcomer;
-use crate::procfs::{Identity, Usage};
+use crate::procfs::{Identity, Region, Usage};
 use crate::shared::Shared;
 use crate::sources::gpu::Gpu;
-use crate::sources::heap::{self, Heap};
+use crate::sources::heap::Heap;
 use crate::sources::mpi::Mpi;
 use crate::sources::{openmp, pauses};
 use crate::storage::Timeline;
+
+/// What is read of a new process while it waits for its reply, and so cannot be gone.
+pub struct Newcomer {
+    pub time: u64,
+    pub rank: Option<u32>,
+    pub metadata: Vec<KeyValue>,
+    pub regions: Vec<Region>,
+    pub usage: Option<Usage>,
+    pub pidfd: Option<OwnedFd>,
+}
 
 pub struct Process {
     pub identity: Identity,
@@ -62,7 +71,7 @@ impl Process {
             id,
             pid: identity.pid,
             rank: newcomer.rank.unwrap_or(launch.rank),
-            metadata: newcomer.facts,
+            metadata: newcomer.metadata,
             has_own_rank: newcomer.rank.is_some(),
             started: newcomer.time,
             ..Default::default()
@@ -105,8 +114,8 @@ impl Process {
         self.sources.mpi.world_size()
     }
 
-    fn begin_pass(&mut self, lanes: usize) {
-        self.threads.resize_with(lanes, || None);
+    fn begin_pass(&mut self, slots: usize) {
+        self.threads.resize_with(slots, || None);
         self.threads.iter_mut().flatten().for_each(|thread| thread.untimed = None);
         self.sources.addresses.settled = self.gone.is_some();
     }
@@ -115,22 +124,24 @@ impl Process {
         self.sources.heap.every_allocation
     }
 
-    fn count_words(&mut self, lane: usize, words: u64) {
-        if let Some(thread) = &mut self.threads[lane] {
+    fn count_words(&mut self, slot: usize, words: u64) {
+        if let Some(thread) = &mut self.threads[slot] {
             thread.calls.stored.ring_words += words;
         }
     }
 
     /// Takes a lane's heap counts and its open word, which belong to the thread that has it now.
-    fn end_lane_pass(
+    fn end_slot_pass(
         &mut self,
-        lane: usize,
+        slot: usize,
         counts: Record,
         open: Option<UntimedCall>,
         shared: &mut Shared,
     ) {
-        if let Some(thread) = &mut self.threads[lane] {
-            heap::set_counts(&mut thread.calls.stored, counts);
+        if let Some(thread) = &mut self.threads[slot] {
+            if let Grouped::Heap(counts) = counts.grouped() {
+                self.sources.heap.apply(&mut thread.calls, &mut thread.heap, counts, shared);
+            }
             let node = open
                 .and_then(|call| thread.calls.node_of(call, &mut self.sources.addresses, shared));
             thread.untimed = open.zip(node);
@@ -169,85 +180,84 @@ impl Process {
     }
 
     #[inline(always)]
-    fn read_frequent(&mut self, lane: usize, ring: &mut Consumer, turn: Turn, shared: &mut Shared) {
-        if self.threads[lane].is_none() && ring.header() as u8 != kinds::ThreadStart {
+    fn read_frequent(&mut self, slot: usize, ring: &mut Consumer, turn: Turn, shared: &mut Shared) {
+        if self.threads[slot].is_none() && ring.header() as u8 != kinds::ThreadStart {
             // Its `ThreadStart` was lost.
             let time = shared.first_tick.max(self.stored.started);
-            self.start_thread(lane, time, 0, Origin::Program, time, shared);
+            self.start_thread(slot, time, 0, Origin::Program, time, shared);
         }
-        if let Some(thread) = &mut self.threads[lane] {
+        if let Some(thread) = &mut self.threads[slot] {
             thread.read_frequent(ring, &turn, &mut self.sources, shared);
         }
     }
 
     /// Takes the next record, whose time is given. False if it makes no sense.
     #[inline(always)]
-    fn take(&mut self, lane: usize, time: u64, ring: &mut Consumer, shared: &mut Shared) -> bool {
+    fn take(&mut self, slot: usize, time: u64, ring: &mut Consumer, shared: &mut Shared) -> bool {
         let thread =
-            self.threads[lane].as_deref_mut().filter(|_| ring.header() as u8 != kinds::ThreadStart);
+            self.threads[slot].as_deref_mut().filter(|_| ring.header() as u8 != kinds::ThreadStart);
         thread.is_some_and(|thread| thread.take(time, ring, &mut self.sources, shared))
-            || self.take_own(lane, time, ring, shared).is_some()
+            || self.take_own(slot, time, ring, shared).is_some()
     }
 
     /// For the records that concern the whole process.
     #[inline(never)]
     fn take_own(
         &mut self,
-        lane: usize,
+        slot: usize,
         time: u64,
         ring: &mut Consumer,
         shared: &mut Shared,
     ) -> Option<()> {
-        let record = Record::take(ring)?;
-        if let Record::ThreadStart { tid, origin, created } = record {
-            self.start_thread(lane, time, tid, origin, created, shared);
-            return Some(());
-        }
-        let thread = self.threads[lane].as_deref_mut()?;
+        use ProcessRecord::*;
+        let Grouped::Process(record) = Record::take(ring)?.grouped() else { return None };
+        let thread = self.threads[slot].as_deref_mut();
         match record {
-            Record::ProcessExit { status } => {
+            ThreadStart { tid, origin, created } => {
+                self.start_thread(slot, time, tid, origin, created, shared)
+            }
+            ProcessExit { status } => {
                 (self.stored.ending, self.stored.exit_status) = (ExitKind::Exited.into(), status);
                 self.left.get_or_insert(time);
                 // An error is a good reason to leave in the middle of a region.
                 if status == 0 {
-                    thread.in_scope(&mut self.sources, shared, |calls, scope| {
+                    thread?.in_scope(&mut self.sources, shared, |calls, scope| {
                         calls.note_open_regions(scope.shared)
                     });
                 }
                 self.read_gauges(time, &mut shared.timeline);
             }
-            Record::Paused { is_paused } => pauses::note(&mut self.stored.pauses, is_paused, time),
-            Record::Exec {} => self.exec = Some(thread.calls.time()),
-            Record::ExecFailed {} => self.exec = None,
-            Record::Aborting { depth } => {
-                let context = thread.stack.context(&thread.calls, depth, shared);
-                self.abort = Some(Crash { signal: Signal::ABORT.as_raw() as u32, context });
+            Paused { is_paused } => pauses::note(&mut self.stored.pauses, is_paused, time),
+            Exec {} => self.exec = Some(thread?.calls.time()),
+            ExecFailed {} => self.exec = None,
+            Aborting { depth } => {
+                let context = thread.map(|it| it.stack.context(&it.calls, depth, shared))?;
+                self.abort = Some(schema::Crash { signal: Signal::ABORT.as_raw() as u32, context });
             }
-            Record::Crash { signal, depth } => {
-                let context = thread.stack.context(&thread.calls, depth, shared);
-                self.stored.crash.get_or_insert(Crash { signal, context });
+            Crash { signal, depth } => {
+                let context = thread.map(|it| it.stack.context(&it.calls, depth, shared))?;
+                self.stored.crash.get_or_insert(schema::Crash { signal, context });
                 self.left.get_or_insert(time);
             }
-            Record::Killed { signal } => {
+            Killed { signal } => {
                 if self.left.is_none() {
                     (self.stored.fatal_signal, self.left) = (signal, Some(time));
                 }
             }
-            Record::Unloaded {} => {
+            Unloaded {} => {
                 self.sources.addresses.outdate();
                 self.threads
                     .iter_mut()
                     .flatten()
                     .for_each(|thread| thread.calls.forget_addresses());
             }
-            Record::ParallelEnd { team } => {
+            ParallelEnd { team } => {
                 for thread in self.threads.iter_mut().flatten() {
                     thread.in_scope(&mut self.sources, shared, |calls, scope| {
                         openmp::leave_team(calls, team, time, scope)
                     });
                 }
             }
-            _ => return None,
         }
         Some(())
     }
@@ -255,7 +265,7 @@ impl Process {
     #[cold]
     fn start_thread(
         &mut self,
-        lane: usize,
+        slot: usize,
         time: u64,
         tid: u32,
         origin: Origin,
@@ -278,19 +288,19 @@ impl Process {
             started: time,
             ..Default::default()
         };
-        if let Some(earlier) = self.threads[lane].replace(Box::new(Thread::new(stored))) {
+        if let Some(earlier) = self.threads[slot].replace(Box::new(Thread::new(stored))) {
             self.retire(*earlier, time, shared);
         }
         let lost = std::mem::take(&mut self.lost_early) + u64::from(tid == 0);
         if lost > 0 {
-            self.lose(lane, lost, shared);
+            self.lose(slot, lost, shared);
         }
     }
 
     #[cold]
-    fn lose(&mut self, lane: usize, records: u64, shared: &mut Shared) {
+    fn lose(&mut self, slot: usize, records: u64, shared: &mut Shared) {
         self.sources.mpi.lossy = true;
-        match &mut self.threads[lane] {
+        match &mut self.threads[slot] {
             Some(thread) => thread.calls.lose(records, shared),
             None => self.lost_early = self.lost_early.saturating_add(records),
         }

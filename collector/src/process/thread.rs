@@ -1,18 +1,18 @@
 //! One thread's state in each layer, and the way of each record to its handler.
 
 use rexec_record::live::ring::Consumer;
-use rexec_record::live::{Record, UntimedCall};
+use rexec_record::live::{CallRecord, Grouped, Record, SampleRecord, UntimedCall};
 use rexec_record::sources::FunctionId;
 use rexec_record::stored::schema::{self, LastSample, OpenCall, Outcome};
 use rexec_record::stored::timeline::Event;
 
 use super::activity::Recent;
-use crate::calls::{CallStack, Coroutines, Kind, Node, Scope};
+use crate::calls::{CallStack, Coroutines, Node, Scope};
 use crate::definitions::Addresses;
 use crate::shared::Shared;
-use crate::sources::annotations::{self, Annotations};
+use crate::sources::annotations::Annotations;
 use crate::sources::gpu::Gpu;
-use crate::sources::heap::{self, Heap, ThreadHeap};
+use crate::sources::heap::{Heap, ThreadHeap};
 use crate::sources::io::{Descriptors, FileUsages};
 use crate::sources::mpi::{Handler, Mpi, Settler, ThreadMpi};
 use crate::sources::samples::{self, LastStack, Readings};
@@ -50,15 +50,9 @@ pub struct Thread {
 #[inline(always)]
 fn may_interrupt(record: Record) -> bool {
     use Record::*;
-    matches!(
-        record,
-        Frames { .. }
-            | Sample { .. }
-            | Within { .. }
-            | Reading { .. }
-            | Stalled { .. }
-            | Degraded { .. }
-    ) || matches!(record, Text { is_async: true, .. } | Script { is_async: true, .. })
+    matches!(record.grouped(), Grouped::Sample(_))
+        || matches!(record, Stalled { .. } | Degraded { .. })
+        || matches!(record, Text { is_async: true, .. } | Script { is_async: true, .. })
 }
 
 impl Thread {
@@ -212,72 +206,64 @@ impl Thread {
         sources: &mut Sources,
         shared: &mut Shared,
     ) -> bool {
-        use Record::*;
-        let calls = &mut self.calls;
-        if let LateEnter { call, frame, since } = record {
-            self.enter_late(call, frame, since.min(time), sources, shared);
+        if !may_interrupt(record) && !matches!(record, Record::LateEnter { .. }) {
             self.calls.advance_to(time);
-            return true;
-        } else if !may_interrupt(record) {
-            calls.advance_to(time);
         }
-        match record {
-            ThreadStart { .. }
-            | ProcessExit { .. }
-            | Exec {}
-            | ExecFailed {}
-            | Crash { .. }
-            | Killed { .. }
-            | Aborting { .. }
-            | Unloaded {}
-            | Paused { .. }
-            | ParallelEnd { .. }
-            | LateEnter { .. } => return false,
+        let calls = &mut self.calls;
+        match record.grouped() {
+            Grouped::Process(_) => return false,
+            Grouped::Call(record) => self.apply_to_calls(time, record, sources, shared),
+            Grouped::Sample(record) => self.apply_to_samples(time, record, sources, shared),
+            Grouped::Text(record) => self.texts.apply(record, &mut shared.definitions),
+            Grouped::Heap(record) => sources.heap.apply(calls, &mut self.heap, record, shared),
+            Grouped::Io(record) => {
+                sources.descriptors.apply(calls, &mut self.files, &mut self.texts, record, shared)
+            }
+            Grouped::Function(record) => self
+                .in_scope(sources, shared, |calls, scope| functions::apply(calls, record, scope)),
+            Grouped::OpenMp(record) => {
+                self.in_scope(sources, shared, |calls, scope| openmp::apply(calls, record, scope))
+            }
+            Grouped::Annotation(record) => {
+                let operations = &mut Settler(&mut sources.mpi, &mut self.mpi);
+                let scope = &mut Scope { addresses: &mut sources.addresses, operations, shared };
+                sources.annotations.apply(calls, &mut self.texts, record, scope)
+            }
+            Grouped::Gpu(record) => sources
+                .gpu
+                .get_or_insert_with(|| Gpu::new(sources.pid))
+                .apply(calls, record, shared),
+            Grouped::Mpi(record) => self.mpi(sources, shared).apply(record),
+            Grouped::Persistent(record) => self.mpi(sources, shared).define_persistent(record),
+            Grouped::Communicator(record) => self.mpi(sources, shared).define_communicator(record),
+            Grouped::Class(record) => sources.mpi.classes.apply(calls, record),
+        }
+        true
+    }
 
+    #[inline(always)]
+    fn apply_to_calls(
+        &mut self,
+        time: u64,
+        record: CallRecord,
+        sources: &mut Sources,
+        shared: &mut Shared,
+    ) {
+        use CallRecord::*;
+        let calls = &mut self.calls;
+        match record {
             Enter { function, code, frame } => self.enter(function, code, frame, sources, shared),
             Exit { outcome, frame } => self.exit(outcome, frame, sources, shared),
+            LateEnter { call, frame, since } => {
+                self.enter_late(call, frame, since.min(time), sources, shared);
+                self.calls.advance_to(time);
+            }
             ThreadEnd {} => calls.has_ended = true,
             Object { address } => calls.work_on(address, Event::Object { address }, shared),
             Holder { tid } => calls.write(Event::Holder { tid }, shared),
             Owner { tid } => self.recent.note_owner(tid, calls.time()),
             Degraded { degradation } => calls.degrade(degradation),
             Stalled { ticks } => shared.timeline.push(calls.id(), time, Event::Stall { ticks }),
-
-            Frames { for_heap, keep, a, b, c, d } => {
-                let stack = if for_heap { &mut self.heap.stack } else { &mut self.stack };
-                stack.extend(keep, [a, b, c, d], &mut sources.addresses, shared);
-            }
-            Within { call } => self.within = calls.node_of(call, &mut sources.addresses, shared),
-            Sample { depth, periods, ns } => self.sample(time, depth, periods, ns, shared),
-            Reading { metric, value } => self.readings.add(calls, metric as usize, value),
-
-            Allocate { address, size, weight, depth } => {
-                sources.heap.allocate(calls, &mut self.heap, [address, size, weight], depth, shared)
-            }
-            Free { address } => sources.heap.free(calls, &mut self.heap, address),
-            Restore {} => sources.heap.restore(calls, &mut self.heap),
-            HeapChange { bytes } => sources.heap.change_level(calls, bytes, &mut shared.timeline),
-            HeapCounts { .. } => heap::set_counts(&mut calls.stored, record),
-
-            Text { is_async, a, b, c, d, e, f } => self.texts.add(is_async, [a, b, c, d, e, f]),
-            Name { key, is_range } => {
-                shared.definitions.names.define(key, &self.texts.take(false), is_range)
-            }
-            Script { key, line, name_bytes, file_bytes, is_async } => {
-                let line = self.texts.take_line(is_async, line, [name_bytes, file_bytes]);
-                shared.definitions.scripts.define(key, line);
-            }
-
-            Named { descriptor } => {
-                sources.descriptors.name(descriptor, self.texts.take(false), shared)
-            }
-            Duplicated { descriptor, from } => sources.descriptors.duplicate(descriptor, from),
-            File { descriptor } => sources.descriptors.use_file(calls, descriptor, shared),
-            Moved { movement, bytes } => self.files.add(calls, movement, bytes, shared),
-
-            Landed { stack } => {
-                self.in_scope(sources, shared, |calls, scope| functions::land(calls, stack, scope))
-            }
             Reentered {} => calls.uncount(),
             Suspended { token } => {
                 let mut frames = Vec::new();
@@ -288,101 +274,27 @@ impl Thread {
                 let frames = sources.suspended.take(token);
                 self.in_scope(sources, shared, |calls, scope| calls.go_on_with(&frames, scope));
             }
-            HookEnter { code, stack } => self.in_scope(sources, shared, |calls, scope| {
-                functions::enter_hooked(calls, code, stack, scope)
-            }),
-            HookExit { code } => self.in_scope(sources, shared, |calls, scope| {
-                functions::exit_hooked(calls, code, scope)
-            }),
-
-            RangePush { name, domain, is_hidden } => {
-                calls.open_range(Kind::Range, domain, name, is_hidden, shared)
-            }
-            RangePop { domain } => self.in_scope(sources, shared, |calls, scope| {
-                _ = calls.close_range(Kind::Range, domain, scope)
-            }),
-            RegionBegin { name, is_hidden } => self.in_scope(sources, shared, |calls, scope| {
-                calls.open_range(Kind::Region, name.0, name, is_hidden, scope.shared)
-            }),
-            RegionEnd { name, is_forked } => self.in_scope(sources, shared, |calls, scope| {
-                annotations::end_region(calls, name, is_forked, scope)
-            }),
-            Count { name, bits } => annotations::count(calls, name, bits, shared),
-            Metadata { key_bytes } => {
-                sources.annotations.add_fact(&self.texts.take(false), key_bytes)
-            }
-
-            ParallelBegin { team, is_master } => self.in_scope(sources, shared, |calls, scope| {
-                openmp::join_team(calls, team, is_master, scope)
-            }),
-            WaitBegin { function, code } => self.in_scope(sources, shared, |calls, scope| {
-                openmp::begin_wait(calls, function, code, scope)
-            }),
-            WaitEnd {} => self.in_scope(sources, shared, openmp::end_wait),
-            TaskBegin { code, is_resumed } => self.in_scope(sources, shared, |calls, scope| {
-                openmp::begin_task(calls, code, is_resumed, scope)
-            }),
-            TaskEnd {} => self.in_scope(sources, shared, openmp::end_task),
-
-            RangeStart { .. }
-            | RangeEnd { .. }
-            | Launch { .. }
-            | Kernel { .. }
-            | DeviceClock { .. }
-            | Worked { .. }
-            | Planned { .. }
-            | Timed { .. }
-            | Unplanned { .. }
-            | Untimed { .. }
-            | Synchronized { .. }
-            | DeviceBlock { .. }
-            | GpuTrouble { .. }
-            | NcclCommMade { .. }
-            | NcclCommSplit { .. }
-            | NcclCommEnded { .. }
-            | Exchanged { .. } => sources
-                .gpu
-                .get_or_insert_with(|| Gpu::new(sources.pid))
-                .apply(calls, record, shared),
-
-            Send { .. }
-            | Receive { .. }
-            | Collective { .. }
-            | Arrived { .. }
-            | Request { .. }
-            | Await { .. }
-            | Completed { .. }
-            | Start { .. }
-            | Room { .. }
-            | Probe { .. }
-            | Neighbour { .. }
-            | Access { .. }
-            | FileData { .. }
-            | PersistentSend { .. }
-            | PersistentReceive { .. }
-            | PersistentCollective { .. }
-            | Partitioned { .. }
-            | FileRequest { .. }
-            | Resume { .. }
-            | Cancel { .. }
-            | FreeRequest { .. }
-            | UnknownLibrary {}
-            | ThreadMultiple {}
-            | Fabric { .. }
-            | ClassName { .. }
-            | ClassStart { .. }
-            | ClassStop { .. }
-            | ClassTrack { .. }
-            | Session { .. }
-            | World { .. }
-            | Members { .. }
-            | Communicator { .. }
-            | Duplicate { .. }
-            | Spawning { .. }
-            | Connected { .. }
-            | FreeCommunicator { .. } => self.mpi(sources, shared).apply(record),
         }
-        true
+    }
+
+    fn apply_to_samples(
+        &mut self,
+        time: u64,
+        record: SampleRecord,
+        sources: &mut Sources,
+        shared: &mut Shared,
+    ) {
+        use SampleRecord::*;
+        let (calls, addresses) = (&mut self.calls, &mut sources.addresses);
+        match record {
+            Frames { for_heap, keep, a, b, c, d } => {
+                let stack = if for_heap { &mut self.heap.stack } else { &mut self.stack };
+                stack.extend(keep, [a, b, c, d], addresses, shared);
+            }
+            Within { call } => self.within = calls.node_of(call, addresses, shared),
+            Sample { depth, periods, ns } => self.sample(time, depth, periods, ns, shared),
+            Reading { metric, value } => self.readings.add(calls, metric as usize, value),
+        }
     }
 
     fn enter_late(

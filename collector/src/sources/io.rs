@@ -1,10 +1,12 @@
 //! The files that calls work on, and the bytes that they move.
 
+use rexec_record::live::IoRecord;
 use rexec_record::secrets;
 use rexec_record::stored::schema::{FileUsage, Movement, Sizes};
 use rexec_record::stored::timeline::Event;
 use rustc_hash::FxHashMap;
 
+use super::text::Texts;
 use crate::calls::CallStack;
 use crate::shared::Shared;
 
@@ -13,23 +15,32 @@ use crate::shared::Shared;
 pub struct Descriptors(FxHashMap<i32, u32>);
 
 impl Descriptors {
-    pub fn name(&mut self, descriptor: i32, name: Vec<u8>, shared: &mut Shared) {
-        let is_a_url = name.windows(3).any(|it| it == b"://");
-        let name =
-            if is_a_url { secrets::masked(&String::from_utf8_lossy(&name)).into() } else { name };
-        self.0.insert(descriptor, shared.definitions.file(name));
-    }
-
-    pub fn duplicate(&mut self, descriptor: i32, from: i32) {
-        if let Some(&file) = self.0.get(&from) {
-            self.0.insert(descriptor, file);
+    pub fn apply(
+        &mut self,
+        calls: &mut CallStack,
+        usages: &mut FileUsages,
+        texts: &mut Texts,
+        record: IoRecord,
+        shared: &mut Shared,
+    ) {
+        match record {
+            IoRecord::Named { descriptor } => {
+                let mut name = texts.take(false);
+                if name.windows(3).any(|it| it == b"://") {
+                    name = secrets::masked(&String::from_utf8_lossy(&name)).into();
+                }
+                self.0.insert(descriptor, shared.definitions.file(name));
+            }
+            IoRecord::Duplicated { descriptor, from } => {
+                self.0.extend(self.0.get(&from).map(|&file| (descriptor, file)))
+            }
+            IoRecord::File { descriptor } => {
+                let file = self.0.get(&descriptor).copied();
+                let file = file.unwrap_or_else(|| shared.definitions.file(Vec::new()));
+                calls.work_on(file.into(), Event::File { file }, shared);
+            }
+            IoRecord::Moved { movement, bytes } => usages.add(calls, movement, bytes, shared),
         }
-    }
-
-    pub fn use_file(&self, calls: &mut CallStack, descriptor: i32, shared: &mut Shared) {
-        let file = self.0.get(&descriptor).copied();
-        let file = file.unwrap_or_else(|| shared.definitions.file(Vec::new()));
-        calls.work_on(file.into(), Event::File { file }, shared);
     }
 }
 
@@ -38,13 +49,7 @@ impl Descriptors {
 pub struct FileUsages(FxHashMap<(Option<u32>, u32, Movement), usize>);
 
 impl FileUsages {
-    pub fn add(
-        &mut self,
-        calls: &mut CallStack,
-        movement: Movement,
-        bytes: u64,
-        shared: &mut Shared,
-    ) {
+    fn add(&mut self, calls: &mut CallStack, movement: Movement, bytes: u64, shared: &mut Shared) {
         let Some(file) = calls.object().map(|file| file as u32) else { return };
         let ticks = calls.time() - calls.call_start();
         let (path, files) = (calls.path(), &mut calls.usage().files);

@@ -1,6 +1,9 @@
 //! Names, which come in pieces before the record that they belong to.
 
+use rexec_record::live::TextRecord;
 use rexec_record::stored::schema::Line;
+
+use crate::definitions::Definitions;
 
 const MAX_NAME_BYTES: usize = 4096;
 
@@ -13,7 +16,22 @@ pub fn lossy(bytes: &[u8]) -> String {
 }
 
 impl Texts {
-    pub fn add(&mut self, is_async: bool, words: [u64; 6]) {
+    pub fn apply(&mut self, record: TextRecord, definitions: &mut Definitions) {
+        match record {
+            TextRecord::Text { is_async, a, b, c, d, e, f } => {
+                self.add(is_async, [a, b, c, d, e, f])
+            }
+            TextRecord::Name { key, is_range } => {
+                definitions.names.define(key, &self.take(false), is_range)
+            }
+            TextRecord::Script { key, line, name_bytes, file_bytes, is_async } => {
+                let line = self.take_line(is_async, line, [name_bytes, file_bytes]);
+                definitions.scripts.define(key, line);
+            }
+        }
+    }
+
+    fn add(&mut self, is_async: bool, words: [u64; 6]) {
         let text = &mut self.0[usize::from(is_async)];
         text.extend(words.into_iter().flat_map(u64::to_le_bytes).take_while(|byte| *byte != 0));
         match is_async {
@@ -28,7 +46,7 @@ impl Texts {
     }
 
     /// The text ends in a function's name and its file's, of these lengths.
-    pub fn take_line(&mut self, is_async: bool, number: u32, [name, file]: [u32; 2]) -> Line {
+    fn take_line(&mut self, is_async: bool, number: u32, [name, file]: [u32; 2]) -> Line {
         let all = self.take(is_async);
         let (rest, file) = all.split_at(all.len().saturating_sub(file as usize));
         let name = &rest[rest.len().saturating_sub(name as usize)..];

@@ -106,7 +106,7 @@ impl Timeline {
             poll_gap_ticks: POLL_GAP_TICKS,
         };
         if timeline.enabled {
-            timeline.write_opening(SegmentHeader::default(), true);
+            timeline.write_header(SegmentHeader::default(), true);
         }
         Ok(timeline)
     }
@@ -209,7 +209,7 @@ impl Timeline {
     }
 
     /// After a failure it tries again only when `may_retry`, so as not to hammer a full disk.
-    pub fn wants_opening(&self, may_retry: bool) -> bool {
+    pub fn wants_header(&self, may_retry: bool) -> bool {
         let is_due = || self.is_segment_full() || self.segment_bytes > self.opening_due;
         self.enabled && if self.has_failed() { may_retry } else { is_due() }
     }
@@ -220,10 +220,10 @@ impl Timeline {
             // The cap never deletes the first segment.
             self.long_calls.start(self.ticks_per_ns);
         }
-        self.write_opening(segment_header, opens_segment);
+        self.write_header(segment_header, opens_segment);
     }
 
-    fn write_opening(&mut self, mut segment_header: SegmentHeader, opens_segment: bool) {
+    fn write_header(&mut self, mut segment_header: SegmentHeader, opens_segment: bool) {
         if opens_segment {
             self.flush();
             (self.broken, self.segment_bytes) = (false, 0);

@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::JoinHandle;
 
+use crossbeam_channel::{Receiver, Sender};
 use rexec_record::durable;
 use rexec_record::stored::block::{Header, Kind, Packer};
 use rexec_record::stored::schema::{Checkpoint, Retired, StackTotal};
@@ -96,7 +96,7 @@ impl Writer {
         timeline_cap: Option<u64>,
         handle: Handle,
     ) -> io::Result<Self> {
-        let (jobs, receiver) = mpsc::channel();
+        let (jobs, receiver) = crossbeam_channel::unbounded();
         let status = Arc::<Status>::default();
         let queue = Queue { jobs, status: status.clone() };
         let segments = Segments::new(spool.unwrap_or(folder.clone()), timeline_cap.unwrap_or(0));

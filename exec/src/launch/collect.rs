@@ -177,7 +177,7 @@ impl Session<'_> {
         Config {
             folder: self.placement.seat.run.rank_folder(self.place.rank),
             launched_pid: self.pid,
-            plan: self.choice.plan,
+            recorder: self.choice.plan,
             ring_bytes: self.settings.ring_size.map_or(RING_BYTES, |bytes| [bytes; 2]),
             timeline_caps: self.is_traced().then_some(caps),
             spool,
@@ -216,7 +216,7 @@ impl Session<'_> {
 
     fn launch(&self, spool: Option<&Path>) -> Launch {
         let Placement { seat, outputs, .. } = self.placement;
-        let mut metadata = procfs::machine_facts();
+        let mut metadata = procfs::machine_metadata();
         metadata.push(KeyValue::new("rexec Version", env!("CARGO_PKG_VERSION")));
         metadata.extend(self.place.launcher.map(|name| KeyValue::new("rexec Launcher", name)));
         for KeyValue { key, value } in self.settings.metadata.iter().flatten() {

@@ -5,7 +5,7 @@ use std::path::Path;
 use rexec_collector::{Collector, Config, TimelineCaps};
 use rexec_record::live::handshake::{self, Request};
 use rexec_record::live::ring::Producer;
-use rexec_record::live::{ControlBlock, Mapping, Phase, RecorderConfig, Trigger};
+use rexec_record::live::{ControlBlock, Phase, RecorderConfig, Trigger, map_in_program};
 use rexec_record::sources::Source;
 use rexec_record::stored::schema::Launch;
 
@@ -17,7 +17,7 @@ pub fn record(
 ) {
     let (pid, folder) = (std::process::id(), run.join("rank.0"));
     std::fs::create_dir_all(&folder).unwrap();
-    let plan = RecorderConfig {
+    let recorder = RecorderConfig {
         sources: Source::ALL.into_iter().collect(),
         trigger: Trigger::CpuTimer,
         period: 1000,
@@ -29,7 +29,7 @@ pub fn record(
         spawns: None,
         folder,
         launched_pid: pid,
-        plan,
+        recorder,
         ring_bytes: [1 << 18; 2],
         timeline_caps: Some(TimelineCaps { rank: 1 << 20, job: u64::MAX }),
         rank_in: |_| None,
@@ -41,13 +41,11 @@ pub fn record(
     let listener = handshake::listen(address.as_bytes()).unwrap();
     let collector = Collector::start(config, listener).unwrap();
 
-    let (grant, memory) = handshake::ask(address.as_bytes(), Request::Attach).unwrap();
-    let chunk = Mapping::open(memory.chunk, grant.chunk.bytes()).unwrap();
-    let rings: Vec<_> = grant.chunk.lanes(&chunk).map(|lane| Producer::new(lane.main)).collect();
-    play(&rings, &|| grant.clock.now());
-    Mapping::open(memory.control, size_of::<ControlBlock>())
-        .unwrap()
-        .control()
+    let (reply, memory) = handshake::ask(address.as_bytes(), Request::Attach).unwrap();
+    let chunk = map_in_program(memory.chunk, reply.chunk.bytes()).unwrap();
+    let rings: Vec<_> = reply.chunk.rings(chunk).map(|slot| Producer::new(slot.main)).collect();
+    play(&rings, &|| reply.clock.now());
+    ControlBlock::at(map_in_program(memory.control, size_of::<ControlBlock>()).unwrap())
         .enter(Phase::Exiting);
 
     let launch = Launch { pid, traced: true, every_allocation, ..Default::default() };

@@ -27,24 +27,24 @@ fn any_call(dice: &mut Rng) -> Vec<Record> {
 }
 
 fn play(rings: &[Producer], now: &dyn Fn() -> u64, dice: &mut Rng) {
-    let write = |lane: usize, record: Record| rings[lane].try_push(&record.encode(now()));
+    let write = |slot: usize, record: Record| rings[slot].try_push(&record.encode(now()));
     write(0, Record::ThreadStart { tid: 1, origin: Origin::Main, created: 0 });
     write(0, Record::World { world: 0, comm_self: 1, rank: 0, size: 3 });
     write(0, Record::Enter { function: FunctionId::main, code: 1, frame: 100 });
     // Few, so that they repeat: a call from a known site takes another way.
     let calls: Vec<_> = (0..dice.u8(1..60)).map(|_| any_call(dice)).collect();
     for _ in 0..300 {
-        let lane = usize::from(dice.u8(..8) == 0);
-        let (ring, call) = (&rings[lane], dice.choice(&calls).unwrap());
+        let slot = usize::from(dice.u8(..8) == 0);
+        let (ring, call) = (&rings[slot], dice.choice(&calls).unwrap());
         let start = ring.head();
-        call.iter().for_each(|record| _ = write(lane, *record));
+        call.iter().for_each(|record| _ = write(slot, *record));
         if let (Record::Enter { function, .. }, true) = (call[0], dice.bool()) {
             let words = if dice.u8(..50) == 0 { dice.u64(..40) } else { ring.head() - start };
             ring.amend(start, SealedCall::seal(function, words));
         }
         match dice.u16(..1000) {
             0 => _ = ring.try_push(&[dice.u64(..), dice.u64(..)]),
-            ..100 => _ = write(lane, any_record(dice)),
+            ..100 => _ = write(slot, any_record(dice)),
             ..200 => _ = ring.try_push(&[UntimedCall::new(dice.u8(..), awkward_number(dice)).0]),
             _ => {}
         }

@@ -8,6 +8,7 @@ use rustix::time::{ClockId, clock_gettime};
 
 use crate::stored::schema::Anchor;
 
+/// What stamps events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Clock {
     /// The CPU's own counter, which costs less than half as much to read.
@@ -29,6 +30,7 @@ impl Clock {
         }
     }
 
+    /// The present tick.
     #[inline(always)]
     pub fn now(self) -> u64 {
         match self {
@@ -74,11 +76,13 @@ impl Clock {
     }
 }
 
+/// Reads `CLOCK_MONOTONIC`.
 #[inline(never)]
 pub fn monotonic_ns() -> u64 {
     read_ns(ClockId::Monotonic)
 }
 
+/// Reads one of the system's clocks.
 pub fn read_ns(clock: ClockId) -> u64 {
     let time = clock_gettime(clock);
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64

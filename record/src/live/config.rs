@@ -3,6 +3,7 @@
 use crate::counters::Counter;
 use crate::sources::Sources;
 
+/// How many counters can be read with each call.
 pub const MAX_METRICS: usize = 8;
 
 /// What makes a thread take a sample.
@@ -10,14 +11,20 @@ pub const MAX_METRICS: usize = 8;
 pub enum Trigger {
     /// perf's clock for user time, and a CPU-time timer for system time or where perf is denied.
     CpuTime,
+    /// The thread's CPU-time timer, which fires only on the kernel's tick.
     CpuTimer,
+    /// A timer of elapsed time.
     WallTimer,
+    /// The overflow of a perf event.
     Perf(Counter),
 }
 
+/// What a collector asks its processes to record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RecorderConfig {
+    /// Those that are on.
     pub sources: Sources,
+    /// For sampling.
     pub trigger: Trigger,
     /// In nanoseconds or, for a counter that is no clock, in events.
     pub period: u32,

@@ -10,16 +10,20 @@ use std::time::Duration;
 
 use rustix::thread::futex::{self, Flags, Timespec};
 
+/// How far the collector has got. It only moves forward.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
+    /// The program is running.
     Recording,
     /// The launched process is exiting.
     Exiting,
     /// The rings are read no more, and the outputs are being written.
     Closed,
+    /// The outputs are safe.
     Finished,
 }
 
+/// The page that a collector shares with all of its processes.
 #[repr(C)]
 pub struct ControlBlock {
     doorbell: AtomicU32,
@@ -47,6 +51,7 @@ impl ControlBlock {
         self.doorbell.load(Acquire)
     }
 
+    /// Tells waiters that the rings have been drained since `ticket` was given.
     pub fn serve(&self, ticket: u32) {
         self.served.store(ticket, Release);
         wake(&self.served);
@@ -62,6 +67,7 @@ impl ControlBlock {
         }
     }
 
+    /// The present phase.
     pub fn phase(&self) -> Phase {
         match self.phase.load(Acquire) {
             1 => Phase::Exiting,
@@ -87,18 +93,22 @@ impl ControlBlock {
         self.phase() == Phase::Finished
     }
 
+    /// A number that changes while the collector gets work done.
     pub fn progress(&self) -> u32 {
         self.progress.load(Relaxed)
     }
 
+    /// Changes [`Self::progress`].
     pub fn note_progress(&self) {
         self.progress.fetch_add(1, Relaxed);
     }
 
+    /// How many calls were made by threads that could get no rings.
     pub fn unrecorded(&self) -> u64 {
         self.unrecorded.load(Relaxed)
     }
 
+    /// Counts such a call.
     pub fn count_unrecorded(&self) {
         self.unrecorded.fetch_add(1, Relaxed);
     }

@@ -1,7 +1,7 @@
 //! How a process gets shared memory from its collector.
 //!
 //! The collector listens on an abstract Unix socket, named in the environment. A connection
-//! carries one [`Request`] and one [`AttachReply`], with the descriptors of the hub and of a chunk
+//! carries one [`Request`] and one [`AttachReply`], with the descriptors of the control block and of a chunk
 //! attached. Or it carries a count of [`Patch`]es, and then those. Each end checks that the other
 //! runs as the same user.
 //!
@@ -38,11 +38,13 @@ pub const CHECKPOINT_DELAY: Duration = Duration::from_millis(1400);
 /// any change to [`super`].
 const PROTOCOL: u32 = 9 << 24 | (kinds::ALL.end as u32) << 16 | FUNCTIONS.len() as u32;
 
+/// What a process asks of its collector.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Request {
     /// From a process that has just been forked or exec'd.
     Attach,
-    MoreLanes,
+    /// Another chunk, for more threads.
+    MoreSlots,
     /// For the module that has code at this address.
     Patches(u64),
 }
@@ -51,17 +53,24 @@ const PATCHES_PER_MESSAGE: usize = 16;
 /// The collector may have a gigabyte of symbols and code to read.
 const PATCH_TIMEOUT: Duration = Duration::from_secs(120);
 
+/// The answer to [`Request::Attach`] and [`Request::MoreSlots`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct AttachReply {
+    /// The shape of the new memory.
     pub chunk: Chunk,
+    /// What records are to be stamped with.
     pub clock: Clock,
-    pub plan: RecorderConfig,
+    /// What is to be recorded.
+    pub recorder: RecorderConfig,
     /// The process is the one that rexec launched: its exit ends the recording.
     pub launched: bool,
 }
 
+/// The descriptors that come with an [`AttachReply`].
 pub struct Memory<Fd> {
+    /// Of the [`ControlBlock`](super::ControlBlock).
     pub control: Fd,
+    /// Of the new [`Chunk`].
     pub chunk: Fd,
 }
 
@@ -70,7 +79,7 @@ fn socket(flags: SocketFlags) -> io::Result<OwnedFd> {
 }
 
 /// Returns the other end's pid, having checked its user.
-fn meet(connection: &OwnedFd) -> io::Result<u32> {
+fn check_peer(connection: &OwnedFd) -> io::Result<u32> {
     let peer = socket_peercred(connection)?;
     if peer.uid != rustix::process::geteuid() {
         return Err(Errno::ACCESS);
@@ -92,10 +101,10 @@ fn send_request(address: &[u8], request: Request) -> io::Result<OwnedFd> {
         (socket(SocketFlags::empty())?, SocketAddrUnix::new_abstract_name(address)?);
     set_socket_timeout(&connection, Timeout::Send, Some(TIMEOUT))?;
     retry_on_intr(|| net::connect(&connection, &address))?;
-    meet(&connection)?;
+    check_peer(&connection)?;
     let request = match request {
         Request::Attach => 0,
-        Request::MoreLanes => 1,
+        Request::MoreSlots => 1,
         Request::Patches(code) => code,
     };
     send(&connection, bytemuck::bytes_of(&[PROTOCOL.into(), request]))?;
@@ -108,7 +117,7 @@ fn send(connection: &OwnedFd, message: &[u8]) -> io::Result<()> {
 
 fn receive(connection: &OwnedFd, message: &mut [u8]) -> io::Result<()> {
     let (bytes, _) = retry_on_intr(|| net::recv(connection, &mut *message, RecvFlags::empty()))?;
-    (bytes == message.len()).then_some(()).ok_or(Errno::PROTO)
+    if bytes == message.len() { Ok(()) } else { Err(Errno::PROTO) }
 }
 
 /// `room` is asked for a place for so many, unless there are none.
@@ -127,6 +136,7 @@ pub fn ask_for_patches<'a>(
     Ok(patches)
 }
 
+/// Asks the collector at `address` for shared memory.
 pub fn ask(address: &[u8], request: Request) -> io::Result<(AttachReply, Memory<OwnedFd>)> {
     let connection = send_request(address, request)?;
     let mut words = [[0; 4]; 11];
@@ -140,17 +150,18 @@ pub fn ask(address: &[u8], request: Request) -> io::Result<(AttachReply, Memory<
         return Err(Errno::PROTO);
     };
     let (control, chunk) = files.next().zip(files.next()).ok_or(Errno::MFILE)?;
-    let [lanes, main_words, signal_words, counter, launched, plan @ ..] =
+    let [slots, main_words, signal_words, counter, launched, recorder @ ..] =
         words.map(u32::from_ne_bytes);
-    let grant = AttachReply {
-        chunk: Chunk { lanes, main_words, signal_words },
+    let reply = AttachReply {
+        chunk: Chunk { slots, main_words, signal_words },
         clock: if counter != 0 { Clock::Counter } else { Clock::Monotonic },
-        plan: RecorderConfig::unpack(plan),
+        recorder: RecorderConfig::unpack(recorder),
         launched: launched != 0,
     };
-    Ok((grant, Memory { control, chunk }))
+    Ok((reply, Memory { control, chunk }))
 }
 
+/// Makes the collector's socket.
 pub fn listen(address: &[u8]) -> io::Result<OwnedFd> {
     let listener = socket(SocketFlags::empty())?;
     net::bind(&listener, &SocketAddrUnix::new_abstract_name(address)?)?;
@@ -158,41 +169,47 @@ pub fn listen(address: &[u8]) -> io::Result<OwnedFd> {
     Ok(listener)
 }
 
-/// A process that is waiting for its answer.
+/// The collector's end of a connection.
 pub struct Client {
-    connection: OwnedFd,
+    /// Readable once the request has come, or the process has gone.
+    pub connection: OwnedFd,
+    /// As the kernel tells it.
     pub pid: u32,
-    pub request: Request,
 }
 
 impl Client {
+    /// Does not wait for the request, as the process may be stopped before it sends one.
     pub fn accept(listener: impl AsFd) -> io::Result<Self> {
         let connection = net::accept_with(listener, SocketFlags::CLOEXEC)?;
-        let pid = meet(&connection)?;
-        let mut words = [0u64; 2];
-        // `may_be_listening` hangs up without a word.
-        receive(&connection, bytemuck::bytes_of_mut(&mut words))?;
-        let request = match words {
-            [protocol, _] if protocol != PROTOCOL.into() => return Err(Errno::PROTO),
-            [_, 0] => Request::Attach,
-            [_, 1] => Request::MoreLanes,
-            [_, code] => Request::Patches(code),
-        };
-        Ok(Self { connection, pid, request })
+        Ok(Self { pid: check_peer(&connection)?, connection })
     }
 
-    pub fn hand_over(self, patches: &[Patch]) -> io::Result<()> {
+    /// Fails for [`may_be_listening`], which hangs up without one, and for another build's.
+    pub fn read_request(&self) -> io::Result<Request> {
+        let mut words = [0u64; 2];
+        receive(&self.connection, bytemuck::bytes_of_mut(&mut words))?;
+        match words {
+            [protocol, _] if protocol != PROTOCOL.into() => Err(Errno::PROTO),
+            [_, 0] => Ok(Request::Attach),
+            [_, 1] => Ok(Request::MoreSlots),
+            [_, code] => Ok(Request::Patches(code)),
+        }
+    }
+
+    /// Answers [`Request::Patches`].
+    pub fn send_patches(self, patches: &[Patch]) -> io::Result<()> {
         send(&self.connection, bytemuck::bytes_of(&patches.len()))?;
         let mut messages = patches.chunks(PATCHES_PER_MESSAGE);
         messages.try_for_each(|message| send(&self.connection, bytemuck::cast_slice(message)))
     }
 
-    pub fn grant(self, grant: AttachReply, memory: Memory<BorrowedFd>) -> io::Result<()> {
-        let Chunk { lanes, main_words, signal_words } = grant.chunk;
-        let counter = (grant.clock == Clock::Counter).into();
-        let shape = [lanes, main_words, signal_words, counter, grant.launched.into()];
+    /// Answers any other request.
+    pub fn send_reply(self, reply: AttachReply, memory: Memory<BorrowedFd>) -> io::Result<()> {
+        let Chunk { slots, main_words, signal_words } = reply.chunk;
+        let counter = (reply.clock == Clock::Counter).into();
+        let shape = [slots, main_words, signal_words, counter, reply.launched.into()];
         let words: Vec<_> =
-            shape.into_iter().chain(grant.plan.pack()).map(u32::to_ne_bytes).collect();
+            shape.into_iter().chain(reply.recorder.pack()).map(u32::to_ne_bytes).collect();
         let files = [memory.control, memory.chunk];
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
         let mut attached = SendAncillaryBuffer::new(&mut space);

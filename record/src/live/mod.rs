@@ -35,7 +35,7 @@ pub use record::*;
 pub use {
     config::{MAX_METRICS, RecorderConfig, Trigger},
     control::{ControlBlock, Phase},
-    mapping::{Chunk, Mapping, ThreadRings},
+    mapping::{Chunk, Mapping, ThreadRings, map_in_program},
     tally::HeapTally,
 };
 /// The path of rexec and that of the run, on a line each, for `MPI_Comm_spawn`.

@@ -16,14 +16,17 @@ use bytemuck::{Pod, Zeroable};
 /// Set where there may be patches to ask for.
 pub const PATCH_VARIABLE: &std::ffi::CStr = c"REXEC_PATCHING";
 
+/// The length of the jump that goes into the function.
 pub const JUMP_BYTES: usize = 5;
 /// Where in a thunk the stub returns to.
 pub const AFTER_STUB: usize = 6;
 /// And where the moved instructions begin.
 pub const MOVED: usize = 10;
 
+/// Why a function is patched.
 #[derive(Clone, Copy)]
 pub enum Purpose {
+    /// Its calls are recorded.
     Timed = 0,
     /// A call of it only tells that an exception has been caught.
     Catch = 1,
@@ -35,6 +38,7 @@ pub enum Purpose {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Place {
+    /// Its offset in the thunk.
     pub at: u8,
     /// The offset in the function of the instruction that it stands for.
     pub original: u8,
@@ -42,10 +46,13 @@ pub struct Place {
     pub stack: i8,
 }
 
+/// One function's.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Patch {
+    /// The thunk.
     pub code: [u8; 64],
+    /// The function's address.
     pub function: u64,
     /// The first instruction that was not moved.
     pub resume: u64,
@@ -58,16 +65,21 @@ pub struct Patch {
     pub places: [Place; 8],
     /// The bytes that the jump replaces, from this far into the function.
     pub original: [u8; JUMP_BYTES],
+    /// See `original`.
     pub start: u8,
+    /// A [`Purpose`].
     pub purpose: u8,
+    /// Padding.
     pub unused: u8,
 }
 
 impl Patch {
+    /// One that has no thunk yet.
     pub fn new(function: u64, purpose: Purpose) -> Self {
         Self { function, purpose: purpose as u8, ..Zeroable::zeroed() }
     }
 
+    /// Compares `purpose`.
     pub fn is_for(&self, purpose: Purpose) -> bool {
         self.purpose == purpose as u8
     }

@@ -25,6 +25,7 @@ use loom::sync::atomic::AtomicU64;
 #[cfg(not(loom))]
 use std::sync::atomic::AtomicU64;
 
+/// The words before a ring's data.
 pub const HEADER_WORDS: usize = 16;
 /// No record is longer. The slack is as long.
 pub const MAX_RECORD_WORDS: usize = 8;
@@ -33,6 +34,7 @@ const HEAD: usize = 0;
 const LOST: usize = 1;
 const TAIL: usize = 8;
 
+/// A ring's memory, from which each end is made.
 #[derive(Clone, Copy)]
 pub struct Ring<'a> {
     header: &'a [AtomicU64; HEADER_WORDS],
@@ -80,11 +82,14 @@ impl<'a> Ring<'a> {
     }
 }
 
+/// What [`Producer::make_room`] has found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FillLevel {
+    /// At most three quarters are used.
     Plenty,
     /// More than three quarters are used: time to wake the consumer.
     Filling,
+    /// The record does not fit.
     Full,
 }
 
@@ -107,32 +112,35 @@ impl Draft<'_> {
     }
 }
 
+/// The writing end of a ring.
 pub struct Producer<'a> {
     ring: Ring<'a>,
     /// The words that may be written next without a look at `tail`, up to the end of the data.
-    window: Cell<&'a [AtomicU64]>,
+    free: Cell<&'a [AtomicU64]>,
     /// Where `head` will be once the window is used up.
-    window_end: Cell<u64>,
+    free_end: Cell<u64>,
     /// How far `head` may go before the producer has to look at `tail` again.
     limit: Cell<u64>,
 }
 
 impl<'a> Producer<'a> {
     /// For [`Self::try_push_straight`] in assembly.
-    pub const WINDOW_OFFSET: usize = std::mem::offset_of!(Self, window);
-    pub const WINDOW_END_OFFSET: usize = std::mem::offset_of!(Self, window_end);
+    pub const FREE_OFFSET: usize = std::mem::offset_of!(Self, free);
+    /// As [`Self::FREE_OFFSET`].
+    pub const FREE_END_OFFSET: usize = std::mem::offset_of!(Self, free_end);
     /// Of the pointer to `head`.
     pub const HEADER_OFFSET: usize = std::mem::offset_of!(Self, ring.header);
 
+    /// For a ring that has never been written.
     pub fn new(ring: Ring<'a>) -> Self {
-        let (window, window_end) = Default::default();
-        Self { ring, window, window_end, limit: Cell::new(ring.filling_level()) }
+        let (free, free_end) = Default::default();
+        Self { ring, free, free_end, limit: Cell::new(ring.filling_level()) }
     }
 
     /// How many words have ever been published.
     #[inline(always)]
     pub fn head(&self) -> u64 {
-        self.window_end.get() - self.window.get().len() as u64
+        self.free_end.get() - self.free.get().len() as u64
     }
 
     /// [`Self::try_push`] for the usual case. It also fails where the record would wrap around.
@@ -144,13 +152,13 @@ impl<'a> Producer<'a> {
     /// Nothing else may be pushed until it is published or given up.
     #[inline(always)]
     pub fn draft(&self) -> Draft<'a> {
-        Draft(self.window.get())
+        Draft(self.free.get())
     }
 
     /// Where the draft's next record will be.
     #[inline(always)]
     pub fn position(&self, Draft(rest): Draft<'a>) -> u64 {
-        self.window_end.get() - rest.len() as u64
+        self.free_end.get() - rest.len() as u64
     }
 
     /// Changes the second word of the record at `position`, which must still be in the ring. The
@@ -160,18 +168,19 @@ impl<'a> Producer<'a> {
         self.ring.record(position)[1].store(word, Relaxed);
     }
 
+    /// Lets the consumer see the draft's records.
     #[inline(always)]
     pub fn publish(&self, Draft(rest): Draft<'a>) {
         let (head, shared_head) =
-            (self.window_end.get() - rest.len() as u64, &self.ring.header[HEAD]);
-        self.window.set(rest);
+            (self.free_end.get() - rest.len() as u64, &self.ring.header[HEAD]);
+        self.free.set(rest);
         shared_head.store(head, Release);
     }
 
     /// Shows an open word, until the next record is published in its place. False without room.
     #[inline(always)]
     pub fn try_open(&self, word: u64) -> bool {
-        let Some(slot) = self.window.get().first() else { return false };
+        let Some(slot) = self.free.get().first() else { return false };
         slot.store(word, Relaxed);
         self.ring.header[HEAD].store(self.head() | OPEN, Release);
         true
@@ -185,7 +194,7 @@ impl<'a> Producer<'a> {
     /// Publishes the open word as a record.
     #[inline(always)]
     pub fn publish_open(&self) {
-        if let [_, rest @ ..] = self.window.get() {
+        if let [_, rest @ ..] = self.free.get() {
             self.publish(Draft(rest));
         }
     }
@@ -199,9 +208,9 @@ impl<'a> Producer<'a> {
         for (slot, &word) in self.ring.record(head).iter().zip(record) {
             slot.store(word, Relaxed);
         }
-        let window = self.ring.straight(end, self.limit.get());
-        self.window.set(window);
-        self.window_end.set(end + window.len() as u64);
+        let free = self.ring.straight(end, self.limit.get());
+        self.free.set(free);
+        self.free_end.set(end + free.len() as u64);
         self.ring.header[HEAD].store(end, Release);
         true
     }
@@ -238,6 +247,7 @@ pub struct Bookmark {
     lost: u64,
 }
 
+/// The reading end of a ring, for one pass.
 #[derive(Clone, Copy)]
 pub struct Consumer<'a> {
     ring: Ring<'a>,
@@ -272,6 +282,7 @@ impl<'a> Consumer<'a> {
         is_adrift
     }
 
+    /// How many published words are unread.
     #[inline(always)]
     pub fn available(&self) -> usize {
         (self.head - self.tail) as usize

@@ -37,6 +37,7 @@ impl HeapTally<'_> {
         self.update(SMALL_SQUARES, |squares| squares.wrapping_add(size.wrapping_mul(size)));
     }
 
+    /// For any size.
     pub fn count_allocation(self, size: u64) {
         self.update(ALLOCATIONS, |count| count.wrapping_add(1));
         self.update(BYTES, |bytes| bytes.wrapping_add(size));
@@ -58,6 +59,7 @@ impl HeapTally<'_> {
         (word(SQUARES[1]) << 64 | word(SQUARES[0])).saturating_add(word(SMALL_SQUARES))
     }
 
+    /// Counts a free.
     #[inline(always)]
     pub fn count_free(self) {
         self.update(FREES, |count| count.wrapping_add(1));
@@ -77,6 +79,7 @@ impl HeapTally<'_> {
         }
     }
 
+    /// For the slot's next thread.
     pub fn clear(self) {
         self.0.iter().for_each(|word| word.store(0, Relaxed));
     }

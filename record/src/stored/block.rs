@@ -20,6 +20,7 @@ use prost::bytes::{Buf, BufMut};
 use zstd::bulk::Compressor;
 use zstd::zstd_safe::{CParameter, DCtx, ParamSwitch, ResetDirective};
 
+/// The format version that this build writes.
 pub const VERSION: u16 = 3;
 const OLDEST_VERSION: u16 = 2;
 const MAGIC: [u8; 4] = *b"RXEC";
@@ -29,37 +30,53 @@ const CHECKED_BYTES: usize = 36;
 const USUAL_CONTENT_BYTES: u64 = 8 << 20;
 const BEST_COMPRESSION: u64 = 256;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What a block holds: events, or else the [`schema`](super::schema) message of that name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
 pub enum Kind {
+    /// Everything but the timeline.
     Checkpoint = 1,
+    /// What can change no more.
     Retired = 2,
+    /// What a reader needs to start here.
     SegmentHeader = 3,
+    /// See [`timeline`](super::timeline).
     Events = 4,
+    /// Names for code.
     Symbols = 5,
+    /// What holds for the whole job.
     Index = 6,
+    /// How long the outputs took.
     WrapUp = 7,
 }
 
+/// What can be known of a block without unpacking it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Header {
+    /// What it holds.
     pub kind: Kind,
+    /// Its place among its rank's checkpoints, or among its timeline blocks.
     pub serial: u64,
+    /// Of its earliest event.
     pub first_tick: u64,
+    /// Of its latest event.
     pub last_tick: u64,
 }
 
 impl Header {
+    /// For a block that has no events.
     pub fn untimed(kind: Kind, serial: u64) -> Self {
         Self { kind, serial, first_tick: 0, last_tick: 0 }
     }
 }
 
+/// Compresses blocks.
 pub struct Packer {
     repetitive: Compressor<'static>,
     noisy: Compressor<'static>,
 }
 
 impl Packer {
+    /// Fails only without memory.
     pub fn new() -> io::Result<Self> {
         // Noise over a small alphabet gains from Huffman coding; seeking matches only costs time.
         let mut noisy = Compressor::new(-10_000)?;
@@ -95,6 +112,7 @@ impl Packer {
         Ok(block)
     }
 
+    /// A block that holds one protobuf message.
     pub fn pack_message(&mut self, header: Header, message: &impl Message) -> io::Result<Vec<u8>> {
         self.pack(header, &[&message.encode_to_vec()], &[])
     }
@@ -111,7 +129,9 @@ pub(super) fn damaged(what: &str) -> io::Error {
     io::Error::new(ErrorKind::InvalidData, what)
 }
 
+/// One that has been read, and whose checksum is right.
 pub struct Block {
+    /// As it was written.
     pub header: Header,
     pub(super) version: u16,
     payload: Vec<u8>,
@@ -146,18 +166,8 @@ impl RawHeader {
         let (serial, first_tick, last_tick) =
             (fields.get_u64_le(), fields.get_u64_le(), fields.get_u64_le());
         let (length, checksum) = (fields.get_u32_le(), fields.get_u32_le());
-        let kind = [
-            Kind::Checkpoint,
-            Kind::Retired,
-            Kind::SegmentHeader,
-            Kind::Events,
-            Kind::Symbols,
-            Kind::Index,
-            Kind::WrapUp,
-        ]
-        .into_iter()
-        .find(|known| *known as u16 == kind)
-        .ok_or_else(|| damaged("a block is of no known kind"))?;
+        let kind =
+            Kind::try_from(i32::from(kind)).map_err(|_| damaged("a block is of no known kind"))?;
         let header = Header { kind, serial, first_tick, last_tick };
         Ok(Some(Self { bytes, header, version, length, checksum }))
     }
@@ -189,6 +199,7 @@ impl Block {
         Ok(Some(raw.header))
     }
 
+    /// Unpacks it. It has to be of that `kind`.
     pub fn content(&self, kind: Kind) -> io::Result<Vec<u8>> {
         if self.header.kind != kind {
             return Err(damaged("a block is out of place"));
@@ -207,6 +218,7 @@ impl Block {
         Ok(content)
     }
 
+    /// Unpacks and decodes it.
     pub fn message<M: Message + Default>(&self, kind: Kind) -> io::Result<M> {
         Ok(M::decode(self.content(kind)?.as_slice())?)
     }

@@ -30,11 +30,17 @@ pub mod block;
 pub mod schema;
 pub mod timeline;
 
+/// In a rank's folder. They are overwritten in turn.
 pub const CHECKPOINT_FILES: [&str; 2] = ["checkpoint.0", "checkpoint.1"];
+/// In a rank's folder.
 pub const RETIRED_FILE: &str = "retired";
+/// In a rank's folder.
 pub const LONG_CALLS_FILE: &str = "long-calls";
+/// In the run's folder.
 pub const SYMBOLS_FILE: &str = "symbols";
+/// In the run's folder.
 pub const INDEX_FILE: &str = "index";
+/// In the run's folder.
 pub const WRAP_UP_FILE: &str = "wrap-up";
 /// Followed by the segment's number.
 pub const SEGMENT_PREFIX: &str = "timeline.";

@@ -7,7 +7,7 @@ mod streams;
 
 use std::collections::BTreeMap;
 
-use rexec_record::live::{NameKey, Record, StreamId};
+use rexec_record::live::{GpuRecord, NameKey, StreamId};
 use rexec_record::sources::Action;
 use rexec_record::stored::schema::{self, Category, Gauge, Platform, Transfer, Trouble, Work};
 use rexec_record::stored::timeline::Event;
@@ -59,33 +59,31 @@ impl Gpu {
         Box::new(Self { stored, ..Self::default() })
     }
 
-    /// For the records about devices.
     #[inline(never)]
-    pub fn apply(&mut self, calls: &mut CallStack, record: Record, shared: &mut Shared) {
+    pub fn apply(&mut self, calls: &mut CallStack, record: GpuRecord, shared: &mut Shared) {
+        use GpuRecord::*;
         let (now, rate) = (calls.time(), shared.ticks_per_ns);
         match record {
-            Record::Launch { platform, launch } => {
-                self.launch(calls, unique(platform, launch), shared)
-            }
-            Record::Kernel { name } => {
+            Launch { platform, launch } => self.launch(calls, unique(platform, launch), shared),
+            Kernel { name } => {
                 let name = shared.definitions.names.number(name);
                 calls.write(Event::Kernel { name }, shared);
             }
-            Record::DeviceClock { platform, ns } => self.clocks.read(platform, now, ns),
-            Record::Worked { stream, work, detail, launch, start, end } => {
+            DeviceClock { platform, ns } => self.clocks.read(platform, now, ns),
+            Worked { stream, work, detail, launch, start, end } => {
                 let ns = end.saturating_sub(start);
                 let start = self.clocks.tick(stream.platform, start, rate).unwrap_or(now);
                 let item = Item { start, ns, ..item(stream, work, detail, launch, shared) };
                 self.add(item, calls, shared);
             }
-            Record::Planned { stream, work, detail, launch } => {
+            Planned { stream, work, detail, launch } => {
                 let item = Item { start: now, ..item(stream, work, detail, launch, shared) };
                 self.planned.insert(launch, item);
                 if self.planned.len() > MAX_OPEN {
                     self.planned.pop_first();
                 }
             }
-            Record::Timed { launch, queued, start, end } => match self.planned.remove(&launch) {
+            Timed { launch, queued, start, end } => match self.planned.remove(&launch) {
                 Some(item) if end >= start.max(1) => {
                     let (device, bounds) = (item.stream.device, item.start..now);
                     let tick = self.clocks.fit(device, bounds, [queued, start, end], rate);
@@ -93,46 +91,45 @@ impl Gpu {
                 }
                 _ => self.lack_times(1),
             },
-            Record::Unplanned { launch } => _ = self.planned.remove(&launch),
-            Record::Untimed { count } => self.lack_times(count),
-            Record::RangeStart { id, name } => {
+            Unplanned { launch } => _ = self.planned.remove(&launch),
+            Untimed { count } => self.lack_times(count),
+            RangeStart { id, name } => {
                 let item = Item { start: now, ..item(RANGES, Work::Range, name.0, 0, shared) };
                 self.open_ranges.insert(id, item);
                 if self.open_ranges.len() > MAX_OPEN {
                     self.end_oldest_range(now, calls, shared);
                 }
             }
-            Record::RangeEnd { id } => {
+            RangeEnd { id } => {
                 if let Some(range) = self.open_ranges.remove(&id) {
                     self.end_range(range, now, calls, shared);
                 }
             }
-            Record::DeviceBlock { platform, address, bytes, ns } => {
+            DeviceBlock { platform, address, bytes, ns } => {
                 let time = (ns > 0).then(|| self.clocks.tick(platform, ns, rate)).flatten();
                 let gauge =
                     Event::Gauge { gauge: Gauge::DeviceBytes, value: self.resize(address, bytes) };
                 shared.timeline.push(calls.id(), time.unwrap_or(now).min(now), gauge);
             }
-            Record::GpuTrouble { platform, cause, code } => {
+            GpuTrouble { platform, cause, code } => {
                 let trouble = Trouble { platform: platform.into(), cause: cause.into(), code };
                 let troubles = &mut self.stored.troubles;
                 if troubles.len() < MAX_TROUBLES && !troubles.contains(&trouble) {
                     troubles.push(trouble);
                 }
             }
-            Record::Synchronized { stream } => self.exchanges.finish(stream, calls.call_start()),
-            Record::NcclCommMade { handle, seed } => self.exchanges.make_team(handle, seed),
-            Record::NcclCommSplit { parent, handle, colour } => {
+            Synchronized { stream } => self.exchanges.finish(stream, calls.call_start()),
+            NcclCommMade { handle, seed } => self.exchanges.make_team(handle, seed),
+            NcclCommSplit { parent, handle, colour } => {
                 self.exchanges.split_team(parent, handle, colour)
             }
-            Record::NcclCommEnded { handle } => self.exchanges.end_team(handle),
-            Record::Exchanged { team, stream, bytes, peer } => {
+            NcclCommEnded { handle } => self.exchanges.end_team(handle),
+            Exchanged { team, stream, bytes, peer } => {
                 self.exchanges.begin(calls, team, stream, bytes, peer);
                 self.stored.last_progress = now;
                 calls.count_message(Transfer::DeviceExchange, -1, bytes);
                 calls.write(Event::Moved { bytes }, shared);
             }
-            _ => {}
         }
     }
 

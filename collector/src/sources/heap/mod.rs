@@ -2,7 +2,7 @@
 
 mod holdings;
 
-use rexec_record::live::Record;
+use rexec_record::live::HeapRecord;
 use rexec_record::stored::schema::{self, Gauge, HeapUsage, Sizes};
 use rexec_record::stored::timeline::Event;
 
@@ -37,26 +37,31 @@ fn usage(calls: &mut CallStack) -> &mut HeapUsage {
     calls.usage().heap.get_or_insert_default()
 }
 
-/// `counts` is a [`Record::HeapCounts`].
-pub fn set_counts(thread: &mut schema::Thread, counts: Record) {
-    if let Record::HeapCounts {
-        allocations,
-        bytes,
-        squares,
-        squares_high,
-        largest,
-        smallest,
-        frees,
-    } = counts
-    {
-        let sum_of_squares = squares as f64 + squares_high as f64 * 2f64.powi(64);
-        let (count, min, max) = (allocations, smallest.min(largest), largest);
-        (thread.allocated, thread.frees) =
-            (Sizes { count, min, max, sum: bytes, sum_of_squares }, frees);
-    }
-}
-
 impl Heap {
+    pub fn apply(
+        &mut self,
+        calls: &mut CallStack,
+        own: &mut ThreadHeap,
+        record: HeapRecord,
+        shared: &mut Shared,
+    ) {
+        use HeapRecord::*;
+        match record {
+            Allocate { address, size, weight, depth } => {
+                self.allocate(calls, own, [address, size, weight], depth, shared)
+            }
+            Free { address } => self.free(calls, own, address),
+            Restore {} => self.restore(calls, own),
+            HeapChange { bytes } => self.change_level(calls, bytes, &mut shared.timeline),
+            HeapCounts { allocations, bytes, squares, squares_high, largest, smallest, frees } => {
+                let sum_of_squares = squares as f64 + squares_high as f64 * 2f64.powi(64);
+                let (count, min, max) = (allocations, smallest.min(largest), largest);
+                calls.stored.allocated = Sizes { count, min, max, sum: bytes, sum_of_squares };
+                calls.stored.frees = frees;
+            }
+        }
+    }
+
     pub fn new(every_allocation: bool) -> Self {
         Self { every_allocation, ..Self::default() }
     }

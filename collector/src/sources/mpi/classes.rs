@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rexec_record::live::Record;
+use rexec_record::live::ClassRecord;
 use rexec_record::stored::schema::{ClassEvent, ClassTotal, MpiLibrary, ShortText, Sizes};
 use rustc_hash::FxHashMap;
 
@@ -31,9 +31,9 @@ pub struct Classes {
 }
 
 impl Classes {
-    pub fn apply(&mut self, calls: &CallStack, record: Record) {
+    pub fn apply(&mut self, calls: &CallStack, record: ClassRecord) {
         let state = self.threads.entry(calls.id()).or_default();
-        if let Record::ClassName { text_0, text_1, text_2 } = record {
+        if let ClassRecord::ClassName { text_0, text_1, text_2 } = record {
             let room = MAX_NAME.saturating_sub(state.name.len());
             state.name.extend(ShortText([text_0, text_1, text_2]).bytes().take(room));
             return;
@@ -44,7 +44,7 @@ impl Classes {
             self.totals.entry((calls.id(), site, event, classes)).or_default().add(size, 1);
         };
         match record {
-            Record::ClassStart { size, in_parent } => {
+            ClassRecord::ClassStart { size, in_parent } => {
                 for (_, total) in state.open.iter_mut().filter(|_| in_parent) {
                     *total = total.saturating_add(size);
                 }
@@ -53,7 +53,7 @@ impl Classes {
                 }
                 state.open.push((name, size));
             }
-            Record::ClassStop { counts } => {
+            ClassRecord::ClassStop { counts } => {
                 let depth = state.open.iter().rposition(|(open, _)| *open == name);
                 let is_innermost = depth.is_some_and(|depth| depth + 1 == state.open.len());
                 self.unbalanced_stops += u64::from(!is_innermost);
@@ -65,10 +65,10 @@ impl Classes {
                     add(ClassEvent::Built, [name].into_iter().chain(outer).collect(), size);
                 }
             }
-            Record::ClassTrack { size, freed } => {
+            ClassRecord::ClassTrack { size, freed } => {
                 add(if freed { ClassEvent::Freed } else { ClassEvent::Tracked }, vec![name], size);
             }
-            _ => {}
+            ClassRecord::ClassName { .. } => {}
         }
         if state.open.is_empty() {
             self.threads.remove(&calls.id());

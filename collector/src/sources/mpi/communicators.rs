@@ -3,9 +3,7 @@
 //! A name hashes the parent's name, the members, and how many such communicators came before.
 //! Every member takes part in all of those creations, in the same order.
 
-use std::ops::Range;
-
-use rexec_record::live::{Direction, Envelope, Record};
+use rexec_record::live::{Direction, Envelope};
 use rexec_record::stored::schema::{Channel, Group, RankRange};
 use rexec_record::stored::timeline::ANY;
 use rustc_hash::FxHashMap;
@@ -53,14 +51,14 @@ impl Communicator {
 }
 
 /// How many children there have been, by the hash of their members and tag.
-type Births = FxHashMap<u64, u64>;
+type ChildCounts = FxHashMap<u64, u64>;
 
 #[derive(Default)]
 pub struct Communicators {
-    by_handle: FxHashMap<u64, (Communicator, Births)>,
+    by_handle: FxHashMap<u64, (Communicator, ChildCounts)>,
     /// When each handle got its meaning.
     since: FxHashMap<u64, u64>,
-    parentless: Births,
+    parentless: ChildCounts,
     pub worlds: Worlds,
     /// The handle that was asked for last, and its meaning.
     latest_handle: Option<u64>,
@@ -108,47 +106,24 @@ impl Communicators {
     fn insert(&mut self, handle: u64, name: u64, group: u32, definitions: &Definitions) {
         self.latest_handle = None;
         self.by_handle
-            .insert(handle, (Communicator::new(name, group, definitions), Births::default()));
+            .insert(handle, (Communicator::new(name, group, definitions), ChildCounts::default()));
     }
 
-    /// `call` is the start of the record's call, and the record's own time.
-    pub fn apply(
-        &mut self,
-        thread: u32,
-        call: Range<u64>,
-        record: Record,
-        definitions: &mut Definitions,
-    ) {
-        if let Record::Communicator { comm, .. } | Record::Duplicate { comm, .. } = record {
-            self.since.insert(comm, call.end);
-        }
-        match record {
-            Record::World { world, comm_self, rank, size } => {
-                self.start_world(world, comm_self, rank, size, definitions)
-            }
-            Record::Members { first, stride, count, remote } => {
-                let sides = self.coming.entry(thread).or_default();
-                sides[usize::from(remote)].push(RankRange { first, stride, count });
-            }
-            Record::Communicator { comm, parent, tag } => {
-                self.define(thread, comm, parent, tag, definitions)
-            }
-            Record::Duplicate { comm, parent } => self.duplicate(comm, parent, definitions),
-            // Another thread may have been given the handle before this call has returned.
-            Record::FreeCommunicator { comm } if self.since.get(&comm) <= Some(&call.start) => {
-                self.free(comm)
-            }
-            _ => {}
+    /// The next members of what `thread` is about to define.
+    pub fn add_members(&mut self, thread: u32, members: RankRange, is_remote: bool) {
+        self.coming.entry(thread).or_default()[usize::from(is_remote)].push(members);
+    }
+
+    /// Another thread may have been given the handle since the freeing call's `start`.
+    pub fn free(&mut self, handle: u64, start: u64) {
+        if self.since.get(&handle) <= Some(&start) {
+            self.latest_handle = None;
+            self.by_handle.remove(&handle);
+            self.since.remove(&handle);
         }
     }
 
-    fn free(&mut self, handle: u64) {
-        self.latest_handle = None;
-        self.by_handle.remove(&handle);
-        self.since.remove(&handle);
-    }
-
-    fn start_world(
+    pub fn start_world(
         &mut self,
         world: u64,
         comm_self: u64,
@@ -170,21 +145,23 @@ impl Communicators {
 
     /// The key of the spawn that `handle`'s members are in. The next has another once this `has_ended`.
     pub fn name_spawn(&mut self, handle: u64, has_ended: bool) -> u64 {
-        let Some((parent, births)) = self.by_handle.get_mut(&handle) else { return 0 };
-        let order = births.entry(SPAWNED).or_default();
+        let Some((parent, children)) = self.by_handle.get_mut(&handle) else { return 0 };
+        let order = children.entry(SPAWNED).or_default();
         let key = hash([parent.name, parent.first_peers.first as u64, *order]);
         *order += u64::from(has_ended);
         key
     }
 
-    fn define(
+    pub fn define(
         &mut self,
         thread: u32,
         handle: u64,
         parent: Option<u64>,
         tag: i32,
+        time: u64,
         definitions: &mut Definitions,
     ) {
+        self.since.insert(handle, time);
         let sides = self.coming.remove(&thread).unwrap_or_default();
         if !sides.iter().all(|side| is_sane(side)) {
             return;
@@ -200,7 +177,14 @@ impl Communicators {
         self.insert(handle, name, definitions.group(local, remote), definitions);
     }
 
-    fn duplicate(&mut self, handle: u64, parent: u64, definitions: &mut Definitions) {
+    pub fn duplicate(
+        &mut self,
+        handle: u64,
+        parent: u64,
+        time: u64,
+        definitions: &mut Definitions,
+    ) {
+        self.since.insert(handle, time);
         let (name, group) =
             (self.name_child(Some(parent), DUPLICATE), self.get(parent, definitions).group);
         self.insert(handle, name, group, definitions);
@@ -212,24 +196,94 @@ impl Communicators {
 
     /// The n-th partitioned send with an envelope meets the n-th such receive.
     pub fn name_partitioned(&mut self, parent: u64, direction: Direction, with: Envelope) -> u64 {
-        let likeness = hash([PARTITIONED, direction as u64, with.peer as u64, with.tag as u64]);
-        let (parent, order) = self.count_birth(Some(parent), likeness);
+        let signature = hash([PARTITIONED, direction as u64, with.peer as u64, with.tag as u64]);
+        let (parent, order) = self.count_child(Some(parent), signature);
         hash([parent, PARTITIONED, order])
     }
 
-    fn name_child(&mut self, parent: Option<u64>, likeness: u64) -> u64 {
-        let (parent, order) = self.count_birth(parent, likeness);
-        hash([parent, likeness, order])
+    fn name_child(&mut self, parent: Option<u64>, signature: u64) -> u64 {
+        let (parent, order) = self.count_child(parent, signature);
+        hash([parent, signature, order])
     }
 
     /// Returns the parent's name, and the child's place among those like it.
-    fn count_birth(&mut self, parent: Option<u64>, likeness: u64) -> (u64, u64) {
-        let (parent, births) = match parent.and_then(|parent| self.by_handle.get_mut(&parent)) {
-            Some((parent, births)) => (parent.name, births),
+    fn count_child(&mut self, parent: Option<u64>, signature: u64) -> (u64, u64) {
+        let (parent, children) = match parent.and_then(|parent| self.by_handle.get_mut(&parent)) {
+            Some((parent, children)) => (parent.name, children),
             None => (Channel::UNKNOWN, &mut self.parentless),
         };
-        let order = births.entry(likeness).or_default();
+        let order = children.entry(signature).or_default();
         *order += 1;
         (parent, *order)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const WORLD: u64 = 100;
+
+    /// One rank of a world of four.
+    struct Rank(Communicators, Definitions);
+
+    fn range(first: i32, stride: i32, count: u32) -> RankRange {
+        RankRange { first, stride, count }
+    }
+
+    impl Rank {
+        fn new(rank: u32) -> Self {
+            let mut this = Self(Communicators::default(), Definitions::default());
+            this.0.start_world(WORLD, WORLD + 1, rank, 4, &mut this.1);
+            this
+        }
+
+        fn split(&mut self, handle: u64, members: RankRange) -> u64 {
+            self.0.add_members(0, members, false);
+            self.0.define(0, handle, Some(WORLD), 0, 10, &mut self.1);
+            self.get(handle).name
+        }
+
+        fn get(&mut self, handle: u64) -> Communicator {
+            *self.0.get(handle, &mut self.1)
+        }
+    }
+
+    #[test]
+    fn members_agree_whatever_their_handles_and_whatever_else_they_have_made() {
+        let (mut first, mut third) = (Rank::new(0), Rank::new(2));
+        first.split(5, range(0, 1, 2));
+        assert_eq!(first.split(6, range(0, 2, 2)), third.split(77, range(0, 2, 2)));
+        assert_eq!(third.get(77).world_rank(1, &third.1), 2);
+    }
+
+    #[test]
+    fn the_same_members_get_a_new_name_each_time_even_under_a_reused_handle() {
+        let mut rank = Rank::new(0);
+        let before = rank.split(5, range(0, 1, 2));
+        rank.0.free(5, 20);
+        assert_eq!(rank.get(5).name, Channel::UNKNOWN);
+        assert_ne!(rank.split(5, range(0, 1, 2)), before);
+    }
+
+    #[test]
+    fn both_sides_of_an_intercommunicator_agree_and_address_the_other() {
+        let sides = [range(0, 1, 2), range(2, 1, 2)];
+        let [left, right] = [0, 1].map(|side| {
+            let mut rank = Rank::new(2 * side as u32);
+            rank.0.add_members(0, sides[side], false);
+            rank.0.add_members(0, sides[1 - side], true);
+            rank.0.define(0, 9, None, 7, 10, &mut rank.1);
+            (rank.get(9).name, rank.get(9).world_rank(1, &rank.1))
+        });
+        assert_eq!((left.0, left.1, right.1), (right.0, 3, 1));
+    }
+
+    #[test]
+    fn a_free_that_began_before_the_handle_was_given_out_again_keeps_the_new_meaning() {
+        let mut rank = Rank::new(0);
+        rank.0.duplicate(5, WORLD, 30, &mut rank.1);
+        rank.0.free(5, 20);
+        assert!(![Channel::UNKNOWN, Channel::WORLD].contains(&rank.get(5).name));
     }
 }

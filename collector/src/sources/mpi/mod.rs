@@ -11,9 +11,12 @@ mod sealed;
 mod transfers;
 mod worlds;
 
-use rexec_record::live::{Envelope, MAX_AWAITED, ROOT_HERE, Record};
+use std::ops::Range;
+
+use rexec_record::live::{CommunicatorRecord, Envelope, MAX_AWAITED, MpiRecord, ROOT_HERE};
 use rexec_record::stored::schema::{
-    self, Channel, Degradation, OpenCall, Outcome, ProcessHeader, ShortText, Spawn, Transfer,
+    self, Channel, Degradation, OpenCall, Outcome, ProcessHeader, RankRange, ShortText, Spawn,
+    Transfer,
 };
 use rexec_record::stored::timeline::{ANY, Event};
 use rexec_record::table::Table;
@@ -114,7 +117,7 @@ pub struct Mpi {
     /// What `MPI_Start` starts.
     persistent: Table<u64, Persistent>,
     counts: Counts,
-    classes: Classes,
+    pub classes: Classes,
     providers: Vec<ShortText>,
     world: Option<schema::World>,
     library_is_unknown: bool,
@@ -133,55 +136,38 @@ impl Operations for Settler<'_> {
 
 impl Handler<'_> {
     #[inline(never)]
-    pub fn apply(&mut self, record: Record) {
+    pub fn apply(&mut self, record: MpiRecord) {
+        use MpiRecord::*;
         match record {
-            Record::Send { comm, to, bytes } => {
-                let send = self.mpi.describe(
-                    Transfer::Send,
-                    comm,
-                    to,
-                    Some(bytes),
-                    &mut self.shared.definitions,
-                );
+            Send { comm, to, bytes } => {
+                let send = self.describe(Transfer::Send, comm, to, Some(bytes));
                 self.start(send, Volume::default())
             }
-            Record::Receive { comm, from } => {
-                let receive = self.mpi.describe(
-                    Transfer::Receive,
-                    comm,
-                    from,
-                    None,
-                    &mut self.shared.definitions,
-                );
+            Receive { comm, from } => {
+                let receive = self.describe(Transfer::Receive, comm, from, None);
                 self.start(receive, Volume::default())
             }
-            Record::Collective { comm, root, sent, received, size } => {
+            Collective { comm, root, sent, received, size } => {
                 let collective =
                     self.mpi.describe_collective(comm, root, size, &mut self.shared.definitions);
                 self.start(collective, Volume { sent, received })
             }
-            Record::Start { request } => self.start_persistent(request),
-            Record::Request { request } => self.leave_pending(request),
-            Record::Await { request } => {
+            Start { request } => self.start_persistent(request),
+            Request { request } => self.leave_pending(request),
+            Await { request } => {
                 let depth = self.mark_call();
                 self.own.awaited.extend(depth.map(|depth| (depth, request)));
             }
-            Record::Arrived { from, bytes } => {
+            Arrived { from, bytes } => {
                 if let Some(receive) = self.take_posted() {
                     self.complete_receive(receive, from, bytes);
                 }
             }
-            Record::Completed { request, from, bytes, cancelled } => {
+            Completed { request, from, bytes, cancelled } => {
                 self.complete(request, from, bytes, cancelled)
             }
-            Record::Probe { comm, from, bytes } => {
-                let sought = self.mpi.describe(
-                    Transfer::Receive,
-                    comm,
-                    from,
-                    None,
-                    &mut self.shared.definitions,
-                );
+            Probe { comm, from, bytes } => {
+                let sought = self.describe(Transfer::Receive, comm, from, None);
                 let channel = sought.channel;
                 match bytes {
                     Some(bytes) => self.calls.write(Event::Probe { channel, bytes }, self.shared),
@@ -191,12 +177,12 @@ impl Handler<'_> {
                     }
                 }
             }
-            Record::Room { bytes } => {
+            ReceiveBuffer { bytes } => {
                 if let Some(receive) = self.take_posted() {
                     self.add_started(Operation { bytes, ..receive });
                 }
             }
-            Record::Neighbour { comm, peer, bytes, request } => {
+            Neighbour { comm, peer, bytes, request } => {
                 let definitions = &mut self.shared.definitions;
                 let peer =
                     self.mpi.communicators.get(comm, definitions).world_rank(peer, definitions);
@@ -205,78 +191,81 @@ impl Handler<'_> {
                     None => self.send_to_neighbour(peer, bytes),
                 }
             }
-            Record::Access { window, target, put, got } => self.access(window, target, [put, got]),
-            Record::FileData { direction, bytes, whole } => {
+            Access { window, target, put, got } => self.access(window, target, [put, got]),
+            FileData { direction, bytes, whole } => {
                 self.use_file(file_transfer(direction), bytes, whole)
             }
-            Record::FileRequest { request, direction } => {
+            FileRequest { request, direction } => {
                 let transfer = file_transfer(direction);
                 let operation = Operation { transfer, bytes: NO_BYTES, ..Operation::default() };
                 self.mpi.requests.activate(request, operation, self.calls.time())
             }
-            Record::Fabric { provider_0, provider_1, provider_2, direction, bytes } => {
+            Fabric { provider_0, provider_1, provider_2, direction, bytes } => {
                 self.use_fabric(ShortText([provider_0, provider_1, provider_2]), direction, bytes)
             }
-            Record::PersistentSend { .. }
-            | Record::PersistentReceive { .. }
-            | Record::PersistentCollective { .. }
-            | Record::Partitioned { .. } => self.define_persistent(record),
-            Record::Resume { request } => {
+            Resume { request } => {
                 if let Some(matched) = self.mpi.requests.take(request, self.calls.time()) {
                     self.add_started(matched.operation);
                 }
             }
-            Record::Cancel { request } => self.mpi.requests.cancel(request),
-            Record::FreeRequest { request } => self.free_request(request),
-            Record::UnknownLibrary {} => self.mpi.library_is_unknown = true,
-            Record::ThreadMultiple {} => self.mpi.is_thread_multiple = true,
-            Record::ClassName { .. }
-            | Record::ClassStart { .. }
-            | Record::ClassStop { .. }
-            | Record::ClassTrack { .. } => self.mpi.classes.apply(self.calls, record),
-            Record::Session { rank, size } | Record::World { rank, size, .. } => {
-                if rank >= size || u64::from(size) > MAX_MEMBERS {
-                    return self.calls.lose(1, self.shared);
-                }
-                let first = self.mpi.communicators.worlds.first_rank();
-                let (init_start, init_end) = match record {
-                    Record::World { .. } if first == 0 => {
-                        (self.calls.call_start(), self.calls.time())
-                    }
-                    _ => (0, 0),
-                };
-                self.mpi.world = Some(schema::World {
-                    rank: first + rank,
-                    size: first + size,
-                    init_start,
-                    init_end,
-                });
-                // A session does not tell its level, and may have the highest.
-                self.mpi.is_thread_multiple |= matches!(record, Record::Session { .. });
-                self.apply_to_communicators(record);
-            }
-            Record::Spawning { comm, token, count } => {
-                let (communicators, definitions) =
-                    (&mut self.mpi.communicators, &mut self.shared.definitions);
-                let (key, group) = (
-                    communicators.name_spawn(comm, false),
-                    communicators.get(comm, definitions).group,
-                );
-                let parents = &definitions.groups[group as usize].stored.local;
-                let ranks = self.mpi.world_size().unwrap_or(1);
-                self.shared
-                    .spawns
-                    .iter()
-                    .for_each(|spawns| spawns.add(key, token, count, ranks, parents));
-            }
-            Record::Connected { spawner, count } => self.meet_world(spawner, count),
-            _ => self.apply_to_communicators(record),
+            Cancel { request } => self.mpi.requests.cancel(request),
+            FreeRequest { request } => self.free_request(request),
+            UnknownLibrary {} => self.mpi.library_is_unknown = true,
+            ThreadMultiple {} => self.mpi.is_thread_multiple = true,
         }
     }
 
-    fn apply_to_communicators(&mut self, record: Record) {
-        let call = self.calls.call_start()..self.calls.time();
-        self.mpi.communicators.apply(self.calls.id(), call, record, &mut self.shared.definitions);
+    fn describe(
+        &mut self,
+        transfer: Transfer,
+        comm: u64,
+        with: Envelope,
+        bytes: Option<u64>,
+    ) -> Operation {
+        self.mpi.describe(transfer, comm, with, bytes, &mut self.shared.definitions)
+    }
+
+    #[inline(never)]
+    pub fn define_communicator(&mut self, record: CommunicatorRecord) {
+        use CommunicatorRecord::*;
+        let (thread, call) = (self.calls.id(), self.calls.call_start()..self.calls.time());
+        let (communicators, definitions) =
+            (&mut self.mpi.communicators, &mut self.shared.definitions);
+        match record {
+            Session { rank, size } | World { rank, size, .. }
+                if rank >= size || u64::from(size) > MAX_MEMBERS =>
+            {
+                self.calls.lose(1, self.shared)
+            }
+            Session { rank, size } => {
+                self.mpi.set_world(rank, size, 0..0);
+                // A session does not tell its thread level, and may have the highest.
+                self.mpi.is_thread_multiple = true;
+            }
+            World { world, comm_self, rank, size } => {
+                communicators.start_world(world, comm_self, rank, size, definitions);
+                self.mpi.set_world(rank, size, call);
+            }
+            Members { first, stride, count, remote } => {
+                communicators.add_members(thread, RankRange { first, stride, count }, remote)
+            }
+            Communicator { comm, parent, tag } => {
+                communicators.define(thread, comm, parent, tag, call.end, definitions)
+            }
+            Duplicate { comm, parent } => {
+                communicators.duplicate(comm, parent, call.end, definitions)
+            }
+            FreeCommunicator { comm } => communicators.free(comm, call.start),
+            Spawning { comm, token, count } => {
+                let key = communicators.name_spawn(comm, false);
+                let group = communicators.get(comm, definitions).group;
+                let parents = &definitions.groups[group as usize].stored.local;
+                if let Some(spawns) = &self.shared.spawns {
+                    spawns.add(key, token, count, self.mpi.world_size().unwrap_or(1), parents);
+                }
+            }
+            Connected { spawner, count } => self.meet_world(spawner, count),
+        }
     }
 
     fn meet_world(&mut self, spawner: Option<u64>, count: u32) {
@@ -356,6 +345,14 @@ impl Mpi {
                 Event::Collective { channel, group, sent, received }
             }
         }
+    }
+
+    /// Only the first world's `MPI_Init` says anything about the job's clocks.
+    fn set_world(&mut self, rank: u32, size: u32, init: Range<u64>) {
+        let first = self.communicators.worlds.first_rank();
+        let Range { start: init_start, end: init_end } = if first == 0 { init } else { 0..0 };
+        let (rank, size) = (first + rank, first + size);
+        self.world = Some(schema::World { rank, size, init_start, init_end });
     }
 
     pub fn world_size(&self) -> Option<u32> {

@@ -1,6 +1,6 @@
 //! Requests that are described once and started many times.
 
-use rexec_record::live::{Direction, Record};
+use rexec_record::live::{Direction, PersistentRecord};
 use rexec_record::stored::schema::Transfer;
 
 use super::Operation;
@@ -17,52 +17,32 @@ pub struct Persistent {
 }
 
 impl Handler<'_> {
-    pub(super) fn define_persistent(&mut self, record: Record) {
+    pub fn define_persistent(&mut self, record: PersistentRecord) {
+        use PersistentRecord::*;
         let mut volume = Volume::default();
         let (request, operation) = match record {
-            Record::PersistentSend { request, comm, to, bytes } => (
-                request,
-                self.mpi.describe(
-                    Transfer::Send,
-                    comm,
-                    to,
-                    Some(bytes),
-                    &mut self.shared.definitions,
-                ),
-            ),
-            Record::PersistentReceive { request, comm, from } => (
-                request,
-                self.mpi.describe(
-                    Transfer::Receive,
-                    comm,
-                    from,
-                    None,
-                    &mut self.shared.definitions,
-                ),
-            ),
+            PersistentSend { request, comm, to, bytes } => {
+                (request, self.describe(Transfer::Send, comm, to, Some(bytes)))
+            }
+            PersistentReceive { request, comm, from } => {
+                (request, self.describe(Transfer::Receive, comm, from, None))
+            }
             // These two kinds are matched once, when they are made, and may then start in any order.
-            Record::Partitioned { request, direction, comm, with, bytes } => {
+            Partitioned { request, direction, comm, with, bytes } => {
                 let transfer =
                     if direction == Direction::Out { Transfer::Send } else { Transfer::Receive };
-                let mut operation = self.mpi.describe(
-                    transfer,
-                    comm,
-                    with,
-                    Some(bytes),
-                    &mut self.shared.definitions,
-                );
+                let mut operation = self.describe(transfer, comm, with, Some(bytes));
                 operation.channel.communicator =
                     self.mpi.communicators.name_partitioned(comm, direction, with);
                 (request, operation)
             }
-            Record::PersistentCollective { request, comm, root, sent, received, size } => {
+            PersistentCollective { request, comm, root, sent, received, size } => {
                 let mut operation =
                     self.mpi.describe_collective(comm, root, size, &mut self.shared.definitions);
                 operation.channel.communicator = self.mpi.communicators.name_persistent(comm);
                 volume = Volume { sent, received };
                 (request, operation)
             }
-            _ => return,
         };
         let persistent = Persistent { operation, volume, neighbours: Vec::new() };
         self.mpi.persistent.insert(key(request), persistent);

@@ -124,4 +124,28 @@ mod tests {
         let taken = [8990, 2000, 8990].map(|time| Some(requests.take(7, time)?.operation.number));
         assert_eq!(taken, [Some(1), None, Some(2)]);
     }
+
+    #[test]
+    fn a_request_is_paired_once_and_keeps_its_cancellation() {
+        let mut requests = Requests::default();
+        (1..=3).for_each(|number| {
+            requests.activate(number, Operation { number, ..Operation::default() }, 10)
+        });
+        requests.cancel(2);
+        let taken = [2, 2, 3, 9]
+            .map(|handle| requests.take(handle, 20).map(|it| (it.operation.number, it.cancelling)));
+        assert_eq!(taken, [Some((2, true)), None, Some((3, false)), None]);
+        assert_eq!(requests.len(), 1);
+    }
+
+    #[test]
+    fn handles_that_are_reused_and_never_completed_take_bounded_memory() {
+        let mut requests = Requests::default();
+        for (handle, transfer) in [(1, Transfer::Send), (2, Transfer::Receive)] {
+            for time in 0..2 * MAX_DISPLACED as u64 {
+                requests.activate(handle, Operation { transfer, ..Operation::default() }, time);
+            }
+        }
+        assert_eq!(requests.len(), 2 + MAX_DISPLACED);
+    }
 }

@@ -7,7 +7,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rexec_record::live::{Envelope, Record, kinds};
+use rexec_record::live::{Envelope, Grouped, Record, kinds};
 use rexec_record::stored::schema::{Outcome, Transfer};
 use rexec_record::stored::timeline::Event;
 
@@ -197,6 +197,7 @@ impl Handler<'_> {
         while let Some(header) = words.first().map(|header| header.load(Relaxed))
             && let Some((record, rest)) =
                 Record::decode(header as u8, words).filter(|it| it.0.is_operation())
+            && let Grouped::Mpi(record) = record.grouped()
         {
             self.calls.advance_to(Record::time_in(header, call.start).min(call.end));
             self.apply(record);

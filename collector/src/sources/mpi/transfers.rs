@@ -21,10 +21,7 @@ impl Handler<'_> {
 
     pub(super) fn access(&mut self, window: u64, target: i32, [put, got]: [Option<u64>; 2]) {
         let target = Envelope { peer: target, tag: 0 };
-        let channel = self
-            .mpi
-            .describe(Transfer::Put, window, target, None, &mut self.shared.definitions)
-            .channel;
+        let channel = self.describe(Transfer::Put, window, target, None).channel;
         for (transfer, bytes) in [(Transfer::Put, put), (Transfer::Get, got)] {
             bytes.inspect(|bytes| self.calls.count_message(transfer, channel.peer, *bytes));
         }

@@ -8,6 +8,7 @@ use crate::sources::{Action, Function, Mode};
 /// An executable or a library.
 #[derive(Clone, PartialEq, Eq, Hash, Message)]
 pub struct Module {
+    /// As the kernel lists it.
     #[prost(bytes = "vec", tag = 1)]
     pub path: Vec<u8>,
     /// For a file that has none, its size and time of change. Empty if it could not be read.
@@ -16,6 +17,7 @@ pub struct Module {
 }
 
 impl Module {
+    /// It is the preloaded library.
     pub fn is_rexec(&self) -> bool {
         self.path.ends_with(b"/librexec.so")
     }
@@ -39,6 +41,7 @@ impl Code {
     pub const FRAMES_LEFT_OUT: Self = Self { module: None, offset: 2 };
     const FIRST_SCRIPT: u64 = 1 << 62;
 
+    /// The inverse of [`Self::script`].
     pub fn of_script(number: u32) -> Self {
         Self { module: None, offset: Self::FIRST_SCRIPT + u64::from(number) }
     }
@@ -52,8 +55,10 @@ impl Code {
 /// A function together with the place that calls it.
 #[derive(Clone, PartialEq, Message)]
 pub struct Site {
+    /// The library function's name, or a range's.
     #[prost(string, tag = 1)]
     pub function: String,
+    /// Which library or kind of code it is.
     #[prost(enumeration = "Category", tag = 2)]
     pub category: i32,
     /// The return address; for `Main` and those named by their code, the routine's own.
@@ -89,19 +94,23 @@ impl Site {
 /// Names for code, stored so that a recording still reads right once the program is rebuilt.
 #[derive(Clone, PartialEq, Message)]
 pub struct Symbols {
+    /// One for each build of a module.
     #[prost(message, repeated, tag = 1)]
     pub builds: Vec<BuildSymbols>,
 }
 
+/// The names in one build of a module.
 #[derive(Clone, PartialEq, Message)]
 pub struct BuildSymbols {
     /// As in [`Module`].
     #[prost(bytes = "vec", tag = 1)]
     pub build_id: Vec<u8>,
+    /// One for each address that the recording mentions.
     #[prost(message, repeated, tag = 2)]
     pub symbols: Vec<Symbol>,
 }
 
+/// What is known of one address.
 #[derive(Clone, PartialEq, Message)]
 pub struct Symbol {
     /// As in [`Code`].
@@ -115,6 +124,7 @@ pub struct Symbol {
     pub lines: Vec<Line>,
 }
 
+/// A line of source, in its function.
 #[derive(Clone, PartialEq, Eq, Hash, Message)]
 pub struct Line {
     /// Demangled.
@@ -123,6 +133,7 @@ pub struct Line {
     /// Empty, with number 0, where there is no debug information.
     #[prost(string, tag = 2)]
     pub file: String,
+    /// From 1.
     #[prost(uint32, tag = 3)]
     pub number: u32,
 }

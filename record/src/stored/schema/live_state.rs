@@ -28,10 +28,13 @@ pub struct MessageCounts {
     pub memberships: Vec<Membership>,
 }
 
+/// A communicator that a process belongs to.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct Membership {
+    /// As in [`super::Channel`].
     #[prost(fixed64, tag = 1)]
     pub communicator: u64,
+    /// An index into [`super::Checkpoint::groups`].
     #[prost(uint32, tag = 2)]
     pub group: u32,
 }
@@ -39,16 +42,19 @@ pub struct Membership {
 /// What a thread has been doing lately. Times that say "about" may be late by a checkpoint.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct Activity {
+    /// Its start routine has returned.
     #[prost(bool, tag = 1)]
     pub has_ended: bool,
     /// About when it last entered or left a call that is no poll, or else when it started.
     #[prost(uint64, tag = 2)]
     pub last_call: u64,
+    /// Present while it does little else.
     #[prost(message, optional, tag = 3)]
     pub polling: Option<Polling>,
     /// About when it last used the CPU in earnest, or 0.
     #[prost(uint64, tag = 4)]
     pub last_busy: u64,
+    /// Absent if it was never sampled.
     #[prost(message, optional, tag = 5)]
     pub last_sample: Option<LastSample>,
     /// Of the mutex that its innermost call waits for.
@@ -62,6 +68,7 @@ pub struct Activity {
 /// The thread does little but poll, and no message of its process starts or ends.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct Polling {
+    /// The poll that it makes most.
     #[prost(uint32, tag = 1)]
     pub site: u32,
     /// About when that began.
@@ -69,16 +76,21 @@ pub struct Polling {
     pub since: u64,
 }
 
+/// Where a thread was last seen.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct LastSample {
+    /// The stack's innermost frame.
     #[prost(uint32, tag = 1)]
     pub frame: u32,
+    /// When.
     #[prost(uint64, tag = 2)]
     pub time: u64,
 }
 
+/// The thread that another waits for.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct MutexOwner {
+    /// The kernel's number for it.
     #[prost(uint32, tag = 1)]
     pub tid: u32,
     /// A time at which it had the mutex.

@@ -26,22 +26,28 @@ pub use self::usage::*;
 /// Everything but the timeline, as of one instant.
 #[derive(Clone, PartialEq, Message)]
 pub struct Checkpoint {
+    /// How the rank was started.
     #[prost(message, required, tag = 1)]
     pub launch: Launch,
+    /// How ticks become time.
     #[prost(message, required, tag = 2)]
     pub clock: ClockInfo,
     /// The program has ended, and no checkpoint follows.
     #[prost(bool, tag = 3)]
     pub last: bool,
+    /// What [`Code::module`] indexes.
     #[prost(message, repeated, tag = 4)]
     pub modules: Vec<Module>,
+    /// What paths and events index.
     #[prost(message, repeated, tag = 5)]
     pub sites: Vec<Site>,
+    /// The members of communicators.
     #[prost(message, repeated, tag = 6)]
     pub groups: Vec<Group>,
     /// Those that are not in the `retired` file.
     #[prost(message, repeated, tag = 7)]
     pub processes: Vec<Process>,
+    /// Those that are not in the `retired` file.
     #[prost(message, repeated, tag = 8)]
     pub threads: Vec<Thread>,
     /// How much of the `retired` file counts.
@@ -93,23 +99,30 @@ pub struct Overhead {
 /// What can change no more, moved out of the checkpoint to keep it small.
 #[derive(Clone, PartialEq, Message)]
 pub struct Retired {
+    /// Those that have ended.
     #[prost(message, repeated, tag = 1)]
     pub processes: Vec<Process>,
+    /// Those that have ended.
     #[prost(message, repeated, tag = 2)]
     pub threads: Vec<Thread>,
+    /// Frames and totals since the last such block.
     #[prost(message, required, tag = 3)]
     pub stacks: Stacks,
+    /// Operations that have failed since the last such block.
     #[prost(message, repeated, tag = 4)]
     pub withdrawn: Vec<Withdrawn>,
 }
 
+/// How one rank was started.
 #[derive(Clone, PartialEq, Message)]
 pub struct Launch {
+    /// As the launcher has told it.
     #[prost(uint32, tag = 1)]
     pub rank: u32,
     /// The job's number of ranks, as the launcher or else MPI has told it.
     #[prost(uint32, optional, tag = 2)]
     pub size: Option<u32>,
+    /// The host's name.
     #[prost(string, tag = 3)]
     pub host: String,
     /// False if only totals were kept.
@@ -136,11 +149,13 @@ pub struct Launch {
     /// Where the profiles were to go.
     #[prost(bytes = "vec", tag = 11)]
     pub profile_folder: Vec<u8>,
+    /// Where the trace was to go.
     #[prost(bytes = "vec", tag = 12)]
     pub trace_folder: Vec<u8>,
     /// Where the recording was made.
     #[prost(bytes = "vec", tag = 13)]
     pub run_folder: Vec<u8>,
+    /// Present with `--delay` or `--duration`.
     #[prost(message, optional, tag = 14)]
     pub window: Option<Window>,
     /// Where this rank's profiles were to go, if each rank has a folder of its own.
@@ -152,6 +167,7 @@ pub struct Launch {
     /// Where on its host the timeline was kept until the end, if not in the recording.
     #[prost(bytes = "vec", tag = 17)]
     pub spool_folder: Vec<u8>,
+    /// Present if it could be measured.
     #[prost(message, optional, tag = 18)]
     pub file_clock: Option<FileClock>,
     /// Present if `MPI_Comm_spawn` has started it. `rank` and `size` then count the earlier ranks too.
@@ -162,13 +178,16 @@ pub struct Launch {
 /// How far the clock that stamps the recording's files was ahead of the host's wall clock.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct FileClock {
+    /// Negative if it was behind.
     #[prost(sint64, tag = 1)]
     pub ahead_ns: i64,
+    /// How far that may be off.
     #[prost(uint64, tag = 2)]
     pub uncertainty_ns: u64,
 }
 
 impl Launch {
+    /// The time between its checkpoints.
     pub fn checkpoint_seconds(&self) -> u32 {
         checkpoint_seconds(self.size.unwrap_or(1))
     }
@@ -179,10 +198,13 @@ pub fn checkpoint_seconds(ranks: u32) -> u32 {
     ranks.div_ceil(2048).clamp(1, 60)
 }
 
+/// An entry of metadata, or any other pair of texts.
 #[derive(Clone, PartialEq, Message)]
 pub struct KeyValue {
+    /// Its name.
     #[prost(string, tag = 1)]
     pub key: String,
+    /// Its value.
     #[prost(string, tag = 2)]
     pub value: String,
 }
@@ -197,11 +219,13 @@ impl KeyValue {
         )
     }
 
+    /// Formats `value`.
     pub fn new(key: &str, value: impl ToString) -> Self {
         Self { key: key.into(), value: value.to_string() }
     }
 }
 
+/// The clock that stamped a collector's events.
 #[derive(Clone, PartialEq, Message)]
 pub struct ClockInfo {
     /// Collectors with equal domains read the very same clock. Its words are the host's name, its
@@ -226,17 +250,23 @@ impl ClockInfo {
 /// One instant on three clocks.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct Anchor {
+    /// The events' clock.
     #[prost(uint64, tag = 1)]
     pub tick: u64,
+    /// `CLOCK_MONOTONIC`.
     #[prost(uint64, tag = 2)]
     pub monotonic_ns: u64,
+    /// `CLOCK_REALTIME`.
     #[prost(uint64, tag = 3)]
     pub wall_ns: u64,
 }
 
+/// How a process has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
 pub enum ExitKind {
+    /// It has not.
     Running = 0,
+    /// It called `exit` or `_exit`, or returned from `main`.
     Exited = 1,
     /// It exec'd. The new program, if it was recorded, is another `Process` with the same pid.
     Replaced = 2,
@@ -249,8 +279,10 @@ pub enum ExitKind {
 /// One program image.
 #[derive(Clone, PartialEq, Message)]
 pub struct Process {
+    /// Its number in its collector.
     #[prost(uint32, tag = 1)]
     pub id: u32,
+    /// As its collector sees it.
     #[prost(uint32, tag = 2)]
     pub pid: u32,
     /// The one that its environment gives it, else the collector's.
@@ -259,16 +291,22 @@ pub struct Process {
     /// Present if it called `MPI_Init`.
     #[prost(message, optional, tag = 4)]
     pub world: Option<World>,
+    /// Its command line, folder and the like.
     #[prost(message, repeated, tag = 5)]
     pub metadata: Vec<KeyValue>,
+    /// When it attached to its collector.
     #[prost(uint64, tag = 6)]
     pub started: u64,
+    /// How it has ended.
     #[prost(enumeration = "ExitKind", tag = 7)]
     pub ending: i32,
+    /// Means something if it has exited.
     #[prost(sint32, tag = 8)]
     pub exit_status: i32,
+    /// What is known about its MPI.
     #[prost(message, required, tag = 9)]
     pub mpi_library: MpiLibrary,
+    /// Its peak, and who held it.
     #[prost(message, required, tag = 10)]
     pub heap: Heap,
     /// The resident set's sizes, as read four times a second.
@@ -283,6 +321,7 @@ pub struct Process {
     /// The signal that killed it; 0 if none did, or if that is unknown.
     #[prost(uint32, tag = 14)]
     pub fatal_signal: u32,
+    /// Present if it had a fault.
     #[prost(message, optional, tag = 15)]
     pub crash: Option<Crash>,
     /// Its rank is from a launcher that ran under rexec.
@@ -297,8 +336,10 @@ pub struct Process {
     /// When it was last found stopped, or its collector had been. 0 if never.
     #[prost(uint64, tag = 19)]
     pub last_stopped: u64,
+    /// Present if it used a device, or ranges that overlap.
     #[prost(message, optional, boxed, tag = 20)]
     pub gpu: Option<Box<Gpu>>,
+    /// Present if it gave metadata, or its regions did not nest.
     #[prost(message, optional, boxed, tag = 21)]
     pub annotations: Option<Box<Annotations>>,
     /// The ticks at which the program paused its recording and resumed it, in turn. Where they
@@ -310,6 +351,7 @@ pub struct Process {
 /// The fault that began a process's end. Its handler may have exited, or raised another signal.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct Crash {
+    /// The fault's.
     #[prost(uint32, tag = 1)]
     pub signal: u32,
     /// The thread and its stack.
@@ -317,28 +359,36 @@ pub struct Crash {
     pub context: Context,
 }
 
+/// Who started a thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Enumeration)]
 pub enum Origin {
     /// The process's first thread.
     Main = 0,
+    /// The program's own code.
     Program = 1,
     /// Started by an MPI or GPU library.
     Library = 2,
 }
 
+/// One thread, with its exact totals.
 #[derive(Clone, PartialEq, Message)]
 pub struct Thread {
+    /// Its number in its collector.
     #[prost(uint32, tag = 1)]
     pub id: u32,
+    /// Its [`Process::id`].
     #[prost(uint32, tag = 2)]
     pub process: u32,
+    /// The kernel's number for it.
     #[prost(uint32, tag = 3)]
     pub tid: u32,
+    /// Who started it.
     #[prost(enumeration = "Origin", tag = 4)]
     pub origin: i32,
     /// When `pthread_create` was called, which may be well before `started`.
     #[prost(uint64, tag = 5)]
     pub created: u64,
+    /// When it began to run.
     #[prost(uint64, tag = 6)]
     pub started: u64,
     /// When it ended or, if it has not, the checkpoint's time.
@@ -359,13 +409,16 @@ pub struct Thread {
     /// The requested sizes of all its allocations, whether they were recorded or not.
     #[prost(message, required, tag = 12)]
     pub allocated: Sizes,
+    /// How many blocks it has freed.
     #[prost(uint64, tag = 13)]
     pub frees: u64,
+    /// How it was measured less well than asked.
     #[prost(enumeration = "Degradation", repeated, tag = 14)]
     pub degradations: Vec<i32>,
     /// Absent if it ended before the first reading.
     #[prost(message, optional, tag = 15)]
     pub scheduling: Option<Scheduling>,
+    /// What it has been doing lately.
     #[prost(message, required, tag = 16)]
     pub activity: Activity,
     /// In the order of their names' numbers.
@@ -415,34 +468,45 @@ pub struct Path {
     /// An earlier index into the thread's paths.
     #[prost(uint32, optional, tag = 1)]
     pub parent: Option<u32>,
+    /// An index into [`Checkpoint::sites`].
     #[prost(uint32, tag = 2)]
     pub site: u32,
+    /// How many were entered.
     #[prost(uint64, tag = 3)]
     pub calls: u64,
     /// Inclusive of inner calls.
     #[prost(uint64, tag = 4)]
     pub ticks: u64,
+    /// Their messages, by kind and peer.
     #[prost(message, repeated, tag = 5)]
     pub traffic: Vec<Traffic>,
+    /// What they used apart from time.
     #[prost(message, optional, boxed, tag = 6)]
     pub usage: Option<Box<Usage>>,
 }
 
+/// A summary of many sizes or times.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct Sizes {
+    /// How many there were.
     #[prost(uint64, tag = 1)]
     pub count: u64,
+    /// The smallest.
     #[prost(uint64, tag = 2)]
     pub min: u64,
+    /// The largest.
     #[prost(uint64, tag = 3)]
     pub max: u64,
+    /// It wraps around.
     #[prost(uint64, tag = 4)]
     pub sum: u64,
+    /// For the standard deviation.
     #[prost(double, tag = 5)]
     pub sum_of_squares: f64,
 }
 
 impl Sizes {
+    /// Adds `count` of one size.
     #[inline(always)]
     pub fn add(&mut self, size: u64, count: u64) {
         let (sum, sum_of_squares) =
@@ -458,6 +522,7 @@ impl Sizes {
         self.sum_of_squares += (size as i64 as f64).powi(2);
     }
 
+    /// Adds all of `other`.
     #[inline(always)]
     pub fn merge(&mut self, other: &Self) {
         self.min = if self.count == 0 { other.min } else { self.min.min(other.min) };
@@ -468,8 +533,10 @@ impl Sizes {
     }
 }
 
+/// How a call has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
 pub enum Outcome {
+    /// In the ordinary way.
     Returned = 0,
     /// An MPI call returned an error.
     Failed = 1,
@@ -483,10 +550,13 @@ pub enum Outcome {
     Cut = 5,
 }
 
+/// A call that is in progress.
 #[derive(Clone, PartialEq, Message)]
 pub struct OpenCall {
+    /// An index into [`Checkpoint::sites`].
     #[prost(uint32, tag = 1)]
     pub site: u32,
+    /// When it was entered.
     #[prost(uint64, tag = 2)]
     pub since: u64,
     /// What the call started, probes for, or waits for.
@@ -500,18 +570,24 @@ pub struct OpenCall {
 /// What a reader needs to start in the middle of the timeline.
 #[derive(Clone, PartialEq, Message)]
 pub struct SegmentHeader {
+    /// The number that the next [`Operation`] gets.
     #[prost(uint64, tag = 1)]
     pub next_operation: u64,
+    /// Their open calls.
     #[prost(message, repeated, tag = 2)]
     pub threads: Vec<ThreadHeader>,
+    /// Their message counts.
     #[prost(message, repeated, tag = 3)]
     pub processes: Vec<ProcessHeader>,
 }
 
+/// A thread's part of a [`SegmentHeader`].
 #[derive(Clone, PartialEq, Message)]
 pub struct ThreadHeader {
+    /// Its [`Thread::id`].
     #[prost(uint32, tag = 1)]
     pub thread: u32,
+    /// Outermost first.
     #[prost(message, repeated, tag = 2)]
     pub open: Vec<OpenCall>,
 }

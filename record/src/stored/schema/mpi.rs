@@ -7,6 +7,7 @@ use super::Sizes;
 /// The members of a communicator, in rank order. A member outside this job's world is negative.
 #[derive(Clone, PartialEq, Message)]
 pub struct Group {
+    /// The side of the process that made it.
     #[prost(message, repeated, tag = 1)]
     pub local: Vec<RankRange>,
     /// An inter-communicator's other side.
@@ -14,12 +15,16 @@ pub struct Group {
     pub remote: Vec<RankRange>,
 }
 
+/// Evenly spaced ranks.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
 pub struct RankRange {
+    /// The first.
     #[prost(sint32, tag = 1)]
     pub first: i32,
+    /// The distance from each to the next.
     #[prost(sint32, tag = 2)]
     pub stride: i32,
+    /// How many there are.
     #[prost(uint32, tag = 3)]
     pub count: u32,
 }
@@ -44,40 +49,53 @@ impl RankRange {
 /// A process's place in `MPI_COMM_WORLD`.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct World {
+    /// Its own.
     #[prost(uint32, tag = 1)]
     pub rank: u32,
+    /// How many ranks there are.
     #[prost(uint32, tag = 2)]
     pub size: u32,
     /// The ticks at which `MPI_Init` was called, and returned. 0 for a session.
     #[prost(uint64, tag = 3)]
     pub init_start: u64,
+    /// See `init_start`.
     #[prost(uint64, tag = 4)]
     pub init_end: u64,
 }
 
+/// A way in which a call moves data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Enumeration)]
 pub enum Transfer {
+    /// A point-to-point message, at its sender.
     Send = 0,
+    /// The same, at its receiver.
     Receive = 1,
+    /// A collective operation.
     Collective = 2,
     /// What a neighbourhood collective sends to one peer.
     Neighbour = 3,
     /// One-sided, counted at the origin.
     Put = 4,
+    /// One-sided, counted at the origin.
     Get = 5,
+    /// MPI-IO.
     FileRead = 6,
+    /// MPI-IO.
     FileWrite = 7,
     /// Not sizes but bandwidths, in bytes per [`Transfer::RATE_TICKS`].
     FileReadRate = 8,
+    /// As `FileReadRate`.
     FileWriteRate = 9,
     /// Through libfabric. In place of a peer, these have an index into [`MpiLibrary::providers`].
     FabricOut = 10,
+    /// As `FabricOut`.
     FabricIn = 11,
     /// What a call of NCCL's or RCCL's was given: its count times its type's size.
     DeviceExchange = 12,
 }
 
 impl Transfer {
+    /// The unit of time for the two rates.
     pub const RATE_TICKS: u64 = 1 << 30;
 }
 
@@ -88,11 +106,13 @@ impl Transfer {
 /// for `MPI_Gather`, `MPI_Gatherv` and `MPI_Scatterv`.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct Traffic {
+    /// How the data moved.
     #[prost(enumeration = "Transfer", tag = 1)]
     pub transfer: i32,
     /// Negative for a collective, a file, and a peer whose world rank is unknown.
     #[prost(sint32, tag = 2)]
     pub peer: i32,
+    /// The sizes.
     #[prost(message, required, tag = 3)]
     pub bytes: Sizes,
 }
@@ -115,14 +135,19 @@ pub struct Channel {
 impl Channel {
     /// The communicators whose names are no hashes.
     pub const UNKNOWN: u64 = 0;
+    /// `MPI_COMM_WORLD`.
     pub const WORLD: u64 = 1;
+    /// `MPI_COMM_SELF`.
     pub const SELF: u64 = 2;
 }
 
+/// A send, a receive or a collective that is in progress.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct Operation {
+    /// Which of those it is.
     #[prost(enumeration = "Transfer", tag = 1)]
     pub transfer: i32,
+    /// A receive's may have wildcards.
     #[prost(message, required, tag = 2)]
     pub channel: Channel,
     /// What it sends.
@@ -133,8 +158,10 @@ pub struct Operation {
     pub number: u64,
 }
 
+/// A process's part of a [`super::SegmentHeader`].
 #[derive(Clone, PartialEq, Message)]
 pub struct ProcessHeader {
+    /// Its [`super::Process::id`].
     #[prost(uint32, tag = 1)]
     pub process: u32,
     /// Sends started, receives completed, and collectives started (with peer and tag 0).
@@ -151,12 +178,16 @@ pub struct ProcessHeader {
     pub lossy: bool,
 }
 
+/// How many operations a channel has had.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct ChannelCount {
+    /// Sends, receives or collectives.
     #[prost(enumeration = "Transfer", tag = 1)]
     pub transfer: i32,
+    /// Which channel.
     #[prost(message, required, tag = 2)]
     pub channel: Channel,
+    /// How many.
     #[prost(uint64, tag = 3)]
     pub count: u64,
     /// Unless it is 0, the count is that of the channel's tag plus n, for each bit n of this. Only
@@ -182,6 +213,7 @@ pub struct MpiLibrary {
     /// It has none of the known ABIs: there are times and counts, but no messages.
     #[prost(bool, tag = 1)]
     pub is_unknown: bool,
+    /// What it has told through TAU's class-allocation hooks.
     #[prost(message, repeated, tag = 2)]
     pub classes: Vec<ClassTotal>,
     /// Calls of `Tau_stop_class_allocation` that did not name the innermost open class.
@@ -192,27 +224,33 @@ pub struct MpiLibrary {
     pub providers: Vec<String>,
 }
 
+/// Which of TAU's class-allocation hooks was called.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Enumeration)]
 pub enum ClassEvent {
     /// A start and its stop.
     Built = 0,
+    /// `Tau_track_class_allocation`.
     Tracked = 1,
+    /// `Tau_track_class_deallocation`.
     Freed = 2,
 }
 
 /// The objects of one class that a thread told of through TAU's class-allocation hooks.
 #[derive(Clone, PartialEq, Message)]
 pub struct ClassTotal {
+    /// Its [`super::Thread::id`].
     #[prost(uint32, tag = 1)]
     pub thread: u32,
     /// Of the innermost open call.
     #[prost(uint32, optional, tag = 2)]
     pub site: Option<u32>,
+    /// Which hook.
     #[prost(enumeration = "ClassEvent", tag = 3)]
     pub event: i32,
     /// The class, and then those being built around it, outermost first.
     #[prost(string, repeated, tag = 4)]
     pub classes: Vec<String>,
+    /// The objects' sizes.
     #[prost(message, required, tag = 5)]
     pub bytes: Sizes,
 }
@@ -222,6 +260,7 @@ pub struct ClassTotal {
 pub struct ShortText(pub [u64; 3]);
 
 impl ShortText {
+    /// How many bytes fit.
     pub const LONGEST: usize = size_of::<Self>();
 
     /// Cuts off what does not fit.
@@ -231,6 +270,7 @@ impl ShortText {
         Self(std::array::from_fn(word))
     }
 
+    /// Without the padding.
     pub fn bytes(self) -> impl Iterator<Item = u8> {
         self.0.into_iter().flat_map(u64::to_le_bytes).take_while(|byte| *byte != 0)
     }
@@ -245,10 +285,13 @@ impl std::fmt::Display for ShortText {
 /// The ranks of one `MPI_Comm_spawn`, which are numbered after all earlier ones.
 #[derive(Clone, PartialEq, Message)]
 pub struct Spawn {
+    /// The job-wide rank of the first.
     #[prost(uint32, tag = 1)]
     pub first_rank: u32,
+    /// How many were spawned.
     #[prost(uint32, tag = 2)]
     pub count: u32,
+    /// The ranks that spawned them.
     #[prost(message, repeated, tag = 3)]
     pub parents: Vec<RankRange>,
 }
@@ -260,13 +303,16 @@ pub struct Withdrawn {
     /// Its number among the timeline's operations.
     #[prost(uint64, tag = 1)]
     pub operation: u64,
+    /// The one that started it.
     #[prost(uint32, tag = 2)]
     pub thread: u32,
     /// The path whose totals have counted it as a send, if any.
     #[prost(uint32, optional, tag = 3)]
     pub path: Option<u32>,
+    /// The send's.
     #[prost(sint32, tag = 4)]
     pub peer: i32,
+    /// The send's.
     #[prost(uint64, tag = 5)]
     pub bytes: u64,
 }

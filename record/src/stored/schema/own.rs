@@ -24,9 +24,12 @@ pub struct Annotations {
     pub unbalanced_name: u32,
 }
 
+/// A way in which regions fail to nest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
 pub enum Imbalance {
+    /// It was still open at the end.
     NeverEnded = 0,
+    /// It was ended without being open.
     NeverBegun = 1,
     /// It ended while one that began later was open.
     Overlapping = 2,
@@ -37,25 +40,33 @@ pub enum Imbalance {
 /// The values that a thread has given one name.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct Counter {
+    /// An index into [`super::Checkpoint::names`].
     #[prost(uint32, tag = 1)]
     pub name: u32,
+    /// How many values there were.
     #[prost(uint64, tag = 2)]
     pub count: u64,
+    /// The smallest.
     #[prost(double, tag = 3)]
     pub min: f64,
+    /// The largest.
     #[prost(double, tag = 4)]
     pub max: f64,
+    /// Of all values.
     #[prost(double, tag = 5)]
     pub sum: f64,
+    /// For the standard deviation.
     #[prost(double, tag = 6)]
     pub sum_of_squares: f64,
 }
 
 impl Counter {
+    /// One that has had a single value.
     pub fn of(name: u32, value: f64) -> Self {
         Self { name, count: 1, min: value, max: value, sum: value, sum_of_squares: value * value }
     }
 
+    /// Adds all of `other`'s values.
     pub fn merge(&mut self, other: &Self) {
         (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
         self.count = self.count.saturating_add(other.count);
@@ -67,8 +78,10 @@ impl Counter {
 /// What `--instrument` came to, in all of a collector's processes. Lists keep their first items.
 #[derive(Clone, PartialEq, Message)]
 pub struct Instrumented {
+    /// How many functions are instrumented.
     #[prost(uint64, tag = 1)]
     pub count: u64,
+    /// How many were chosen, and could not be.
     #[prost(uint64, tag = 2)]
     pub skipped_count: u64,
     /// Names, each with the reason.
@@ -88,8 +101,10 @@ pub struct Instrumented {
 /// When calls were recorded, from the clock's first anchor.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct Window {
+    /// When it opens.
     #[prost(uint64, tag = 1)]
     pub delay_ns: u64,
+    /// How long it stays open. Absent if it does to the end.
     #[prost(uint64, optional, tag = 2)]
     pub duration_ns: Option<u64>,
 }

@@ -7,6 +7,7 @@ use super::{Code, Line, Sizes};
 /// A collector's frames and totals are those of all its `Stacks` joined, in the order written.
 #[derive(Clone, PartialEq, Message)]
 pub struct Stacks {
+    /// Callers come before their callees.
     #[prost(message, repeated, tag = 1)]
     pub frames: Vec<Frame>,
     /// Counts are sampling periods, and amounts nanoseconds.
@@ -22,6 +23,7 @@ pub struct Stacks {
 }
 
 impl Stacks {
+    /// Joins the next that was written.
     pub fn append(&mut self, later: Self) {
         self.frames.extend(later.frames);
         self.samples.extend(later.samples);
@@ -44,37 +46,47 @@ pub struct Frame {
 /// Where a thread was. Several totals may have the same context, and then add up.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
 pub struct Context {
+    /// Its [`super::Thread::id`].
     #[prost(uint32, tag = 1)]
     pub thread: u32,
     /// The innermost open call, as an index into the thread's paths.
     #[prost(uint32, optional, tag = 2)]
     pub path: Option<u32>,
+    /// The stack's innermost frame.
     #[prost(uint32, tag = 3)]
     pub frame: u32,
 }
 
+/// What has fallen to one context.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct StackTotal {
+    /// Where.
     #[prost(message, required, tag = 1)]
     pub context: Context,
+    /// How much.
     #[prost(message, required, tag = 2)]
     pub share: Tally,
 }
 
+/// A number of samples or blocks, and what they amount to.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct Tally {
+    /// How many.
     #[prost(uint64, tag = 1)]
     pub count: u64,
+    /// Nanoseconds or bytes.
     #[prost(uint64, tag = 2)]
     pub amount: u64,
 }
 
 impl Tally {
+    /// It wraps around.
     pub fn add(&mut self, other: Self) {
         self.count = self.count.wrapping_add(other.count);
         self.amount = self.amount.wrapping_add(other.amount);
     }
 
+    /// It wraps around.
     pub fn remove(&mut self, other: Self) {
         self.count = self.count.wrapping_sub(other.count);
         self.amount = self.amount.wrapping_sub(other.amount);
@@ -90,6 +102,7 @@ pub struct Heap {
     /// When the [`Holder`]s together held the most.
     #[prost(uint64, tag = 2)]
     pub peak_tick: u64,
+    /// The stacks whose blocks were live at the peak, or are now.
     #[prost(message, repeated, tag = 3)]
     pub holders: Vec<Holder>,
     /// Filled in once it has ended, if every allocation was recorded.
@@ -101,18 +114,24 @@ pub struct Heap {
 /// Several holders may have the same stack, and then add up.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct Holder {
+    /// The stack's innermost frame.
     #[prost(uint32, tag = 1)]
     pub frame: u32,
+    /// At [`Heap::peak_tick`].
     #[prost(message, required, tag = 2)]
     pub at_peak: Tally,
+    /// At the checkpoint.
     #[prost(message, required, tag = 3)]
     pub now: Tally,
 }
 
+/// Blocks that were never freed.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct Leak {
+    /// Where they were allocated.
     #[prost(message, required, tag = 1)]
     pub context: Context,
+    /// As they were asked for.
     #[prost(message, required, tag = 2)]
     pub sizes: Sizes,
 }

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::fields::{Room, Writer, zigzag};
+use super::fields::{EventBuffer, Writer, zigzag};
 use super::{Event, NOTHING, STEP, SWITCH};
 use crate::stored::block::{Header, Kind, Packer};
 
@@ -10,7 +10,7 @@ use crate::stored::block::{Header, Kind, Packer};
 pub const MAX_RUN_BYTES: usize = 1 << u16::BITS;
 
 /// Any `u16` indexes this with room for an event after it, so writing needs no checks.
-type Window = [u8; MAX_RUN_BYTES + size_of::<Room>()];
+type RunBuffer = [u8; MAX_RUN_BYTES + size_of::<EventBuffer>()];
 
 #[derive(Default)]
 struct Column {
@@ -43,7 +43,7 @@ impl Column {
 
 /// Whether a step takes one byte or two is noise, on which a branch would be mispredicted.
 #[inline(always)]
-fn put_step(room: &mut Room, step: u64) -> usize {
+fn put_step(room: &mut EventBuffer, step: u64) -> usize {
     if step >= 1 << 14 {
         return put_long_step(room, step);
     }
@@ -55,19 +55,19 @@ fn put_step(room: &mut Room, step: u64) -> usize {
 
 #[cold]
 #[inline(never)]
-fn put_long_step(room: &mut Room, step: u64) -> usize {
+fn put_long_step(room: &mut EventBuffer, step: u64) -> usize {
     put_varint(room, step)
 }
 
 #[inline(always)]
-fn put_varint(room: &mut Room, value: u64) -> usize {
+fn put_varint(room: &mut EventBuffer, value: u64) -> usize {
     let mut writer = Writer { room, length: 0, last_tag: &mut 0 };
     writer.varint(value);
     writer.length.into()
 }
 
 #[inline(always)]
-fn put_event(room: &mut Room, last_tag: &mut i32, event: Event, step: u8) -> usize {
+fn put_event(room: &mut EventBuffer, last_tag: &mut i32, event: Event, step: u8) -> usize {
     let mut writer = Writer { room, length: 2, last_tag };
     event.put_fields(&mut writer);
     let Writer { room, length, .. } = writer;
@@ -77,7 +77,7 @@ fn put_event(room: &mut Room, last_tag: &mut i32, event: Event, step: u8) -> usi
 
 /// What a [`Run`] adds to a column.
 struct Tail<'a> {
-    window: &'a mut Window,
+    buffer: &'a mut RunBuffer,
     used: usize,
     column_length: &'a mut usize,
 }
@@ -85,13 +85,13 @@ struct Tail<'a> {
 impl<'a> Tail<'a> {
     #[inline(always)]
     fn of(column: &'a mut Column) -> Self {
-        let (window, column_length) = column.spare();
-        Self { window, used: 0, column_length }
+        let (buffer, column_length) = column.spare();
+        Self { buffer, used: 0, column_length }
     }
 
     #[inline(always)]
-    fn room(&mut self) -> &mut Room {
-        self.window[usize::from(self.used as u16)..].first_chunk_mut().expect("it is that long")
+    fn room(&mut self) -> &mut EventBuffer {
+        self.buffer[usize::from(self.used as u16)..].first_chunk_mut().expect("it is that long")
     }
 }
 
@@ -123,6 +123,7 @@ impl Run<'_> {
         (self.time, self.step) = (time, STEP);
     }
 
+    /// Adds an event at the run's present time.
     #[inline(always)]
     pub fn push(&mut self, event: Event) {
         let step = std::mem::take(&mut self.step);
@@ -148,6 +149,7 @@ const NO_THREAD: u32 = u32::MAX;
 /// For the lengths of the columns.
 const PREFIX_BYTES: usize = 8;
 
+/// Builds blocks of events, one at a time.
 pub struct Encoder {
     events: Column,
     sizes: Column,
@@ -179,6 +181,7 @@ impl Encoder {
         }
     }
 
+    /// Adds an event. Going back in time costs a few bytes more.
     #[inline(always)]
     pub fn push(&mut self, thread: u32, time: u64, event: Event) {
         let mut step = 0;
@@ -227,6 +230,7 @@ impl Encoder {
         (self.thread, self.time) = (thread, time);
     }
 
+    /// No event has been added since the last block.
     pub fn is_empty(&self) -> bool {
         self.thread == NO_THREAD
     }
@@ -256,6 +260,7 @@ impl Encoder {
         block
     }
 
+    /// Drops the block so far.
     pub fn clear(&mut self) {
         let columns = [&mut self.events, &mut self.sizes, &mut self.steps];
         *self = Self::reusing(columns.map(|column| std::mem::take(&mut column.bytes)));

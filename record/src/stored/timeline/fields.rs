@@ -18,12 +18,12 @@ use crate::stored::block::damaged;
 use crate::stored::schema::{Channel, Gauge, Outcome, ShortText, Work};
 
 /// Any `u8` and the word after it index this, so writing needs no checks. No event is half as long.
-pub(super) type Room = [u8; 256 + 8];
+pub(super) type EventBuffer = [u8; 256 + 8];
 
 const LONG_NAME: u8 = 0x80;
 
 pub(super) struct Writer<'a> {
-    pub room: &'a mut Room,
+    pub room: &'a mut EventBuffer,
     pub length: u8,
     pub last_tag: &'a mut i32,
 }

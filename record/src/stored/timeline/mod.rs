@@ -1,6 +1,6 @@
 //! The events in a timeline block.
 //!
-//! One stream holds all threads of a collector. Each thread's events, asides apart, are in time
+//! One stream holds all threads of a collector. Each thread's events, async ones apart, are in time
 //! order, and within a process causes come before their effects.
 //!
 //! A block's content is the lengths of the first two columns (4 bytes each, little-endian), and then
@@ -12,6 +12,9 @@
 //! the next step, which is a varint. A `Send` and a `Receive` take the next size, which is one too.
 //! A reader skips kinds and trailing fields that it does not know.
 //!
+//! Each `Send`, `Post` and `Collective` is an *operation* and takes the collector's next number.
+//! Later events name one by its *age*: 0 for the latest.
+//!
 //! In version 2, events have no lengths, and a size is the last field and has no column.
 //!
 //! Kind 0 is no event but switches thread: its field is the thread, and it always takes a step,
@@ -19,7 +22,6 @@
 
 mod encoder;
 mod fields;
-mod mpi;
 
 use std::io;
 
@@ -27,20 +29,25 @@ use prost::bytes::Buf;
 
 pub use self::encoder::{Encoder, MAX_RUN_BYTES, Run};
 use self::fields::{Field, Reader, Writer, take_varint, unzigzag};
-pub use self::mpi::*;
 use super::block::{Block, Kind, damaged};
 use super::schema::{Channel, Gauge, Outcome, ShortText, Work};
+
+/// A wildcard for a peer or a tag; also "no root".
+pub const ANY: i32 = -1;
+/// A peer outside this job's world, or in a communicator that rexec did not see made.
+pub const UNKNOWN: i32 = -2;
 
 const SWITCH: u8 = 0;
 const NOTHING: u8 = 0x7f;
 const STEP: u8 = 0x80;
 
 macro_rules! events {
-    ($($(#[$doc:meta])* $kind:literal $name:ident {
+    ($($(#[$doc:meta])+ $kind:literal $name:ident {
         $($field:ident: $type:ty),* $(; $size:ident)?
     })*) => {
-        /// All but `Enter`, `Lost` and the asides are about the thread's innermost open call.
+        /// All but `Enter`, `Lost` and the async ones are about the thread's innermost open call.
         #[derive(Clone, Copy, Debug, PartialEq)]
+        #[allow(missing_docs, reason = "each event's comment describes its fields")]
         pub enum Event {
             $($(#[$doc])* $name { $($field: $type),* $(, $size: u64)? },)*
         }
@@ -88,8 +95,10 @@ macro_rules! events {
     };
 }
 
-mpi::and_mpi_events!(events {
+events! {
+    /// A call begins.
     1 Enter { site: u32 }
+    /// The innermost call ends.
     2 Exit { outcome: Outcome }
     /// The call stands for this many, which took `ticks` in all: polls that found nothing, or calls
     /// that were counted without being timed.
@@ -104,6 +113,7 @@ mpi::and_mpi_events!(events {
     15 Gauge { gauge: Gauge, value: u64 }
     /// The file that the call works on.
     16 File { file: u32 }
+    /// The bytes that the call has read or written.
     17 Moved { bytes: u64 }
     /// rexec has kept the thread from running for this long, up to now.
     18 Stall { ticks: u64 }
@@ -120,7 +130,40 @@ mpi::and_mpi_events!(events {
     23 Count { name: u32, bits: u64 }
     /// Opens the file of long calls, which has all that took at least so long.
     24 LongCalls { min_ticks: u64 }
-});
+
+    // Inside MPI calls.
+    /// A send starts.
+    5 Send { channel: Channel; bytes }
+    /// A receive is posted. The channel may hold wildcards.
+    6 Post { pattern: Channel }
+    /// The receive of that age has got a message.
+    7 Receive { age: u64, channel: Channel; bytes }
+    /// A probe found this message, and left it.
+    8 Probe { channel: Channel, bytes: u64 }
+    /// The bytes are all that this rank's buffers give and get. The channel's peer is the root.
+    9 Collective { channel: Channel, group: u32, sent: u64, received: u64 }
+    /// A non-blocking send or collective is complete. Among the long calls, which have no ages,
+    /// that operation follows.
+    10 Complete { age: u64 }
+    /// A send failed or was cancelled: there is no message.
+    11 Unsend { age: u64, channel: Channel }
+    /// A receive failed or was cancelled.
+    12 Unpost { age: u64 }
+    /// The next event is from a call made during a pause. It only keeps the numbering right, and
+    /// its time is rough.
+    64 Unseen {}
+    /// What the call's neighbourhood collective sends to one peer.
+    65 Neighbour { peer: i32, bytes: u64 }
+    /// A one-sided call. The channel's communicator is the window.
+    66 Access { channel: Channel, put: u64, got: u64 }
+    /// The bytes that an MPI-IO call has moved.
+    67 FileData { read: u64, written: u64 }
+    /// The next operation is the `ordinal`-th on its channel or communicator, counting from 1. Only
+    /// the file of long calls stores it. A replay adds it for collectives.
+    68 Ordinal { ordinal: u64 }
+    /// A libfabric call has started a transfer. A receive's bytes are its buffer's.
+    69 Fabric { provider: ShortText, bytes: u64 }
+}
 
 impl Event {
     /// It happened beside the thread's calls, and is part of none.
