@@ -234,7 +234,7 @@ impl Collector {
         let ns = now.monotonic_ns.saturating_sub(first.monotonic_ns);
         self.shared.ticks_per_ns = now.tick.saturating_sub(first.tick) as f64 / ns.max(1) as f64;
         self.shared.timeline.set_clock_rate(self.shared.ticks_per_ns);
-        // Lanes arrive before any record is stamped in them, so the order of these two matters.
+        // Slots arrive before any record is stamped in them, so the order of these two matters.
         let horizon = self.clock.now();
         while let Ok(arrival) = self.arrivals.try_recv() {
             self.admit(arrival, launch);

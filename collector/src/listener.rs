@@ -19,7 +19,7 @@ use crate::patches::{self, Patcher};
 use crate::process::Newcomer;
 use crate::procfs::{self, Environment, Identity};
 
-/// Untouched lanes cost only address space.
+/// Untouched slots cost only address space.
 const FIRST_SLOTS: u32 = 2;
 const LATER_SLOTS: u32 = 16;
 /// Twice what the deepest stack takes.
@@ -28,7 +28,7 @@ const MIN_WORDS: u32 = 32;
 
 pub struct Arrival {
     pub identity: Identity,
-    /// Absent when a known process only needed more lanes.
+    /// Absent when a known process only needed more slots.
     pub newcomer: Option<Newcomer>,
     pub chunk: Chunk,
     pub mapping: Mapping,
@@ -110,7 +110,7 @@ impl Listener {
         }
     }
 
-    /// On failure the client goes on without a lane, and counts what it cannot record.
+    /// On failure the client goes on without rings, and counts what it cannot record.
     fn answer(&self, client: Client) -> Option<()> {
         let request = client.read_request().ok()?;
         if let Request::Patches(code) = request {
@@ -146,7 +146,7 @@ impl Listener {
             .ok()
     }
 
-    /// `ulimit -f` and `ulimit -v` apply, so it settles for fewer lanes and then for smaller ones.
+    /// `ulimit -f` and `ulimit -v` apply, so it settles for fewer slots and then for smaller ones.
     fn make_chunk(mut slots: u32, main_words: u32) -> Option<(Chunk, Mapping, OwnedFd)> {
         let mut most_words = main_words.max(SIGNAL_WORDS);
         while most_words >= MIN_WORDS {

@@ -12,7 +12,7 @@ mod selection;
 mod thunk;
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use addr2line::Loader;
 use anyhow::Result;

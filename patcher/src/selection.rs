@@ -1,6 +1,7 @@
 //! Which functions the user has asked for.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use rexec_analysis::stacks::file_name;

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use loom::sync::Arc;
 use loom::sync::atomic::AtomicU64;
 use loom::thread;
-use rexec_record::live::ring::{Bookmark, Consumer, FillLevel, Producer, Ring};
+use rexec_record::live::ring::{Consumer, ConsumerState, FillLevel, Producer, Ring};
 
 const CAPACITY: usize = 4;
 
@@ -39,16 +39,16 @@ fn check(records: &'static [&'static [u64]], waits: bool) {
             records.iter().filter(push).copied().collect::<Vec<_>>()
         });
 
-        let (mut read, mut lost, mut bookmark) = (Vec::new(), 0, Bookmark::default());
+        let (mut read, mut lost, mut state) = (Vec::new(), 0, ConsumerState::default());
         let mut drain = || {
-            let mut consumer = Consumer::new(Ring::new(&memory).unwrap(), bookmark);
+            let mut consumer = Consumer::new(Ring::new(&memory).unwrap(), state);
             while consumer.available() > 0 {
                 let record = records.iter().find(|record| record[0] == consumer.header()).unwrap();
                 read.extend(consumer.front()[..record.len()].iter().map(|word| word.load(Relaxed)));
                 consumer.advance(record.len());
             }
             lost += consumer.take_lost() as usize;
-            bookmark = consumer.release();
+            state = consumer.release();
             read.len()
         };
         while drain() < records.concat().len() && waits {

@@ -44,7 +44,7 @@ impl CallStack {
     }
 
     /// With `frames` in place of those of the coroutine that has run until now.
-    pub fn go_on_with(&mut self, frames: &[Frame], scope: &mut Scope) {
+    pub fn resume_coroutine(&mut self, frames: &[Frame], scope: &mut Scope) {
         self.suspend(scope);
         for frame in frames {
             let (site, parent) = (frame.node.site, self.innermost_path());

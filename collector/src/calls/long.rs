@@ -63,7 +63,12 @@ impl CallStack {
     }
 
     /// For an outermost call that has just ended.
-    pub(super) fn hand_in(&mut self, frame: &Frame, outcome: Outcome, timeline: &mut Timeline) {
+    pub(super) fn store_long_calls(
+        &mut self,
+        frame: &Frame,
+        outcome: Outcome,
+        timeline: &mut Timeline,
+    ) {
         let (ticks, end) = (self.time - frame.since, self.time);
         let is_of_use = ticks >= timeline.long_calls.min_ticks() || !self.kept.is_empty();
         let details = self.kept.drain(..).chain([Event::Exit { outcome }]).map(|it| (end, it));

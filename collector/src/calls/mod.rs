@@ -19,7 +19,7 @@ use self::polls::PollRun;
 use self::ranges::Ranges;
 pub use self::simple::{Caller, Leaf};
 pub use self::tree::Node;
-use self::tree::{CallTree, Manner, ROOT, add_time};
+use self::tree::{CallTree, ROOT, Treatment, add_time};
 use crate::definitions::Addresses;
 use crate::shared::Shared;
 
@@ -93,7 +93,7 @@ impl Frame {
 
     #[inline(always)]
     fn is_paused(&self) -> bool {
-        self.node.manner == Manner::Paused
+        self.node.treatment == Treatment::Paused
     }
 
     fn has_object(&self) -> bool {
@@ -302,7 +302,7 @@ impl CallStack {
     ) -> bool {
         self.advance_to(since);
         let node = self.node_of(call, scope.addresses, scope.shared);
-        node.is_some_and(|node| self.push_carefully(node, Kind::LateCall, address, scope.shared))
+        node.is_some_and(|node| self.push_slowly(node, Kind::LateCall, address, scope.shared))
     }
 
     /// For what is paired with its end by `key`, and not by its place on the stack.
@@ -356,25 +356,19 @@ impl CallStack {
             shared.timeline.push(self.stored.id, since, Event::Enter { site: node.site });
             return true;
         }
-        self.push_carefully(node, kind, address, shared)
+        self.push_slowly(node, kind, address, shared)
     }
 
     #[inline(never)]
-    fn push_carefully(
-        &mut self,
-        node: Node,
-        kind: Kind,
-        address: u64,
-        shared: &mut Shared,
-    ) -> bool {
+    fn push_slowly(&mut self, node: Node, kind: Kind, address: u64, shared: &mut Shared) -> bool {
         if self.frames.len() >= MAX_DEPTH {
             return false;
         }
-        if self.top_is_held || (self.polls.is_some() && node.manner != Manner::Poll) {
+        if self.top_is_held || (self.polls.is_some() && node.treatment != Treatment::Poll) {
             self.release_polls(shared);
         }
         let (since, mut weight) = (self.time, 0);
-        if node.manner == Manner::Paused {
+        if node.treatment == Treatment::Paused {
             self.paused_calls += 1;
         } else {
             let totals = &mut self.tree.paths[node.path as usize];
@@ -385,7 +379,7 @@ impl CallStack {
                 self.begin_burst(idle);
             }
             weight = self.weight_in_burst();
-            self.top_is_held = node.manner == Manner::Poll;
+            self.top_is_held = node.treatment == Treatment::Poll;
             if !self.top_is_held {
                 shared.timeline.push(self.stored.id, since, Event::Enter { site: node.site });
             }
@@ -411,23 +405,23 @@ impl CallStack {
             self.frames.pop();
             return shared.timeline.push(self.stored.id, self.time, Event::Exit { outcome });
         }
-        self.exit_carefully(outcome, shared);
+        self.exit_slowly(outcome, shared);
     }
 
     #[inline(never)]
-    fn exit_carefully(&mut self, outcome: Outcome, shared: &mut Shared) {
+    fn exit_slowly(&mut self, outcome: Outcome, shared: &mut Shared) {
         let Some(&Frame { node, kind, since, .. }) = self.frames.last() else { return };
         self.flush_untimed(shared);
-        if node.manner == Manner::Paused {
+        if node.treatment == Treatment::Paused {
             self.frames.pop();
             self.paused_calls -= 1;
             return self.update_is_simple();
         }
         let (ticks, totals) = (self.time - since, &mut self.tree.paths[node.path as usize]);
-        let is_usual = match node.manner {
-            Manner::Local => outcome == Outcome::Returned,
-            Manner::Poll => outcome == Outcome::Empty,
-            Manner::Plain | Manner::Own | Manner::Paused => false,
+        let is_usual = match node.treatment {
+            Treatment::Local => outcome == Outcome::Returned,
+            Treatment::Poll => outcome == Outcome::Empty,
+            Treatment::Plain | Treatment::Own | Treatment::Paused => false,
         };
         let takes = |ns: u64| ticks as i64 as f64 >= ns as f64 * shared.ticks_per_ns;
         let is_long = takes(LONG_CALL_NS);
@@ -440,7 +434,7 @@ impl CallStack {
         if is_folded {
             self.fold_poll(node, since, shared);
         } else {
-            if node.manner == Manner::Local
+            if node.treatment == Treatment::Local
                 && !is_long
                 && let (count @ 1.., untimed) = totals.take_untimed()
             {
@@ -453,7 +447,7 @@ impl CallStack {
         }
         let Some(frame) = self.frames.pop() else { return };
         if is_outermost_call && !is_folded {
-            self.hand_in(&frame, outcome, &mut shared.timeline);
+            self.store_long_calls(&frame, outcome, &mut shared.timeline);
         }
         self.ranges.open -= usize::from(kind.is_range());
         let caller = self.innermost_path();
@@ -489,7 +483,7 @@ impl CallStack {
     /// The same for an operation, which goes among the long calls by [`Self::keep_operation`].
     pub fn write_operation(&mut self, event: Event, shared: &mut Shared) {
         if self.is_paused() {
-            self.write_unseen(event, shared);
+            self.write_paused(event, shared);
         } else {
             self.push_event(event, shared);
         }
@@ -497,7 +491,7 @@ impl CallStack {
 
     /// For an operation that is not shown, but that later ones need to get the right numbers.
     #[inline(never)]
-    pub fn write_unseen(&mut self, event: Event, shared: &mut Shared) {
+    pub fn write_paused(&mut self, event: Event, shared: &mut Shared) {
         if !matches!(event, Event::Complete { .. }) {
             self.push_event(Event::Unseen {}, shared);
             self.push_event(event, shared);

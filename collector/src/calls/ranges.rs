@@ -88,7 +88,7 @@ impl CallStack {
     pub fn end_popped(&mut self, shared: &mut Shared) {
         while self.ranges.open > 0 && self.frames.last().is_some_and(|top| top.kind == Kind::Popped)
         {
-            self.exit_carefully(Outcome::Returned, shared);
+            self.exit_slowly(Outcome::Returned, shared);
         }
     }
 

@@ -7,7 +7,7 @@ use rexec_record::sources::FunctionId;
 use rexec_record::stored::schema::{Outcome, Transfer};
 use rexec_record::stored::timeline::Event;
 
-use super::tree::{Manner, Node, Totals};
+use super::tree::{Node, Totals, Treatment};
 use super::{CallStack, Frame, Kind, MAX_DEPTH, STACK_REACH};
 use crate::shared::Shared;
 use crate::storage::Batch;
@@ -131,7 +131,7 @@ impl CallStack {
             || top.has_operations
             || outer.kind == Kind::Popped
             || ticks >= batch.min_long_ticks
-            || !(is_due || top.node.manner == Manner::Own)
+            || !(is_due || top.node.treatment == Treatment::Own)
         {
             return None;
         }

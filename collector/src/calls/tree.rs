@@ -15,7 +15,7 @@ const MAX_PATHS: usize = 1 << 17;
 
 /// How a function's calls are recorded.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Manner {
+pub enum Treatment {
     #[default]
     Plain,
     /// The program's own function, which concerns no other thread.
@@ -28,7 +28,7 @@ pub enum Manner {
     Paused,
 }
 
-impl Manner {
+impl Treatment {
     fn of(function: FunctionId) -> Self {
         match function.category() {
             Some(Category::Function | Category::Python) => Self::Own,
@@ -43,7 +43,7 @@ impl Manner {
 pub struct Node {
     pub path: u32,
     pub site: u32,
-    pub manner: Manner,
+    pub treatment: Treatment,
     /// Its path is not below its caller's.
     pub is_moved: bool,
     /// Its calls need nothing but counting, timing and their two events.
@@ -143,7 +143,9 @@ impl CallTree {
         site: impl FnOnce() -> Option<u32>,
     ) -> Option<Node> {
         let node = match function {
-            FunctionId::PAUSED => Node { path: parent, manner: Manner::Paused, ..Node::default() },
+            FunctionId::PAUSED => {
+                Node { path: parent, treatment: Treatment::Paused, ..Node::default() }
+            }
             _ => self.place(parent, site()?, function),
         };
         self.by_address.insert(key(parent, function, address), node);
@@ -161,9 +163,9 @@ impl CallTree {
             .or(itself)
             .unwrap_or_else(|| self.add_path(outermost.unwrap_or(parent), site, function));
         let is_moved = self.paths[path as usize].stored.parent.unwrap_or(ROOT) != parent;
-        let manner = Manner::of(function);
-        let is_simple = matches!(manner, Manner::Plain | Manner::Own) && !is_moved;
-        Node { path, site, manner, is_moved, is_simple }
+        let treatment = Treatment::of(function);
+        let is_simple = matches!(treatment, Treatment::Plain | Treatment::Own) && !is_moved;
+        Node { path, site, treatment, is_moved, is_simple }
     }
 
     fn add_path(&mut self, parent: u32, site: u32, function: FunctionId) -> u32 {

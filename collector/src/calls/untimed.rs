@@ -8,7 +8,7 @@ use rexec_record::live::{OUTLIER_NS, SealedCall, UntimedCall};
 use rexec_record::stored::schema::Outcome;
 use rexec_record::stored::timeline::Event;
 
-use super::tree::{Manner, Node, Totals};
+use super::tree::{Node, Totals, Treatment};
 use super::{CallStack, locate_call};
 use crate::definitions::Addresses;
 use crate::shared::Shared;
@@ -101,7 +101,8 @@ impl CallStack {
     #[inline(always)]
     pub fn join_untimed(&mut self, call: &SealedCall, shared: &Shared) -> Option<()> {
         let node = *self.tree.known(self.innermost_path(), call.function, call.code)?;
-        let is_plain = node.manner == Manner::Local && !node.is_moved && call.operations.is_empty();
+        let is_plain =
+            node.treatment == Treatment::Local && !node.is_moved && call.operations.is_empty();
         let totals = self.tree.paths.get_mut(node.path as usize).filter(|_| is_plain)?;
         let ticks = call.end.checked_sub(call.start).filter(|_| call.start >= self.time)?;
         if !totals.untimed.is_listed
@@ -138,7 +139,7 @@ impl CallStack {
             let totals = &mut self.tree.paths[node.path as usize];
             totals.untimed.is_listed = false;
             if let (count @ 1.., ticks) = totals.take_untimed() {
-                let is_poll = node.manner == Manner::Poll;
+                let is_poll = node.treatment == Treatment::Poll;
                 let outcome = if is_poll { Outcome::Empty } else { Outcome::Returned };
                 let site = node.site;
                 for event in

@@ -18,7 +18,7 @@ const COMPUTING_NS: u64 = 400_000_000;
 const BUSY_NS: u64 = 20_000_000;
 
 #[derive(Default)]
-pub struct Recent {
+pub struct ActivityTracker {
     stored: Activity,
     /// As of the last stocktaking.
     progress: Progress,
@@ -31,7 +31,7 @@ pub struct Recent {
     sampled_ns_outside: u64,
 }
 
-impl Recent {
+impl ActivityTracker {
     /// `site` is that of the innermost frame.
     pub fn note_sample(
         &mut self,
@@ -64,7 +64,7 @@ impl Recent {
     }
 
     /// `is_last` if the time since the last stocktaking may have been too short for a poll.
-    pub fn take_stock(
+    pub fn update_activity(
         &mut self,
         calls: &CallStack,
         progress: Progress,

@@ -11,7 +11,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use rexec_record::clock::Clock;
-use rexec_record::live::ring::{Bookmark, Consumer};
+use rexec_record::live::ring::{Consumer, ConsumerState};
 use rexec_record::live::{Chunk, ControlBlock, Mapping, Record, UntimedCall};
 
 use super::Process;
@@ -30,8 +30,8 @@ const SKEW_TICKS: u64 = 1_000_000;
 #[derive(Default)]
 pub struct Rings {
     chunks: Vec<(Chunk, Mapping)>,
-    /// Two for each lane: main, then signal.
-    bookmarks: Vec<Bookmark>,
+    /// Two for each slot: main, then signal.
+    states: Vec<ConsumerState>,
 }
 
 /// Which of a ring's records are due.
@@ -62,7 +62,7 @@ impl Horizon {
 
 impl Rings {
     pub fn add(&mut self, chunk: Chunk, mapping: Mapping) {
-        self.bookmarks.extend((0..2 * chunk.slots).map(|_| Bookmark::default()));
+        self.states.extend((0..2 * chunk.slots).map(|_| ConsumerState::default()));
         self.chunks.push((chunk, mapping));
     }
 
@@ -77,9 +77,8 @@ impl Rings {
         shared: &mut Shared,
     ) {
         let slots = self.chunks.iter().flat_map(|(chunk, mapping)| chunk.rings(mapping.words()));
-        let rings = slots.flat_map(|slot| [slot.main, slot.signal]).zip(&self.bookmarks);
-        let mut rings: Vec<_> =
-            rings.map(|(ring, bookmark)| Consumer::new(ring, *bookmark)).collect();
+        let rings = slots.flat_map(|slot| [slot.main, slot.signal]).zip(&self.states);
+        let mut rings: Vec<_> = rings.map(|(ring, state)| Consumer::new(ring, *state)).collect();
         let due_by = Horizon { epoch, horizon, latest: clock.now() + SKEW_TICKS };
         // With every allocation recorded, each call notes the level of the whole heap.
         let lead =
@@ -95,7 +94,7 @@ impl Rings {
                 process.lose(index / 2, lost, shared);
             }
             // This also mends a `tail` that was scribbled on.
-            self.bookmarks[index] = ring.release();
+            self.states[index] = ring.release();
         }
         while let Some(Reverse((_, index))) = due.pop() {
             let until = due.peek().map_or(horizon, |Reverse((time, _))| *time);
@@ -108,7 +107,7 @@ impl Rings {
             let next = take_turn(&mut ring, due_by, turn, index / 2, process, shared);
             due.extend(next.map(|time| Reverse((time, index))));
             process.count_words(index / 2, ring.position() - rings[index].position());
-            (rings[index], self.bookmarks[index]) = (ring, ring.release());
+            (rings[index], self.states[index]) = (ring, ring.release());
             if shared.timeline.cut_if_full() {
                 control.note_progress();
             }

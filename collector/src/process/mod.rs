@@ -55,9 +55,9 @@ pub struct Process {
     exec: Option<u64>,
     /// The latest SIGABRT that went to a handler.
     abort: Option<Crash>,
-    /// By lane.
+    /// By slot.
     threads: Vec<Option<Box<Thread>>>,
-    /// Lost in lanes whose first thread is yet to be seen.
+    /// Lost in slots whose first thread is yet to be seen.
     lost_early: u64,
     sources: Sources,
     gauges: Gauges,
@@ -130,7 +130,7 @@ impl Process {
         }
     }
 
-    /// Takes a lane's heap counts and its open word, which belong to the thread that has it now.
+    /// Takes a slot's heap counts and its open word, which belong to the thread that has it now.
     fn end_slot_pass(
         &mut self,
         slot: usize,
@@ -197,12 +197,12 @@ impl Process {
         let thread =
             self.threads[slot].as_deref_mut().filter(|_| ring.header() as u8 != kinds::ThreadStart);
         thread.is_some_and(|thread| thread.take(time, ring, &mut self.sources, shared))
-            || self.take_own(slot, time, ring, shared).is_some()
+            || self.take_for_process(slot, time, ring, shared).is_some()
     }
 
     /// For the records that concern the whole process.
     #[inline(never)]
-    fn take_own(
+    fn take_for_process(
         &mut self,
         slot: usize,
         time: u64,
@@ -334,7 +334,7 @@ impl Process {
         for thread in std::mem::take(&mut self.threads).into_iter().flatten() {
             self.retire(*thread, self.stored.ended, shared);
         }
-        self.sources.heap.hand_in_totals(&mut shared.stacks);
+        self.sources.heap.store_totals(&mut shared.stacks);
         shared.ended.processes.push(self.snapshot());
     }
 
@@ -378,9 +378,14 @@ impl Process {
         let progress = self.sources.mpi.progress(&shared.timeline);
         for thread in self.threads.iter_mut().flatten() {
             thread.calls.release_polls(shared);
-            thread.recent.take_stock(&thread.calls, progress, &shared.definitions.sites, false);
+            thread.recent.update_activity(
+                &thread.calls,
+                progress,
+                &shared.definitions.sites,
+                false,
+            );
         }
-        self.sources.heap.hand_in_totals(&mut shared.stacks);
+        self.sources.heap.store_totals(&mut shared.stacks);
     }
 
     pub fn thread_snapshots(&self, now: u64) -> impl Iterator<Item = schema::Thread> {

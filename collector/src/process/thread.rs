@@ -6,7 +6,7 @@ use rexec_record::sources::FunctionId;
 use rexec_record::stored::schema::{self, LastSample, OpenCall, Outcome};
 use rexec_record::stored::timeline::Event;
 
-use super::activity::Recent;
+use super::activity::ActivityTracker;
 use crate::calls::{CallStack, Coroutines, Node, Scope};
 use crate::definitions::Addresses;
 use crate::shared::Shared;
@@ -14,7 +14,7 @@ use crate::sources::annotations::Annotations;
 use crate::sources::gpu::Gpu;
 use crate::sources::heap::{Heap, ThreadHeap};
 use crate::sources::io::{Descriptors, FileUsages};
-use crate::sources::mpi::{Handler, Mpi, Settler, ThreadMpi};
+use crate::sources::mpi::{Handler, Mpi, MpiOperations, ThreadMpi};
 use crate::sources::samples::{self, LastStack, Readings};
 use crate::sources::text::Texts;
 use crate::sources::{functions, openmp};
@@ -39,7 +39,7 @@ pub struct Thread {
     readings: Readings,
     texts: Texts,
     files: FileUsages,
-    pub recent: Recent,
+    pub recent: ActivityTracker,
     /// The untimed call that the next sample has interrupted.
     within: Option<Node>,
     /// The one that was in progress at the end of the last pass.
@@ -65,7 +65,7 @@ impl Thread {
             readings: Readings::default(),
             texts: Texts::default(),
             files: FileUsages::default(),
-            recent: Recent::default(),
+            recent: ActivityTracker::default(),
             within: None,
             untimed: None,
         }
@@ -87,7 +87,7 @@ impl Thread {
         shared: &mut Shared,
         work: impl FnOnce(&mut CallStack, &mut Scope),
     ) {
-        let operations = &mut Settler(&mut sources.mpi, &mut self.mpi);
+        let operations = &mut MpiOperations(&mut sources.mpi, &mut self.mpi);
         work(&mut self.calls, &mut Scope { addresses: &mut sources.addresses, operations, shared });
         if !self.calls.ranges.imbalances.is_empty() {
             sources.annotations.take_imbalances(&mut self.calls);
@@ -107,7 +107,7 @@ impl Thread {
             let enter = move |calls: &mut CallStack, scope: &mut Scope| {
                 calls.enter(function, code, frame, scope.addresses, scope.shared)
             };
-            self.enter_carefully(frame, &enter, sources, shared);
+            self.enter_slowly(frame, &enter, sources, shared);
         } else if !self.calls.enter(function, code, frame, &mut sources.addresses, shared) {
             self.lose(1, sources, shared);
         }
@@ -130,12 +130,12 @@ impl Thread {
                 self.calls.exit(outcome, shared);
                 self.calls.end_popped(shared);
             }
-            _ => self.exit_carefully(outcome, frame, sources, shared),
+            _ => self.exit_slowly(outcome, frame, sources, shared),
         }
     }
 
     #[inline(never)]
-    fn enter_carefully(
+    fn enter_slowly(
         &mut self,
         frame: u64,
         enter: &dyn Fn(&mut CallStack, &mut Scope) -> bool,
@@ -157,7 +157,7 @@ impl Thread {
     }
 
     #[inline(never)]
-    fn exit_carefully(
+    fn exit_slowly(
         &mut self,
         outcome: Outcome,
         frame: u64,
@@ -225,7 +225,7 @@ impl Thread {
                 self.in_scope(sources, shared, |calls, scope| openmp::apply(calls, record, scope))
             }
             Grouped::Annotation(record) => {
-                let operations = &mut Settler(&mut sources.mpi, &mut self.mpi);
+                let operations = &mut MpiOperations(&mut sources.mpi, &mut self.mpi);
                 let scope = &mut Scope { addresses: &mut sources.addresses, operations, shared };
                 sources.annotations.apply(calls, &mut self.texts, record, scope)
             }
@@ -272,7 +272,9 @@ impl Thread {
             }
             Resumed { token } => {
                 let frames = sources.suspended.take(token);
-                self.in_scope(sources, shared, |calls, scope| calls.go_on_with(&frames, scope));
+                self.in_scope(sources, shared, |calls, scope| {
+                    calls.resume_coroutine(&frames, scope)
+                });
             }
         }
     }
@@ -307,7 +309,7 @@ impl Thread {
     ) {
         let enter =
             |calls: &mut CallStack, scope: &mut Scope| calls.enter_late(call, frame, since, scope);
-        self.enter_carefully(frame, &enter, sources, shared);
+        self.enter_slowly(frame, &enter, sources, shared);
     }
 
     fn sample(&mut self, time: u64, depth: u32, periods: u64, ns: u64, shared: &mut Shared) {
@@ -355,7 +357,7 @@ impl Thread {
         }
         sources.heap.settle_free(&mut self.calls, &mut self.heap);
         let (progress, sites) = (sources.mpi.progress(&shared.timeline), &shared.definitions.sites);
-        self.recent.take_stock(&self.calls, progress, sites, true);
+        self.recent.update_activity(&self.calls, progress, sites, true);
         self.calls.advance_to(self.calls.until(time));
         let open = self.open_calls(&sources.mpi);
         let activity = self.recent.activity(&self.calls, self.mpi.may_await_more());

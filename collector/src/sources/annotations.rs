@@ -10,7 +10,7 @@ use crate::shared::Shared;
 
 /// Each profile has them all on one line, and pprof's buffer for that is 64 KiB.
 const MAX_METADATA_BYTES: usize = 32 << 10;
-/// What XML puts around a fact.
+/// What XML puts around an entry.
 const BYTES_AROUND_ENTRY: usize = 51;
 
 /// A process's part.

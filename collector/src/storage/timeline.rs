@@ -14,9 +14,9 @@ use super::writer::Queue;
 const BLOCK_BYTES: usize = 128 << 10;
 /// Waking the writer costs as much as thousands of calls, so blocks go to it several at a time.
 const SEND_BYTES: usize = 256 << 10;
-/// A reader replays from the last opening before the time that it wants. This bounds that work.
+/// A reader replays from the last header before the time that it wants. This bounds that work.
 const OPENING_SPACING_BYTES: u64 = 512 << 10;
-/// An opening is as large as the program has channels, and must stay a small part of the timeline.
+/// A header is as large as the program has channels, and must stay a small part of the timeline.
 const BYTES_PER_OPENING_BYTE: u64 = 64;
 
 /// From 10 to 30 µs, for a clock of 1 to 3 GHz.
@@ -78,7 +78,7 @@ pub struct Timeline {
     pub operations: Numbering,
     threads: u32,
     segment_bytes: u64,
-    /// What `segment_bytes` will be when the next opening is due.
+    /// What `segment_bytes` will be when the next header is due.
     opening_due: u64,
     pub long_calls: LongCalls,
     ticks_per_ns: f64,
@@ -238,7 +238,7 @@ impl Timeline {
         self.add(block);
         if opens_segment {
             self.send(true);
-            // A large opening must not fill its own segment.
+            // A large header must not fill its own segment.
             self.segment_bytes = 0;
         }
         self.opening_due =

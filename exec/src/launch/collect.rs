@@ -48,7 +48,7 @@ pub struct Session<'a> {
 }
 
 /// Beats, and stores what there is at once when the job is warned of its end.
-fn keep_pulse(seat: &Seat, handle: &Handle) {
+fn send_heartbeats(seat: &Seat, handle: &Handle) {
     loop {
         if detach::await_warning() {
             handle.checkpoint_now();
@@ -93,7 +93,7 @@ impl Session<'_> {
         let (handle, thread) =
             (collector.handle(), |name: &str| std::thread::Builder::new().name(name.into()));
         let shared = (seat.clone(), handle.clone());
-        let _ = thread("rexec-pulse").spawn(move || keep_pulse(&shared.0, &shared.1));
+        let _ = thread("rexec-heartbeat").spawn(move || send_heartbeats(&shared.0, &shared.1));
         let progress = || handle.note_progress();
         let (written, module_files) = std::thread::scope(|scope| {
             // It may have to watch an earlier run for seconds, and the program must not wait.
@@ -129,7 +129,7 @@ impl Session<'_> {
             if job.failure().is_some() {
                 let is_first = run.report(Event::Failure, self.place.rank);
                 if self.place.job_id.is_some() {
-                    self.tell_of_a_crash(job, module_files, progress);
+                    self.report_crash(job, module_files, progress);
                     self.hold_failed_rank(is_first, progress);
                 }
             }
@@ -267,7 +267,7 @@ impl Session<'_> {
 
     /// The crashed rank is still waiting. Once it is gone, a launcher may stop listening long
     /// before the merge. Of many ranks that crash, only the first speaks.
-    fn tell_of_a_crash(&self, mut job: Job, open_files: &[File], progress: &dyn Fn()) {
+    fn report_crash(&self, mut job: Job, open_files: &[File], progress: &dyn Fn()) {
         let (run, settings) = (&self.placement.seat.run, self.settings);
         let has_crashed =
             endings::first_crash(&job).is_some_and(|(part, it)| part.is_principal(it));

@@ -23,20 +23,20 @@ use crate::rundir::BEAT;
 const WARNINGS: [c_int; 7] = [SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGXCPU];
 
 /// The collector waits until the launcher has exec'd, which closes this.
-pub struct Gate(UnixStream);
+pub struct StartBarrier(UnixStream);
 
-impl Gate {
-    pub fn call_off(mut self) {
+impl StartBarrier {
+    pub fn cancel(mut self) {
         let _ = self.0.write_all(&[0]);
     }
 }
 
 /// Runs `collect` with `listener` in a detached process. The caller must have a single thread.
-pub fn spawn(listener: OwnedFd, collect: impl FnOnce(OwnedFd)) -> io::Result<Gate> {
-    let (gate, far_end) = UnixStream::pair()?;
+pub fn spawn(listener: OwnedFd, collect: impl FnOnce(OwnedFd)) -> io::Result<StartBarrier> {
+    let (barrier, far_end) = UnixStream::pair()?;
     if let Some(status) = fork_and_wait()? {
         return if status == 0 {
-            Ok(Gate(gate))
+            Ok(StartBarrier(barrier))
         } else {
             Err(io::Error::from_raw_os_error(status))
         };
@@ -48,7 +48,7 @@ pub fn spawn(listener: OwnedFd, collect: impl FnOnce(OwnedFd)) -> io::Result<Gat
         Ok(Some(_)) => quit(0),
         Err(error) => quit(error.raw_os_error().unwrap_or(libc::EAGAIN)),
     }
-    drop(gate);
+    drop(barrier);
     if matches!((&far_end).read(&mut [0]), Ok(0)) {
         drop(far_end);
         let _ = rustix::thread::set_name(c"rexec-collector");

@@ -16,7 +16,7 @@ use crate::terminal::warn;
 const MAX_WAIT: Duration = Duration::from_secs(120);
 
 /// Returns only in a child, which is to become the program. `address` gives that child's collector.
-pub fn step_aside(address: impl Fn(u32) -> String) -> io::Result<()> {
+pub fn stay_as_init(address: impl Fn(u32) -> String) -> io::Result<()> {
     let all = signals::all_but_faults();
     let (mask, on_child) = (signals::block(&all), signals::dispose(SIGCHLD, SIG_DFL));
     let program = match fork() {

@@ -27,7 +27,7 @@ use rexec_record::sources::Source;
 
 use self::collect::Session;
 use self::destinations::Destinations;
-use self::detach::Gate;
+use self::detach::StartBarrier;
 use self::plan::Choice;
 use self::rank::Place;
 use self::spawned::Parent;
@@ -41,7 +41,7 @@ const MPI_LAUNCHERS: [&str; 8] =
 const PREFIXES: [&str; 5] = ["env", "nice", "nohup", "time", "timeout"];
 
 struct Recording {
-    gate: Gate,
+    barrier: StartBarrier,
     seat: Seat,
     library: PathBuf,
 }
@@ -81,7 +81,7 @@ fn start(
     }
     let salt = fastrand::u64(..);
     if std::process::id() == 1 {
-        first_process::step_aside(|pid| rundir::address(pid, salt)).context("cannot fork")?;
+        first_process::stay_as_init(|pid| rundir::address(pid, salt)).context("cannot fork")?;
     }
     let address = rundir::address(std::process::id(), salt);
 
@@ -116,8 +116,8 @@ fn start(
         program::ask_for_own_code(settings, &choice);
     }
     let error = program::exec(command);
-    if let Some(Recording { gate, seat, .. }) = recording {
-        gate.call_off();
+    if let Some(Recording { barrier, seat, .. }) = recording {
+        barrier.cancel();
         seat.abandon();
     }
     // The program itself was there a moment ago.
@@ -146,11 +146,11 @@ fn start_recording(
     let start = || {
         let library = library::supply(Some(seat.run.data()))?;
         let session = Session { settings, choice, place, placement, spool, pid };
-        let gate = detach::spawn(listener, |listener| session.collect(listener));
-        Ok((gate.context("cannot start the collector")?, library))
+        let barrier = detach::spawn(listener, |listener| session.collect(listener));
+        Ok((barrier.context("cannot start the collector")?, library))
     };
-    let (gate, library) = start().inspect_err(|_: &anyhow::Error| seat.abandon())?;
-    Ok(Recording { gate, seat, library })
+    let (barrier, library) = start().inspect_err(|_: &anyhow::Error| seat.abandon())?;
+    Ok(Recording { barrier, seat, library })
 }
 
 fn wrong_way_round(command: &[OsString]) -> Option<String> {

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use rexec_record::live::handshake::TIMEOUT;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::watch::{BEAT, Watch};
 use super::{Folders, Host, Life, RUNNING, Run, Sign};
 
 const OWNER: &str = ".rexec-owner";
@@ -31,7 +32,12 @@ impl<H: Host> Run<H> {
     /// If its programs have ended on this host. It would otherwise take the folder from a later run.
     pub fn await_outputs(&self, progress: &dyn Fn()) {
         let start = self.host.now();
-        while self.watch_some().life() == Some(Life::Ending) && self.host.now() < start + TIMEOUT {
+        let is_ending = |watch: Watch<H>| match watch.life() {
+            // A mark is empty for a moment as its program ends, and for good if it is killed then.
+            None => watch.has_empty_mark() && self.host.now() < start + BEAT,
+            life => life == Some(Life::Ending) && self.host.now() < start + TIMEOUT,
+        };
+        while is_ending(self.watch_some()) {
             self.host.sleep(TIMEOUT / 500);
             progress();
         }

@@ -191,6 +191,10 @@ impl<H: Host> Watch<H> {
         self.seen.values().any(|seen| seen.sign == sign)
     }
 
+    pub(super) fn has_empty_mark(&self) -> bool {
+        self.seen.values().any(|seen| seen.content.bytes.is_empty())
+    }
+
     /// Whether any mark says, however long ago, that its program runs.
     pub(super) fn may_have_a_program(&self) -> bool {
         let is_gone = |sign| matches!(sign, Sign::Dead | Sign::Left | Sign::Ending);

@@ -31,7 +31,7 @@ pub struct ControlBlock {
     phase: AtomicU32,
     /// Changes while the collector gets work done, so that waiters can tell slow from stuck.
     progress: AtomicU32,
-    /// Calls by threads that could get no lane.
+    /// Calls by threads that could get no rings.
     unrecorded: AtomicU64,
     /// Not 0 outside the time that `--delay` and `--duration` give.
     pub is_outside_window: AtomicU32,

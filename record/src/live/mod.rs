@@ -1,14 +1,14 @@
 //! The shared memory between a program and its collector.
 //!
 //! ```text
-//! collector ── one Hub ──────────────────────────── every process of the rank
-//!           └─ per process: chunks of lanes
-//!                           lane = main ring + signal ring + heap tally,
+//! collector ── one ControlBlock ─────────────────── every process of the rank
+//!           └─ per process: chunks of slots
+//!                           slot = main ring + signal ring + heap tally,
 //!                                  used by one thread at a time
 //! ```
 //!
 //! A process gets both by [`handshake`], and keeps no descriptor. A thread that ends leaves its
-//! lane to a later one, which simply writes on: [`Record::ThreadStart`] tells them apart.
+//! slot to a later one, which simply writes on: [`Record::ThreadStart`] tells them apart.
 
 #[cfg(not(loom))]
 mod config;

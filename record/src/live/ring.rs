@@ -242,7 +242,7 @@ impl<'a> Producer<'a> {
 
 /// What a consumer remembers between visits to its ring.
 #[derive(Clone, Copy, Default)]
-pub struct Bookmark {
+pub struct ConsumerState {
     tail: u64,
     lost: u64,
 }
@@ -259,7 +259,7 @@ pub struct Consumer<'a> {
 
 impl<'a> Consumer<'a> {
     /// Sees what has been published so far.
-    pub fn new(ring: Ring<'a>, Bookmark { tail, lost }: Bookmark) -> Self {
+    pub fn new(ring: Ring<'a>, ConsumerState { tail, lost }: ConsumerState) -> Self {
         let word = ring.header[HEAD].load(Acquire);
         let (head, is_open) = (word & !OPEN, word & OPEN != 0);
         Self {
@@ -275,11 +275,11 @@ impl<'a> Consumer<'a> {
     /// and returns true.
     pub fn catch_up(&mut self) -> bool {
         let head = self.ring.header[HEAD].load(Acquire) & !OPEN;
-        let is_adrift = !self.ring.can_hold(self.tail, head);
-        if is_adrift {
+        let is_corrupt = !self.ring.can_hold(self.tail, head);
+        if is_corrupt {
             (self.tail, self.head) = (head, head);
         }
-        is_adrift
+        is_corrupt
     }
 
     /// How many published words are unread.
@@ -323,9 +323,9 @@ impl<'a> Consumer<'a> {
     }
 
     /// Hands the words that were passed back to the producer.
-    pub fn release(&self) -> Bookmark {
+    pub fn release(&self) -> ConsumerState {
         self.ring.header[TAIL].store(self.tail, Release);
-        Bookmark { tail: self.tail, lost: self.lost }
+        ConsumerState { tail: self.tail, lost: self.lost }
     }
 
     /// Records dropped since the last call.

@@ -1,11 +1,11 @@
-//! A thread's heap counts. They are kept in its lane, where they outlast any death.
+//! A thread's heap counts. They are kept in its slot, where they outlast any death.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Record;
 
-/// Only the lane's thread writes, so no update needs to be atomic as a whole.
+/// Only the slot's thread writes, so no update needs to be atomic as a whole.
 #[derive(Clone, Copy)]
 pub struct HeapTally<'a>(pub(super) &'a [AtomicU64; HeapTally::WORDS]);
 

@@ -7,7 +7,7 @@
 //! |---|---|---|
 //! | `checkpoint.0`, `checkpoint.1` | In turn, in place, each second | One [`schema::Checkpoint`], then padding |
 //! | `retired` | Appended, once many threads have ended or many stacks are new | [`schema::Retired`] |
-//! | `timeline.N` | Appended | An [`schema::SegmentHeader`], then [`timeline`] events, with more openings between them |
+//! | `timeline.N` | Appended | A [`schema::SegmentHeader`], then [`timeline`] events, with more headers between them |
 //! | `long-calls` | By rename, once the timeline has gaps | One of events: the long calls, and those that may have ended them |
 //!
 //! Beside those folders, `symbols` holds one [`schema::Symbols`] for all ranks, `index` may hold
@@ -18,13 +18,13 @@
 //! totals and timeline always describe the same instant. Overwriting the older of two padded
 //! files needs neither new disk space nor a rename.
 //!
-//! **The timeline can be read from any opening.** That lists the calls in progress and each
+//! **The timeline can be read from any header.** That lists the calls in progress and each
 //! channel's message count. Timeline blocks are numbered through all segments;
-//! a jump in the numbers is a gap, after which reading resumes at the next opening.
+//! a jump in the numbers is a gap, after which reading resumes at the next header.
 //!
 //! To extend the format, add protobuf fields, event kinds, or fields at the end of a kind. Raise
 //! [`block::VERSION`] only if an older reader would misread the result, and never change the meaning
-//! of a number. Version 2 spells events differently, and has one opening a file and no `long-calls`.
+//! of a number. Version 2 spells events differently, and has one header a file and no `long-calls`.
 
 pub mod block;
 pub mod schema;

@@ -7,12 +7,12 @@ use rustc_hash::FxHashMap;
 
 /// One instant on both clocks.
 #[derive(Clone, Copy)]
-struct Tie {
+struct ClockPair {
     tick: u64,
     ns: u64,
 }
 
-impl Tie {
+impl ClockPair {
     fn tick(self, ns: u64, ticks_per_ns: f64) -> u64 {
         let since = ns.wrapping_sub(self.ns) as i64;
         self.tick.saturating_add_signed((since as f64 * ticks_per_ns) as i64)
@@ -22,13 +22,13 @@ impl Tie {
 #[derive(Default)]
 pub struct Clocks {
     /// CUPTI and ROCTracer have one clock for all devices, which the host can read.
-    by_platform: FxHashMap<Platform, Tie>,
-    by_opencl_device: FxHashMap<u16, Tie>,
+    by_platform: FxHashMap<Platform, ClockPair>,
+    by_opencl_device: FxHashMap<u16, ClockPair>,
 }
 
 impl Clocks {
     pub fn read(&mut self, platform: Platform, tick: u64, ns: u64) {
-        self.by_platform.insert(platform, Tie { tick, ns });
+        self.by_platform.insert(platform, ClockPair { tick, ns });
     }
 
     pub fn tick(&self, platform: Platform, ns: u64, ticks_per_ns: f64) -> Option<u64> {
@@ -41,10 +41,10 @@ impl Clocks {
         let [queued, start, end] = times;
         // Some drivers do not tell when a command was queued.
         let queued = if (1..start).contains(&queued) { queued } else { start };
-        let earliest = Tie { tick: bounds.start, ns: queued };
+        let earliest = ClockPair { tick: bounds.start, ns: queued };
         let tie = self.by_opencl_device.entry(device).or_insert(earliest);
         if tie.tick(end, rate) > bounds.end {
-            *tie = Tie { tick: bounds.end, ns: end };
+            *tie = ClockPair { tick: bounds.end, ns: end };
         }
         if tie.tick(queued, rate) < bounds.start {
             *tie = earliest;

@@ -42,25 +42,25 @@ pub struct Exchanges {
 }
 
 impl Exchanges {
-    pub fn make_team(&mut self, handle: u64, id: u64) {
+    pub fn make_communicator(&mut self, handle: u64, id: u64) {
         if self.communicators.len() < MAX_TEAMS {
             let stored = schema::NcclComm { id, collectives: 0 };
             self.communicators.insert(handle, NcclComm { stored, splits: 0 });
         }
     }
 
-    pub fn split_team(&mut self, parent: u64, handle: u64, colour: i32) {
+    pub fn split_communicator(&mut self, parent: u64, handle: u64, colour: i32) {
         let id = self.communicators.get_mut(&parent).filter(|it| it.stored.id != 0).map(|parent| {
             parent.splits += 1;
             FxBuildHasher.hash_one((parent.stored.id, parent.splits, colour))
         });
         // A rank that asks for no colour gets no communicator.
         if handle != 0 {
-            self.make_team(handle, id.unwrap_or(0));
+            self.make_communicator(handle, id.unwrap_or(0));
         }
     }
 
-    pub fn end_team(&mut self, handle: u64) {
+    pub fn end_communicator(&mut self, handle: u64) {
         self.communicators.remove(&handle);
         self.forget(|pending| pending.team == handle);
     }
@@ -75,7 +75,7 @@ impl Exchanges {
     ) {
         let Some(site) = calls.open_sites().next_back() else { return };
         if !self.communicators.contains_key(&team) {
-            self.make_team(team, 0);
+            self.make_communicator(team, 0);
         }
         let (since, peer) = (calls.call_start(), peer.map(|peer| peer as u32));
         let mut stored = Exchange { site, since, bytes, peer, team: 0, ordinal: 0 };

@@ -119,11 +119,11 @@ impl Gpu {
                 }
             }
             Synchronized { stream } => self.exchanges.finish(stream, calls.call_start()),
-            NcclCommMade { handle, seed } => self.exchanges.make_team(handle, seed),
+            NcclCommMade { handle, seed } => self.exchanges.make_communicator(handle, seed),
             NcclCommSplit { parent, handle, colour } => {
-                self.exchanges.split_team(parent, handle, colour)
+                self.exchanges.split_communicator(parent, handle, colour)
             }
-            NcclCommEnded { handle } => self.exchanges.end_team(handle),
+            NcclCommEnded { handle } => self.exchanges.end_communicator(handle),
             Exchanged { team, stream, bytes, peer } => {
                 self.exchanges.begin(calls, team, stream, bytes, peer);
                 self.stored.last_progress = now;

@@ -96,7 +96,7 @@ impl Holdings {
         self.live += 1;
         // Its free went by a way that has no hook.
         if let Some(earlier) = earlier {
-            self.let_go(earlier);
+            self.release(earlier);
         }
         self.held_by(block.holding).add(block.share());
         self.bytes = self.bytes.wrapping_add(block.weight);
@@ -116,11 +116,11 @@ impl Holdings {
 
     #[inline(always)]
     pub fn remove(&mut self, address: u64) -> Option<Block> {
-        self.blocks.get_mut(&address)?.take().inspect(|block| self.let_go(*block))
+        self.blocks.get_mut(&address)?.take().inspect(|block| self.release(*block))
     }
 
     #[inline(always)]
-    fn let_go(&mut self, block: Block) {
+    fn release(&mut self, block: Block) {
         self.live -= 1;
         self.held_by(block.holding).remove(block.share());
         self.bytes = self.bytes.wrapping_sub(block.weight);

@@ -147,7 +147,7 @@ impl Heap {
         }
     }
 
-    pub fn hand_in_totals(&mut self, stacks: &mut Stacks) {
+    pub fn store_totals(&mut self, stacks: &mut Stacks) {
         stacks.allocations.extend(self.holdings.take_totals());
     }
 

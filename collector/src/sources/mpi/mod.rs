@@ -126,9 +126,9 @@ pub struct Mpi {
 }
 
 /// Settles the calls of one thread that end otherwise than by their own records.
-pub struct Settler<'a>(pub &'a mut Mpi, pub &'a mut ThreadMpi);
+pub struct MpiOperations<'a>(pub &'a mut Mpi, pub &'a mut ThreadMpi);
 
-impl Operations for Settler<'_> {
+impl Operations for MpiOperations<'_> {
     fn settle(&mut self, calls: &mut CallStack, outcome: Outcome, shared: &mut Shared) {
         Handler { mpi: self.0, own: self.1, calls, shared }.settle(outcome);
     }

@@ -128,7 +128,7 @@ impl Handler<'_> {
             // Nobody will see its message arrive, but later ones come after that.
             self.mpi.counts.add(Transfer::Receive, channel);
             let age = self.shared.timeline.operations.age_of(number);
-            self.calls.write_unseen(Event::Receive { age, channel, bytes: 0 }, self.shared);
+            self.calls.write_paused(Event::Receive { age, channel, bytes: 0 }, self.shared);
         }
     }
 

@@ -128,7 +128,7 @@ pub struct Launch {
     /// False if only totals were kept.
     #[prost(bool, tag = 4)]
     pub traced: bool,
-    /// Facts about the machine and the launch, under TAU's keys where it has one.
+    /// About the machine and the launch, under TAU's keys where it has one.
     #[prost(message, repeated, tag = 5)]
     pub metadata: Vec<KeyValue>,
     /// The local time zone's distance from UTC.

@@ -191,7 +191,7 @@ pub struct ChannelCount {
     #[prost(uint64, tag = 3)]
     pub count: u64,
     /// Unless it is 0, the count is that of the channel's tag plus n, for each bit n of this. Only
-    /// an opening has such.
+    /// a header has such.
     #[prost(fixed64, tag = 4)]
     pub tags: u64,
 }
