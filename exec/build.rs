@@ -1,6 +1,6 @@
 //! Builds `librexec.so` for the executable to carry, since `cargo install` installs nothing else.
 //!
-//! Whoever ships the library beside it can save the time with `REXEC_EMBED_LIBRARY=no`.
+//! A build of the workspace puts the library beside the executable, which then carries none.
 
 use std::env::{var, var_os};
 use std::error::Error;
@@ -12,8 +12,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rustc-link-arg-bins=-no-pie");
     let out = PathBuf::from(var_os("OUT_DIR").ok_or("cargo sets OUT_DIR")?);
     let embedded = out.join("librexec.so");
-    println!("cargo::rerun-if-env-changed=REXEC_EMBED_LIBRARY");
-    if var("REXEC_EMBED_LIBRARY").is_ok_and(|choice| choice.trim().eq_ignore_ascii_case("no")) {
+    if var("DEP_REXEC_RECORD_PRELOAD_IS_BUILT")? == "true" {
+        println!("cargo::rerun-if-changed=build.rs");
         return Ok(std::fs::write(embedded, [])?);
     }
     for input in ["preload", "record", "Cargo.toml", "Cargo.lock"] {

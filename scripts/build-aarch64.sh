@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-export PATH=$PWD/target/cross/bin:$PATH REXEC_EMBED_LIBRARY=no
+export PATH=$PWD/target/cross/bin:$PATH
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
 exec cargo build --quiet --locked --release --target aarch64-unknown-linux-gnu \
     --target-dir target/aarch64 -p rexec-profiler -p rexec-preload \

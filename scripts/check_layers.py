@@ -10,10 +10,11 @@ lib.rs does: that is the top layer.
 import graphlib
 import re
 import sys
-import tomllib
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+
+import tomllib
 
 Name = tuple[str, ...]
 

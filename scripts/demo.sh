@@ -7,8 +7,6 @@ command -v cc >/dev/null || scripts/need-packages.sh build-essential
 if ! command -v mpicc >/dev/null || ! command -v mpirun >/dev/null; then
     scripts/need-packages.sh openmpi-bin libopenmpi-dev
 fi
-# shellcheck source=scripts/cargo-env.sh
-source scripts/cargo-env.sh
 cargo build --locked --release
 PATH=$PWD/target/release:$PATH
 mkdir -p target/demo

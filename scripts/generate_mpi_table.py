@@ -16,8 +16,8 @@ from string import Template
 HEADER = """\
 //! Written by `scripts/generate_mpi_table.py`. Change that, not this.
 //!
-//! A row is `{ action, mode } NAMES ... (C parameters) [roles];`, and its functions share one wrapper.
-//! A role says what some parameters mean, and is a function in the preload's `mpi` module.
+//! A row is `{ action, mode } NAMES ... (C parameters) [roles];`, and its functions share one
+//! wrapper. A role says what some parameters mean, and is a function in the preload's MPI source.
 //!
 //! The `local` calls and the `polls` need not each be timed. A poll has found something if the
 //! parameter after its roles is set.

@@ -10,9 +10,11 @@ mpis=$PWD/target/mpis
 # shellcheck source=scripts/once.sh
 source scripts/once.sh
 
-once "$mpis/openmpi5" from_conda_forge openmpi=5.0
-# Debian's gfortran cannot read this MPICH's modules.
-once "$mpis/mpich5" from_conda_forge mpich=5.0 gfortran=15
+if [[ -z ${WITHOUT_CONDA_FORGE-} ]]; then
+    once "$mpis/openmpi5" from_conda_forge openmpi=5.0
+    # Debian's gfortran cannot read this MPICH's modules.
+    once "$mpis/mpich5" from_conda_forge mpich=5.0 gfortran=15
+fi
 once "$mpis/intel" from_pypi impi-rt==2021.18.1 impi-devel==2021.18.1
 once "$mpis/mpi4py4" from_pypi mpi4py==4.1.2
 

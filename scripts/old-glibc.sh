@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Makes cargo build for glibc 2.17, against conda-forge's copy of it. Source it from the top folder.
 
+[[ -z ${WITHOUT_CONDA_FORGE-} ]] || return 0
 # shellcheck source=scripts/once.sh
 source scripts/once.sh
 machine=$(uname -m)

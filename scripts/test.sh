@@ -3,6 +3,14 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+# In CI, whatever is missing fails a test.
+if [[ -z ${CI-} ]] && ! command -v micromamba >/dev/null; then
+    export WITHOUT_CONDA_FORGE=1
+    set -- -rfEs "$@"
+    echo "There is no micromamba, so the build is for this machine's glibc, and the tests that need" \
+        "conda-forge's MPIs, Pythons or glibc are left out. They are listed at the end." >&2
+fi
+
 scripts/need-packages.sh build-essential python3-venv
 # shellcheck source=scripts/cargo-env.sh
 source scripts/cargo-env.sh
@@ -20,7 +28,7 @@ builds=$!
 trap 'kill "$builds" 2>/dev/null || true' EXIT
 
 packages=(
-    python3-pip shellcheck linux-perf lammps-examples libjemalloc-dev libgoogle-perftools-dev
+    python3-pip protobuf-compiler shellcheck linux-perf lammps-examples libjemalloc-dev libgoogle-perftools-dev
     gdb git fzf jq sqlite3 bc xz-utils zstd zsh man-db environment-modules libfuse3-dev iproute2
     clang libomp-dev libc++abi1-14 cmake pkg-config libtrilinos-kokkos-dev
     "lib$(basename "$(readlink -f /usr/bin/python3)")-testsuite"
@@ -31,7 +39,7 @@ command -v javac >/dev/null || packages+=(default-jdk-headless)
 scripts/need-packages.sh "${packages[@]}"
 scripts/install-mpis.sh
 scripts/install-gpu-libraries.sh
-scripts/install-pythons.sh
+[[ -n ${WITHOUT_CONDA_FORGE-} ]] || scripts/install-pythons.sh
 [[ -d target/venv ]] || python3 -m venv target/venv
 PATH=$PWD/target/venv/bin:$PATH
 pip install --quiet --disable-pip-version-check -r tests/requirements.txt
@@ -40,6 +48,7 @@ scripts/perfetto-sql --ui-dir >/dev/null
 ruff check --quiet --no-cache
 ruff format --quiet --no-cache --check
 shellcheck bench/*.sh scripts/*.sh install/*.sh .ci/run
+scripts/check_layers.py
 wait "$builds"
 
 # The end-to-end tests sleep a lot, so these go on beside them. Those that need the cores to
@@ -49,10 +58,12 @@ wait "$builds"
     renice -n 19 "$BASHPID" >/dev/null
     mypy --cache-dir target/mypy bench install scripts/*.py python/rexec
     RUSTFLAGS="--cfg loom" cargo test --quiet --locked --target-dir target/loom -p rexec-record --test loom
+    scripts/check-aarch64.sh
     # shellcheck source=scripts/old-glibc.sh
     source scripts/old-glibc.sh
     shipped=(--quiet --locked --release --workspace)
     cargo clippy "${shipped[@]}" --all-targets --test fuzz -- -D warnings
+    RUSTDOCFLAGS="-D warnings" cargo doc "${shipped[@]}" --no-deps
     cargo test "${shipped[@]}" --tests --config scripts/unit-tests.toml
     cargo test "${shipped[@]}" --test fuzz
 } 3>target/machine.lock &

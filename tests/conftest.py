@@ -1,3 +1,5 @@
+import os
+import sys
 from fcntl import LOCK_EX, LOCK_SH, flock
 
 import pytest
@@ -8,6 +10,26 @@ from harness.mpis import DEBIAN
 pytest.register_assert_rewrite(
     "harness.deaths", "harness.installed", "harness.same", "harness.unwinding"
 )
+
+
+# scripts/test.sh sets this on a machine without micromamba, and never in CI.
+WITHOUT_CONDA_FORGE = "WITHOUT_CONDA_FORGE" in os.environ
+FROM_CONDA_FORGE = ["target/mpis/openmpi5", "target/mpis/mpich5", "target/pythons"]
+
+
+def leave_out_what_needs_conda_forge(event, arguments):
+    for folder in FROM_CONDA_FORGE * (event == "subprocess.Popen"):
+        if folder in str(arguments[1]):
+            pytest.skip(f"left out, for want of micromamba: {folder}")
+
+
+if WITHOUT_CONDA_FORGE:
+    sys.addaudithook(leave_out_what_needs_conda_forge)
+
+
+def pytest_runtest_setup(item):
+    if WITHOUT_CONDA_FORGE and item.get_closest_marker("old_glibc"):
+        pytest.skip("left out, for want of micromamba: glibc 2.17")
 
 
 def pytest_collection_modifyitems(items):

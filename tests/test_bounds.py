@@ -27,12 +27,12 @@ def marks(name):
 
 
 def test_the_jobs_cap_is_shared_by_its_ranks(here):
-    result = exchange(here, 600_000, "--job-trace-limit", "2M", "--trace-slices", "1k")
+    result = exchange(here, 1_100_000, "--job-trace-limit", "2M", "--trace-slices", "1k")
     [warning] = warnings(result)
     assert "the trace has gaps on ranks 0-1" in warning
     sizes = [path.stat().st_size for path in here.path.glob("rexec.data/latest/*/timeline.*")]
     assert 1 << 20 < sum(sizes) <= 2 << 20
-    assert [here.profile(rank, 1).calls()["MPI_Send"] for rank in range(2)] == [600_000] * 2
+    assert [here.profile(rank, 1).calls()["MPI_Send"] for rank in range(2)] == [1_100_000] * 2
 
 
 def test_the_trace_says_what_it_left_out_and_that_command_gives_the_rest(here):

@@ -77,7 +77,7 @@ def test_four_threads_get_exact_counts_and_their_own_arrows(here, mpi):
 
 
 def test_a_capped_timeline_keeps_exact_totals_and_true_arrows(here):
-    rounds = 800_000
+    rounds = 1_100_000
     program = build("exchange.c", mpi=OPEN_MPI)
     options = ["--trace-limit", "1M", "--trace-slices", "all"]
     result = here.mpirun(OPEN_MPI, 1, *options, program, 1, rounds)

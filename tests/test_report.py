@@ -157,7 +157,7 @@ def test_totals_alone_still_name_the_slow_rank(here):
 
 def test_a_capped_timeline_says_what_the_findings_cover(here):
     program = build("exchange.c", mpi=OPEN_MPI)
-    here.mpirun(OPEN_MPI, 2, "--trace-limit", "1M", "--trace-slices", "1k", program, 1, 600_000)
+    here.mpirun(OPEN_MPI, 2, "--trace-limit", "1M", "--trace-slices", "1k", program, 1, 1_200_000)
     report = report_of(here)
     assert 0 < report["coverage"] < 0.95
     assert f"cover the other {report['coverage']:.0%} of the run" in report["notes"][0]

@@ -26,9 +26,10 @@ import socket, sys
 server = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
 server.bind("\\0" + sys.argv[1]); server.listen(); print(flush=True)
 print(server.accept()[0].recv(100).hex())"""
-# Runs with empty temporary folders, and then lists them.
-IN_PRIVATE = """for folder in /tmp /var/tmp /dev/shm; do mount -t tmpfs none $folder; done
-    mkdir /tmp/job && cd /tmp/job && "$@" 2>&1 | cat > /dev/null
+# Runs with empty temporary folders, and then lists them. The build may be in one, so it is in /mnt.
+IN_PRIVATE = """mount --bind "${1%/*}" /mnt && shift && unset TMPDIR
+    for folder in /tmp /var/tmp /dev/shm; do mount -t tmpfs none $folder; done
+    mkdir /tmp/job && cd /tmp/job && /mnt/rexec "$@" 2>&1 | cat > /dev/null
     test -s profile.0.0.0 && rm -r /tmp/job && find /tmp /var/tmp /dev/shm -mindepth 1"""
 
 

@@ -33,7 +33,7 @@ def quickly():
 
 def test_cargo_installs_an_executable_that_needs_nothing_else(here, repository, quickly):
     install = ["cargo", "install", "--quiet", "--locked", "--git", repository, "--root", "prefix"]
-    env = os.environ | quickly | {"REXEC_EMBED_LIBRARY": ""}
+    env = os.environ | quickly
     subprocess.run(install, cwd=here.path, env=env, check=True)
     assert [path.name for path in (here / "prefix").rglob("[!.]*")] == ["bin", "rexec"]
 

@@ -5,12 +5,15 @@ import re
 import shutil
 import zipfile
 
+import pytest
 from harness import ROOT, package
 from harness.build import build
 from harness.folder import Folder
 
 LIBRARIES = ROOT / "target/glibc/lib"
 SYSROOT = ROOT / f"target/glibc/{platform.machine()}-conda-linux-gnu/sysroot"
+
+pytestmark = pytest.mark.old_glibc
 
 
 def test_nothing_asks_for_a_later_glibc(here, unpacked):
@@ -19,6 +22,12 @@ def test_nothing_asks_for_a_later_glibc(here, unpacked):
         needs = here.run("readelf", "--version-info", file).stdout
         assert 3 <= max(map(int, re.findall(r"Name: GLIBC_2\.(\d+)", needs))) <= 17
         assert max(map(int, re.findall(r"Name: GCC_(\d+)", needs))) <= 4
+
+
+def test_the_wheel_is_named_for_it():
+    assert re.fullmatch(
+        r"rexec_profiler-.*-cp39-abi3-manylinux2014_\w+\.whl", package("*.whl").name
+    )
 
 
 def test_threads_exit_and_exceptions_work_on_it(here, unpacked):

@@ -1,6 +1,5 @@
 """The tarball and the wheel."""
 
-import re
 import shutil
 import sys
 
@@ -44,9 +43,6 @@ def test_the_tarball_sets_up_a_shell_and_a_module(here, unpacked):
 
 
 def test_the_wheel_installs(here):
-    assert re.fullmatch(
-        r"rexec_profiler-.*-cp39-abi3-manylinux2014_\w+\.whl", package("*.whl").name
-    )
     assert_pip_installs(here, package("*.whl"))
 
 

@@ -1,5 +1,6 @@
 /* exchange THREADS ROUNDS: each thread swaps messages with its twin on the other rank. A message's
- * size follows from its round, so an arrow that joins the wrong pair shows. */
+ * size is random, so an arrow that joins the wrong pair shows, and the timeline takes a byte or
+ * more for each round however fast and steady the machine is. */
 #include "check.h"
 #include <mpi.h>
 
@@ -7,10 +8,11 @@ static int peer, rounds;
 
 static void *exchange(void *tag) {
     char in[256], out[256] = {0};
+    unsigned seed = 1;
     for (int round = 0; round < rounds; round++) {
         MPI_Request request;
         MPI_Irecv(in, sizeof in, MPI_BYTE, peer, (long)tag, MPI_COMM_WORLD, &request);
-        MPI_Send(out, round % 251, MPI_BYTE, peer, (long)tag, MPI_COMM_WORLD);
+        MPI_Send(out, rand_r(&seed) % 256, MPI_BYTE, peer, (long)tag, MPI_COMM_WORLD);
         MPI_Wait(&request, MPI_STATUS_IGNORE);
     }
     return NULL;
