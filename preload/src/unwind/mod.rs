@@ -2,57 +2,57 @@
 //!
 //! It works in a signal handler: it takes no lock, allocates nothing, and reads no memory that it
 //! does not know to be readable. Each instruction's rule is worked out once and then cached.
+//!
+//! It is not framehop, which must be given each module, and allocates, before it can unwind through
+//! it. No hook sees every library arrive, and a handler cannot add one. Here the handler itself finds
+//! a module in the loader's list. framehop could not stop at the frames of the [`cache`] either.
+#![allow(unsafe_code)]
 
-#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
-#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod arch;
+mod cache;
 mod caller;
-mod objects;
-mod readable;
+mod dwarf;
 mod rule;
+mod stack;
 mod tables;
-mod trail;
 
 use std::ops::Range;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
 
+use self::cache::{Frame, UnwindCache};
 pub use self::caller::CallerFinder;
-pub use self::objects::{MAX_NAMESPACES, Object, add_namespace, own_code};
-use self::readable::Memory;
-pub use self::readable::{is_readable, read};
 use self::rule::Rule;
-use self::tables::{Scratch, Step};
-use self::trail::{Trail, Visit};
-use crate::arch::Registers;
-use crate::functions::see_through;
+pub use self::rule::forget_rules;
+use self::stack::StackReader;
+use self::tables::{Step, Workspace};
+use crate::sys::Registers;
+use crate::sys::link_map::rexec_code;
 
-static GENERATION: AtomicU32 = AtomicU32::new(0);
+/// Undoes what rexec's patching of the program's code does to a stack. By default there is none.
+pub trait Patches {
+    /// The return address that would be on the stack in place of this one.
+    #[inline(always)]
+    fn original_return_address(address: u64) -> u64 {
+        address
+    }
 
-/// While this stays the same, so does the meaning of a code address.
-pub fn generation() -> u32 {
-    GENERATION.load(Relaxed)
+    /// Moves registers that a signal caught in rexec's thunks to the code that those stand for.
+    fn unpatch_registers(_: &mut Registers) {}
 }
 
-/// For when a library may have been unloaded.
-pub fn forget() {
-    GENERATION.fetch_add(1, Relaxed);
-    rule::forget();
-}
-
+/// Walks one thread's stack, time after time.
 pub struct Walker {
-    scratch: Scratch,
-    trail: Trail,
+    workspace: Workspace,
+    cache: UnwindCache,
 }
 
 impl Walker {
     pub fn new() -> Option<Self> {
-        Some(Self { scratch: Scratch::new()?, trail: Trail::new()? })
+        Some(Self { workspace: Workspace::new()?, cache: UnwindCache::new()? })
     }
 
     /// Makes the next walk report every frame.
     pub fn forget(&mut self) {
-        self.trail.forget();
+        self.cache.forget();
     }
 
     /// Calls `report` with an address inside each frame's current instruction, innermost first,
@@ -61,76 +61,81 @@ impl Walker {
     ///
     /// Returns how many outermost frames it did not report, because they are those of the last
     /// walk; or `None` if it could not get to the outermost.
+    ///
+    /// # Safety
+    /// `registers` are those of a frame that is still on the calling thread's stack.
     #[inline(always)]
-    pub fn walk(
+    pub unsafe fn walk<P: Patches>(
         &mut self,
         registers: &mut Registers,
         own_stack: Range<u64>,
         keeps_first: bool,
-        most_frames: usize,
+        max_frames: usize,
         mut report: impl FnMut(u64),
     ) -> Option<u32> {
-        let (trail, own_code) = (&mut self.trail, own_code());
+        let (cache, rexec_code) = (&mut self.cache, rexec_code());
         if keeps_first {
-            crate::functions::settle(registers);
+            P::unpatch_registers(registers);
         }
-        let mut memory = Memory::new(registers.0[Registers::STACK], own_stack);
+        // SAFETY: as the caller promises.
+        let mut memory = unsafe { StackReader::new(registers.0[Registers::STACK], own_stack) };
         let (mut address, mut reported) = (registers.0[Registers::INSTRUCTION], 0);
-        trail.begin();
-        for index in 0..most_frames {
+        cache.begin();
+        for index in 0..max_frames {
             let (stack_pointer, frame_pointer) =
                 (registers.0[Registers::STACK], registers.0[Registers::FRAME]);
-            let mut visit =
-                Visit { address, stack_pointer, frame_pointer, reported, ..Visit::default() };
+            let mut frame =
+                Frame { address, stack_pointer, frame_pointer, reported, ..Frame::default() };
             // An interrupted frame is reported where a caller at the same address might not be.
             let is_leaf = keeps_first && index == 0;
-            if let Some(joined) = (!is_leaf).then(|| trail.join(&visit, &mut memory)).flatten() {
-                return Some(trail.end(Some(joined), reported));
+            if !is_leaf && let Some(joined) = cache.join::<P>(&frame, &mut memory) {
+                return Some(cache.end(Some(joined), reported));
             }
-            if is_leaf || !own_code.contains(&address) {
+            if is_leaf || !rexec_code.contains(&address) {
                 report(address);
                 reported += 1;
             }
             let step = match Rule::cached(address) {
                 Some(rule) => Some(Step::Follow(rule)),
-                None => tables::step(address, registers, &mut memory, &mut self.scratch),
+                None => tables::step(address, registers, &mut memory, &mut self.workspace),
             };
             let was_interrupted = match step {
                 Some(Step::Follow(Rule::OUTERMOST)) => {
-                    trail.push(visit);
-                    return Some(trail.end(None, reported));
+                    cache.push(frame);
+                    return Some(cache.end(None, reported));
                 }
                 Some(Step::Follow(rule)) => {
                     let Some(slots) = rule.apply(registers, &mut memory) else { break };
-                    (visit.slots, visit.needs_frame_pointer) = (slots, rule.needs_frame_pointer());
+                    (frame.slots, frame.needs_frame_pointer) = (slots, rule.needs_frame_pointer());
                     if !rule.is_plain(is_leaf) {
-                        trail.spoil()
+                        cache.invalidate()
                     } else if !is_leaf {
-                        trail.push(visit)
+                        cache.push(frame)
                     }
                     false
                 }
                 Some(Step::Taken { out_of_signal }) => {
-                    trail.spoil();
+                    cache.invalidate();
                     out_of_signal
                 }
                 None => break,
             };
-            registers.0[Registers::INSTRUCTION] = see_through(registers.0[Registers::INSTRUCTION]);
+            registers.0[Registers::INSTRUCTION] =
+                P::original_return_address(registers.0[Registers::INSTRUCTION]);
             if was_interrupted {
-                crate::functions::settle(registers);
+                P::unpatch_registers(registers);
             }
             address = match registers.0[Registers::INSTRUCTION] {
                 0 => {
-                    trail.spoil();
-                    return Some(trail.end(None, reported));
+                    cache.invalidate();
+                    return Some(cache.end(None, reported));
                 }
                 // Neither is code, and small numbers have other meanings in a stack.
                 ..4096 | 0x0100_0000_0000_0000.. => break,
                 next => next - u64::from(!was_interrupted),
             };
         }
-        trail.forget();
+        cache.forget();
         None
     }
 }

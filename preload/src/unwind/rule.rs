@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::arch::INSTRUCTION_BITS;
+use crate::sys::arch::INSTRUCTION_BITS;
 
 const RULE_BITS: u32 = 31;
 const INDEX_BITS: u32 = 14;
@@ -41,7 +41,8 @@ impl Rule {
     }
 }
 
-pub fn forget() {
+/// For when a library may have been unloaded.
+pub fn forget_rules() {
     // Writing to all would make every page of the cache resident.
     CACHE.iter().filter(|entry| entry.load(Relaxed) != 0).for_each(|entry| entry.store(0, Relaxed));
 }

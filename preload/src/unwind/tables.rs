@@ -1,52 +1,31 @@
 //! Reading an instruction's rule from `.eh_frame`.
+#![allow(unsafe_code)]
 
 use gimli::{
-    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, Encoding, EndianSlice, Evaluation,
-    EvaluationResult, EvaluationStorage, Expression, Format, NativeEndian, Piece, Register,
-    RegisterRule, UnwindContext, UnwindContextStorage, UnwindExpression, UnwindSection,
-    UnwindTableRow, Value,
+    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, Evaluation, EvaluationResult, Expression,
+    NativeEndian, Register, RegisterRule, UnwindContext, UnwindExpression, UnwindSection, Value,
 };
 
 use super::arch::{VENDOR, finish_step, leave_signal_frame, simplify};
-use super::objects::Object;
-use super::readable::Memory;
+use super::dwarf::{Bytes, ENCODING, Fixed, Row};
 use super::rule::Rule;
-use crate::arch::{Registers, on_stack};
-use crate::sampling::without_signals;
-
-pub type Bytes = EndianSlice<'static, NativeEndian>;
-pub type Row = UnwindTableRow<usize, Fixed>;
-
-pub const ENCODING: Encoding = Encoding { format: Format::Dwarf32, version: 4, address_size: 8 };
-
-/// Storage that needs no allocator.
-pub struct Fixed;
-
-impl UnwindContextStorage<usize> for Fixed {
-    type Rules = [(Register, RegisterRule<usize>); 34];
-    type Stack = [Row; 4];
-}
-
-impl EvaluationStorage<Bytes> for Fixed {
-    type Stack = [Value; 8];
-    type ExpressionStack = [(Bytes, Bytes); 0];
-    type Result = [Piece<Bytes>; 1];
-}
+use super::stack::StackReader;
+use crate::sys::arch::on_stack;
+use crate::sys::link_map::MappedObject;
+use crate::sys::signal::without_signals;
+use crate::sys::{Registers, reserved};
 
 type Context = UnwindContext<usize, Fixed>;
 
 /// Working space and a stack to use it on: the thread's own may have little left.
-pub struct Scratch {
+pub struct Workspace {
     stack: Vec<u128>,
     context: Vec<Context>,
 }
 
-impl Scratch {
+impl Workspace {
     pub fn new() -> Option<Self> {
-        let (mut stack, mut context) = (Vec::new(), Vec::new());
-        stack.try_reserve_exact((64 << 10) / size_of::<u128>()).ok()?;
-        context.try_reserve_exact(1).ok()?;
-        Some(Self { stack, context })
+        Some(Self { stack: reserved((64 << 10) / size_of::<u128>())?, context: reserved(1)? })
     }
 }
 
@@ -63,8 +42,8 @@ pub enum Step {
 pub fn step(
     address: u64,
     registers: &mut Registers,
-    memory: &mut Memory,
-    Scratch { stack, context }: &mut Scratch,
+    memory: &mut StackReader,
+    Workspace { stack, context }: &mut Workspace,
 ) -> Option<Step> {
     let mut step = None;
     without_signals(|| {
@@ -79,18 +58,19 @@ pub fn step(
 fn work_out(
     address: u64,
     registers: &mut Registers,
-    memory: &mut Memory,
+    memory: &mut StackReader,
     context: &mut Context,
 ) -> Option<Step> {
-    if leave_signal_frame(registers, memory).is_some() {
+    if let Some(interrupted) = leave_signal_frame(registers, memory) {
+        *registers = interrupted;
         return Some(Step::Taken { out_of_signal: true });
     }
-    let object = Object::holding(address);
+    let object = MappedObject::holding(address);
     let Some((section, row, is_signal_frame)) =
         object.and_then(|object| find_row(object, address, context))
     else {
         // The only code without a table in the loader is its entry point.
-        let is_entry = object.is_some_and(Object::is_loader);
+        let is_entry = object.is_some_and(MappedObject::is_loader);
         return Some(Step::Follow(
             if is_entry { Rule::OUTERMOST } else { Rule::FRAME_POINTER }.cache(address),
         ));
@@ -98,24 +78,26 @@ fn work_out(
     match simplify(&section, row).filter(|_| !is_signal_frame) {
         Some(rule) => Some(Step::Follow(rule.cache(address))),
         None => {
-            apply(&section, row, registers, memory)?;
+            *registers = apply(&section, row, *registers, memory)?;
             Some(Step::Taken { out_of_signal: is_signal_frame })
         }
     }
 }
 
 fn find_row(
-    object: Object,
+    object: MappedObject,
     address: u64,
     context: &mut Context,
 ) -> Option<(EhFrame<Bytes>, &Row, bool)> {
+    // SAFETY: the object has code on the stack that is being walked, so it stays loaded.
+    let bytes_from = |address| unsafe { object.bytes_from(address) };
     let index_start = object.table_index()?;
     let bases = BaseAddresses::default().set_eh_frame_hdr(index_start);
-    let index = EhFrameHdr::new(object.bytes_from(index_start)?, NativeEndian);
+    let index = EhFrameHdr::new(bytes_from(index_start)?, NativeEndian);
     let index = index.parse(&bases, 8).ok()?;
     let start = index.eh_frame_ptr().direct().ok()?;
     let (mut section, bases) =
-        (EhFrame::new(object.bytes_from(start)?, NativeEndian), bases.set_eh_frame(start));
+        (EhFrame::new(bytes_from(start)?, NativeEndian), bases.set_eh_frame(start));
     section.set_vendor(VENDOR);
     let entry = index.table()?.fde_for_address(&section, &bases, address, EhFrame::cie_from_offset);
     let entry = entry.as_ref().ok()?;
@@ -123,15 +105,16 @@ fn find_row(
     Some((section, row, entry.is_signal_trampoline()))
 }
 
+/// The caller's registers, by a row that no [`Rule`] can express.
 fn apply(
     section: &EhFrame<Bytes>,
     row: &Row,
-    registers: &mut Registers,
-    memory: &mut Memory,
-) -> Option<()> {
-    let before = *registers;
+    before: Registers,
+    memory: &mut StackReader,
+) -> Option<Registers> {
+    let mut registers = before;
     let value_of = |register: Register| before.value_of(register.0.into());
-    let run = |expression: UnwindExpression<usize>, top, memory: &mut Memory| {
+    let run = |expression: UnwindExpression<usize>, top, memory: &mut StackReader| {
         evaluate(expression.get(section).ok()?, top, &before, memory)
     };
     let top = match *row.cfa() {
@@ -155,16 +138,15 @@ fn apply(
             _ => continue,
         };
     }
-    finish_step(row, registers)?;
     // A rule that leads nowhere new would be followed until the walk's limit.
-    (registers.0 != before.0).then_some(())
+    (finish_step(row, &mut registers) && registers.0 != before.0).then_some(registers)
 }
 
 fn evaluate(
     Expression(bytes): Expression<Bytes>,
     first_value: Option<u64>,
     registers: &Registers,
-    memory: &mut Memory,
+    memory: &mut StackReader,
 ) -> Option<u64> {
     let mut evaluation = Evaluation::<_, Fixed>::new_in(bytes, ENCODING);
     evaluation.set_max_iterations(64);

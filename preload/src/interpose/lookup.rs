@@ -1,0 +1,136 @@
+//! Finding the real function that a caller of an interposer would have reached.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::interposer::{Binding, Interposer, Invocation, bypassing};
+use super::library::{Library, find_loaded, next};
+use super::trampolines::TRAMPOLINE_COUNT;
+use crate::sys::elf;
+use crate::sys::link_map::{self, is_in_rexec};
+
+/// A function in a scope that only some objects see. Python loads its modules so, and two of
+/// them may each bring a copy of one library.
+struct Private {
+    interposer: &'static Interposer,
+    callers: Range<usize>,
+    real: usize,
+}
+
+/// With the generation that they were found in.
+static PRIVATE: Mutex<(u32, Vec<Private>)> = Mutex::new((0, Vec::new()));
+
+/// Callers of those, each with the number of a door to its function. They spare threads the lock.
+static RECENT: [AtomicUsize; 4096] = [const { AtomicUsize::new(0) }; _];
+
+macro_rules! by_name {
+    ([$first:ident $($register:ident)*]) => {
+        hook_fn!(pub fn by_name(caller, target, $first: usize $(, $register: usize)*) -> usize {
+            // SAFETY: the stub was given a static interposer.
+            let interposer = unsafe { target.get::<Interposer>() };
+            let binder = interposer.family.binder.as_ref();
+            let client = binder.map_or(caller.code() as usize, |it| (it.client)(interposer, caller, $first));
+            match real(interposer, client) {
+                // Only a weak reference leads here. To all of these libraries, it is an error code.
+                0 => usize::MAX,
+                // SAFETY: that is the function which the program has called.
+                real => unsafe { Invocation::make(interposer, real, caller, [$first $(, $register)*]) },
+            }
+        });
+    };
+}
+
+with_argument_registers!(by_name!());
+
+/// The function that a call from `caller` would have reached, or 0.
+#[inline]
+fn real(interposer: &'static Interposer, caller: usize) -> usize {
+    match interposer.global.load(Relaxed) {
+        0 => private(interposer, caller),
+        real => real,
+    }
+}
+
+fn private(interposer: &'static Interposer, caller: usize) -> usize {
+    let recent = &RECENT[interposer.hash_with(caller) % RECENT.len()];
+    let known = Some(recent.load(Acquire)).filter(|known| known / TRAMPOLINE_COUNT == caller);
+    known.and_then(|known| interposer.behind_trampoline(known % TRAMPOLINE_COUNT)).unwrap_or_else(
+        || {
+            let real = remembered(interposer, caller)
+                .unwrap_or_else(|| bypassing(|| search(interposer, caller)));
+            if real != 0
+                && let Some(trampoline) = interposer.trampoline_number(real)
+            {
+                recent.store(caller.wrapping_mul(TRAMPOLINE_COUNT) + trampoline, Release);
+            }
+            real
+        },
+    )
+}
+
+/// For when a library may have been unloaded.
+pub fn forget(interposers: impl Iterator<Item = &'static Interposer>) {
+    let all = interposers.map(|interposer| &interposer.global).chain(&RECENT);
+    all.filter(|known| known.load(Relaxed) != 0).for_each(|known| known.store(0, Relaxed));
+}
+
+fn remembered(interposer: &Interposer, caller: usize) -> Option<usize> {
+    // A forked child may have it locked for good.
+    let private = PRIVATE.try_lock().ok().filter(|private| private.0 == link_map::generation())?;
+    let is_it =
+        |it: &&Private| std::ptr::eq(it.interposer, interposer) && it.callers.contains(&caller);
+    private.1.iter().find(is_it).map(|it| it.real)
+}
+
+#[cold]
+fn search(interposer: &'static Interposer, caller: usize) -> usize {
+    let generation = link_map::generation();
+    let binder = interposer.family.binder.as_ref();
+    let bound = binder.and_then(|it| (it.bound_to)(interposer.name, caller));
+    let Some((callers, real)) = bound.or_else(|| by_dlsym(interposer, caller)) else { return 0 };
+    binder.inspect(|it| (it.note_found)(real));
+    if let Ok(mut private) = PRIVATE.try_lock() {
+        if std::mem::replace(&mut private.0, generation) != generation {
+            private.1.clear();
+        }
+        if private.1.try_reserve(64).is_ok() {
+            private.1.push(Private { interposer, callers, real });
+        }
+    }
+    real
+}
+
+fn by_dlsym(interposer: &Interposer, caller: usize) -> Option<Binding> {
+    let (callers, own) = in_scope_of(caller, interposer).unwrap_or((caller..caller + 1, None));
+    let global = Some(next(interposer.name)).filter(|global| *global != 0);
+    if interposer.family.binder.is_none() {
+        interposer.global.store(global.unwrap_or(0), Relaxed);
+    }
+    // A tail call hides who the caller was.
+    let anywhere = || {
+        let defines =
+            |it: &elf::Object| !it.is_this_library() && it.defines(interposer.name.to_bytes());
+        defined_from(&find_loaded(defines)?, interposer)
+    };
+    Some((callers, global.or(own).or_else(anywhere)?))
+}
+
+/// The function in the loaded object at `path`, or among its dependencies.
+fn defined_from(path: &std::path::Path, interposer: &Interposer) -> Option<usize> {
+    Some(Library::loaded(path)?.look_up_once(interposer.name))
+        .filter(|it| *it != 0 && !is_in_rexec(*it))
+}
+
+/// The code of the object that holds `caller`, and the function among its dependencies.
+pub fn in_scope_of(
+    caller: usize,
+    interposer: &Interposer,
+) -> Option<(Range<usize>, Option<usize>)> {
+    let (code, path) = elf::find_map(|object| {
+        Some((object.code().find(|code| code.contains(&caller))?, object.path().to_owned()))
+    })?;
+    Some((code, defined_from(&path, interposer)))
+}

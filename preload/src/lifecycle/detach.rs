@@ -1,0 +1,104 @@
+//! Ending a process's recording before it does something that rexec could not live with.
+//!
+//! Under a seccomp filter, any system call of rexec's could kill it. And a task that shares its
+//! memory without being a thread would share a lane. From then on, hooks only pass their calls on.
+#![allow(unsafe_code)]
+
+use std::ffi::c_int;
+use std::time::Duration;
+
+use libc::{CLONE_VFORK, CLONE_VM, PR_SET_SECCOMP, PR_SET_TSC, PR_TSC_SIGSEGV};
+use rexec_record::live::Record;
+use rexec_record::live::handshake::ADDRESS_VARIABLE;
+use rexec_record::stored::schema::Degradation;
+
+use super::SOURCES;
+use crate::interpose::next;
+use crate::recorder::{process, reserved_signal, thread};
+use crate::sys::{keeping_errno, sleep};
+
+#[derive(PartialEq)]
+enum Extent {
+    ThisProgram,
+    /// A restriction outlasts an exec.
+    LaterProgramsToo,
+}
+
+fn detach(extent: Extent) {
+    // A `vfork` child would take its parent along.
+    if process::is_vfork_child() {
+        return;
+    }
+    if extent == Extent::LaterProgramsToo {
+        hide_the_collector();
+    }
+    let thread = thread::current();
+    if !process::detach() {
+        return;
+    }
+    if let Some(thread) = thread {
+        SOURCES.iter().for_each(|source| source.flush(thread));
+        thread.write_now(Record::Degraded { degradation: Degradation::Withdrawn });
+        thread.connection.drain();
+    }
+    SOURCES.iter().for_each(|source| source.detach());
+    reserved_signal::uninstall();
+    // The other threads get the time to finish what they were recording.
+    sleep(Duration::from_millis(20));
+}
+
+/// In place, as `unsetenv` would move entries under the feet of other threads.
+fn hide_the_collector() {
+    // SAFETY: the result is null or a value in the environment, which is only shortened.
+    if let Some(first) = unsafe { libc::getenv(ADDRESS_VARIABLE.as_ptr()).as_mut() } {
+        *first = 0;
+    }
+}
+
+/// Calls that only probe for support, as libseccomp's do, change nothing.
+pub fn before_seccomp(operation: u32, flags: u32, filter: usize) {
+    let takes_effect = match operation {
+        libc::SECCOMP_SET_MODE_STRICT => flags == 0,
+        libc::SECCOMP_SET_MODE_FILTER => filter != 0,
+        _ => false,
+    };
+    if takes_effect {
+        keeping_errno(|| detach(Extent::LaterProgramsToo));
+    }
+}
+
+pub fn before_prctl(option: c_int, mode: u32, filter: usize) {
+    match (option, mode) {
+        (PR_SET_SECCOMP, libc::SECCOMP_MODE_STRICT) => {
+            before_seccomp(libc::SECCOMP_SET_MODE_STRICT, 0, 0)
+        }
+        (PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER) => {
+            before_seccomp(libc::SECCOMP_SET_MODE_FILTER, 0, filter)
+        }
+        // Reading rexec's clock would fault.
+        (PR_SET_TSC, _) if mode == PR_TSC_SIGSEGV as u32 => {
+            keeping_errno(|| detach(Extent::LaterProgramsToo))
+        }
+        _ => {}
+    }
+}
+
+hook! {
+    fn prctl(option: c_int, a: usize, b: usize, c: usize, d: usize) -> c_int,
+    found by next, else -1,
+    |_, real| {
+        before_prctl(option, a as u32, b);
+        real(option, a, b, c, d)
+    }
+}
+
+hook! {
+    fn clone(routine: usize, stack: usize, flags: c_int, argument: usize, a: usize, b: usize, c: usize) -> c_int,
+    found by next, else -1,
+    |_, real| {
+        if flags & (CLONE_VM | CLONE_VFORK) == CLONE_VM {
+            keeping_errno(|| detach(Extent::ThisProgram));
+        }
+        real(routine, stack, flags, argument, a, b, c)
+    }
+}

@@ -1,0 +1,31 @@
+//! What every source records through: a thread's state and rings, and the connection to the collector.
+//!
+//! It knows no source. It reaches them only through their [`Lifecycle`], and keeps their state only
+//! as bytes: see `source_state!`.
+
+mod connection;
+#[macro_use]
+mod encoded;
+#[macro_use]
+pub mod events;
+pub mod exit;
+mod metrics;
+pub mod names;
+mod nesting;
+mod own_work;
+pub mod pacing;
+pub mod process;
+pub mod reserved_signal;
+#[macro_use]
+pub mod slots;
+mod span;
+mod state;
+mod stop_the_world;
+pub mod thread;
+
+pub use self::encoded::Encoded;
+pub use self::events::Lifecycle;
+pub use self::nesting::Nesting;
+pub use self::own_work::{is_in_own_work, own_work};
+pub use self::span::Span;
+pub use self::state::{Reservation, ThreadState};

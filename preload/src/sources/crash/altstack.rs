@@ -1,0 +1,72 @@
+//! An alternate signal stack for each thread that has none.
+//!
+//! An overflow can then be recorded, and a sample needs no room on a small thread's or a
+//! coroutine's stack.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use libc::{SS_DISABLE, stack_t, ucontext_t};
+
+use crate::recorder::ThreadState;
+use crate::sys::arch::{SIGNAL_FRAME_BYTES, system_call};
+use crate::sys::probe::is_readable;
+use crate::sys::signal::alternate_stack;
+use crate::sys::{Registers, reserved};
+
+/// Generous, as any handler with `SA_ONSTACK` gets it too. Untouched pages cost nothing.
+const BYTES: usize = 256 << 10;
+
+static PROGRAM_HAS_ITS_OWN: AtomicBool = AtomicBool::new(false);
+
+/// The memory, which passes from each thread to a later one.
+struct AltStack(Cell<*mut c_void>);
+
+source_state!(AltStack, Crash);
+// The stack that the thread has been given, which the program is not to see.
+thread_local_block!(fn installed() -> Cell<*mut c_void>, "rexec_altstack");
+
+pub fn install(thread: &ThreadState) {
+    let AltStack(memory) = thread.slots.get();
+    // A forked child still has its parent's.
+    if installed().get().is_null() {
+        if memory.get().is_null()
+            && let Some(new) = reserved::<u8>(BYTES)
+        {
+            memory.set(new.leak().as_mut_ptr().cast());
+        }
+        installed().set(memory.get());
+        enable_unless_replaced();
+    }
+}
+
+pub fn enable_unless_replaced() {
+    let ours = stack_t { ss_sp: installed().get(), ss_flags: 0, ss_size: BYTES };
+    if !ours.ss_sp.is_null() && alternate_stack().ss_flags & SS_DISABLE != 0 {
+        // SAFETY: the memory is this thread's, and is never freed.
+        unsafe { system_call(libc::SYS_sigaltstack, [&raw const ours as _, 0, 0, 0]) };
+    }
+}
+
+pub fn is_ours(stack: &stack_t) -> bool {
+    stack.ss_sp == installed().get()
+}
+
+/// Notes that the program sets a stack of its own. Returns whether that is its first.
+pub fn note_programs() -> bool {
+    !PROGRAM_HAS_ITS_OWN.swap(true, Relaxed)
+}
+
+/// A stack of the program's may be too small for a handler that did not ask for it, or long freed.
+pub fn is_the_only_kind() -> bool {
+    !PROGRAM_HAS_ITS_OWN.load(Relaxed)
+}
+
+/// Whether the interrupted stack lacks the room for a signal's frame.
+pub fn was_needed(context: &ucontext_t) -> bool {
+    let top = Registers::interrupted(context).0[Registers::STACK];
+    [256, SIGNAL_FRAME_BYTES].into_iter().any(|depth| !is_readable(top.wrapping_sub(depth)))
+}

@@ -1,0 +1,84 @@
+//! Timing functions by patching them.
+//!
+//! A patched function jumps to its thunk, which calls the entry stub in [`x86_64`]. They send it on through
+//! one of the [`returns`], so that it comes back to rexec. The stubs write the usual records
+//! themselves, and leave the rest to this file.
+
+mod patching;
+mod returns;
+mod x86_64;
+
+use rexec_record::live::Record;
+use rexec_record::live::patch::{Patch, Purpose};
+use rexec_record::sources::{FunctionId, Source};
+use rexec_record::stored::schema::{Degradation, Outcome};
+
+pub use self::patching::{forget_unloaded, is_chosen, patch_new_objects};
+use self::returns::Return;
+use super::{WORD, unless_recording, write};
+use crate::recorder::{process, thread};
+use crate::sys::Registers;
+use crate::unwind::Patches;
+
+/// `back` is the place of the return address. The result is where to go on, if not as usual.
+extern "C" fn enter_slowly(patch: &Patch, back: &u64) -> u64 {
+    let slot = std::ptr::from_ref(back) as u64;
+    let record = || {
+        if patch.is_for(Purpose::Catch) {
+            thread::existing()?.write_now(Record::Landed { stack: slot + WORD });
+            return None;
+        }
+        let thread = thread::current().filter(|_| process::records(Source::Functions))?;
+        let (function, code) = (FunctionId::function, patch.function);
+        let enter = |frame| write(thread, frame, record!(Enter { function, code, frame }));
+        let exit =
+            |frame| write(thread, frame, record!(Exit { outcome: Outcome::Returned, frame }));
+        if let Some(last) = Return::at(*back).filter(|it| it.ends_a_chain()) {
+            // The function takes the place of the one that has jumped to it.
+            exit(last.frame(slot));
+            enter(last.frame(slot));
+            return None;
+        }
+        let Some(trampoline) = Return::to(*back) else {
+            thread.write_now(Record::Degraded { degradation: Degradation::NotTimed });
+            enter(slot);
+            exit(slot);
+            return None;
+        };
+        enter(trampoline.frame(slot));
+        Some(trampoline.address())
+    };
+    unless_recording(slot, record).unwrap_or(0)
+}
+
+extern "C" fn exit_slowly(frame: u64) {
+    let exit = record!(Exit { outcome: Outcome::Returned, frame });
+    unless_recording(frame, || thread::existing().map(|thread| write(thread, frame, exit)));
+}
+
+/// For a function that looks at who calls it. Any that have jumped to it end here.
+pub fn restore_return_address(back: &mut u64) {
+    while let Some(trampoline) = Return::at(*back) {
+        exit_slowly(trampoline.frame(std::ptr::from_ref(back) as u64));
+        *back = trampoline.original();
+    }
+}
+
+pub struct Patched;
+
+impl Patches for Patched {
+    #[inline(always)]
+    fn original_return_address(address: u64) -> u64 {
+        returns::original_return_address(address)
+    }
+
+    fn unpatch_registers(Registers(registers): &mut Registers) {
+        let address = registers[Registers::INSTRUCTION];
+        if let Some((address, stack)) =
+            patching::origin_of(address).or_else(|| returns::origin_of(address))
+        {
+            registers[Registers::INSTRUCTION] = address;
+            registers[Registers::STACK] = registers[Registers::STACK].wrapping_add_signed(stack);
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Recording the program's calls into GPU libraries, and not those that a library makes to itself.
+
+use std::cell::Cell;
+
+use rexec_record::live::Record;
+use rexec_record::stored::schema::{Category, Outcome};
+
+use crate::interpose::Invocation;
+use crate::recorder::{Span, process, thread};
+use crate::unwind::CallerFinder;
+
+/// How many categories of GPU call have a number below `number`.
+const fn categories_below(number: usize, categories: &[Category]) -> usize {
+    let [first, rest @ ..] = categories else { return 0 };
+    let is_gpu = matches!(first.info().kind, rexec_record::sources::SliceKind::GpuCall);
+    (is_gpu && (*first as usize) < number) as usize + categories_below(number, rest)
+}
+
+/// The calls that a thread is in.
+pub struct OpenCalls {
+    /// For each library, the frame of the outermost call, or 0.
+    frames: [Cell<u64>; categories_below(usize::MAX, Category::ALL)],
+    /// CUPTI's domain and id for the outermost CUDA call, and its correlation. The domain is 0 outside one.
+    pub in_cupti: Cell<(u32, u32, u32)>,
+    pub finder: CallerFinder,
+}
+
+// All the GPU sources share CUDA's slot.
+source_state!(OpenCalls, Cuda);
+
+impl OpenCalls {
+    /// `library` is a category of GPU call.
+    pub fn frame(&self, library: Category) -> &Cell<u64> {
+        /// By a category's number, its place in `frames`.
+        static PLACES: [u8; 256] = {
+            let (mut places, mut number) = ([0; _], 0);
+            while number < places.len() {
+                (places[number], number) =
+                    (categories_below(number, Category::ALL) as u8, number + 1);
+            }
+            places
+        };
+        &self.frames[usize::from(PLACES[library as usize])]
+    }
+
+    pub fn is_inside(&self, frame: u64) -> bool {
+        self.frames.iter().any(|outer| frame < outer.get())
+    }
+
+    /// Forgets the calls below the stack pointer `stack`, and returns whether there were any.
+    pub fn leave_below(&self, stack: u64) -> bool {
+        let left = self.frames.iter().filter(|frame| (1..stack).contains(&frame.get()));
+        let has_left = left.map(Cell::take).fold(0, u64::max) != 0;
+        if self.frame(Category::Cuda).get() == 0 {
+            self.in_cupti.take();
+        }
+        has_left
+    }
+}
+
+/// Marks the thread as outside a library again, even if an exception leaves the call.
+struct Outermost<'a>(&'a Cell<u64>);
+
+impl Drop for Outermost<'_> {
+    fn drop(&mut self) {
+        self.0.set(0);
+    }
+}
+
+/// Records the call, if it is the program's own. `work` then passes it on, and returns its result
+/// and whether it succeeded.
+pub fn record_with(
+    call: &mut Invocation,
+    work: impl FnOnce(&mut Invocation, &Span) -> (usize, bool),
+) -> usize {
+    let (function, frame) = (call.interposer.function, call.caller.frame());
+    let Some((function, library)) = function.and_then(|it| Some((it, it.category()?))) else {
+        return call.pass();
+    };
+    let Some(outer) = thread::current().map(|it| it.slots.get::<OpenCalls>().frame(library)) else {
+        return call.pass();
+    };
+    if frame < outer.get() || process::is_paused() {
+        return call.pass();
+    }
+    let Some(span) = Span::enter_always(function, call.caller.code(), frame) else {
+        return call.pass();
+    };
+    outer.set(frame);
+    let outermost = Outermost(outer);
+    let (result, has_succeeded) = work(call, &span);
+    drop(outermost);
+    span.end(if has_succeeded { Outcome::Returned } else { Outcome::Failed });
+    span.exit();
+    result
+}
+
+/// For a function that returns 0 for success. Only then is `afterwards` called for a further record.
+pub fn record_then(
+    call: &mut Invocation,
+    afterwards: impl FnOnce(&Invocation) -> Option<Record>,
+) -> usize {
+    record_with(call, |call, span| {
+        let result = call.pass();
+        if result as i32 == 0
+            && let Some(record) = afterwards(call)
+        {
+            span.note_record(record);
+        }
+        (result, result as i32 == 0)
+    })
+}

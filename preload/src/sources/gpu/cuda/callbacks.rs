@@ -1,0 +1,148 @@
+//! The program's calls to CUDA's runtime and driver, as CUPTI tells of them.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, c_char};
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU16;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rexec_record::live::Record;
+use rexec_record::sources::{FUNCTIONS, FunctionId};
+use rexec_record::stored::schema::{Category, Outcome, Platform};
+
+use super::cupti::Cupti;
+use crate::interpose::is_bypassing;
+use crate::recorder::{ThreadState, process, thread};
+use crate::sources::functions;
+use crate::sources::gpu::calls::OpenCalls;
+use crate::sys::{Registers, elf};
+
+const DRIVER_API: u32 = 1;
+const RUNTIME_API: u32 = 2;
+/// CUDA 13 has fewer than 900 in either.
+const MAX_IDS: usize = 2048;
+/// For a call whose caller cannot be found. It is on no stack.
+const NO_FRAME: u64 = 1 << 61;
+
+/// `CUpti_CallbackData`. Only CUPTI makes one, so its pointers are null or valid.
+#[repr(C)]
+pub struct Data {
+    is_exit: u32,
+    function_name: *const c_char,
+    parameters: *const u64,
+    result: *const i32,
+    other: [usize; 4],
+    correlation: u32,
+}
+
+pub type Callback = unsafe extern "C" fn(usize, u32, u32, *const Data);
+
+/// For the driver's ids and the runtime's. `main` stands for none.
+static FUNCTION_OF: [[AtomicU16; MAX_IDS]; 2] = [const { [const { AtomicU16::new(0) }; _] }; _];
+/// The code of CUDA's libraries, and whether each is a runtime.
+static VENDORS_CODE: OnceLock<Vec<(Range<usize>, bool)>> = OnceLock::new();
+
+fn function_of(domain: u32, id: u32) -> Option<&'static AtomicU16> {
+    FUNCTION_OF.get(domain.checked_sub(DRIVER_API)? as usize)?.get(id as usize)
+}
+
+/// By name, so that every suffix of every version is found. Other calls then cost nothing.
+pub fn enable(cupti: &Cupti, subscriber: usize) {
+    let code = elf::with_objects(|objects| {
+        let is_vendors = |it: &&elf::Object| it.is_named("libcuda") || it.is_named("libcupti");
+        let vendors = objects.iter().filter(is_vendors);
+        vendors.flat_map(|it| it.code().map(|code| (code, it.is_named("libcudart")))).collect()
+    });
+    VENDORS_CODE.get_or_init(|| code.unwrap_or_default());
+    let recorded = (0..).zip(FUNCTIONS).filter(|(_, it)| it.category == Category::Cuda);
+    let recorded: Vec<_> = recorded.map(|(id, it)| (id, it.name.as_bytes())).collect();
+    for (domain, id) in [DRIVER_API, RUNTIME_API].into_iter().flat_map(all_ids) {
+        let mut name = std::ptr::null();
+        // SAFETY: it refuses an id that it does not know, and otherwise gives a C string.
+        let name = unsafe {
+            let is_known = (cupti.cuptiGetCallbackName)(domain, id, &mut name) == 0;
+            if is_known && !name.is_null() { CStr::from_ptr(name).to_bytes() } else { continue }
+        };
+        let stem = name.split(|byte| *byte == b'_').find(|piece| !piece.is_empty());
+        if let Some((function, _)) = recorded.iter().find(|(_, known)| Some(*known) == stem) {
+            function_of(domain, id).inspect(|it| it.store(*function, Relaxed));
+            // SAFETY: the subscriber is rexec's.
+            unsafe { (cupti.cuptiEnableCallback)(1, subscriber, domain, id) };
+        }
+    }
+}
+
+fn all_ids(domain: u32) -> impl Iterator<Item = (u32, u32)> {
+    (1..MAX_IDS as u32).map(move |id| (domain, id))
+}
+
+pub unsafe extern "C" fn on_call(_: usize, domain: u32, id: u32, data: *const Data) {
+    let Some(function @ 1..) = function_of(domain, id).map(|it| it.load(Relaxed)) else { return };
+    let Some(thread) = thread::current().filter(|_| !is_bypassing()) else { return };
+    // SAFETY: in these two domains, that is the data's type.
+    let (data, function) = (unsafe { &*data }, FunctionId(function));
+    let launch = Record::Launch { platform: Platform::Cuda, launch: data.correlation.into() };
+    let (in_cupti, call) =
+        (&thread.slots.get::<OpenCalls>().in_cupti, (domain, id, data.correlation));
+    match in_cupti.get() {
+        (0, ..) if data.is_exit == 0 && !process::is_paused() => {
+            enter(thread, function, domain, launch);
+            in_cupti.set(call);
+        }
+        // The runtime calls the driver, as a rule under the same number.
+        (1.., _, outer) if data.is_exit == 0 && outer != data.correlation => {
+            thread.write_now(launch)
+        }
+        outer if data.is_exit != 0 && outer == call => {
+            in_cupti.take();
+            exit(thread, function, data);
+        }
+        _ => {}
+    }
+}
+
+#[inline(always)]
+fn enter(thread: &ThreadState, function: FunctionId, domain: u32, launch: Record) {
+    // A static runtime is part of the program, and only known by being the first that is.
+    let mut awaits_runtime = domain == RUNTIME_API;
+    let is_callers = |address| {
+        let mut code = VENDORS_CODE.get().into_iter().flatten();
+        let vendor = code.find(|(code, _)| code.contains(&(address as usize)));
+        let is_callers = vendor.is_none() && !awaits_runtime;
+        awaits_runtime &= vendor.is_some_and(|(_, is_runtime)| !is_runtime);
+        is_callers
+    };
+    let calls = thread.slots.get::<OpenCalls>();
+    // SAFETY: the registers are this function's own.
+    let caller = unsafe {
+        calls.finder.find::<functions::Patched>(Registers::here(), thread.own_stack(), is_callers)
+    };
+    let ((code, frame), time) = (caller.unwrap_or((0, NO_FRAME)), thread.stamp());
+    calls.frame(Category::Cuda).set(frame);
+    let here = &raw const launch as u64;
+    thread.write(time, here, record!(Enter { function, code, frame }));
+    thread.write_record(time, here, launch);
+}
+
+fn exit(thread: &ThreadState, function: FunctionId, data: &Data) {
+    let (time, frame) =
+        (thread.stamp(), thread.slots.get::<OpenCalls>().frame(Category::Cuda).take());
+    let write = |record| thread.write_record(time, &raw const time as u64, record);
+    // SAFETY: all these functions return a status.
+    let has_failed = unsafe { data.result.as_ref() }.is_some_and(|status| *status != 0);
+    match function {
+        _ if has_failed => {}
+        FunctionId::cudaDeviceSynchronize | FunctionId::cuCtxSynchronize => {
+            write(Record::Synchronized { stream: None })
+        }
+        FunctionId::cudaStreamSynchronize | FunctionId::cuStreamSynchronize => {
+            // SAFETY: the stream is their only parameter.
+            let stream = unsafe { data.parameters.as_ref() }.map_or(0, |stream| *stream);
+            write(Record::Synchronized { stream: Some(stream) })
+        }
+        _ => {}
+    }
+    let outcome = if has_failed { Outcome::Failed } else { Outcome::Returned };
+    write(Record::Exit { outcome, frame });
+}

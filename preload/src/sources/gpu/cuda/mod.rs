@@ -1,0 +1,119 @@
+//! CUDA: through CUPTI where rexec can have it, and otherwise at the driver's functions.
+//!
+//! Every CUDA runtime, static or shared, gets those from `cuGetProcAddress`. So a gate on that one
+//! sees all launches, and no runtime's own functions need one.
+#![allow(unsafe_code)]
+
+mod activity;
+mod callbacks;
+mod cupti;
+mod search;
+
+use std::ffi::{CStr, c_char};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rexec_record::live::Record;
+use rexec_record::sources::{FUNCTIONS, Source};
+use rexec_record::stored::schema::{Cause, Platform};
+
+use self::cupti::hand_over;
+use crate::interpose::{Family, Invocation, find_loaded};
+use crate::recorder::process;
+use crate::sources::gpu::calls::record_then;
+use crate::sources::mpi;
+use crate::sys::arch::has_glibcs_thread_pointer;
+use crate::sys::link_map::is_in_rexec;
+
+const DRIVER: &CStr = c"libcuda.so.1";
+
+static IS_DRIVER_WANTED: AtomicBool = AtomicBool::new(false);
+
+interposers! {
+    Family { is_on: || process::wants(Source::Cuda), binder: None };
+    _ 5 look_up: cuGetProcAddress cuGetProcAddress_v2;
+    cuLaunchKernel 11 plain: cuLaunchKernel cuLaunchKernel_ptsz;
+    cuLaunchKernelEx 4 plain: cuLaunchKernelEx cuLaunchKernelEx_ptsz;
+    cuLaunchCooperativeKernel 10 plain: cuLaunchCooperativeKernel cuLaunchCooperativeKernel_ptsz;
+    cuGraphLaunch 2 plain: cuGraphLaunch cuGraphLaunch_ptsz;
+    cuMemcpy 3 plain;
+    cuMemcpyAsync 4 plain;
+    cuMemcpyHtoD 3 plain: cuMemcpyHtoD_v2;
+    cuMemcpyDtoH 3 plain: cuMemcpyDtoH_v2;
+    cuMemcpyDtoD 3 plain: cuMemcpyDtoD_v2;
+    cuMemcpyHtoDAsync 4 plain: cuMemcpyHtoDAsync_v2;
+    cuMemcpyDtoHAsync 4 plain: cuMemcpyDtoHAsync_v2;
+    cuMemcpyDtoDAsync 4 plain: cuMemcpyDtoDAsync_v2;
+    cuEventSynchronize 1 plain;
+    cuCtxSynchronize 1 wait_for_device: cuCtxSynchronize cuCtxSynchronize_v2;
+    cuStreamSynchronize 1 wait_for_stream: cuStreamSynchronize cuStreamSynchronize_ptsz;
+    // Whichever of these a profiler begins with.
+    _ 4 hand_over:
+        cuptiSubscribe cuptiSubscribe_v2 cuptiActivityRegisterCallbacks
+        cuptiActivityRegisterTimestampCallback cuptiActivityEnable cuptiActivityEnableContext
+        cuptiActivitySetAttribute cuptiProfilerInitialize cuptiFinalize;
+}
+
+fn report_trouble(cause: Cause, code: i32) {
+    super::report_trouble(Platform::Cuda, cause, code);
+}
+
+/// MPI libraries look for the driver on every machine, which says nothing about the program.
+pub fn note_library(path: &CStr) {
+    if path == DRIVER && has_glibcs_thread_pointer() && !mpi::is_in_any_call() {
+        IS_DRIVER_WANTED.store(true, Relaxed);
+    }
+}
+
+/// For when the program exits.
+pub fn check_for_driver() {
+    if IS_DRIVER_WANTED.load(Relaxed)
+        && process::is_on(Source::Cuda)
+        && find_loaded(|object| object.is_named("libcuda.so")).is_none()
+    {
+        report_trouble(Cause::NoDriver, 0);
+    }
+}
+
+/// # Safety
+/// The call is one of `cuGetProcAddress`.
+unsafe fn look_up(call: &mut Invocation) -> usize {
+    let (result, [name, place, ..]) = (call.pass(), *call.words());
+    if result as i32 != 0 {
+        return result;
+    }
+    // SAFETY: the driver has read the one as a C string, and written an address to the other.
+    let (name, found) =
+        unsafe { (CStr::from_ptr(name as *const c_char).to_bytes(), &mut *(place as *mut usize)) };
+    // It is asked for functions without their suffixes.
+    let interposer = INTERPOSERS.all.iter().find(|interposer| match interposer.function {
+        Some(function) => FUNCTIONS[usize::from(function.0)].name.as_bytes() == name,
+        None => interposer.name.to_bytes() == name,
+    });
+    if let Some(interposer) = interposer.filter(|_| *found != 0 && !is_in_rexec(*found)) {
+        *found = interposer.trampoline_to(*found);
+    }
+    result
+}
+
+fn record(call: &mut Invocation, afterwards: Option<Record>) -> usize {
+    if cupti::is_attached() {
+        return call.pass();
+    }
+    record_then(call, |_| {
+        cupti::explain_absence();
+        afterwards
+    })
+}
+
+fn plain(call: &mut Invocation) -> usize {
+    record(call, None)
+}
+
+fn wait_for_device(call: &mut Invocation) -> usize {
+    record(call, Some(Record::Synchronized { stream: None }))
+}
+
+fn wait_for_stream(call: &mut Invocation) -> usize {
+    record(call, Some(Record::Synchronized { stream: Some(call.words()[0] as u64) }))
+}

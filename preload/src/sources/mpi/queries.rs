@@ -1,0 +1,95 @@
+//! The library's functions that rexec calls for itself. All are local: none communicates.
+//!
+//! # Safety
+//! A query must be given the arguments that the standard gives its function: valid handles, and
+//! places that are large enough.
+#![allow(unsafe_code, unsafe_op_in_unsafe_fn)]
+
+use std::ffi::{CStr, c_int};
+
+use super::library;
+use super::word::Word;
+use crate::sys::function_at;
+
+type Function = unsafe extern "C-unwind" fn(Word, ...) -> c_int;
+
+#[derive(Clone, Copy)]
+pub struct Query(Function);
+
+impl Query {
+    pub fn find(name: &CStr) -> Option<Self> {
+        // SAFETY: the address is null or that of a function of integers and pointers, which
+        // travel the same way whether or not it is declared variadic.
+        unsafe { function_at::<Function>(library::find(name)) }.map(Self)
+    }
+
+    #[inline(always)]
+    pub unsafe fn call<const N: usize>(self, arguments: [Word; N]) -> bool {
+        let at = |index| arguments.get(index).copied().unwrap_or(Word(0));
+        // SAFETY: callers pass the arguments that the standard gives the function, and it
+        // ignores any beyond those.
+        let code = unsafe {
+            match N {
+                ..=3 => (self.0)(at(0), at(1), at(2)),
+                _ => (self.0)(at(0), at(1), at(2), at(3), at(4), at(5), at(6)),
+            }
+        };
+        code == 0
+    }
+
+    /// Calls it with a place for its answer after `arguments`, of which there are at most two.
+    #[inline(always)]
+    pub unsafe fn ask<T: Default>(self, arguments: impl AsRef<[Word]>) -> T {
+        let mut answer = T::default();
+        let place = Word::to(&raw mut answer);
+        self.call::<3>(std::array::from_fn(|index| {
+            arguments.as_ref().get(index).copied().unwrap_or(place)
+        }));
+        answer
+    }
+}
+
+macro_rules! queries {
+    ($($field:ident: $name:literal,)*) => {
+        pub struct Queries {
+            $(pub $field: Query,)*
+            /// The others are all in MPI 3.
+            pub group_from_session_pset: Option<Query>,
+        }
+
+        impl Queries {
+            pub fn find() -> Option<Self> {
+                Some(Self {
+                    $($field: Query::find($name)?,)*
+                    group_from_session_pset: Query::find(c"PMPI_Group_from_session_pset"),
+                })
+            }
+        }
+    };
+}
+
+queries! {
+    cart_shift: c"PMPI_Cart_shift",
+    cartdim_get: c"PMPI_Cartdim_get",
+    comm_group: c"PMPI_Comm_group",
+    comm_rank: c"PMPI_Comm_rank",
+    comm_remote_group: c"PMPI_Comm_remote_group",
+    comm_remote_size: c"PMPI_Comm_remote_size",
+    comm_size: c"PMPI_Comm_size",
+    comm_test_inter: c"PMPI_Comm_test_inter",
+    dist_graph_neighbors: c"PMPI_Dist_graph_neighbors",
+    dist_graph_neighbors_count: c"PMPI_Dist_graph_neighbors_count",
+    error_class: c"PMPI_Error_class",
+    finalized: c"PMPI_Finalized",
+    get_elements_x: c"PMPI_Get_elements_x",
+    graph_neighbors: c"PMPI_Graph_neighbors",
+    graph_neighbors_count: c"PMPI_Graph_neighbors_count",
+    group_free: c"PMPI_Group_free",
+    group_rank: c"PMPI_Group_rank",
+    group_size: c"PMPI_Group_size",
+    group_translate_ranks: c"PMPI_Group_translate_ranks",
+    initialized: c"PMPI_Initialized",
+    test_cancelled: c"PMPI_Test_cancelled",
+    topo_test: c"PMPI_Topo_test",
+    type_size_x: c"PMPI_Type_size_x",
+}

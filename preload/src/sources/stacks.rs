@@ -1,0 +1,181 @@
+//! Taking a thread's stack, and sending only how it differs from the last.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::ops::Range;
+
+use rexec_record::live::Record;
+use rexec_record::stored::schema::Code;
+
+use crate::sources::functions;
+use crate::sources::python::{self, Splicer};
+use crate::sys::{Registers, leak_one, link_map, reserved};
+use crate::unwind::Walker;
+
+/// A deeper stack keeps this many innermost frames, and up to as many outermost ones.
+const HALF: usize = 2048;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Sample,
+    Crash,
+    EveryAllocation,
+    SampledAllocation,
+}
+
+impl Purpose {
+    #[inline(always)]
+    fn is_heap(self) -> bool {
+        matches!(self, Self::EveryAllocation | Self::SampledAllocation)
+    }
+
+    fn max_frames(self) -> usize {
+        // These are taken by default, and no clock limits how often.
+        if self == Self::SampledAllocation { 256 } else { 100_000 }
+    }
+}
+
+/// It gets its memory at first use: most threads of a program with thousands never need any.
+pub struct StackSender(Cell<Option<&'static mut Buffers>>);
+
+struct Buffers {
+    /// Innermost first.
+    taken: Vec<u64>,
+    /// Outermost first.
+    sent: Vec<u64>,
+    generation: u32,
+    walker: Walker,
+    splicer: Option<Splicer>,
+}
+
+impl Buffers {
+    #[cold]
+    #[inline(never)]
+    fn new() -> Option<&'static mut Self> {
+        let (taken, sent) = (reserved(3 * HALF)?, reserved(3 * HALF)?);
+        leak_one(Self { taken, sent, generation: 0, walker: Walker::new()?, splicer: None })
+    }
+
+    fn forget(&mut self) {
+        self.sent.clear();
+        self.walker.forget();
+    }
+
+    /// Returns how many outermost frames of `sent` complete the stack.
+    ///
+    /// # Safety
+    /// As for [`Walker::walk`].
+    #[inline(always)]
+    unsafe fn take(
+        &mut self,
+        registers: &mut Registers,
+        own_stack: Range<u64>,
+        purpose: Purpose,
+    ) -> usize {
+        if std::mem::replace(&mut self.generation, link_map::generation()) != self.generation {
+            self.forget();
+        }
+        let taken = &mut self.taken;
+        taken.clear();
+        let (keeps_first, limit) = (!purpose.is_heap(), purpose.max_frames());
+        // SAFETY: as the caller promises.
+        let kept = unsafe {
+            self.walker.walk::<functions::Patched>(
+                registers,
+                own_stack,
+                keeps_first,
+                limit,
+                #[inline(always)]
+                |address| {
+                    if taken.len() > 2 * HALF {
+                        leave_out_frames(taken);
+                    }
+                    taken.push(address);
+                },
+            )
+        };
+        if kept.is_none() {
+            taken.push(Code::UNKNOWN_CALLERS.offset);
+        }
+        kept.unwrap_or(0) as usize
+    }
+
+    #[inline(never)]
+    fn add_python(
+        &mut self,
+        interpreter: &python::Interpreter,
+        purpose: Purpose,
+        write: impl FnMut(Record) -> bool,
+    ) {
+        // The same native frames may be running other lines next time.
+        self.walker.forget();
+        self.splicer = self.splicer.take().or_else(|| Splicer::new(self.taken.capacity()));
+        if let Some(splicer) = &mut self.splicer {
+            splicer.splice(interpreter, &mut self.taken, purpose == Purpose::Crash, write);
+        }
+    }
+
+    #[inline(always)]
+    fn send(
+        &mut self,
+        mut keep: usize,
+        for_heap: bool,
+        mut write: impl FnMut(Record) -> bool,
+    ) -> Option<u32> {
+        while self.taken.pop_if(|frame| self.sent.get(keep) == Some(frame)).is_some() {
+            keep += 1;
+        }
+        self.sent.truncate(keep);
+        for frames in self.taken.rchunks(4) {
+            let (keep, mut inwards) = (self.sent.len() as u32, frames.iter().rev().copied());
+            self.sent.extend(inwards.clone());
+            let [a, b, c, d] = std::array::from_fn(|_| inwards.next().unwrap_or(0));
+            if !write(Record::Frames { for_heap, keep, a, b, c, d }) {
+                self.forget();
+                return None;
+            }
+        }
+        Some(self.sent.len() as u32)
+    }
+}
+
+#[cold]
+fn leave_out_frames(taken: &mut Vec<u64>) {
+    taken.drain(HALF + 1..HALF + HALF / 2);
+    taken[HALF] = Code::FRAMES_LEFT_OUT.offset;
+}
+
+impl StackSender {
+    /// Returns the stack's depth, or `None` if `write` failed. rexec's own frames are left out,
+    /// apart from one that a sample interrupted.
+    ///
+    /// # Safety
+    /// As for [`Walker::walk`].
+    #[inline(always)]
+    pub unsafe fn send(
+        &self,
+        registers: &mut Registers,
+        own_stack: Range<u64>,
+        purpose: Purpose,
+        mut write: impl FnMut(Record) -> bool,
+    ) -> Option<u32> {
+        let buffers = self.0.take().or_else(Buffers::new)?;
+        let interpreter = if purpose.is_heap() { None } else { python::for_stacks() };
+        // SAFETY: as the caller promises.
+        let keep = unsafe { buffers.take(registers, own_stack, purpose) };
+        if let Some(interpreter) = interpreter {
+            buffers.add_python(interpreter, purpose, &mut write);
+        }
+        let depth = buffers.send(keep, purpose.is_heap(), write);
+        self.0.set(Some(buffers));
+        depth
+    }
+
+    /// The collector knows nothing of a new thread's last stack.
+    pub fn reset(&self) {
+        if let Some(buffers) = self.0.take() {
+            buffers.forget();
+            self.0.set(Some(buffers));
+        }
+    }
+}
