@@ -94,3 +94,9 @@ def test_each_caller_keeps_its_own_copy_and_absent_functions_stay_absent(here):
     assert "weak: 0\ndefault: -1, error 1\n" in result.stdout
     assert "asked: 103\n" in result.stdout and "asked: 104\n" in result.stdout
     assert here.profile().calls("nccl") == {"ncclGroupEnd": 12}
+
+
+def test_calls_are_recorded_after_an_exception_or_a_longjmp_has_left_one(here):
+    nccl = build("gpu/leaves_a_call.cpp", "-DLIBRARY", "-shared", "-fPIC")
+    here.rexec(build("gpu/leaves_a_call.cpp", nccl))
+    assert here.profile().calls("nccl") == {"ncclCommInitAll": 2, "ncclGroupEnd": 2}

@@ -8,9 +8,9 @@ from harness.same import warnings
 
 
 class Cued:
-    def __init__(self, folder, *options, **how):
+    def __init__(self, folder, *options, source="cued.c", **how):
         self.folder = folder
-        self.job = folder.start(REXEC, *options, build("cued.c"), stdin=subprocess.PIPE, **how)
+        self.job = folder.start(REXEC, *options, build(source), stdin=subprocess.PIPE, **how)
         self.tick(0)
 
     def tick(self, calls):

@@ -30,7 +30,6 @@ impl Nested {
 }
 
 impl Drop for Nested {
-    #[inline(always)]
     fn drop(&mut self) {
         local().is_nested.set(false);
     }

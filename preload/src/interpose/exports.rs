@@ -7,7 +7,7 @@
 use std::ffi::CStr;
 use std::sync::Mutex;
 
-use crate::sys::elf::{self, Object};
+use crate::sys::{Object, elf};
 
 static MISSING: Mutex<Vec<&[u8]>> = Mutex::new(Vec::new());
 

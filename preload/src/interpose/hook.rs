@@ -46,7 +46,6 @@ impl Real {
     }
 
     /// 0 before the first look-up.
-    #[inline(always)]
     pub fn known_address(&self) -> usize {
         self.address.load(Relaxed)
     }
@@ -83,6 +82,12 @@ macro_rules! look_up_early {
         };
     };
 }
+
+// The linker would otherwise export them.
+std::arch::global_asm!(
+    ".hidden __start_rexec_allocator_look_ups, __stop_rexec_allocator_look_ups",
+    ".hidden __start_rexec_look_ups, __stop_rexec_look_ups",
+);
 
 /// Runs every `look_up_early!`. One that fails allocates and frees, so `malloc`'s come first.
 pub fn run_early_look_ups() {

@@ -11,8 +11,7 @@ use std::sync::atomic::AtomicUsize;
 
 use rexec_record::sources::FunctionId;
 
-use crate::sys::arch::ARGUMENT_REGISTERS;
-use crate::sys::{Caller, keeping_errno};
+use crate::sys::{ARGUMENT_REGISTERS, Caller, keeping_errno};
 
 /// Enough for an `ncclUniqueId`, which x86-64 passes on the stack.
 const MAX_WORDS: usize = 22;
@@ -26,9 +25,21 @@ pub struct Interposer {
     /// The registers and words of stack that its arguments take. None is a floating-point number.
     pub words: usize,
     /// The handler. It may only be given a call of this row's function.
-    pub run: unsafe fn(&mut Invocation) -> usize,
+    run: unsafe fn(&mut Invocation) -> usize,
     /// The real function, once it is found in the global scope.
-    pub global: AtomicUsize,
+    pub(super) global: AtomicUsize,
+}
+
+impl Interposer {
+    pub const fn new(
+        name: &'static CStr,
+        function: Option<FunctionId>,
+        family: &'static Family,
+        words: usize,
+        run: unsafe fn(&mut Invocation) -> usize,
+    ) -> Self {
+        Self { name, function, family, words, run, global: AtomicUsize::new(0) }
+    }
 }
 
 /// What the interposers of one library share.
@@ -50,80 +61,6 @@ pub struct Binder {
 
 /// A range of callers' code, and the real function that calls from there reach.
 pub type Binding = (Range<usize>, usize);
-
-/// The interposers of one library.
-pub struct Table {
-    pub all: &'static [&'static Interposer],
-    /// A bit for how each name begins, so that `dlsym` seldom has to compare any.
-    prefixes: u128,
-}
-
-const fn prefix_bit(name: &[u8]) -> u128 {
-    if let [a, b, ..] = *name { 1 << (a.wrapping_mul(31).wrapping_add(b) % 128) } else { 0 }
-}
-
-impl Table {
-    pub const fn new(all: &'static [&'static Interposer]) -> Self {
-        let prefixes = match all {
-            [] => 0,
-            [first, rest @ ..] => prefix_bit(first.name.to_bytes()) | Self::new(rest).prefixes,
-        };
-        Self { all, prefixes }
-    }
-
-    pub fn named(&self, name: &[u8]) -> Option<&'static Interposer> {
-        let all = if self.prefixes & prefix_bit(name) == 0 { &[] } else { self.all };
-        all.iter().copied().find(|interposer| interposer.name.to_bytes() == name)
-    }
-}
-
-/// Declares the [`Table`] `INTERPOSERS` of a [`Family`], and exports each name. A row is the function
-/// that it is recorded as or `_`, its words, its handler, and its exported names if they differ.
-macro_rules! interposers {
-    ($family:expr; $($function:tt $words:tt $run:path $(: $($symbol:ident)+)?;)*) => {
-        static FAMILY: $crate::interpose::Family = $family;
-        pub static INTERPOSERS: $crate::interpose::Table = {
-            use $crate::interpose::{Interposer, Table, c_name, count, flattened};
-            const ROWS: &[&[&Interposer]] = &[$(interposers!(@row $function, $words, $run, $($($symbol)+)?)),*];
-            Table::new(&const { flattened::<{ count(ROWS) }>(ROWS) })
-        };
-    };
-    (@row $function:ident, $words:tt, $run:path, ) => { interposers!(@row $function, $words, $run, $function) };
-    (@row $function:tt, $words:tt, $run:path, $($symbol:ident)+) => {
-        &[$({
-            static INTERPOSER: Interposer = Interposer {
-                name: c_name(concat!(stringify!($symbol), "\0")),
-                function: interposers!(@function $function),
-                family: &FAMILY,
-                words: $words,
-                run: $run,
-                global: std::sync::atomic::AtomicUsize::new(0),
-            };
-            entry_stub!(stringify!($symbol), INTERPOSER, $crate::interpose::lookup::by_name);
-            &INTERPOSER
-        }),+]
-    };
-    (@function _) => { None };
-    (@function $function:ident) => { Some(rexec_record::sources::FunctionId::$function) };
-}
-
-pub const fn count(rows: &[&[&Interposer]]) -> usize {
-    match rows {
-        [] => 0,
-        [first, rest @ ..] => first.len() + count(rest),
-    }
-}
-
-pub const fn flattened<const N: usize>(
-    rows: &[&[&'static Interposer]],
-) -> [&'static Interposer; N] {
-    let (mut all, mut filled, mut row) = ([rows[0][0]; N], 0, 0);
-    while row < rows.len() {
-        all.split_at_mut(filled).1.split_at_mut(rows[row].len()).0.copy_from_slice(rows[row]);
-        (filled, row) = (filled + rows[row].len(), row + 1);
-    }
-    all
-}
 
 thread_local_block!(fn bypass() -> Cell<bool>, "rexec_bypass");
 

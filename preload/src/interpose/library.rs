@@ -9,9 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::sys::arch::DLSYM_VERSION;
-use crate::sys::elf::{self, Object};
-use crate::sys::function_at;
+use crate::sys::{DLSYM_VERSION, Object, elf, function_at};
 
 /// The next definition of `name` after this library's.
 pub fn next(name: &CStr) -> usize {

@@ -1,6 +1,7 @@
 //! Finding the real function that a caller of an interposer would have reached.
 #![allow(unsafe_code)]
 
+use std::ffi::CStr;
 use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
@@ -9,8 +10,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::interposer::{Binding, Interposer, Invocation, bypassing};
 use super::library::{Library, find_loaded, next};
 use super::trampolines::TRAMPOLINE_COUNT;
-use crate::sys::elf;
-use crate::sys::link_map::{self, is_in_rexec};
+use crate::sys::{elf, is_in_rexec, link_map};
 
 /// A function in a scope that only some objects see. Python loads its modules so, and two of
 /// them may each bring a copy of one library.
@@ -57,18 +57,15 @@ fn real(interposer: &'static Interposer, caller: usize) -> usize {
 fn private(interposer: &'static Interposer, caller: usize) -> usize {
     let recent = &RECENT[interposer.hash_with(caller) % RECENT.len()];
     let known = Some(recent.load(Acquire)).filter(|known| known / TRAMPOLINE_COUNT == caller);
-    known.and_then(|known| interposer.behind_trampoline(known % TRAMPOLINE_COUNT)).unwrap_or_else(
-        || {
-            let real = remembered(interposer, caller)
-                .unwrap_or_else(|| bypassing(|| search(interposer, caller)));
-            if real != 0
-                && let Some(trampoline) = interposer.trampoline_number(real)
-            {
-                recent.store(caller.wrapping_mul(TRAMPOLINE_COUNT) + trampoline, Release);
-            }
-            real
-        },
-    )
+    if let Some(real) = known.and_then(|it| interposer.behind_trampoline(it % TRAMPOLINE_COUNT)) {
+        return real;
+    }
+    let search = || bypassing(|| search(interposer, caller));
+    let real = remembered(interposer, caller).unwrap_or_else(search);
+    if let Some(number) = interposer.trampoline_number(real) {
+        recent.store(caller.wrapping_mul(TRAMPOLINE_COUNT) + number, Release);
+    }
+    real
 }
 
 /// For when a library may have been unloaded.
@@ -104,33 +101,29 @@ fn search(interposer: &'static Interposer, caller: usize) -> usize {
 }
 
 fn by_dlsym(interposer: &Interposer, caller: usize) -> Option<Binding> {
-    let (callers, own) = in_scope_of(caller, interposer).unwrap_or((caller..caller + 1, None));
-    let global = Some(next(interposer.name)).filter(|global| *global != 0);
+    let name = interposer.name;
+    let (callers, own) = in_scope_of(caller, name).unwrap_or((caller..caller + 1, None));
+    let global = Some(next(name)).filter(|global| *global != 0);
     if interposer.family.binder.is_none() {
         interposer.global.store(global.unwrap_or(0), Relaxed);
     }
     // A tail call hides who the caller was.
     let anywhere = || {
-        let defines =
-            |it: &elf::Object| !it.is_this_library() && it.defines(interposer.name.to_bytes());
-        defined_from(&find_loaded(defines)?, interposer)
+        let defines = |it: &elf::Object| !it.is_this_library() && it.defines(name.to_bytes());
+        defined_from(&find_loaded(defines)?, name)
     };
     Some((callers, global.or(own).or_else(anywhere)?))
 }
 
 /// The function in the loaded object at `path`, or among its dependencies.
-fn defined_from(path: &std::path::Path, interposer: &Interposer) -> Option<usize> {
-    Some(Library::loaded(path)?.look_up_once(interposer.name))
-        .filter(|it| *it != 0 && !is_in_rexec(*it))
+fn defined_from(path: &std::path::Path, name: &CStr) -> Option<usize> {
+    Some(Library::loaded(path)?.look_up_once(name)).filter(|it| *it != 0 && !is_in_rexec(*it))
 }
 
 /// The code of the object that holds `caller`, and the function among its dependencies.
-pub fn in_scope_of(
-    caller: usize,
-    interposer: &Interposer,
-) -> Option<(Range<usize>, Option<usize>)> {
+pub fn in_scope_of(caller: usize, name: &CStr) -> Option<(Range<usize>, Option<usize>)> {
     let (code, path) = elf::find_map(|object| {
         Some((object.code().find(|code| code.contains(&caller))?, object.path().to_owned()))
     })?;
-    Some((code, defined_from(&path, interposer)))
+    Some((code, defined_from(&path, name)))
 }

@@ -7,12 +7,13 @@ pub mod allocations;
 pub mod exports;
 #[macro_use]
 mod hook;
-#[macro_use]
 mod interposer;
 #[macro_use]
 mod library;
 pub mod lookup;
 pub mod rebinding;
+#[macro_use]
+mod table;
 mod trampolines;
 
-pub use self::{hook::*, interposer::*, library::*};
+pub use self::{hook::*, interposer::*, library::*, table::Table};

@@ -10,8 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::library::next;
-use crate::sys::elf::{self, Object};
-use crate::sys::{keeping_errno, link_map};
+use crate::sys::{Object, elf, keeping_errno, link_map};
 
 /// Gives a hook for the function of this name and address in a namespace, if it is to have one.
 pub type HookInNamespace = unsafe fn(usize, &[u8], usize) -> Option<usize>;
@@ -65,17 +64,16 @@ fn leads_to(object: &Object, value: usize, real: usize) -> bool {
 fn rebind_deep_objects(objects: &[Object]) {
     let Some((ours, others)) = elf::ours_and_others(objects) else { return };
     for object in others.clone() {
-        let rebound =
-            object.references().filter_map(|elf::Reference { name, slot, value, .. }| {
-                let hook = ours.extent_of(name)?.start;
-                if hook == value || !ours.has_code_at(hook) {
-                    return None;
-                }
-                let definer = only(others.clone().filter(|it| it.defines(name)))?;
-                let real =
-                    definer.extent_of(name).filter(|_| !std::ptr::eq(definer, object))?.start;
-                leads_to(object, value, real).then_some((slot, hook))
-            });
+        let rebound = object.references().filter_map(|reference| {
+            let elf::Reference { name, slot, value, .. } = reference;
+            let hook = ours.extent_of(name)?.start;
+            if hook == value || !ours.has_code_at(hook) {
+                return None;
+            }
+            let definer = only(others.clone().filter(|it| it.defines(name)))?;
+            let real = definer.extent_of(name).filter(|_| !std::ptr::eq(definer, object))?.start;
+            leads_to(object, value, real).then_some((slot, hook))
+        });
         // SAFETY: each word gets a function of the same name, which calls the one that it had.
         unsafe { object.overwrite(rebound.collect()) };
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
 use super::interposer::{Interposer, Invocation};
-use crate::sys::arch::TRAMPOLINE_BYTES;
+use crate::sys::TRAMPOLINE_BYTES;
 
 pub const TRAMPOLINE_COUNT: usize = 2048;
 const MAX_PROBES: usize = 64;
@@ -19,7 +19,7 @@ struct Trampoline {
 static TRAMPOLINES: [Trampoline; TRAMPOLINE_COUNT] =
     [const { Trampoline { interposer: AtomicUsize::new(0), real: AtomicUsize::new(0) } }; _];
 
-numbered_trampolines!(first_trampoline, TRAMPOLINE_COUNT, by_trampoline);
+trampolines!(first_trampoline, TRAMPOLINE_COUNT, hook by_trampoline);
 
 impl Interposer {
     pub(super) fn hash_with(&self, address: usize) -> usize {
@@ -37,7 +37,8 @@ impl Interposer {
             }
             self.behind_trampoline(*number) == Some(real)
         };
-        (self.hash_with(real)..).take(MAX_PROBES).map(|place| place % TRAMPOLINE_COUNT).find(take)
+        let probes = if real == 0 { 0 } else { MAX_PROBES };
+        (self.hash_with(real)..).take(probes).map(|place| place % TRAMPOLINE_COUNT).find(take)
     }
 
     /// `None` if the door is another gate's.

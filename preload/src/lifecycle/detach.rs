@@ -5,17 +5,15 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
-use std::time::Duration;
 
 use libc::{CLONE_VFORK, CLONE_VM, PR_SET_SECCOMP, PR_SET_TSC, PR_TSC_SIGSEGV};
-use rexec_record::live::Record;
 use rexec_record::live::handshake::ADDRESS_VARIABLE;
 use rexec_record::stored::schema::Degradation;
 
 use super::SOURCES;
 use crate::interpose::next;
 use crate::recorder::{process, reserved_signal, thread};
-use crate::sys::{keeping_errno, sleep};
+use crate::sys::{keeping_errno, sleep_ms};
 
 #[derive(PartialEq)]
 enum Extent {
@@ -38,13 +36,13 @@ fn detach(extent: Extent) {
     }
     if let Some(thread) = thread {
         SOURCES.iter().for_each(|source| source.flush(thread));
-        thread.write_now(Record::Degraded { degradation: Degradation::Withdrawn });
+        thread.degrade(Degradation::Withdrawn);
         thread.connection.drain();
     }
     SOURCES.iter().for_each(|source| source.detach());
     reserved_signal::uninstall();
     // The other threads get the time to finish what they were recording.
-    sleep(Duration::from_millis(20));
+    sleep_ms(20);
 }
 
 /// In place, as `unsetenv` would move entries under the feet of other threads.

@@ -12,8 +12,11 @@ use super::{SOURCES, interposer_named, interposer_tables};
 use crate::interpose::{Real, bypassing, forget_failure, lookup, next, real_dlsym, rebinding};
 use crate::recorder::{process, thread};
 use crate::sources::{functions, heap, mpi};
-use crate::sys::link_map::{self, is_in_rexec};
+use crate::sys::{is_in_rexec, link_map};
 use crate::unwind;
+
+type Scope = *mut c_void;
+type Text = *const c_char;
 
 static DLOPEN: Real = Real::new("dlopen\0");
 static DLMOPEN: Real = Real::new("dlmopen\0");
@@ -22,12 +25,7 @@ look_up_early!([&DLOPEN, &DLMOPEN].map(|real| real.resolve(next)));
 const _: () = {
     chooser_stub!("dlopen", choose);
 
-    unsafe extern "C" fn choose(
-        path: *const c_char,
-        flags: c_int,
-        _: usize,
-        back: &mut u64,
-    ) -> usize {
+    unsafe extern "C" fn choose(path: Text, flags: c_int, _: usize, back: &mut u64) -> usize {
         functions::restore_return_address(back);
         if flags & libc::RTLD_DEEPBIND != 0 {
             rebinding::note_deep_binding();
@@ -51,12 +49,7 @@ const _: () = {
 
 chooser_stub!("dlsym", choose_dlsym);
 
-unsafe extern "C" fn choose_dlsym(
-    scope: Scope,
-    name: *const c_char,
-    _: usize,
-    back: &mut u64,
-) -> usize {
+unsafe extern "C" fn choose_dlsym(scope: Scope, name: Text, _: usize, back: &mut u64) -> usize {
     functions::restore_return_address(back);
     if process::config().is_some() {
         // SAFETY: the program is about to use the handle.
@@ -73,20 +66,18 @@ unsafe extern "C" fn choose_dlsym(
     }
 }
 
-type Scope = *mut c_void;
-
-unsafe extern "C" fn mpi_dlsym(scope: Scope, name: *const c_char) -> usize {
+unsafe extern "C" fn mpi_dlsym(scope: Scope, name: Text) -> usize {
     // SAFETY: these are the program's arguments. A failure leaves its message for the program.
     let (found, name) = unsafe { (real_dlsym()(scope, name) as usize, CStr::from_ptr(name)) };
     if found == 0 { 0 } else { mpi::library::wrapper_of(name, found).unwrap_or(found) }
 }
 
-hook_fn!(fn interposing_dlsym(caller, _, scope: Scope, name: *const c_char) -> usize {
+hook_fn!(fn interposing_dlsym(caller, _, scope: Scope, name: Text) -> usize {
     // SAFETY: these are the program's arguments. A failure leaves its message for the program.
     let (look_in, text) = unsafe { (|it| real_dlsym()(it, name) as usize, CStr::from_ptr(name)) };
     let (mut found, Some(interposer)) = (look_in(scope), interposer_named(text.to_bytes())) else { return 0 };
     if is_in_rexec(found) {
-        let private = || lookup::in_scope_of(caller.code() as usize, interposer)?.1;
+        let private = || lookup::in_scope_of(caller.code() as usize, text)?.1;
         let private = if scope.is_null() { bypassing(private) } else { None };
         found = look_in(RTLD_NEXT);
         if let (0, Some(private)) = (found, private) {
@@ -110,7 +101,7 @@ hook! {
         let result = real(library);
         link_map::next_generation();
         unwind::forget_rules();
-        lookup::forget(interposer_tables().flat_map(|table| table.all).copied());
+        lookup::forget(interposer_tables().flat_map(|table| table.all()));
         SOURCES.iter().for_each(|source| source.unloaded());
         if let Some(thread) = thread::existing() {
             thread.write_now(Record::Unloaded {});

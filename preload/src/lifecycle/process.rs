@@ -128,15 +128,11 @@ type Main = unsafe extern "C-unwind" fn(c_int, Strings, Strings) -> c_int;
 
 static MAIN: OnceLock<Main> = OnceLock::new();
 
-unsafe extern "C-unwind" fn timed_main(
-    count: c_int,
-    arguments: Strings,
-    environment: Strings,
-) -> c_int {
+unsafe extern "C-unwind" fn timed_main(argc: c_int, argv: Strings, envp: Strings) -> c_int {
     let main = *MAIN.wait();
     let span = Span::enter_always(FunctionId::main, main as usize as u64, &raw const main as u64);
     // SAFETY: this is the call that glibc meant to make.
-    Span::around(span, || unsafe { main(count, arguments, environment) })
+    Span::around(span, || unsafe { main(argc, argv, envp) })
 }
 
 hook! {

@@ -9,24 +9,15 @@ use super::detach;
 use crate::interpose::{Real, next};
 use crate::recorder::reserved_signal;
 use crate::sources::crash;
-use crate::sys::probe;
-use crate::sys::signal::SignalAction;
+use crate::sys::{SignalAction, probe};
 
 static REAL: Real = Real::new("syscall\0");
 
 selective_stub!("syscall", [SYS_prctl, SYS_rt_sigaction, SYS_seccomp], REAL, watch);
 look_up_early!(REAL.look_up_early(next));
 
-/// Any call comes here until the real function is known.
-unsafe extern "C-unwind" fn watch(
-    number: c_int,
-    a: usize,
-    b: usize,
-    c: usize,
-    d: usize,
-    e: usize,
-    f: usize,
-) -> c_long {
+// Any call comes here until the real function is known.
+hook_fn!(fn watch(_, _, number: c_int, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> c_long {
     type Function = unsafe extern "C-unwind" fn(c_long, ...) -> c_long;
     // SAFETY: the address is null or that of the function of this name.
     let Some(real) = (unsafe { REAL.function::<Function>(next) }) else { return -1 };
@@ -42,7 +33,7 @@ unsafe extern "C-unwind" fn watch(
         detach::before_prctl(a as c_int, b as u32, c);
     }
     call(b)
-}
+});
 
 /// Launchers reset every signal this way, even glibc's own. The next sample would then be fatal.
 ///

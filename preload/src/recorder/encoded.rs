@@ -18,12 +18,9 @@ impl<const N: usize> Encoded<N> {
     #[inline]
     pub fn new(record: impl FnOnce() -> Record) -> Self {
         let record = record();
-        let words = record.encode(0);
+        let (words, is_operation) = (record.encode(0), record.is_operation());
         assert!(words.len() == N);
-        Self {
-            words: std::array::from_fn(|index| words[index]),
-            is_operation: record.is_operation(),
-        }
+        Self { words: std::array::from_fn(|index| words[index]), is_operation }
     }
 
     #[inline(always)]

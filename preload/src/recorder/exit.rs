@@ -11,11 +11,9 @@ use rexec_record::live::Record;
 
 use super::connection::Failure;
 use super::events::sources;
-use super::reserved_signal::EXIT_GRACE;
+use super::reserved_signal::EXIT_GRACE_MS;
 use super::{process, stop_the_world, thread};
-use crate::sys::arch::on_stack;
-use crate::sys::signal::change_mask;
-use crate::sys::{keeping_errno, sleep};
+use crate::sys::{change_mask, keeping_errno, on_stack, sleep_ms};
 
 /// Which file stderr was at the start. The program may since have put one of its own there.
 static FIRST_STDERR: OnceLock<Option<(u64, u64)>> = OnceLock::new();
@@ -40,9 +38,9 @@ pub fn on_exit_stack(mut work: impl FnMut(u64)) {
     if STACK_USER.swap(process, Acquire) == process {
         // The thread that came first should also be the one that ends the process.
         while STACK_USER.swap(process, Acquire) == process {
-            sleep(EXIT_GRACE);
+            sleep_ms(EXIT_GRACE_MS);
         }
-        sleep(EXIT_GRACE);
+        sleep_ms(EXIT_GRACE_MS);
     }
     // SAFETY: `STACK_USER` keeps the other threads out.
     on_stack(unsafe { &mut *stack }, &mut || work(blocked));

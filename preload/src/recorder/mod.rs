@@ -10,7 +10,7 @@ mod encoded;
 pub mod events;
 pub mod exit;
 mod metrics;
-pub mod names;
+mod names;
 mod nesting;
 mod own_work;
 pub mod pacing;
@@ -25,6 +25,7 @@ pub mod thread;
 
 pub use self::encoded::Encoded;
 pub use self::events::Lifecycle;
+pub use self::names::{MAX_NAME, name, write_text};
 pub use self::nesting::Nesting;
 pub use self::own_work::{is_in_own_work, own_work};
 pub use self::span::Span;

@@ -11,7 +11,6 @@ impl Nesting {
         self.0.update(|flags| flags << 1 | u128::from(flag));
     }
 
-    #[inline(always)]
     pub fn pop(&self) -> bool {
         self.0.replace(self.0.get() >> 1) & 1 != 0
     }

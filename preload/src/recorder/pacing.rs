@@ -11,7 +11,7 @@
 use std::cell::Cell;
 
 use rexec_record::clock::Clock;
-use rexec_record::live::{LONG_CALL_NS, OUTLIER_NS};
+use rexec_record::live::{ControlBlock, LONG_CALL_NS, OUTLIER_NS};
 use rexec_record::sources::UNTIMED_FUNCTIONS;
 
 use crate::sys::{CoarseClock, leak};
@@ -53,6 +53,8 @@ pub enum Start {
 
 /// A lane's part.
 pub struct Pacer {
+    clock: Clock,
+    control: &'static ControlBlock,
     credits: [Cell<u8>; 1 << u8::BITS],
     coarse: Cell<CoarseClock>,
     /// The coarse clock's reading when the present credits were given.
@@ -64,9 +66,11 @@ pub struct Pacer {
     progress: Cell<u32>,
 }
 
-impl Default for Pacer {
-    fn default() -> Self {
+impl Pacer {
+    pub fn new(clock: Clock, control: &'static ControlBlock) -> Self {
         Self {
+            clock,
+            control,
             credits: [const { Cell::new(0) }; _],
             coarse: Cell::new(CoarseClock::stopped()),
             seen: Cell::new(STALE),
@@ -75,9 +79,7 @@ impl Default for Pacer {
             progress: Cell::new(0),
         }
     }
-}
 
-impl Pacer {
     /// `index` is the function's place among the [`UNTIMED_FUNCTIONS`].
     #[inline(always)]
     pub fn has_credit(&self, index: u8) -> bool {
@@ -89,7 +91,6 @@ impl Pacer {
         self.credits[usize::from(index)].update(|credit| credit.wrapping_sub(1));
     }
 
-    #[inline(always)]
     pub fn has_ticked(&self) -> bool {
         self.coarse.get().reading() != self.seen.get()
     }
@@ -112,7 +113,7 @@ impl Pacer {
     }
 
     /// When the untimed call that is in progress began.
-    pub fn estimate_start(&self, index: u8, now: u64, clock: Clock, progress: u32) -> u64 {
+    pub fn estimate_start(&self, index: u8, now: u64) -> u64 {
         let Some(cell) = self.paces.get().get(usize::from(index)) else { return now };
         let mut pace = cell.get();
         let expected = (pace.last_end + self.untimed_calls(index, &pace) * pace.period).min(now);
@@ -120,8 +121,8 @@ impl Pacer {
         if !self.has_ticked() {
             return now.saturating_sub(pace.finding_ticks);
         }
-        if progress == self.progress.get() {
-            pace.hold_if_long(now - expected, now, true, clock);
+        if self.control.progress() == self.progress.get() {
+            pace.hold_if_long(now - expected, now, true, self.clock);
             cell.set(pace);
         }
         expected
@@ -129,15 +130,8 @@ impl Pacer {
 
     /// Takes note of a call whose end was timed, and gives credit for the next ones.
     #[inline(never)]
-    pub fn note(
-        &self,
-        index: u8,
-        start: Start,
-        end: u64,
-        has_found: bool,
-        clock: Clock,
-        progress: u32,
-    ) {
+    pub fn note(&self, index: u8, start: Start, end: u64, has_found: bool) {
+        let (clock, progress) = (self.clock, self.control.progress());
         let Some(cell) = self.pace(index) else { return };
         let mut pace = cell.get();
         let calls =

@@ -16,8 +16,7 @@ use rustix::process::{Pid, getpid};
 use super::connection::Connection;
 use super::events::sources;
 use super::state::ThreadState;
-use crate::sys::signal::kill_thread;
-use crate::sys::{ForkMark, leak, leak_one, read_variable};
+use crate::sys::{ForkMark, kill_thread, leak, leak_one, read_variable};
 
 /// After a fork this is the parent's, until the child first needs its own.
 static CURRENT: AtomicPtr<Process> = AtomicPtr::new(std::ptr::null_mut());
@@ -37,19 +36,16 @@ pub static IS_OUTSIDE_WINDOW: AtomicPtr<AtomicU32> = {
     AtomicPtr::new((&raw const NOT_YET).cast_mut())
 };
 
-#[inline(always)]
 fn outside_window() -> u32 {
     // SAFETY: it points to a static, or into a mapping that is never undone.
     unsafe { &*IS_OUTSIDE_WINDOW.load(Relaxed) }.load(Relaxed)
 }
 
-#[inline(always)]
 pub fn records(source: Source) -> bool {
     DISABLED.load(Relaxed) & (PAUSED | 1 << source as u32) | outside_window() == 0
 }
 
 /// Unlike [`records`], this holds during a pause too.
-#[inline(always)]
 pub fn is_on(source: Source) -> bool {
     DISABLED.load(Relaxed) & 1 << source as u32 == 0
 }
@@ -80,7 +76,6 @@ pub fn has_environment() -> bool {
 }
 
 /// By the program, or outside the window.
-#[inline(always)]
 pub fn is_paused() -> bool {
     DISABLED.load(Relaxed) & PAUSED | outside_window() != 0
 }
@@ -264,9 +259,6 @@ impl Process {
 }
 
 /// The cell's value, which `make` gives the first time.
-fn keep<T>(
-    cell: &OnceRef<'static, T>,
-    make: impl FnOnce() -> Option<&'static T>,
-) -> Option<&'static T> {
+fn keep<'a, T>(cell: &OnceRef<'a, T>, make: impl FnOnce() -> Option<&'a T>) -> Option<&'a T> {
     cell.get_or_try_init(|| make().ok_or(())).ok()
 }

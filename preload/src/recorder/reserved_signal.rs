@@ -8,16 +8,16 @@
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
-use std::time::Duration;
 
 use libc::{SA_ONSTACK, SI_QUEUE, SI_TIMER, SIG_DFL, SIG_IGN, pthread_t, siginfo_t, ucontext_t};
 use rustix::thread::futex;
 
 use super::events::sources;
 use crate::interpose::next;
-use crate::sys::arch::has_glibcs_thread_pointer;
-use crate::sys::signal::{Handler, SignalAction, change_mask, queue_signal, swap_action};
-use crate::sys::{elf, keeping_errno, sleep};
+use crate::sys::{
+    Handler, SignalAction, change_mask, elf, has_glibcs_thread_pointer, keeping_errno,
+    queue_signal, sleep_ms, swap_action,
+};
 
 pub const SIGNAL: c_int = 32;
 /// The `si_code` of a perf event's overflow, and of its last.
@@ -32,7 +32,7 @@ static USES_ALTERNATE_STACKS: AtomicBool = AtomicBool::new(true);
 /// How many threads are waiting to exit. The others stay parked while there are any.
 pub(super) static EXITING: AtomicU32 = AtomicU32::new(0);
 /// How long the rest of `exit` gets before the threads go on. It may need a lock that one holds.
-pub(super) const EXIT_GRACE: Duration = Duration::from_millis(100);
+pub(super) const EXIT_GRACE_MS: u64 = 100;
 
 pub fn install() {
     let ours = handle as Handler as usize;
@@ -110,7 +110,7 @@ unsafe extern "C-unwind" fn handle(signal: c_int, info: *mut siginfo_t, context:
         while let exiting @ 1.. = EXITING.load(Relaxed) {
             let _ = futex::wait(&EXITING, futex::Flags::PRIVATE, exiting, None);
         }
-        return sleep(EXIT_GRACE);
+        return sleep_ms(EXIT_GRACE_MS);
     }
     // Cancellation does not return here, and would leave every signal blocked.
     // SAFETY: a `sigset_t` begins with the kernel's mask.

@@ -30,10 +30,8 @@ macro_rules! source_state {
         const _: () = {
             use rexec_record::sources::Source;
             use $crate::recorder::slots::{IsTaken, Slot, Slots, SourceState};
-            assert!(
-                size_of::<$type>() <= size_of::<Slot>()
-                    && align_of::<$type>() <= align_of::<Slot>()
-            );
+            assert!(size_of::<$type>() <= size_of::<Slot>());
+            assert!(align_of::<$type>() <= align_of::<Slot>());
             // SAFETY: the compiler refuses this constant unless zeroes are a valid value.
             const _: $type = unsafe { std::mem::zeroed() };
             impl IsTaken<{ Source::$source as usize }> for Slots {}
@@ -50,7 +48,6 @@ impl Slots {
         Self([const { Slot(UnsafeCell::new(std::mem::MaybeUninit::zeroed())) }; _])
     }
 
-    #[inline(always)]
     pub fn get<T: SourceState>(&self) -> &T {
         // SAFETY: the slot is only ever used as a `T`, which may be zeroes.
         unsafe { &*self.0[T::SOURCE as usize].0.get().cast() }

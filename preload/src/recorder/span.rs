@@ -42,7 +42,6 @@ impl Span {
         Some(Self { thread, time, frame, outcome: Cell::new(Outcome::Unwound) })
     }
 
-    #[inline(always)]
     pub fn thread(&self) -> Option<&'static ThreadState> {
         self.thread.get()
     }

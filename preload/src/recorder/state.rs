@@ -10,15 +10,15 @@ use rexec_record::clock::Clock;
 use rexec_record::live::ring::{Draft, FillLevel, Producer};
 use rexec_record::live::{self, Record, RecorderConfig, SealedCall, UntimedCall};
 use rexec_record::sources::FunctionId;
-use rexec_record::stored::schema::Origin;
+use rexec_record::stored::schema::{Degradation, Origin};
 
 use super::connection::Connection;
 use super::encoded::Encoded;
 use super::metrics::Metrics;
 use super::pacing::Pacer;
 use super::slots::Slots;
-use crate::sys::ForkMark;
-use crate::sys::signal::alternate_stack;
+use crate::sys::{ForkMark, Registers, alternate_stack};
+use crate::unwind::Cursor;
 
 /// Records that are to be published together, while the main ring is reserved for them.
 pub type Reservation = Draft<'static>;
@@ -94,13 +94,19 @@ impl ThreadState {
             slots: Slots::new(),
             untimed_frame: Cell::new(0),
             is_entered_late: Cell::new(false),
-            pacer: Pacer::default(),
+            pacer: Pacer::new(clock, connection.control),
         }
     }
 
-    pub fn own_stack(&self) -> Range<u64> {
+    /// The start of a walk through the stack.
+    ///
+    /// # Safety
+    /// This is the calling thread, and `registers` are those of a frame that stays on its stack.
+    #[inline(always)]
+    pub unsafe fn cursor<'a>(&self, registers: &'a mut Registers) -> Cursor<'a> {
         let (lowest, highest) = self.stack_bounds.get();
-        lowest..highest
+        // SAFETY: as the caller promises, and as that of `reset` has.
+        unsafe { Cursor::new(registers, lowest..highest) }
     }
 
     /// The time of a call's entry or exit. Any metrics are read first.
@@ -170,7 +176,6 @@ impl ThreadState {
         self.set_writer(0);
     }
 
-    #[inline(always)]
     pub fn position(&self, reservation: Reservation) -> u64 {
         self.main.position(reservation)
     }
@@ -225,12 +230,7 @@ impl ThreadState {
     /// The caller has reserved `main`.
     fn enter_late(&self, call: UntimedCall, frame: u64) {
         let now = self.clock.now();
-        let since = self.pacer.estimate_start(
-            call.index(),
-            now,
-            self.clock,
-            self.connection.control.progress(),
-        );
+        let since = self.pacer.estimate_start(call.index(), now);
         self.push_or_lose(&record!(LateEnter { call, frame, since }).at(now));
     }
 
@@ -247,7 +247,6 @@ impl ThreadState {
     }
 
     /// For the end of a call that was timed from its start.
-    #[inline(always)]
     pub fn forget_late_entry(&self) {
         self.is_entered_late.set(false);
     }
@@ -255,6 +254,11 @@ impl ThreadState {
     /// For a record that belongs to no call.
     pub fn write_now(&self, record: Record) {
         self.write_record(self.clock.now(), &raw const record as u64, record);
+    }
+
+    /// Records that something cannot be recorded as was asked.
+    pub fn degrade(&self, degradation: Degradation) {
+        self.write_now(Record::Degraded { degradation });
     }
 
     /// Keeps this thread's signal handlers away from `main`, or lets them back.

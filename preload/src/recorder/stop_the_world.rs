@@ -12,7 +12,7 @@ use rustix::thread::{Pid, futex, gettid};
 use super::events::sources;
 use super::own_work::own_work;
 use super::reserved_signal::{EXITING, park};
-use crate::sys::signal::{change_mask, swap_action};
+use crate::sys::{change_mask, swap_action};
 
 /// The caller has blocked every signal, where the program had only `blocked` some.
 pub fn during(blocked: u64, wait: impl FnOnce()) {

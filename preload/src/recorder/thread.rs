@@ -24,10 +24,7 @@ thread_local_block!(fn local() -> Cell<Option<&'static ThreadState>>, "rexec_thr
 /// The calling thread's state, if it already has one in this process.
 #[inline(always)]
 pub fn existing() -> Option<&'static ThreadState> {
-    local().get().filter(
-        #[inline(always)]
-        |thread| thread.mark.is_set(),
-    )
+    local().get().filter(|thread| thread.mark.is_set())
 }
 
 /// The calling thread's state. It gets one first if need be, and the process attaches.
@@ -129,9 +126,12 @@ fn end_thread() {
 
 /// Pauses or resumes the whole process, as the program has asked.
 pub fn set_paused(is_paused: bool) {
-    if process::swap_paused(is_paused) != is_paused
-        && let Some(thread) = current()
-    {
-        thread.write_now(Record::Paused { is_paused });
+    if process::swap_paused(is_paused) != is_paused {
+        write(Record::Paused { is_paused });
     }
+}
+
+/// Writes a record that belongs to no call, if the calling thread has a state or can get one.
+pub fn write(record: Record) {
+    current().inspect(|thread| thread.write_now(record));
 }

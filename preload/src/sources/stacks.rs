@@ -1,16 +1,14 @@
 //! Taking a thread's stack, and sending only how it differs from the last.
-#![allow(unsafe_code)]
 
 use std::cell::Cell;
-use std::ops::Range;
 
 use rexec_record::live::Record;
 use rexec_record::stored::schema::Code;
 
 use crate::sources::functions;
 use crate::sources::python::{self, Splicer};
-use crate::sys::{Registers, leak_one, link_map, reserved};
-use crate::unwind::Walker;
+use crate::sys::{leak_one, link_map, reserved};
+use crate::unwind::{Cursor, Walker};
 
 /// A deeper stack keeps this many innermost frames, and up to as many outermost ones.
 const HALF: usize = 2048;
@@ -34,6 +32,9 @@ impl Purpose {
         if self == Self::SampledAllocation { 256 } else { 100_000 }
     }
 }
+
+/// Writes a record, and returns whether it could.
+pub type Write<'a> = &'a dyn Fn(Record) -> bool;
 
 /// It gets its memory at first use: most threads of a program with thousands never need any.
 pub struct StackSender(Cell<Option<&'static mut Buffers>>);
@@ -62,38 +63,25 @@ impl Buffers {
     }
 
     /// Returns how many outermost frames of `sent` complete the stack.
-    ///
-    /// # Safety
-    /// As for [`Walker::walk`].
     #[inline(always)]
-    unsafe fn take(
-        &mut self,
-        registers: &mut Registers,
-        own_stack: Range<u64>,
-        purpose: Purpose,
-    ) -> usize {
+    fn take(&mut self, from: Cursor, purpose: Purpose) -> usize {
         if std::mem::replace(&mut self.generation, link_map::generation()) != self.generation {
             self.forget();
         }
         let taken = &mut self.taken;
         taken.clear();
-        let (keeps_first, limit) = (!purpose.is_heap(), purpose.max_frames());
-        // SAFETY: as the caller promises.
-        let kept = unsafe {
-            self.walker.walk::<functions::Patched>(
-                registers,
-                own_stack,
-                keeps_first,
-                limit,
-                #[inline(always)]
-                |address| {
-                    if taken.len() > 2 * HALF {
-                        leave_out_frames(taken);
-                    }
-                    taken.push(address);
-                },
-            )
+        let add = |address| {
+            if taken.len() > 2 * HALF {
+                leave_out_frames(taken);
+            }
+            taken.push(address);
         };
+        let kept = self.walker.walk::<functions::Patched>(
+            from,
+            !purpose.is_heap(),
+            purpose.max_frames(),
+            add,
+        );
         if kept.is_none() {
             taken.push(Code::UNKNOWN_CALLERS.offset);
         }
@@ -101,12 +89,7 @@ impl Buffers {
     }
 
     #[inline(never)]
-    fn add_python(
-        &mut self,
-        interpreter: &python::Interpreter,
-        purpose: Purpose,
-        write: impl FnMut(Record) -> bool,
-    ) {
+    fn add_python(&mut self, interpreter: &python::Interpreter, purpose: Purpose, write: Write) {
         // The same native frames may be running other lines next time.
         self.walker.forget();
         self.splicer = self.splicer.take().or_else(|| Splicer::new(self.taken.capacity()));
@@ -116,12 +99,7 @@ impl Buffers {
     }
 
     #[inline(always)]
-    fn send(
-        &mut self,
-        mut keep: usize,
-        for_heap: bool,
-        mut write: impl FnMut(Record) -> bool,
-    ) -> Option<u32> {
+    fn send(&mut self, mut keep: usize, for_heap: bool, write: Write) -> Option<u32> {
         while self.taken.pop_if(|frame| self.sent.get(keep) == Some(frame)).is_some() {
             keep += 1;
         }
@@ -148,23 +126,13 @@ fn leave_out_frames(taken: &mut Vec<u64>) {
 impl StackSender {
     /// Returns the stack's depth, or `None` if `write` failed. rexec's own frames are left out,
     /// apart from one that a sample interrupted.
-    ///
-    /// # Safety
-    /// As for [`Walker::walk`].
     #[inline(always)]
-    pub unsafe fn send(
-        &self,
-        registers: &mut Registers,
-        own_stack: Range<u64>,
-        purpose: Purpose,
-        mut write: impl FnMut(Record) -> bool,
-    ) -> Option<u32> {
+    pub fn send(&self, from: Cursor, purpose: Purpose, write: Write) -> Option<u32> {
         let buffers = self.0.take().or_else(Buffers::new)?;
         let interpreter = if purpose.is_heap() { None } else { python::for_stacks() };
-        // SAFETY: as the caller promises.
-        let keep = unsafe { buffers.take(registers, own_stack, purpose) };
+        let keep = buffers.take(from, purpose);
         if let Some(interpreter) = interpreter {
-            buffers.add_python(interpreter, purpose, &mut write);
+            buffers.add_python(interpreter, purpose, write);
         }
         let depth = buffers.send(keep, purpose.is_heap(), write);
         self.0.set(Some(buffers));

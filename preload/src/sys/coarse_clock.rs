@@ -39,7 +39,6 @@ impl CoarseClock {
     }
 
     /// Only good for telling whether it has changed. It is never `u64::MAX`.
-    #[inline(always)]
     pub fn reading(self) -> u64 {
         self.0[0].load(Relaxed).wrapping_add(self.0[1].load(Relaxed))
     }

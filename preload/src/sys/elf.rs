@@ -142,6 +142,7 @@ impl<'a> Object<'a> {
             // SAFETY: the loader has read the same table.
             start => unsafe { std::slice::from_raw_parts(start as _, value(size) / 24) },
         };
+        let symbolic = relocations(DT_RELA, DT_RELASZ).get(value(DT_RELACOUNT)..);
         Self {
             c_path: path,
             base,
@@ -150,9 +151,7 @@ impl<'a> Object<'a> {
             symbols: table(DT_SYMTAB),
             gnu_hash: table(DT_GNU_HASH),
             hash: table(DT_HASH),
-            relocations: relocations(DT_RELA, DT_RELASZ)
-                .get(value(DT_RELACOUNT)..)
-                .unwrap_or_default(),
+            relocations: symbolic.unwrap_or_default(),
             calls: relocations(DT_JMPREL, DT_PLTRELSZ),
         }
     }

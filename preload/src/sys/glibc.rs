@@ -42,8 +42,8 @@ pub fn auxiliary(entry: u64) -> u64 {
 }
 
 /// Unlike `std::thread::sleep`, it is no cancellation point, and a signal ends it.
-pub fn sleep(time: Duration) {
-    let _ = rustix::thread::nanosleep(&time.try_into().unwrap_or_default());
+pub fn sleep_ms(ms: u64) {
+    let _ = rustix::thread::nanosleep(&Duration::from_millis(ms).try_into().unwrap_or_default());
 }
 
 /// The function at `address`, or `None` for 0.

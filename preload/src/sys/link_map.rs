@@ -45,7 +45,6 @@ unsafe extern "C" {
 }
 
 /// The addresses of this library's code.
-#[inline(always)]
 pub fn rexec_code() -> Range<u64> {
     &raw const __ehdr_start as u64..&raw const _DYNAMIC as u64
 }
@@ -76,9 +75,8 @@ static NAMESPACES: [AtomicU64; MAX_NAMESPACES] = [const { AtomicU64::new(0) }; _
 
 /// Adds the namespace of the object with this `link`, and lists its objects as the loader would.
 pub fn add_namespace(number: usize, link: u64) -> impl Iterator<Item = libc::dl_phdr_info> {
-    let first = std::iter::successors(link_at(link), move |(_, it)| link_at(it.previous))
-        .take(MAX_OBJECTS)
-        .last();
+    let earlier = std::iter::successors(link_at(link), |(_, it)| link_at(it.previous));
+    let first = earlier.take(MAX_OBJECTS).last();
     NAMESPACES[number].store(first.map_or(0, |(place, _)| place), Relaxed);
     let links = std::iter::successors(first, |(_, it)| link_at(it.next)).take(MAX_OBJECTS);
     links.filter_map(|(_, link)| {

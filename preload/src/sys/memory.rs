@@ -48,6 +48,11 @@ pub fn leak_one<T>(value: T) -> Option<&'static mut T> {
     kept.leak().first_mut()
 }
 
+/// Spreads addresses over a table of `1 << bits` places.
+pub fn hash_index(address: u64, bits: u32) -> usize {
+    (address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - bits)) as usize
+}
+
 /// True in the process that made it, and false in its children.
 ///
 /// The kernel clears it, so it also catches `_Fork` and a raw `clone`, which run no fork handlers.
@@ -63,7 +68,6 @@ impl ForkMark {
         Some(Self(mark))
     }
 
-    #[inline(always)]
     pub fn is_set(self) -> bool {
         self.0.load(Relaxed)
     }

@@ -8,9 +8,7 @@ mod glibc;
 pub mod link_map;
 mod memory;
 pub mod probe;
-pub mod signal;
+mod signal;
 
-pub use self::arch::{Caller, Registers, Target};
-pub use self::coarse_clock::CoarseClock;
-pub use self::glibc::*;
-pub use self::memory::{ForkMark, leak, leak_one, reserved};
+pub use self::link_map::{MappedObject, is_in_rexec, rexec_code};
+pub use self::{arch::*, coarse_clock::CoarseClock, elf::Object, glibc::*, memory::*, signal::*};

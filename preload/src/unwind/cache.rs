@@ -3,7 +3,7 @@
 //! From a frame with the same address and stack pointer, a walk would go the same way if it read
 //! the same words. Checking those is several times quicker than following rules.
 
-use super::Patches;
+use super::Overlay;
 use super::arch::Slots;
 use super::stack::StackReader;
 use crate::sys::reserved;
@@ -36,12 +36,8 @@ pub struct UnwindCache {
 
 impl UnwindCache {
     pub fn new() -> Option<Self> {
-        Some(Self {
-            old: reserved(MAX_FRAMES)?,
-            new: reserved(MAX_FRAMES)?,
-            limit: 0,
-            is_plain: true,
-        })
+        let (old, new) = (reserved(MAX_FRAMES)?, reserved(MAX_FRAMES)?);
+        Some(Self { old, new, limit: 0, is_plain: true })
     }
 
     pub fn forget(&mut self) {
@@ -56,7 +52,7 @@ impl UnwindCache {
 
     /// The old frame that `here` is, if all from there outwards is unchanged.
     #[inline(always)]
-    pub fn join<P: Patches>(&mut self, here: &Frame, memory: &mut StackReader) -> Option<usize> {
+    pub fn join<P: Overlay>(&mut self, here: &Frame, memory: &mut StackReader) -> Option<usize> {
         let old = &self.old[..self.limit];
         self.limit = old
             .iter()
@@ -108,11 +104,8 @@ impl UnwindCache {
             let is_inherited = frame.slots.frame_pointer == 0
                 && self.old.last().is_some_and(|caller| caller.needs_frame_pointer);
             let needs_frame_pointer = frame.needs_frame_pointer || is_inherited;
-            self.old.push(Frame {
-                needs_frame_pointer,
-                reported: kept + reported - frame.reported,
-                ..*frame
-            });
+            let reported = kept + reported - frame.reported;
+            self.old.push(Frame { needs_frame_pointer, reported, ..*frame });
         }
         kept
     }

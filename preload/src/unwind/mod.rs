@@ -6,7 +6,6 @@
 //! It is not framehop, which must be given each module, and allocates, before it can unwind through
 //! it. No hook sees every library arrive, and a handler cannot add one. Here the handler itself finds
 //! a module in the loader's list. framehop could not stop at the frames of the [`cache`] either.
-#![allow(unsafe_code)]
 
 mod arch;
 mod cache;
@@ -16,21 +15,22 @@ mod rule;
 mod stack;
 mod tables;
 
-use std::ops::Range;
-
 use self::cache::{Frame, UnwindCache};
 pub use self::caller::CallerFinder;
 use self::rule::Rule;
 pub use self::rule::forget_rules;
-use self::stack::StackReader;
+pub use self::stack::Cursor;
 use self::tables::{Step, Workspace};
-use crate::sys::Registers;
-use crate::sys::link_map::rexec_code;
+use crate::sys::{Registers, rexec_code};
 
-/// Undoes what rexec's patching of the program's code does to a stack. By default there is none.
-pub trait Patches {
+/// What rexec adds to a stack, which a walk undoes. By default that is only its own frames.
+pub trait Overlay {
+    /// The code whose frames are left out.
+    fn hidden_code() -> std::ops::Range<u64> {
+        rexec_code()
+    }
+
     /// The return address that would be on the stack in place of this one.
-    #[inline(always)]
     fn original_return_address(address: u64) -> u64 {
         address
     }
@@ -56,48 +56,41 @@ impl Walker {
     }
 
     /// Calls `report` with an address inside each frame's current instruction, innermost first,
-    /// leaving out rexec's own frames unless `keeps_first`. `own_stack` is the thread's, as far
-    /// as it is known.
+    /// leaving out rexec's own frames unless `keeps_first`.
     ///
     /// Returns how many outermost frames it did not report, because they are those of the last
     /// walk; or `None` if it could not get to the outermost.
-    ///
-    /// # Safety
-    /// `registers` are those of a frame that is still on the calling thread's stack.
     #[inline(always)]
-    pub unsafe fn walk<P: Patches>(
+    pub fn walk<P: Overlay>(
         &mut self,
-        registers: &mut Registers,
-        own_stack: Range<u64>,
+        mut at: Cursor,
         keeps_first: bool,
         max_frames: usize,
         mut report: impl FnMut(u64),
     ) -> Option<u32> {
-        let (cache, rexec_code) = (&mut self.cache, rexec_code());
+        let (cache, hidden) = (&mut self.cache, P::hidden_code());
         if keeps_first {
-            P::unpatch_registers(registers);
+            P::unpatch_registers(at.registers);
         }
-        // SAFETY: as the caller promises.
-        let mut memory = unsafe { StackReader::new(registers.0[Registers::STACK], own_stack) };
-        let (mut address, mut reported) = (registers.0[Registers::INSTRUCTION], 0);
+        let (mut address, mut reported) = (at.registers.instruction(), 0);
         cache.begin();
         for index in 0..max_frames {
             let (stack_pointer, frame_pointer) =
-                (registers.0[Registers::STACK], registers.0[Registers::FRAME]);
+                (at.registers.stack(), at.registers.0[Registers::FRAME]);
             let mut frame =
                 Frame { address, stack_pointer, frame_pointer, reported, ..Frame::default() };
             // An interrupted frame is reported where a caller at the same address might not be.
             let is_leaf = keeps_first && index == 0;
-            if !is_leaf && let Some(joined) = cache.join::<P>(&frame, &mut memory) {
+            if !is_leaf && let Some(joined) = cache.join::<P>(&frame, &mut at.memory) {
                 return Some(cache.end(Some(joined), reported));
             }
-            if is_leaf || !rexec_code.contains(&address) {
+            if is_leaf || !hidden.contains(&address) {
                 report(address);
                 reported += 1;
             }
             let step = match Rule::cached(address) {
                 Some(rule) => Some(Step::Follow(rule)),
-                None => tables::step(address, registers, &mut memory, &mut self.workspace),
+                None => tables::step(address, &mut at, &mut self.workspace),
             };
             let was_interrupted = match step {
                 Some(Step::Follow(Rule::OUTERMOST)) => {
@@ -105,7 +98,7 @@ impl Walker {
                     return Some(cache.end(None, reported));
                 }
                 Some(Step::Follow(rule)) => {
-                    let Some(slots) = rule.apply(registers, &mut memory) else { break };
+                    let Some(slots) = rule.apply(&mut at) else { break };
                     (frame.slots, frame.needs_frame_pointer) = (slots, rule.needs_frame_pointer());
                     if !rule.is_plain(is_leaf) {
                         cache.invalidate()
@@ -120,12 +113,12 @@ impl Walker {
                 }
                 None => break,
             };
-            registers.0[Registers::INSTRUCTION] =
-                P::original_return_address(registers.0[Registers::INSTRUCTION]);
+            at.registers.0[Registers::INSTRUCTION] =
+                P::original_return_address(at.registers.instruction());
             if was_interrupted {
-                P::unpatch_registers(registers);
+                P::unpatch_registers(at.registers);
             }
-            address = match registers.0[Registers::INSTRUCTION] {
+            address = match at.registers.instruction() {
                 0 => {
                     cache.invalidate();
                     return Some(cache.end(None, reported));

@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::sys::arch::INSTRUCTION_BITS;
+use crate::sys::INSTRUCTION_BITS;
 
 const RULE_BITS: u32 = 31;
 const INDEX_BITS: u32 = 14;
@@ -18,7 +18,6 @@ pub struct Rule(pub(super) u32);
 impl Rule {
     pub const OUTERMOST: Self = Self(0);
 
-    #[inline(always)]
     fn slot(address: u64) -> &'static AtomicU64 {
         &CACHE[(address ^ address >> INDEX_BITS) as usize % CACHE.len()]
     }

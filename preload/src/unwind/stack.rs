@@ -1,4 +1,4 @@
-//! Reading the words of a stack, probing only the pages that are not known to be mapped.
+//! A position on a stack, and reading its words. Only pages not known to be mapped are probed.
 #![allow(unsafe_code)]
 
 use std::ops::Range;
@@ -12,19 +12,29 @@ pub struct StackReader {
     probed_page: u64,
 }
 
-impl StackReader {
+/// A walk's position on the calling thread's stack.
+pub struct Cursor<'a> {
+    pub(super) registers: &'a mut Registers,
+    pub(super) memory: StackReader,
+}
+
+impl<'a> Cursor<'a> {
     /// # Safety
-    /// If `own_stack` holds `stack_pointer`, it is mapped from there to its end.
+    /// `registers` are those of a frame that stays on the calling thread's stack meanwhile, and all
+    /// of `own_stack` belongs to that stack.
     #[inline(always)]
-    pub unsafe fn new(stack_pointer: u64, own_stack: Range<u64>) -> Self {
+    pub unsafe fn new(registers: &'a mut Registers, own_stack: Range<u64>) -> Self {
+        let stack_pointer = registers.stack();
         // On a coroutine's or a signal's stack, nothing is known. The red zone may not be mapped
         // yet, apart from what shares a page with the pointer.
         let lowest = stack_pointer.saturating_sub(Registers::RED_ZONE);
         let lowest = lowest.max(stack_pointer & !(PAGE - 1));
         let safe = if own_stack.contains(&stack_pointer) { lowest..own_stack.end } else { 0..0 };
-        Self { safe, probed_page: u64::MAX }
+        Self { registers, memory: StackReader { safe, probed_page: u64::MAX } }
     }
+}
 
+impl StackReader {
     #[inline(always)]
     pub fn word(&mut self, address: u64) -> Option<u64> {
         let is_there =

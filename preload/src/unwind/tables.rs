@@ -9,11 +9,8 @@ use gimli::{
 use super::arch::{VENDOR, finish_step, leave_signal_frame, simplify};
 use super::dwarf::{Bytes, ENCODING, Fixed, Row};
 use super::rule::Rule;
-use super::stack::StackReader;
-use crate::sys::arch::on_stack;
-use crate::sys::link_map::MappedObject;
-use crate::sys::signal::without_signals;
-use crate::sys::{Registers, reserved};
+use super::stack::Cursor;
+use crate::sys::{MappedObject, Registers, on_stack, reserved, without_signals};
 
 type Context = UnwindContext<usize, Fixed>;
 
@@ -39,30 +36,20 @@ pub enum Step {
 
 #[cold]
 #[inline(never)]
-pub fn step(
-    address: u64,
-    registers: &mut Registers,
-    memory: &mut StackReader,
-    Workspace { stack, context }: &mut Workspace,
-) -> Option<Step> {
-    let mut step = None;
+pub fn step(address: u64, at: &mut Cursor, workspace: &mut Workspace) -> Option<Step> {
+    let (Workspace { stack, context }, mut step) = (workspace, None);
     without_signals(|| {
         on_stack(stack.spare_capacity_mut(), &mut || {
             context.resize_with(1, Context::default);
-            step = work_out(address, registers, memory, &mut context[0]);
+            step = work_out(address, at, &mut context[0]);
         })
     });
     step
 }
 
-fn work_out(
-    address: u64,
-    registers: &mut Registers,
-    memory: &mut StackReader,
-    context: &mut Context,
-) -> Option<Step> {
-    if let Some(interrupted) = leave_signal_frame(registers, memory) {
-        *registers = interrupted;
+fn work_out(address: u64, at: &mut Cursor, context: &mut Context) -> Option<Step> {
+    if let Some(interrupted) = leave_signal_frame(at) {
+        *at.registers = interrupted;
         return Some(Step::Taken { out_of_signal: true });
     }
     let object = MappedObject::holding(address);
@@ -71,14 +58,13 @@ fn work_out(
     else {
         // The only code without a table in the loader is its entry point.
         let is_entry = object.is_some_and(MappedObject::is_loader);
-        return Some(Step::Follow(
-            if is_entry { Rule::OUTERMOST } else { Rule::FRAME_POINTER }.cache(address),
-        ));
+        let rule = if is_entry { Rule::OUTERMOST } else { Rule::FRAME_POINTER };
+        return Some(Step::Follow(rule.cache(address)));
     };
     match simplify(&section, row).filter(|_| !is_signal_frame) {
         Some(rule) => Some(Step::Follow(rule.cache(address))),
         None => {
-            *registers = apply(&section, row, *registers, memory)?;
+            *at.registers = apply(&section, row, at)?;
             Some(Step::Taken { out_of_signal: is_signal_frame })
         }
     }
@@ -106,35 +92,28 @@ fn find_row(
 }
 
 /// The caller's registers, by a row that no [`Rule`] can express.
-fn apply(
-    section: &EhFrame<Bytes>,
-    row: &Row,
-    before: Registers,
-    memory: &mut StackReader,
-) -> Option<Registers> {
-    let mut registers = before;
+fn apply(section: &EhFrame<Bytes>, row: &Row, at: &mut Cursor) -> Option<Registers> {
+    let (before, mut registers) = (*at.registers, *at.registers);
     let value_of = |register: Register| before.value_of(register.0.into());
-    let run = |expression: UnwindExpression<usize>, top, memory: &mut StackReader| {
-        evaluate(expression.get(section).ok()?, top, &before, memory)
-    };
+    let run = |it: UnwindExpression<_>, top, at: &mut _| evaluate(it.get(section).ok()?, top, at);
     let top = match *row.cfa() {
         CfaRule::RegisterAndOffset { register, offset } => {
             value_of(register)?.wrapping_add_signed(offset)
         }
-        CfaRule::Expression(expression) => run(expression, None, memory)?,
+        CfaRule::Expression(expression) => run(expression, None, at)?,
     };
     registers.0[Registers::STACK] = top;
     for (register, rule) in row.registers() {
         let Some(slot) = registers.0.get_mut(usize::from(register.0)) else { continue };
         *slot = match *rule {
-            RegisterRule::Offset(offset) => memory.word(top.wrapping_add_signed(offset))?,
+            RegisterRule::Offset(offset) => at.memory.word(top.wrapping_add_signed(offset))?,
             RegisterRule::ValOffset(offset) => top.wrapping_add_signed(offset),
             RegisterRule::Register(other) => value_of(other)?,
             RegisterRule::Expression(expression) => {
-                let address = run(expression, Some(top), memory)?;
-                memory.word(address)?
+                let address = run(expression, Some(top), at)?;
+                at.memory.word(address)?
             }
-            RegisterRule::ValExpression(expression) => run(expression, Some(top), memory)?,
+            RegisterRule::ValExpression(expression) => run(expression, Some(top), at)?,
             _ => continue,
         };
     }
@@ -142,24 +121,19 @@ fn apply(
     (finish_step(row, &mut registers) && registers.0 != before.0).then_some(registers)
 }
 
-fn evaluate(
-    Expression(bytes): Expression<Bytes>,
-    first_value: Option<u64>,
-    registers: &Registers,
-    memory: &mut StackReader,
-) -> Option<u64> {
-    let mut evaluation = Evaluation::<_, Fixed>::new_in(bytes, ENCODING);
+fn evaluate(expression: Expression<Bytes>, first: Option<u64>, at: &mut Cursor) -> Option<u64> {
+    let mut evaluation = Evaluation::<_, Fixed>::new_in(expression.0, ENCODING);
     evaluation.set_max_iterations(64);
-    first_value.inspect(|value| evaluation.set_initial_value(*value));
+    first.inspect(|value| evaluation.set_initial_value(*value));
     let mut state = evaluation.evaluate();
     loop {
         state = match state.ok()? {
             EvaluationResult::Complete => return evaluation.value_result()?.to_u64(!0).ok(),
             EvaluationResult::RequiresMemory { address, size: 8, .. } => {
-                evaluation.resume_with_memory(Value::Generic(memory.word(address)?))
+                evaluation.resume_with_memory(Value::Generic(at.memory.word(address)?))
             }
             EvaluationResult::RequiresRegister { register, .. } => evaluation
-                .resume_with_register(Value::Generic(registers.value_of(register.0.into())?)),
+                .resume_with_register(Value::Generic(at.registers.value_of(register.0.into())?)),
             _ => return None,
         };
     }

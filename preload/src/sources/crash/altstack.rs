@@ -12,10 +12,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use libc::{SS_DISABLE, stack_t, ucontext_t};
 
 use crate::recorder::ThreadState;
-use crate::sys::arch::{SIGNAL_FRAME_BYTES, system_call};
 use crate::sys::probe::is_readable;
-use crate::sys::signal::alternate_stack;
-use crate::sys::{Registers, reserved};
+use crate::sys::{Registers, SIGNAL_FRAME_BYTES, alternate_stack, reserved, system_call};
 
 /// Generous, as any handler with `SA_ONSTACK` gets it too. Untouched pages cost nothing.
 const BYTES: usize = 256 << 10;
@@ -67,6 +65,6 @@ pub fn is_the_only_kind() -> bool {
 
 /// Whether the interrupted stack lacks the room for a signal's frame.
 pub fn was_needed(context: &ucontext_t) -> bool {
-    let top = Registers::interrupted(context).0[Registers::STACK];
+    let top = Registers::interrupted(context).stack();
     [256, SIGNAL_FRAME_BYTES].into_iter().any(|depth| !is_readable(top.wrapping_sub(depth)))
 }

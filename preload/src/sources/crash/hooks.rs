@@ -10,9 +10,7 @@ use super::altstack;
 use super::trampolines::{Action, intercept};
 use crate::interpose::next;
 use crate::recorder::reserved_signal;
-use crate::sys::arch::signal_return;
-use crate::sys::keeping_errno;
-use crate::sys::signal::NO_STACK;
+use crate::sys::{NO_STACK, keeping_errno, signal_return};
 
 macro_rules! sigaction_hooks {
     ($($name:ident)*) => {$(hook! {

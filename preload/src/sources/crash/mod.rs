@@ -27,11 +27,10 @@ use self::trampolines::{CRASHES, fatal_signals, intercept, restore};
 use crate::interpose::{Real, next};
 use crate::recorder::{Lifecycle, ThreadState, exit, process, thread};
 use crate::sources::sampling;
-use crate::sys::arch::has_glibcs_thread_pointer;
-use crate::sys::signal::{
-    Handler, SignalAction, change_mask, kill_thread, queue_signal, swap_action,
+use crate::sys::{
+    Handler, Registers, SignalAction, change_mask, has_glibcs_thread_pointer, keeping_errno,
+    kill_thread, probe, queue_signal, swap_action,
 };
-use crate::sys::{Registers, keeping_errno, probe};
 
 /// glibc's `abort` has raised its signal within so much code.
 const MAX_ABORT_BYTES: u64 = 384;
@@ -105,12 +104,12 @@ fn current_fault(blocked: u64, frame: u64) -> Option<(c_int, Registers)> {
         true => frame >= lowest,
         false => blocked & 1 << (signal - 1) != 0,
     };
-    (is_running && Registers::interrupted(context).0[Registers::INSTRUCTION] == instruction)
+    (is_running && Registers::interrupted(context).instruction() == instruction)
         .then(|| (signal, Registers::crashed(context, probe::read)))
 }
 
 fn fault_under(context: &mut ucontext_t) -> Option<(c_int, Registers)> {
-    current_fault(*mask_in(context), Registers::interrupted(context).0[Registers::STACK])
+    current_fault(*mask_in(context), Registers::interrupted(context).stack())
 }
 
 /// The kernel's part of the mask that the signal interrupted.
@@ -122,7 +121,7 @@ fn mask_in(context: &mut ucontext_t) -> &mut u64 {
 /// A crash inside a handler is only a consequence, so the first is kept.
 fn note_fault(signal: c_int, context: &mut ucontext_t) {
     if has_glibcs_thread_pointer() && fault_under(context).is_none() {
-        let instruction = Registers::interrupted(context).0[Registers::INSTRUCTION];
+        let instruction = Registers::interrupted(context).instruction();
         fault().set(Fault { signal, context: &raw const *context as u64, instruction });
     }
 }
@@ -186,9 +185,10 @@ unsafe fn record_stack(
             if let Record::Frames { a, b, c, d, .. } = record {
                 [a, b, c, d].into_iter().for_each(&note_frame);
             }
-            thread.write_record(time, 1, record)
+            thread.write_record(time, 1, record);
+            true
         };
-        let depth = sampling::send_stack(thread, &mut registers, write);
+        let depth = sampling::send_stack(thread, thread.cursor(&mut registers), &write);
         write(ending_with(depth));
     }
 }

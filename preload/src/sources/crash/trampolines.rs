@@ -18,8 +18,7 @@ use rexec_record::sources::Source;
 
 use super::altstack;
 use crate::recorder::process;
-use crate::sys::arch::SIGNAL_TRAMPOLINE_BYTES;
-use crate::sys::signal::{SignalAction, swap_action};
+use crate::sys::{SignalAction, TRAMPOLINE_BYTES, swap_action};
 
 pub const CRASHES: [c_int; 7] = [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS];
 /// What else ends jobs. A scheduler kills the collector as soon as the launched process is gone, so
@@ -27,12 +26,12 @@ pub const CRASHES: [c_int; 7] = [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTR
 const KILLS: [c_int; 11] =
     [SIGIO, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ, SIGALRM, SIGPIPE];
 /// Any further actions stay uncovered.
-const TRAMPOLINES: usize = 64;
+const MAX_ACTIONS: usize = 64;
 
 /// For each door, a packed [`Action`], or 0 while it is free.
-static ACTIONS: [AtomicUsize; TRAMPOLINES] = [const { AtomicUsize::new(0) }; _];
+static ACTIONS: [AtomicUsize; MAX_ACTIONS] = [const { AtomicUsize::new(0) }; _];
 
-signal_trampolines!(first_trampoline, TRAMPOLINES, choose_handler);
+trampolines!(first_trampoline, MAX_ACTIONS, chooser choose_handler);
 
 #[derive(Clone, Copy)]
 pub struct Action {
@@ -56,8 +55,8 @@ impl Action {
     }
 
     pub fn behind(trampoline: sighandler_t) -> Option<Self> {
-        let place = trampoline.checked_sub(first_trampoline as *const () as usize)?
-            / SIGNAL_TRAMPOLINE_BYTES;
+        let place =
+            trampoline.checked_sub(first_trampoline as *const () as usize)? / TRAMPOLINE_BYTES;
         Some(Self::unpack(ACTIONS.get(place)?.load(Relaxed)))
     }
 
@@ -66,10 +65,8 @@ impl Action {
         let takes = |slot: &AtomicUsize| {
             slot.compare_exchange(0, word, Relaxed, Relaxed).err().is_none_or(|held| held == word)
         };
-        Some(
-            first_trampoline as *const () as usize
-                + SIGNAL_TRAMPOLINE_BYTES * ACTIONS.iter().position(takes)?,
-        )
+        let number = ACTIONS.iter().position(takes)?;
+        Some(first_trampoline as *const () as usize + number * TRAMPOLINE_BYTES)
     }
 }
 

@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 pub use self::patched::{Patched, restore_return_address};
 use crate::recorder::{Encoded, Lifecycle, Nesting, ThreadState};
-use crate::unwind::Patches;
+use crate::unwind::Overlay;
 
 const WORD: u64 = size_of::<u64>() as u64;
 
@@ -60,7 +60,7 @@ fn is_timing() -> bool {
 
 /// The return address that would be on the stack if no function were patched.
 pub fn original_return_address(address: u64) -> u64 {
-    <Patched as Patches>::original_return_address(address)
+    <Patched as Overlay>::original_return_address(address)
 }
 
 #[inline(always)]

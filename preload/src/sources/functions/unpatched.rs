@@ -2,13 +2,12 @@
 
 pub struct Patched;
 
-impl crate::unwind::Patches for Patched {}
+impl crate::unwind::Overlay for Patched {}
 
 pub fn patch_new_objects() {}
 
 pub fn forget_unloaded() {}
 
-#[inline(always)]
 pub fn is_chosen(_function: u64) -> bool {
     true
 }

@@ -9,17 +9,17 @@ use crate::interpose::Invocation;
 use crate::recorder::{Span, process, thread};
 use crate::unwind::CallerFinder;
 
-/// How many categories of GPU call have a number below `number`.
-const fn categories_below(number: usize, categories: &[Category]) -> usize {
+/// How many of these are categories of GPU call.
+const fn gpu_count(categories: &[Category]) -> usize {
     let [first, rest @ ..] = categories else { return 0 };
-    let is_gpu = matches!(first.info().kind, rexec_record::sources::SliceKind::GpuCall);
-    (is_gpu && (*first as usize) < number) as usize + categories_below(number, rest)
+    matches!(first.info().kind, rexec_record::sources::SliceKind::GpuCall) as usize
+        + gpu_count(rest)
 }
 
 /// The calls that a thread is in.
 pub struct OpenCalls {
     /// For each library, the frame of the outermost call, or 0.
-    frames: [Cell<u64>; categories_below(usize::MAX, Category::ALL)],
+    frames: [Cell<u64>; gpu_count(Category::ALL)],
     /// CUPTI's domain and id for the outermost CUDA call, and its correlation. The domain is 0 outside one.
     pub in_cupti: Cell<(u32, u32, u32)>,
     pub finder: CallerFinder,
@@ -31,16 +31,8 @@ source_state!(OpenCalls, Cuda);
 impl OpenCalls {
     /// `library` is a category of GPU call.
     pub fn frame(&self, library: Category) -> &Cell<u64> {
-        /// By a category's number, its place in `frames`.
-        static PLACES: [u8; 256] = {
-            let (mut places, mut number) = ([0; _], 0);
-            while number < places.len() {
-                (places[number], number) =
-                    (categories_below(number, Category::ALL) as u8, number + 1);
-            }
-            places
-        };
-        &self.frames[usize::from(PLACES[library as usize])]
+        let mut all = Category::ALL.iter().filter(|it| it.is_gpu());
+        &self.frames[all.position(|it| *it == library).unwrap_or(0)]
     }
 
     pub fn is_inside(&self, frame: u64) -> bool {
@@ -73,13 +65,11 @@ pub fn record_with(
     call: &mut Invocation,
     work: impl FnOnce(&mut Invocation, &Span) -> (usize, bool),
 ) -> usize {
-    let (function, frame) = (call.interposer.function, call.caller.frame());
-    let Some((function, library)) = function.and_then(|it| Some((it, it.category()?))) else {
+    let (Some(function), Some(thread)) = (call.interposer.function, thread::current()) else {
         return call.pass();
     };
-    let Some(outer) = thread::current().map(|it| it.slots.get::<OpenCalls>().frame(library)) else {
-        return call.pass();
-    };
+    let outer = thread.slots.get::<OpenCalls>().frame(function.category().unwrap_or_default());
+    let frame = call.caller.frame();
     if frame < outer.get() || process::is_paused() {
         return call.pass();
     }

@@ -8,7 +8,7 @@ use std::ffi::c_int;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use libc::{SIG_SETMASK, pthread_t};
 use rustix::process::getpid;
@@ -16,8 +16,7 @@ use rustix::process::getpid;
 use super::helper_thread;
 use crate::interpose::{bypassing, next};
 use crate::recorder::process;
-use crate::sys::signal::change_mask;
-use crate::sys::{function_at, sleep};
+use crate::sys::{change_mask, function_at, sleep_ms};
 
 const PERIOD_MS: u128 = 500;
 /// Before the collector's tick, so that the next checkpoint has the records.
@@ -80,8 +79,7 @@ impl Flusher {
             return;
         }
         bypassing(|| {
-            let try_lock =
-                |_| self.is_over.try_lock().inspect_err(|_| sleep(Duration::from_millis(1))).ok();
+            let try_lock = |_| self.is_over.try_lock().inspect_err(|_| sleep_ms(1)).ok();
             if let Some(mut is_over) = (0..TIMEOUT_MS).find_map(try_lock)
                 && !std::mem::replace(&mut *is_over, true)
             {
@@ -100,7 +98,7 @@ extern "C" fn keep_flushing(flusher: &'static Flusher) -> usize {
     loop {
         // All ranks wake together, so that the job is held up once and not by each in turn.
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
-        sleep(Duration::from_millis((PERIOD_MS - (now + LEAD_MS) % PERIOD_MS) as u64));
+        sleep_ms((PERIOD_MS - (now + LEAD_MS) % PERIOD_MS) as u64);
         match flusher.is_over.lock() {
             Ok(is_over) if !*is_over && process::config().is_some() => {
                 bypassing(|| (flusher.flush)(Reason::Routine))

@@ -13,8 +13,7 @@ use rexec_record::stored::schema::Platform;
 
 use super::roctracer;
 use crate::interpose::{Family, Invocation, Library, bypassing};
-use crate::recorder::names::name;
-use crate::recorder::{process, thread};
+use crate::recorder::{name, process, thread};
 use crate::sources::gpu::calls::record_then;
 
 // A `dim3` takes two words.

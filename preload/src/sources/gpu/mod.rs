@@ -54,9 +54,7 @@ impl Lifecycle for Gpu {
 }
 
 fn report_trouble(platform: Platform, cause: Cause, code: i32) {
-    if let Some(thread) = thread::current() {
-        thread.write_now(Record::GpuTrouble { platform, cause, code });
-    }
+    thread::write(Record::GpuTrouble { platform, cause, code });
 }
 
 /// For a thread that only does a library's errands, and may not have been seen to start.

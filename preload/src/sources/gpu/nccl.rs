@@ -10,7 +10,7 @@ use rexec_record::sources::Source;
 use crate::interpose::{Family, Invocation};
 use crate::recorder::process;
 use crate::sources::gpu::calls::record_with;
-use crate::sys::arch::PASSES_STRUCTS_ON_STACK;
+use crate::sys::PASSES_STRUCTS_ON_STACK;
 
 /// What a communicator that does not block returns for success.
 const IN_PROGRESS: i32 = 7;

@@ -12,8 +12,7 @@ use rexec_record::live::{NameKey, Record};
 use rexec_record::sources::Source;
 
 use crate::interpose::{Family, Invocation};
-use crate::recorder::names::name;
-use crate::recorder::{process, thread};
+use crate::recorder::{name, process, thread};
 
 /// NVTX's default domain is 0, and the others are the keys of their names.
 const ROCTX_DOMAIN: u64 = 1;
@@ -52,23 +51,14 @@ impl Text {
     }
 }
 
-fn write(record: Option<Record>) {
-    if let (Some(thread), Some(record)) = (thread::current(), record) {
-        thread.write_now(record);
-    }
-}
-
 unsafe fn push(domain: u64, text: Text) -> c_int {
-    write(text.key().map(|name| Record::RangePush {
-        name,
-        domain,
-        is_hidden: process::is_paused(),
-    }));
+    let is_hidden = process::is_paused();
+    text.key().inspect(|&name| thread::write(Record::RangePush { name, domain, is_hidden }));
     NO_TRACKING
 }
 
 fn pop(domain: u64) -> c_int {
-    write(Some(Record::RangePop { domain }));
+    thread::write(Record::RangePop { domain });
     NO_TRACKING
 }
 
@@ -81,12 +71,12 @@ unsafe fn start(text: Text) -> u64 {
     // ROCTx counts its own from 1.
     static NEXT_ID: AtomicU64 = AtomicU64::new(1 << 62);
     let id = NEXT_ID.fetch_add(1, Relaxed);
-    write(text.key().map(|name| Record::RangeStart { id, name }));
+    text.key().inspect(|&name| thread::write(Record::RangeStart { id, name }));
     id
 }
 
 fn end(id: u64) {
-    write(Some(Record::RangeEnd { id }));
+    thread::write(Record::RangeEnd { id });
 }
 
 unsafe fn register(text: Text) -> u64 {
@@ -123,7 +113,9 @@ unsafe fn roctx_mark(call: &mut Invocation) -> usize {
 
 unsafe fn roctx_start(call: &mut Invocation) -> usize {
     let id = call.pass();
-    write(roctx_text(call).key().map(|name| Record::RangeStart { id: id as u64, name }));
+    roctx_text(call)
+        .key()
+        .inspect(|&name| thread::write(Record::RangeStart { id: id as u64, name }));
     id
 }
 

@@ -15,8 +15,7 @@ use rexec_record::stored::schema::{Category, Cause, Platform, Work};
 use super::flusher::{Flusher, Reason};
 use super::{helper_thread, report_trouble, write_clock_pair};
 use crate::interpose::{Family, Invocation, Library, Table, bypassing, find_loaded};
-use crate::recorder::names::name;
-use crate::recorder::{ThreadState, process, thread};
+use crate::recorder::{ThreadState, name, process, thread};
 use crate::sources::gpu::calls::OpenCalls;
 
 const HIP_OPS: u32 = 2;
@@ -137,7 +136,7 @@ fn attach(hip: usize, calls: &Table) -> Result<(Tracer, usize), (Cause, i32)> {
             check((tracer.roctracer_enable_op_activity_expl)(HIP_OPS, operation, pool))?;
         }
         // Only a call that has a callback gets a number. The suffixed names share theirs.
-        for name in calls.all.iter().map(|interposer| interposer.name) {
+        for name in calls.all().map(|interposer| interposer.name) {
             let mut id = 0;
             if !name.to_bytes().contains(&b'_')
                 && (tracer.roctracer_op_code)(HIP_API, name.as_ptr(), &mut id, &mut 0) == 0

@@ -67,7 +67,6 @@ impl Heap {
 pub struct Account<'a>(pub &'a ThreadState);
 
 impl<'a> Account<'a> {
-    #[inline(always)]
     fn heap(self) -> &'a Heap {
         self.0.slots.get()
     }
@@ -117,18 +116,20 @@ impl<'a> Account<'a> {
         // The level and its peak are shown over time.
         let moves_the_level = heap.unreported.get() > MAX_UNREPORTED;
         let time = self.heap_time(moves_the_level);
-        let frame = registers.0[Registers::STACK];
+        let frame = registers.stack();
         if let Some(weight) = heap.weigh(size as i64) {
             let write = |record| {
                 self.0.write_record(time, frame, record);
                 true
             };
-            let (is_every, own_stack) = (heap.records_all.get(), self.0.own_stack());
-            let purpose =
-                if is_every { Purpose::EveryAllocation } else { Purpose::SampledAllocation };
+            let purpose = if heap.records_all.get() {
+                Purpose::EveryAllocation
+            } else {
+                Purpose::SampledAllocation
+            };
             // SAFETY: the registers are this function's own.
-            let depth =
-                unsafe { heap.stack.send(&mut registers, own_stack, purpose, write) }.unwrap_or(0);
+            let from = unsafe { self.0.cursor(&mut registers) };
+            let depth = heap.stack.send(from, purpose, &write).unwrap_or(0);
             self.0.write(time, frame, record!(Allocate { address, size, weight, depth }));
             if !heap.records_all.get() && !sampled::insert(address) {
                 self.0.write(time, frame, record!(Free { address }));

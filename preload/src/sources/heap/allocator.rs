@@ -9,8 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use super::Block;
 use crate::interpose::allocations::uncounted;
 use crate::interpose::{Real, in_any_scope, next, next_of_version};
-use crate::sys::arch::MALLOC_VERSIONS;
-use crate::sys::link_map::MappedObject;
+use crate::sys::{MALLOC_VERSIONS, MappedObject};
 
 /// The address of the allocator's `malloc_usable_size`, or one of these.
 static SIZER: AtomicUsize = AtomicUsize::new(UNSET);
@@ -63,13 +62,11 @@ impl AllocatorFunction {
     }
 
     /// 0 until [`Self::look_up`] has found the real function.
-    #[inline(always)]
     pub fn known_address(&self) -> usize {
         self.address.load(Acquire)
     }
 
     /// Whether it is the allocator's. Any other, as libstdc++'s `new`, is built on those that are.
-    #[inline(always)]
     pub fn is_counted(&self) -> bool {
         self.is_counted.load(Relaxed)
     }
@@ -130,7 +127,6 @@ pub fn has_glibcs_blocks() -> bool {
 ///
 /// # Safety
 /// `block` is a live one of glibc's.
-#[inline(always)]
 pub unsafe fn glibc_usable_size(block: Block) -> i64 {
     // SAFETY: glibc keeps a chunk's size and flags in the word before its block. Its own
     // function would also read the next chunk, which is seldom in the cache.

@@ -17,7 +17,6 @@ mod sampled;
 use std::cell::Cell;
 use std::ffi::c_void;
 
-use rexec_record::live::Record;
 use rexec_record::sources::Source;
 use rexec_record::stored::schema::Degradation;
 
@@ -43,7 +42,7 @@ impl Lifecycle for Memory {
 
     fn thread_start(&self, thread: &ThreadState) {
         if Account(thread).is_on() && allocator::hides_sizes() {
-            thread.write_now(Record::Degraded { degradation: Degradation::HeapLevelUnknown });
+            thread.degrade(Degradation::HeapLevelUnknown);
         }
     }
 
@@ -100,10 +99,9 @@ unsafe fn allocate_quickly(size: usize, real: impl FnOnce() -> Block) -> Block {
     let Some(account) = fast_path() else { return allocate(size, real) };
     let block = real();
     if block.is_null() {
-        block
-    } else {
-        account.note_allocation(block, size, allocator::glibc_usable_size(block))
+        return block;
     }
+    account.note_allocation(block, size, allocator::glibc_usable_size(block))
 }
 
 #[inline(always)]
@@ -131,10 +129,9 @@ unsafe fn allocate(size: usize, real: impl FnOnce() -> Block) -> Block {
     let block = real();
     open_fast_path(account);
     if block.is_null() {
-        block
-    } else {
-        account.note_allocation(block, size, allocator::usable_size(block))
+        return block;
     }
+    account.note_allocation(block, size, allocator::usable_size(block))
 }
 
 #[inline(never)]

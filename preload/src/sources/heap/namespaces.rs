@@ -70,10 +70,8 @@ static HOOKS: [[Function; NAMES.len()]; MAX_NAMESPACES] =
 
 /// The address of a hook in front of glibc's `real` function of this `name`, if there is one.
 pub unsafe fn hook_in_namespace(namespace: usize, name: &[u8], real: usize) -> Option<usize> {
-    let function = NAMES
-        .iter()
-        .position(|it| it.as_bytes() == name)
-        .filter(|_| allocator::has_glibcs_blocks())?;
+    let function = NAMES.iter().position(|it| it.as_bytes() == name);
+    let function = function.filter(|_| allocator::has_glibcs_blocks())?;
     REAL[namespace][function].store(real, Relaxed);
     Some(HOOKS[namespace][function] as usize)
 }

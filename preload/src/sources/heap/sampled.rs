@@ -10,6 +10,8 @@ use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64};
 
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 
+use crate::sys::hash_index;
+
 type Bucket = [AtomicU64; 16];
 
 const FIRST_BITS: u32 = 15;
@@ -23,14 +25,8 @@ static FIRST: [Bucket; 1 << FIRST_BITS] = [const { [const { AtomicU64::new(0) };
 /// Each is four times as large as the one before, and is mapped when it is first needed.
 static LATER: [AtomicPtr<Bucket>; 7] = [const { AtomicPtr::new(null_mut()) }; _];
 
-#[inline(always)]
-fn bucket_of(address: u64, bits: u32) -> usize {
-    (address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - bits)) as usize
-}
-
-#[inline(always)]
 pub fn may_hold(address: u64) -> bool {
-    SIZES[bucket_of(address, FIRST_BITS)].load(Relaxed) != 0
+    SIZES[hash_index(address, FIRST_BITS)].load(Relaxed) != 0
 }
 
 fn replace(bucket: &Bucket, old: u64, new: u64) -> bool {
@@ -54,14 +50,14 @@ fn later_buckets(address: u64, may_add: bool) -> impl Iterator<Item = &'static B
                 }
             }
             let buckets = Some(table.load(Acquire)).filter(|it| !it.is_null())?;
-            Some(&*buckets.add(bucket_of(address, bits)))
+            Some(&*buckets.add(hash_index(address, bits)))
         }
     })
 }
 
 /// False if memory is short.
 pub fn insert(address: u64) -> bool {
-    let bucket = bucket_of(address, FIRST_BITS);
+    let bucket = hash_index(address, FIRST_BITS);
     if replace(&FIRST[bucket], 0, address) {
         SIZES[bucket].fetch_add(1, Relaxed);
         return true;
@@ -71,7 +67,7 @@ pub fn insert(address: u64) -> bool {
 }
 
 pub fn remove(address: u64) -> bool {
-    let bucket = bucket_of(address, FIRST_BITS);
+    let bucket = hash_index(address, FIRST_BITS);
     if replace(&FIRST[bucket], address, 0) {
         SIZES[bucket].fetch_sub(1, Relaxed);
         return true;

@@ -19,7 +19,6 @@ impl Lifecycle for Io {
     }
 }
 
-#[inline(always)]
 fn may_record() -> bool {
     process::is_on(Source::Io)
 }

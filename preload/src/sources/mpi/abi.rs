@@ -67,7 +67,6 @@ pub fn get() -> Option<&'static Abi> {
 }
 
 /// What [`get`] has already found.
-#[inline(always)]
 pub fn known() -> Option<&'static Abi> {
     KNOWN.get()
 }
@@ -83,73 +82,39 @@ fn detect() -> Option<Abi> {
         (unsafe { version.call([Word::to(&raw mut major), Word::to(&raw mut minor)]) })
             && major >= 1
     });
-    if is_standard {
-        Some(Abi {
-            family: Family::Standard,
-            handle_mask: u64::MAX,
-            open_mpi_types: [0; _],
-            type_sizes: TypeSizes::new(),
-            world: 0x101,
-            comm_self: 0x102,
-            comm_null: 0x100,
-            datatype_null: 0x200,
-            byte: 0x247,
-            any_source: -1,
-            any_tag: -2,
-            root: -4,
-            in_place: Word(1),
-            status_ignore: Word(0),
-            status_bytes: 32,
-            no_op: 0x3d,
-            topologies: [211, 212, 213],
-            err_truncate: 15,
-            queries,
-        })
-    } else if let Some(world) = data(c"ompi_mpi_comm_world") {
-        Some(Abi {
-            family: Family::OpenMpi,
-            handle_mask: u64::MAX,
-            open_mpi_types: OPEN_MPI_TYPES.map(|name| data(name).unwrap_or(0)),
-            type_sizes: TypeSizes::new(),
-            world,
-            comm_self: data(c"ompi_mpi_comm_self")?,
-            comm_null: data(c"ompi_mpi_comm_null")?,
-            datatype_null: data(c"ompi_mpi_datatype_null")?,
-            byte: data(c"ompi_mpi_byte")?,
-            any_source: -1,
-            any_tag: -1,
-            root: -4,
-            in_place: Word(1),
-            status_ignore: Word(0),
-            status_bytes: 24,
-            no_op: data(c"ompi_mpi_op_no_op")?,
-            topologies: [1, 2, 3],
-            err_truncate: 15,
-            queries,
-        })
-    } else {
-        data(c"MPIR_Dup_fn").map(|_| Abi {
-            family: Family::Mpich,
-            handle_mask: u32::MAX.into(),
-            open_mpi_types: [0; _],
-            type_sizes: TypeSizes::new(),
-            world: 0x4400_0000,
-            comm_self: 0x4400_0001,
-            comm_null: 0x0400_0000,
-            datatype_null: 0x0c00_0000,
-            byte: 0x4c00_010d,
-            any_source: -2,
-            any_tag: -1,
-            root: -3,
-            in_place: Word(u64::MAX),
-            status_ignore: Word(1),
-            status_bytes: 20,
-            no_op: 0x5800_000e,
-            topologies: [2, 1, 3],
-            err_truncate: 14,
-            queries,
-        })
-    }
+    let family = match data(c"ompi_mpi_comm_world") {
+        _ if is_standard => Family::Standard,
+        Some(_) => Family::OpenMpi,
+        None => data(c"MPIR_Dup_fn").map(|_| Family::Mpich)?,
+    };
+    // Each row below is for Open MPI, whose handles are symbols, for MPICH and for the standard.
+    let column = family as usize;
+    let handle = |name, mpich, standard| match family {
+        Family::OpenMpi => data(name),
+        Family::Mpich => Some(mpich),
+        Family::Standard => Some(standard),
+    };
+    Some(Abi {
+        family,
+        world: handle(c"ompi_mpi_comm_world", 0x4400_0000, 0x101)?,
+        comm_self: handle(c"ompi_mpi_comm_self", 0x4400_0001, 0x102)?,
+        comm_null: handle(c"ompi_mpi_comm_null", 0x0400_0000, 0x100)?,
+        datatype_null: handle(c"ompi_mpi_datatype_null", 0x0c00_0000, 0x200)?,
+        byte: handle(c"ompi_mpi_byte", 0x4c00_010d, 0x247)?,
+        no_op: handle(c"ompi_mpi_op_no_op", 0x5800_000e, 0x3d)?,
+        open_mpi_types: OPEN_MPI_TYPES.map(|name| handle(name, 0, 0).unwrap_or(0)),
+        handle_mask: [u64::MAX, u32::MAX.into(), u64::MAX][column],
+        any_source: [-1, -2, -1][column],
+        any_tag: [-1, -1, -2][column],
+        root: [-4, -3, -4][column],
+        in_place: Word([1, u64::MAX, 1][column]),
+        status_ignore: Word([0, 1, 0][column]),
+        status_bytes: [24, 20, 32][column],
+        topologies: [[1, 2, 3], [2, 1, 3], [211, 212, 213]][column],
+        err_truncate: [15, 14, 15][column],
+        type_sizes: TypeSizes::new(),
+        queries,
+    })
 }
 
 /// What a status says about a receive.
@@ -165,7 +130,6 @@ impl Abi {
         self.family == Family::OpenMpi
     }
 
-    #[inline(always)]
     pub fn handle(&self, word: Word) -> u64 {
         word.0 & self.handle_mask
     }
@@ -209,8 +173,8 @@ impl Abi {
 
     #[inline(never)]
     unsafe fn ask_about_status(&self, status: Word) -> (u64, bool) {
-        let bytes = self.queries.get_elements_x.ask::<i64>([status, Word(self.byte)]);
-        (bytes.max(0) as u64, self.queries.test_cancelled.ask::<c_int>([status]) != 0)
+        let bytes = self.queries.Get_elements_x.ask::<i64>([status, Word(self.byte)]);
+        (bytes.max(0) as u64, self.queries.Test_cancelled.ask::<c_int>([status]) != 0)
     }
 
     /// With a count of 0 the type need not be valid, and asking about it could abort the job.
@@ -220,7 +184,7 @@ impl Abi {
             return 0;
         }
         let size = self.type_sizes.get(datatype).unwrap_or_else(|| {
-            let size = self.queries.type_size_x.ask::<i64>([Word(datatype)]).max(0) as u64;
+            let size = self.queries.Type_size_x.ask::<i64>([Word(datatype)]).max(0) as u64;
             if self.is_predefined(datatype) {
                 self.type_sizes.remember(datatype, size);
             }
@@ -241,28 +205,28 @@ impl Abi {
     #[cold]
     pub fn is_truncation(&self, code: c_int) -> bool {
         // SAFETY: it takes a number, and the place of an `int`.
-        self.err_truncate == unsafe { self.queries.error_class.ask::<c_int>([Word(code as u64)]) }
+        self.err_truncate == unsafe { self.queries.Error_class.ask::<c_int>([Word(code as u64)]) }
     }
 
     pub unsafe fn rank(&self, comm: u64) -> i32 {
-        self.queries.comm_rank.ask([Word(comm)])
+        self.queries.Comm_rank.ask([Word(comm)])
     }
 
     pub unsafe fn size(&self, comm: u64) -> usize {
-        self.queries.comm_size.ask::<c_int>([Word(comm)]).max(0) as usize
+        self.queries.Comm_size.ask::<c_int>([Word(comm)]).max(0) as usize
     }
 
     /// `None` for an intra-communicator.
     pub unsafe fn remote_size(&self, comm: u64) -> Option<usize> {
         let is_inter =
-            comm != self.world && self.queries.comm_test_inter.ask::<c_int>([Word(comm)]) != 0;
-        is_inter.then(|| self.queries.comm_remote_size.ask::<c_int>([Word(comm)]).max(0) as usize)
+            comm != self.world && self.queries.Comm_test_inter.ask::<c_int>([Word(comm)]) != 0;
+        is_inter.then(|| self.queries.Comm_remote_size.ask::<c_int>([Word(comm)]).max(0) as usize)
     }
 
     /// `MPI_COMM_WORLD` may be used, which in a program of sessions it may not.
     pub unsafe fn has_world(&self) -> bool {
-        self.queries.initialized.ask::<c_int>([]) != 0
-            && self.queries.finalized.ask::<c_int>([]) == 0
+        self.queries.Initialized.ask::<c_int>([]) != 0
+            && self.queries.Finalized.ask::<c_int>([]) == 0
     }
 }
 
@@ -279,31 +243,31 @@ impl<'a> Group<'a> {
     }
 
     pub unsafe fn local(abi: &'a Abi, comm: u64) -> Option<Self> {
-        Self::ask(abi, abi.queries.comm_group, &[Word(comm)])
+        Self::ask(abi, abi.queries.Comm_group, &[Word(comm)])
     }
 
     pub unsafe fn remote(abi: &'a Abi, comm: u64) -> Option<Self> {
-        Self::ask(abi, abi.queries.comm_remote_group, &[Word(comm)])
+        Self::ask(abi, abi.queries.Comm_remote_group, &[Word(comm)])
     }
 
     pub unsafe fn world_of(abi: &'a Abi, session: u64) -> Option<Self> {
         let name = Word::to(c"mpi://WORLD".as_ptr().cast_mut());
-        Self::ask(abi, abi.queries.group_from_session_pset?, &[Word(session), name])
+        Self::ask(abi, abi.queries.Group_from_session_pset?, &[Word(session), name])
     }
 
     pub unsafe fn rank(&self) -> u32 {
-        self.queries.group_rank.ask([Word(self.handle)])
+        self.queries.Group_rank.ask([Word(self.handle)])
     }
 
     pub unsafe fn size(&self) -> u32 {
-        self.queries.group_size.ask([Word(self.handle)])
+        self.queries.Group_size.ask([Word(self.handle)])
     }
 
     pub unsafe fn rank_in(&self, mut member: i32, other: &Self) -> Option<i32> {
         let mut rank = -1;
         let (from, to) = (Word::to(&raw mut member), Word::to(&raw mut rank));
         let arguments = [Word(self.handle), Word(1), from, Word(other.handle), to];
-        self.queries.group_translate_ranks.call(arguments);
+        self.queries.Group_translate_ranks.call(arguments);
         (rank >= 0).then_some(rank)
     }
 
@@ -317,7 +281,7 @@ impl<'a> Group<'a> {
             let mut in_other = [-1; BATCH];
             let (from, to) = (Word::to(&raw mut ranks), Word::to(&raw mut in_other));
             let arguments = [Word(self.handle), Word(count as u64), from, Word(other.handle), to];
-            self.queries.group_translate_ranks.call(arguments);
+            self.queries.Group_translate_ranks.call(arguments);
             in_other[..count].iter().copied().for_each(&mut visit);
         }
     }
@@ -326,6 +290,6 @@ impl<'a> Group<'a> {
 impl Drop for Group<'_> {
     fn drop(&mut self) {
         // SAFETY: the library has given rexec this group.
-        unsafe { self.queries.group_free.call([Word::to(&raw mut self.handle)]) };
+        unsafe { self.queries.Group_free.call([Word::to(&raw mut self.handle)]) };
     }
 }

@@ -13,6 +13,7 @@ use std::cell::Cell;
 use std::ffi::c_int;
 use std::mem::{ManuallyDrop, MaybeUninit};
 
+use rexec_record::live::Record;
 use rexec_record::sources::FunctionId;
 use rexec_record::stored::schema::Outcome;
 
@@ -27,7 +28,6 @@ pub struct StackBuffer([Cell<MaybeUninit<u64>>; Self::WORDS]);
 impl StackBuffer {
     const WORDS: usize = 160;
 
-    #[inline(always)]
     pub fn new() -> Self {
         Self([const { Cell::new(MaybeUninit::uninit()) }; _])
     }
@@ -60,11 +60,8 @@ impl Drop for ExitGuard {
         fn unwind(frame: u64) {
             let _outermost = Outermost;
             if let Some(thread) = thread::existing() {
-                thread.write(
-                    thread.stamp(),
-                    frame,
-                    record!(Exit { outcome: Outcome::Unwound, frame }),
-                );
+                let exit = Record::Exit { outcome: Outcome::Unwound, frame };
+                thread.write_record(thread.stamp(), frame, exit);
             }
         }
         unwind(self.frame);
@@ -220,7 +217,6 @@ impl<'a> Call<'a> {
     }
 
     /// The stack space that [`Self::need_status`] leaves.
-    #[inline(always)]
     pub fn spare_buffer(&self) -> &'a [Cell<MaybeUninit<u64>>] {
         &self.buffer.0[STATUS_WORDS..]
     }
@@ -250,18 +246,15 @@ impl<'a> Call<'a> {
         guard.disarm();
     }
 
-    #[inline(always)]
     pub fn time(&self) -> u64 {
         self.time.get()
     }
 
-    #[inline(always)]
     pub fn outcome(&self) -> &Cell<Outcome> {
         &self.outcome
     }
 
     /// The results are valid.
-    #[inline(always)]
     pub fn worked(&self) -> bool {
         self.outcome.get() == Outcome::Returned
     }
@@ -307,7 +300,7 @@ impl Drop for Scratch {
 }
 
 /// What a role has left to do once the real function has returned.
-pub trait Afterwards {
+pub trait Epilogue {
     /// Just before that function, once the call's arguments are published.
     #[inline(always)]
     fn prepare(&self) {}
@@ -315,17 +308,26 @@ pub trait Afterwards {
     fn run(self, call: &Call);
 }
 
-impl Afterwards for () {
+impl Epilogue for () {
     #[inline(always)]
     fn run(self, _: &Call) {}
 }
 
 /// Work that is too rare or too large to be inlined, and is free to call the library.
-impl<F: FnOnce(&Call)> Afterwards for F {
+impl<F: FnOnce(&Call)> Epilogue for F {
     #[inline(always)]
     fn run(self, call: &Call) {
         call.publish();
         self(call);
+    }
+}
+
+/// Such work, for a call that has worked.
+pub fn on_success(work: impl FnOnce(&Call)) -> impl Epilogue {
+    move |call: &Call| {
+        if call.worked() {
+            work(call)
+        }
     }
 }
 
@@ -334,14 +336,23 @@ pub struct Inline<F>(F);
 
 /// The closure can then only run once. Any other is called through a shim, to which its
 /// `#[inline(always)]` does not apply.
-#[inline(always)]
 pub fn inline<F: FnOnce(&Call)>(work: F) -> Inline<F> {
     Inline(work)
 }
 
-impl<F: FnOnce(&Call)> Afterwards for Inline<F> {
+impl<F: FnOnce(&Call)> Epilogue for Inline<F> {
     #[inline(always)]
     fn run(self, call: &Call) {
         self.0(call);
     }
+}
+
+/// An [`Inline`] epilogue, whose closure is inlined into the wrapper.
+macro_rules! inline {
+    (|$call:ident| $body:expr) => {
+        $crate::sources::mpi::call::inline(
+            #[inline(always)]
+            move |$call| $body,
+        )
+    };
 }

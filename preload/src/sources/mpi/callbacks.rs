@@ -7,8 +7,7 @@ use rexec_record::sources::FUNCTIONS;
 use rexec_record::stored::schema::Category;
 
 use super::{Export, fortran};
-use crate::sys::elf::{self, Object};
-use crate::sys::{Caller, arch, keeping_errno, probe};
+use crate::sys::{Caller, Object, arch, elf, hash_index, keeping_errno, probe};
 
 /// Open MPI's components and the C++ bindings, which define no MPI function.
 const LIBRARY_NAMES: [&str; 5] = ["mca_", "libmca_", "libompi", "libmpi_cxx", "libmpicxx"];
@@ -49,8 +48,7 @@ fn find_owner(code: u64) -> Owner {
 }
 
 fn owner(code: u64) -> Owner {
-    let entry =
-        &OWNERS[(code.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - OWNERS.len().ilog2())) as usize];
+    let entry = &OWNERS[hash_index(code, OWNERS.len().ilog2())];
     let mut all = [Owner::Program, Owner::Dispatcher, Owner::Library].into_iter();
     let known = entry.load(Relaxed);
     all.find(|owner| known == code << 2 | *owner as u64).unwrap_or_else(|| {

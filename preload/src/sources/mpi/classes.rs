@@ -41,38 +41,24 @@ unsafe fn track(name: *const c_char, size: u64, freed: bool) {
     }
 }
 
-hook! {
-    fn Tau_start_class_allocation(name: *const c_char, size: u64, in_parent: c_int) -> (),
-    found by next_or_nothing, else (),
-    |_, real| {
+macro_rules! class_hooks {
+    ($($name:ident($($parameter:ident: $type:ty),*) $body:block)*) => {$(hook! {
+        fn $name($($parameter: $type),*) -> (),
+        found by next_or_nothing, else (),
+        |_, real| {
+            $body
+            real($($parameter),*)
+        }
+    })*};
+}
+
+class_hooks! {
+    Tau_start_class_allocation(name: *const c_char, size: u64, in_parent: c_int) {
         note(name, Record::ClassStart { size, in_parent: in_parent != 0 });
-        real(name, size, in_parent)
     }
-}
-
-hook! {
-    fn Tau_stop_class_allocation(name: *const c_char, record: c_int) -> (),
-    found by next_or_nothing, else (),
-    |_, real| {
+    Tau_stop_class_allocation(name: *const c_char, record: c_int) {
         note(name, Record::ClassStop { counts: record != 0 && !process::is_paused() });
-        real(name, record)
     }
-}
-
-hook! {
-    fn Tau_track_class_allocation(name: *const c_char, size: u64) -> (),
-    found by next_or_nothing, else (),
-    |_, real| {
-        track(name, size, false);
-        real(name, size)
-    }
-}
-
-hook! {
-    fn Tau_track_class_deallocation(name: *const c_char, size: u64) -> (),
-    found by next_or_nothing, else (),
-    |_, real| {
-        track(name, size, true);
-        real(name, size)
-    }
+    Tau_track_class_allocation(name: *const c_char, size: u64) { track(name, size, false); }
+    Tau_track_class_deallocation(name: *const c_char, size: u64) { track(name, size, true); }
 }

@@ -10,7 +10,7 @@ use rexec_record::sources::FUNCTIONS;
 use rexec_record::stored::schema::Category;
 
 use crate::interpose::exports::{hide_symbols, unbind_weak_references};
-use crate::sys::elf::{self, Object};
+use crate::sys::{Object, elf};
 
 pub fn hide_missing(objects: &[Object]) {
     let Some((ours, others)) = elf::ours_and_others(objects) else { return };

@@ -11,9 +11,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rexec_record::sources::{FUNCTIONS, FunctionId};
 
-use crate::sys::arch::{CALL_PUSHES_RETURN_ADDRESS, unsigned};
-use crate::sys::elf::{self, Object};
-use crate::sys::{Caller, Registers, keeping_errno, probe};
+use crate::sys::{
+    CALL_PUSHES_RETURN_ADDRESS, Caller, Object, Registers, elf, hash_index, keeping_errno, probe,
+    unsigned,
+};
 
 /// One range of addresses around the code of all bindings. Other code may lie between them.
 static START: AtomicU64 = AtomicU64::new(0);
@@ -38,7 +39,6 @@ pub fn find_bindings(objects: &[Object]) {
     LENGTH.store(around.len() as u64, Relaxed);
 }
 
-#[inline(always)]
 fn may_be_binding(code: u64) -> bool {
     code.wrapping_sub(START.load(Relaxed)) < LENGTH.load(Relaxed)
 }
@@ -67,8 +67,7 @@ static SITES: [AtomicU64; 1 << 13] = [const { AtomicU64::new(0) }; _];
 
 #[inline(always)]
 fn entries_for(code: u64) -> &'static [AtomicU64] {
-    let index = (code.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SITES.len().ilog2())) as usize;
-    &SITES[index & !3..][..4]
+    &SITES[hash_index(code, SITES.len().ilog2()) & !3..][..4]
 }
 
 impl Site {

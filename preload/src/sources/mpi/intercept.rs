@@ -41,14 +41,12 @@ pub fn admit_at_once(caller: Caller, function: FunctionId) -> Option<Admitted> {
 /// `None` if the call is for [`pass_on`].
 #[inline(always)]
 pub fn admit(caller: Caller, function: FunctionId) -> Option<Admitted> {
-    admit_at_once(caller, function).or_else(
-        #[inline(always)]
-        || {
-            let (function, code) = admit_slowly(caller, function)?;
-            let (thread, abi) = (thread::existing()?, abi::known()?);
-            Some(Admitted { thread, abi, function, code, frame: caller.frame() })
-        },
-    )
+    if let Some(admitted) = admit_at_once(caller, function) {
+        return Some(admitted);
+    }
+    let (function, code) = admit_slowly(caller, function)?;
+    let (thread, abi) = (thread::existing()?, abi::known()?);
+    Some(Admitted { thread, abi, function, code, frame: caller.frame() })
 }
 
 #[cold]
@@ -82,7 +80,6 @@ impl Outermost {
 }
 
 impl Drop for Outermost {
-    #[inline(always)]
     fn drop(&mut self) {
         open_frame().set(0);
     }

@@ -4,6 +4,7 @@
 //! whether a call is recorded, [`call`] writes its records, and the [`roles`] read its arguments.
 
 mod abi;
+#[macro_use]
 mod call;
 mod callbacks;
 mod classes;

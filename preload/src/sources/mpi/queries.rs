@@ -9,6 +9,7 @@ use std::ffi::{CStr, c_int};
 
 use super::library;
 use super::word::Word;
+use crate::interpose::c_name;
 use crate::sys::function_at;
 
 type Function = unsafe extern "C-unwind" fn(Word, ...) -> c_int;
@@ -50,18 +51,18 @@ impl Query {
 }
 
 macro_rules! queries {
-    ($($field:ident: $name:literal,)*) => {
+    ($($field:ident)*) => {
         pub struct Queries {
             $(pub $field: Query,)*
             /// The others are all in MPI 3.
-            pub group_from_session_pset: Option<Query>,
+            pub Group_from_session_pset: Option<Query>,
         }
 
         impl Queries {
             pub fn find() -> Option<Self> {
                 Some(Self {
-                    $($field: Query::find($name)?,)*
-                    group_from_session_pset: Query::find(c"PMPI_Group_from_session_pset"),
+                    $($field: Query::find(c_name(concat!("PMPI_", stringify!($field), "\0")))?,)*
+                    Group_from_session_pset: Query::find(c"PMPI_Group_from_session_pset"),
                 })
             }
         }
@@ -69,27 +70,8 @@ macro_rules! queries {
 }
 
 queries! {
-    cart_shift: c"PMPI_Cart_shift",
-    cartdim_get: c"PMPI_Cartdim_get",
-    comm_group: c"PMPI_Comm_group",
-    comm_rank: c"PMPI_Comm_rank",
-    comm_remote_group: c"PMPI_Comm_remote_group",
-    comm_remote_size: c"PMPI_Comm_remote_size",
-    comm_size: c"PMPI_Comm_size",
-    comm_test_inter: c"PMPI_Comm_test_inter",
-    dist_graph_neighbors: c"PMPI_Dist_graph_neighbors",
-    dist_graph_neighbors_count: c"PMPI_Dist_graph_neighbors_count",
-    error_class: c"PMPI_Error_class",
-    finalized: c"PMPI_Finalized",
-    get_elements_x: c"PMPI_Get_elements_x",
-    graph_neighbors: c"PMPI_Graph_neighbors",
-    graph_neighbors_count: c"PMPI_Graph_neighbors_count",
-    group_free: c"PMPI_Group_free",
-    group_rank: c"PMPI_Group_rank",
-    group_size: c"PMPI_Group_size",
-    group_translate_ranks: c"PMPI_Group_translate_ranks",
-    initialized: c"PMPI_Initialized",
-    test_cancelled: c"PMPI_Test_cancelled",
-    topo_test: c"PMPI_Topo_test",
-    type_size_x: c"PMPI_Type_size_x",
+    Cart_shift Cartdim_get Comm_group Comm_rank Comm_remote_group Comm_remote_size Comm_size
+    Comm_test_inter Dist_graph_neighbors Dist_graph_neighbors_count Error_class Finalized
+    Get_elements_x Graph_neighbors Graph_neighbors_count Group_free Group_rank Group_size
+    Group_translate_ranks Initialized Test_cancelled Topo_test Type_size_x
 }

@@ -4,29 +4,15 @@ use std::ffi::CStr;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+macro_rules! open_mpi_symbols {
+    ($($name:ident)*) => { [$(crate::interpose::c_name(concat!("ompi_mpi_", stringify!($name), "\0"))),*] };
+}
+
 /// Open MPI's handles are these symbols' addresses. Any other type is asked about each time.
-pub const OPEN_MPI_TYPES: [&CStr; 20] = [
-    c"ompi_mpi_double",
-    c"ompi_mpi_dblprec",
-    c"ompi_mpi_byte",
-    c"ompi_mpi_int",
-    c"ompi_mpi_integer",
-    c"ompi_mpi_float",
-    c"ompi_mpi_real",
-    c"ompi_mpi_real8",
-    c"ompi_mpi_char",
-    c"ompi_mpi_long",
-    c"ompi_mpi_long_long_int",
-    c"ompi_mpi_unsigned",
-    c"ompi_mpi_unsigned_long",
-    c"ompi_mpi_int32_t",
-    c"ompi_mpi_int64_t",
-    c"ompi_mpi_uint64_t",
-    c"ompi_mpi_integer8",
-    c"ompi_mpi_dblcplex",
-    c"ompi_mpi_c_double_complex",
-    c"ompi_mpi_packed",
-];
+pub const OPEN_MPI_TYPES: [&CStr; 20] = open_mpi_symbols! {
+    double dblprec byte int integer float real real8 char long long_long_int unsigned
+    unsigned_long int32_t int64_t uint64_t integer8 dblcplex c_double_complex packed
+};
 const PLACE_BITS: u32 = 8;
 
 /// An entry is a handle, shifted up by a byte, and its size. A null handle gets the size 0.
@@ -37,7 +23,6 @@ impl TypeSizes {
         Self([const { AtomicU64::new(0) }; _])
     }
 
-    #[inline(always)]
     fn entry(&self, handle: u64) -> &AtomicU64 {
         &self.0[((handle as u32).wrapping_mul(0x9e37_79b9) >> (u32::BITS - PLACE_BITS)) as usize]
     }

@@ -36,7 +36,6 @@ impl Untimed {
     }
 
     /// For the roles, none of which notes anything before a poll has found something.
-    #[inline(always)]
     pub fn unwritten<'a>(&self, buffer: &'a StackBuffer) -> Call<'a> {
         Call::new(self.admitted, 0, buffer)
     }
@@ -61,31 +60,14 @@ impl Untimed {
     }
 }
 
+/// Ends a call of a function that need not be timed, but was.
 #[inline(always)]
-pub fn finish_timed(call: Call, guard: ExitGuard, export: &Export) {
-    let start = Start::Read(call.start);
-    finish(call, guard, export, start);
-}
-
-#[inline(always)]
-pub fn finish_late(call: Call, guard: ExitGuard, export: &Export) {
-    finish(call, guard, export, Start::Estimated);
-}
-
-#[inline(always)]
-fn finish(call: Call, guard: ExitGuard, export: &Export, start: Start) {
+pub fn finish(call: Call, guard: ExitGuard, export: &Export, start: Start) {
     let (end, has_found) = (call.time(), call.outcome().get() == Outcome::Returned);
     call.exit(guard);
     // A metric is read at each entry and exit.
     if let Some(thread) = thread::existing().filter(|thread| !thread.has_metrics) {
         thread.forget_late_entry();
-        thread.pacer.note(
-            export.untimed_index,
-            start,
-            end,
-            has_found,
-            thread.clock,
-            thread.connection.control.progress(),
-        );
+        thread.pacer.note(export.untimed_index, start, end, has_found);
     }
 }

@@ -14,7 +14,6 @@ impl Word {
         Self(place as u64)
     }
 
-    #[inline(always)]
     pub fn int(self) -> i32 {
         self.0 as i32
     }
@@ -25,7 +24,6 @@ impl Word {
         self.int().max(0) as usize
     }
 
-    #[inline(always)]
     pub fn add(self, bytes: usize) -> Self {
         Self(self.0 + bytes as u64)
     }

@@ -17,12 +17,13 @@ use std::ffi::c_int;
 use rexec_record::live::Direction::{In, Out};
 use rexec_record::sources::FunctionId;
 
-use super::call::{self, Afterwards, Call, StackBuffer};
+use super::call::{Call, Epilogue, StackBuffer};
 use super::roles::*;
 use super::untimed::{self, Untimed};
 use super::word::Count::{Int, Large};
 use super::word::{ALWAYS, Word};
 use super::{Export, intercept, library};
+use crate::recorder::pacing::Start;
 use crate::sys::function_at;
 
 /// What a wrapper returns where the real function does not exist: an error in every ABI.
@@ -70,9 +71,9 @@ macro_rules! wrapper {
     };
 }
 
-/// Defines the wrapper that times a call. `$finish` is for the call after its roles have run.
+/// Defines the wrapper that times a call. `$is_paced` if other calls of its function are only counted.
 macro_rules! timed_wrapper {
-    ($wrapper:ident($($parameter:ident),*) [$($role:ident($($argument:expr),*)),*], $finish:path) => {
+    ($wrapper:ident($($parameter:ident),*) [$($role:ident($($argument:expr),*)),*], $is_paced:literal) => {
         wrapper!($wrapper($($parameter),*), |caller, target, export, real| {
             let Some(admitted) = intercept::admit(caller, export.function) else {
                 return intercept::pass_on(caller, export, &move |is_callback| match is_callback {
@@ -88,7 +89,8 @@ macro_rules! timed_wrapper {
             let code = real($($parameter),*);
             call.returned(code);
             $($role.run(&call);)*
-            $finish(call, guard, export);
+            let start = Start::Read(call.start);
+            if $is_paced { untimed::finish(call, guard, export, start) } else { call.exit(guard) }
             code
         });
     };
@@ -97,7 +99,7 @@ macro_rules! timed_wrapper {
 /// Defines a wrapper that only counts a call if it can, and otherwise leaves it to a timed one.
 macro_rules! untimed_wrapper {
     ($wrapper:ident($($parameter:ident),*) [$($role:ident($($argument:expr),*)),*] $($flag:ident)?) => {
-        timed_wrapper!(timed($($parameter),*) [$($role($($argument),*)),*], untimed::finish_timed);
+        timed_wrapper!(timed($($parameter),*) [$($role($($argument),*)),*], true);
         wrapper!($wrapper($($parameter),*), |caller, target, export, real| {
             let Some((untimed, guard)) = Untimed::begin(caller, export.untimed_index) else {
                 return call_hook!(timed(caller, target $(, $parameter)*));
@@ -113,15 +115,10 @@ macro_rules! untimed_wrapper {
             untimed.end_late();
             call.returned(code);
             $($role.run(&call);)*
-            untimed::finish_late(call, guard, export);
+            untimed::finish(call, guard, export, Start::Estimated);
             code
         });
     };
-}
-
-#[inline(always)]
-fn finish(call: Call, guard: call::ExitGuard, _: &Export) {
-    call.exit(guard);
 }
 
 macro_rules! wrappers {
@@ -141,7 +138,7 @@ macro_rules! wrappers {
         };)*
         const _: () = {
             exports!(control: $control);
-            timed_wrapper!(timed($level $(, $other)*) [], finish);
+            timed_wrapper!(timed($level $(, $other)*) [], false);
             hook_fn!(fn control(caller, target, $level: Word $(, $other: Word)*) -> c_int {
                 intercept::control($level);
                 call_hook!(timed(caller, target, $level $(, $other)*))
@@ -149,7 +146,7 @@ macro_rules! wrappers {
         };
         $(const _: () = {
             exports!(timed_call: $($($name)+)+);
-            timed_wrapper!(timed_call($($parameter),*) $roles, finish);
+            timed_wrapper!(timed_call($($parameter),*) $roles, false);
         };)*
     };
 }

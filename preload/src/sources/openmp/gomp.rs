@@ -7,8 +7,6 @@
 //! Each `unsafe fn` here must be given a call of a function whose row names it.
 #![allow(unsafe_code, unsafe_op_in_unsafe_fn)]
 
-use std::sync::atomic::AtomicUsize;
-
 use rexec_record::live::{OmpTeam, Record};
 use rexec_record::sources::{FunctionId, Source};
 
@@ -16,12 +14,12 @@ use super::runtimes::{bound_to, client, has_ompt, note_runtime};
 use crate::interpose::{Binder, Family, Interposer, Invocation};
 use crate::recorder::{process, thread};
 use crate::sources::functions::original_return_address;
-use crate::sys::link_map::is_in_rexec;
+use crate::sys::is_in_rexec;
 
 interposers! {
     Family {
         is_on: || process::wants(Source::OpenMp),
-        binder: Some(Binder { client: client, bound_to, note_found: note_runtime }),
+        binder: Some(Binder { client, bound_to, note_found: note_runtime }),
     };
     omp_parallel 8 parallel: GOMP_parallel GOMP_parallel_sections GOMP_parallel_reductions
         GOMP_parallel_loop_static GOMP_parallel_loop_dynamic GOMP_parallel_loop_guided
@@ -95,17 +93,14 @@ unsafe extern "C-unwind" fn share(region: &Region) {
     // SAFETY: this is the call that libgomp was asked to make.
     unsafe { (region.routine)(region.data) };
     if let Some(thread) = region.team.and_then(|_| super::recording_thread()) {
-        thread.write_stamped(Record::WaitBegin {
-            function: FunctionId::omp_implicit_barrier,
-            code: 0,
-        });
+        let function = FunctionId::omp_implicit_barrier;
+        thread.write_stamped(Record::WaitBegin { function, code: 0 });
     }
 }
 
 fn wait(call: &mut Invocation) -> usize {
-    let code = Some(original_return_address(call.caller.code()))
-        .filter(|it| !is_in_rexec(*it as usize))
-        .unwrap_or(0);
+    let back = original_return_address(call.caller.code());
+    let code = if is_in_rexec(back as usize) { 0 } else { back };
     unless_ompt(call, code, |call| {
         super::begin_wait(call.interposer.function.unwrap_or(FunctionId::omp_barrier), code);
         let result = call.pass();
@@ -116,14 +111,7 @@ fn wait(call: &mut Invocation) -> usize {
 
 /// Threads run tasks inside their waits, which would otherwise seem that much longer.
 unsafe fn task(call: &mut Invocation) -> usize {
-    static RUN: Interposer = Interposer {
-        name: c"",
-        function: None,
-        family: &FAMILY,
-        words: 1,
-        run: run_task,
-        global: AtomicUsize::new(0),
-    };
+    static RUN: Interposer = Interposer::new(c"", None, &FAMILY, 1, run_task);
     unless_ompt(call, call.words()[0] as u64 + 1, |call| {
         call.replace(0, &[RUN.trampoline_to(call.words()[0])]);
         call.pass()

@@ -57,10 +57,9 @@ fn recording_thread() -> Option<&'static ThreadState> {
 
 fn begin_region(code: u64) -> Option<OmpTeam> {
     let thread = recording_thread()?;
-    let (master, depth) =
-        (std::ptr::from_ref(thread).addr() / size_of::<ThreadState>(), &work(thread).depth);
-    let team =
-        OmpTeam::new(code, (master as u64).wrapping_add(1021 * depth.replace(depth.get() + 1)));
+    let master = (std::ptr::from_ref(thread).addr() / size_of::<ThreadState>()) as u64;
+    let depth = work(thread).depth.replace(work(thread).depth.get() + 1);
+    let team = OmpTeam::new(code, master.wrapping_add(1021 * depth));
     thread.write_stamped(Record::ParallelBegin { team, is_master: true });
     Some(team)
 }

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
-use std::ffi::{c_char, c_int, c_uint};
+use std::ffi::{c_char, c_int};
 
 use rexec_record::live::OmpTeam;
 use rexec_record::sources::{FunctionId, Source};
@@ -10,8 +10,7 @@ use rexec_record::sources::{FunctionId, Source};
 use crate::interpose::{Library, next};
 use crate::recorder::{process, thread};
 use crate::sources::functions::original_return_address;
-use crate::sys::link_map::is_in_rexec;
-use crate::sys::{function_at, keeping_errno, read_variable};
+use crate::sys::{function_at, is_in_rexec, keeping_errno, read_variable};
 
 const BEGIN: c_int = 1;
 
@@ -36,8 +35,8 @@ struct Tool {
 
 /// A runtime serves one tool, and any other that the user has brought comes first.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn ompt_start_tool(version: c_uint, runtime: *const c_char) -> *mut Tool {
-    type Start = unsafe extern "C" fn(c_uint, *const c_char) -> *mut Tool;
+unsafe extern "C" fn ompt_start_tool(version: u32, runtime: *const c_char) -> *mut Tool {
+    type Start = unsafe extern "C" fn(u32, *const c_char) -> *mut Tool;
     extern "C" fn finalize() {}
     static mut TOOL: Tool = Tool { initialize, finalize, data: 0 };
     keeping_errno(|| {
@@ -81,14 +80,8 @@ fn team_in(region: Data) -> Option<OmpTeam> {
     region.map(Cell::get).filter(|team| *team != 0).map(OmpTeam)
 }
 
-extern "C" fn parallel_begin(
-    _task: Data,
-    _frame: usize,
-    region: Data,
-    _threads: c_uint,
-    flags: c_int,
-    code: u64,
-) {
+/// The unused parameters are the task, its frame and the number of threads.
+extern "C" fn parallel_begin(_: Data, _: usize, region: Data, _: u32, flags: c_int, code: u64) {
     const LEAGUE: c_int = 0x4000_0000;
     // Each team of a league begins with a region that has no code.
     if let Some(region) = region.filter(|_| flags & LEAGUE == 0 && code != 0) {
@@ -103,9 +96,9 @@ extern "C" fn parallel_end(region: Data) {
 extern "C" fn implicit_task(
     endpoint: c_int,
     region: Data,
-    _task: Data,
-    _threads: c_uint,
-    index: c_uint,
+    _: Data,
+    _: u32,
+    index: u32,
     flags: c_int,
 ) {
     const IMPLICIT: c_int = 2;
@@ -114,13 +107,7 @@ extern "C" fn implicit_task(
     }
 }
 
-extern "C" fn sync_region_wait(
-    kind: c_int,
-    endpoint: c_int,
-    _region: Data,
-    _task: Data,
-    code: u64,
-) {
+extern "C" fn sync_region_wait(kind: c_int, endpoint: c_int, _: Data, _: Data, code: u64) {
     let function = match kind {
         1 | 3 => FunctionId::omp_barrier,
         5 => FunctionId::omp_taskwait,
@@ -130,14 +117,7 @@ extern "C" fn sync_region_wait(
     if endpoint == BEGIN { super::begin_wait(function, programs(code)) } else { super::end_wait() }
 }
 
-extern "C" fn task_create(
-    _parent: Data,
-    _frame: usize,
-    task: Data,
-    flags: c_int,
-    _depends: c_int,
-    code: u64,
-) {
+extern "C" fn task_create(_: Data, _: usize, task: Data, flags: c_int, _: c_int, code: u64) {
     const IS_EXPLICIT: c_int = 4;
     task.filter(|_| flags & IS_EXPLICIT != 0).inspect(|task| task.set(EXPLICIT | programs(code)));
 }

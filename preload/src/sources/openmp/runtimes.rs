@@ -11,9 +11,7 @@ use rexec_record::sources::FunctionId;
 
 use crate::interpose::{Binding, Interposer};
 use crate::sources::functions::original_return_address;
-use crate::sys::Caller;
-use crate::sys::elf::{self, Object};
-use crate::sys::link_map::is_in_rexec;
+use crate::sys::{Caller, Object, elf, is_in_rexec};
 
 /// Where LLVM's or Intel's is. It refuses to run beside a second of its kind.
 static WITH_OMPT: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; _];

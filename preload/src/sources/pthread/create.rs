@@ -17,8 +17,7 @@ use super::Opaque;
 use crate::interpose::{is_bypassing, next};
 use crate::recorder::{Span, ThreadState, events, thread};
 use crate::sources::python;
-use crate::sys::arch::TLS_IS_ABOVE_DESCRIPTOR;
-use crate::sys::{Caller, elf};
+use crate::sys::{Caller, TLS_IS_ABOVE_DESCRIPTOR, elf};
 
 type Routine = unsafe extern "C-unwind" fn(Opaque) -> Opaque;
 
@@ -65,15 +64,9 @@ unsafe fn create(
         let in_call = events::sources().any(|source| source.is_in_call(caller.frame()));
         let in_library = in_call || creator.origin.get() == Origin::Library || is_bypassing();
         let origin = if in_library { Origin::Library } else { Origin::Program };
-        let (routine, created, stack_bytes) =
-            (Some(routine), thread.clock.now(), stack_bytes(attributes));
-        thread.slots.get::<Cell<StartInfo>>().set(StartInfo {
-            routine,
-            argument,
-            origin,
-            created,
-            stack_bytes,
-        });
+        let (created, stack_bytes) = (thread.clock.now(), stack_bytes(attributes));
+        let start = StartInfo { routine: Some(routine), argument, origin, created, stack_bytes };
+        thread.slots.get::<Cell<StartInfo>>().set(start);
         let error = real(timed_routine, std::ptr::from_ref(thread).cast_mut().cast());
         if error != 0 {
             thread::release(thread, None);

@@ -10,14 +10,13 @@ use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use libc::{EBUSY, ENOSYS, ETIMEDOUT, clockid_t, pthread_mutex_t, pthread_rwlock_t, timespec};
-use rexec_record::sources::{FunctionId, Source};
+use rexec_record::sources::Source;
 use rustix::time::{ClockId, Timespec, clock_gettime};
 
 use super::{Deadline, wait_for};
 use crate::interpose::{Real, next};
 use crate::recorder::{process, thread};
-use crate::sys::arch::{MUTEX_KIND_INDEX, MUTEX_OWNER_INDEX};
-use crate::sys::function_at;
+use crate::sys::{MUTEX_KIND_INDEX, MUTEX_OWNER_INDEX, function_at};
 
 /// How taking a lock without waiting went.
 enum Attempt {
@@ -35,7 +34,6 @@ impl From<c_int> for Attempt {
     }
 }
 
-#[inline(always)]
 unsafe fn mutex_word(mutex: *mut pthread_mutex_t, index: usize) -> i32 {
     // SAFETY: the program passed a mutex, which begins with `int`s. The first is its lock word.
     unsafe { AtomicI32::from_ptr(mutex.cast::<i32>().add(index)) }.load(Relaxed)
@@ -88,32 +86,6 @@ unsafe fn is_deadline(deadline: Deadline) -> bool {
     unsafe { deadline.as_ref() }.is_none_or(|time| (0..1_000_000_000).contains(&time.tv_nsec))
 }
 
-hook! {
-    fn pthread_mutex_lock(mutex: *mut pthread_mutex_t) -> c_int,
-    found by next, else ENOSYS,
-    |caller, real| match try_mutex(mutex) {
-        Attempt::Done(result) => result,
-        Attempt::NotMade => real(mutex),
-        Attempt::Contended(holder) => {
-            let lock = move || lock_watching_owner(mutex).unwrap_or_else(|| real(mutex));
-            wait_for(FunctionId::pthread_mutex_lock, caller, mutex as u64, holder, lock)
-        }
-    }
-}
-
-hook! {
-    fn mtx_lock(mutex: *mut pthread_mutex_t) -> c_int,
-    found by next, else ENOSYS,
-    |caller, real| match try_c11_mutex(mutex) {
-        Attempt::Done(result) => result,
-        Attempt::NotMade => real(mutex),
-        Attempt::Contended(holder) => {
-            let lock = move || lock_watching_owner(mutex).filter(|error| *error == 0).unwrap_or_else(|| real(mutex));
-            wait_for(FunctionId::pthread_mutex_lock, caller, mutex as u64, holder, lock)
-        }
-    }
-}
-
 static TIMED_LOCK: Real = Real::new("pthread_mutex_timedlock\0");
 look_up_early!(TIMED_LOCK.resolve(next));
 
@@ -147,22 +119,29 @@ unsafe fn lock_watching_owner(mutex: *mut pthread_mutex_t) -> Option<c_int> {
     None
 }
 
-/// Hooks for other locks, which likewise are recorded only when they have to wait.
+/// A row is a hook, the function that tries its lock, when that may be tried, and any way of waiting
+/// that comes before the real function.
 macro_rules! locks {
-    ($($name:ident($lock:ident: $kind:ty $(, $parameter:ident: $type:ty)*) $(as $posix:ident)? by $attempt:path, if $valid:expr;)*) => {$(
+    ($($name:ident($lock:ident: $kind:ty $(, $parameter:ident: $type:ty)*) $(as $posix:ident)? by $attempt:path, if $valid:expr $(, first $wait:expr)?;)*) => {$(
         hook! {
             fn $name($lock: *mut $kind $(, $parameter: $type)*) -> c_int,
             found by next, else ENOSYS,
             |caller, real| match if $valid { $attempt($lock) } else { Attempt::NotMade } {
                 Attempt::Done(result) => result,
                 Attempt::NotMade => real($lock $(, $parameter)*),
-                Attempt::Contended(holder) => wait_for(recorded_as!($name $($posix)?), caller, $lock as u64, holder, move || real($lock $(, $parameter)*)),
+                Attempt::Contended(holder) => wait_for(recorded_as!($name $($posix)?), caller, $lock as u64, holder, move || {
+                    $(if let Some(result) = $wait { return result; })?
+                    real($lock $(, $parameter)*)
+                }),
             }
         }
     )*};
 }
 
 locks! {
+    pthread_mutex_lock(mutex: pthread_mutex_t) by try_mutex, if true, first lock_watching_owner(mutex);
+    mtx_lock(mutex: pthread_mutex_t) as pthread_mutex_lock
+        by try_c11_mutex, if true, first lock_watching_owner(mutex).filter(|error| *error == 0);
     pthread_mutex_timedlock(mutex: pthread_mutex_t, deadline: Deadline) by try_mutex, if true;
     pthread_mutex_clocklock(mutex: pthread_mutex_t, clock: clockid_t, deadline: Deadline)
         by try_mutex, if is_clock(clock);

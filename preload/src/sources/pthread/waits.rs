@@ -7,7 +7,7 @@ use libc::{ENOSYS, clockid_t, pthread_t};
 
 use super::{Deadline, Opaque, wait_for};
 use crate::interpose::{next, next_of_version};
-use crate::sys::arch::COND_VERSION;
+use crate::sys::COND_VERSION;
 
 /// Hooks for calls that are always recorded. The first parameter is what they wait for.
 macro_rules! waits {

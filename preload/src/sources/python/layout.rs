@@ -30,57 +30,26 @@ pub struct Layout {
     pub letters: [u64; 2],
 }
 
-const V9: Layout = Layout {
-    minor: 9,
-    to_frame: &[24],
-    previous: 24,
-    code: 32,
-    instruction: 104,
-    marker: 0,
-    name: 112,
-    file: 104,
-    first_line: 40,
-    line_table: 120,
-    bytecode: 0,
-    letters: [48, 72],
-};
-const V11: Layout = Layout {
-    to_frame: &[56, 8],
-    previous: 48,
-    instruction: 56,
-    marker: 68,
-    name: 128,
-    file: 112,
-    first_line: 72,
-    line_table: 136,
-    bytecode: 184,
-    ..V9
-};
-const V12: Layout = Layout {
-    to_frame: &[56, 0],
-    previous: 8,
-    code: 0,
-    marker: 70,
-    first_line: 68,
-    bytecode: 192,
-    letters: [40, 56],
-    ..V11
-};
-
 impl Layout {
     /// By `sys.version`. Builds without the GIL lay everything out differently.
     pub fn of(version: &str) -> Option<Self> {
         let minor = version.strip_prefix("3.").filter(|_| !version.contains("free-threading"))?;
         let minor = minor.split('.').next()?.parse().ok()?;
-        let layout = match minor {
-            9 => V9,
-            10 => Self { instruction: 96, ..V9 },
-            11 => V11,
-            12 => V12,
-            13 => Self { to_frame: &[72], bytecode: 200, ..V12 },
-            14 | 15 => Self { to_frame: &[72], marker: 74, bytecode: 208, ..V12 },
-            _ => return None,
-        };
-        Some(Self { minor, ..layout })
+        // Each row has a column for each version from 3.9 to 3.14, whose layout 3.15 keeps.
+        let column = (9..=15).position(|known| known == minor)?.min(5);
+        Some(Self {
+            minor,
+            to_frame: [&[24][..], &[24], &[56, 8], &[56, 0], &[72], &[72]][column],
+            previous: [24, 24, 48, 8, 8, 8][column],
+            code: [32, 32, 32, 0, 0, 0][column],
+            instruction: [104, 96, 56, 56, 56, 56][column],
+            marker: [0, 0, 68, 70, 70, 74][column],
+            name: [112, 112, 128, 128, 128, 128][column],
+            file: [104, 104, 112, 112, 112, 112][column],
+            first_line: [40, 40, 72, 68, 68, 68][column],
+            line_table: [120, 120, 136, 136, 136, 136][column],
+            bytecode: [0, 0, 184, 192, 200, 208][column],
+            letters: if minor < 12 { [48, 72] } else { [40, 56] },
+        })
     }
 }

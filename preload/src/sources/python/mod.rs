@@ -10,7 +10,7 @@ mod tracer;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use rexec_record::live::{PYTHON_VARIABLES, Record};
+use rexec_record::live::PYTHON_VARIABLES;
 use rexec_record::sources::Source;
 use rexec_record::stored::schema::Degradation;
 
@@ -63,7 +63,7 @@ fn find() {
     let interpreter = describe().map(|it| INTERPRETER.get_or_init(|| it));
     let is_traced = process::is_on(Source::Python) && read_variable(PYTHON_VARIABLES[0]).is_some();
     if is_traced && !interpreter.is_some_and(tracer::install) {
-        thread.write_now(Record::Degraded { degradation: Degradation::PythonUnknown });
+        thread.degrade(Degradation::PythonUnknown);
     }
 }
 

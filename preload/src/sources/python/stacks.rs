@@ -37,7 +37,7 @@ impl Splicer {
         interpreter: &Interpreter,
         stack: &mut Vec<u64>,
         keeps_first: bool,
-        write: impl FnMut(Record) -> bool,
+        write: &dyn Fn(Record) -> bool,
     ) {
         self.frames.clear();
         self.read_frames(&Reader::new(interpreter), write);
@@ -64,13 +64,13 @@ impl Splicer {
         stack.extend(runs.flatten().chain(&outermost));
     }
 
-    fn read_frames(&mut self, reader: &Reader, mut write: impl FnMut(Record) -> bool) {
+    fn read_frames(&mut self, reader: &Reader, write: &dyn Fn(Record) -> bool) {
         let (layout, mut next) = (&reader.interpreter.layout, reader.innermost_frame());
         for _ in 0..MAX_FRAMES {
             let Some(frame) = next else { return };
             let Some(marker) = reader.field::<u8>(frame, layout.marker) else { return };
             let is_shim = layout.minor >= 12 && marker >= 3;
-            if !is_shim && let Some(key) = self.key_of(reader, frame, &mut write) {
+            if !is_shim && let Some(key) = self.key_of(reader, frame, write) {
                 self.frames.push(key);
             }
             if is_shim || layout.minor <= 10 || (layout.minor == 11 && marker != 0) {
@@ -86,7 +86,7 @@ impl Splicer {
         &mut self,
         reader: &Reader,
         frame: u64,
-        write: impl FnMut(Record) -> bool,
+        write: &dyn Fn(Record) -> bool,
     ) -> Option<u64> {
         let layout = &reader.interpreter.layout;
         // Its low bits may be a tag.

@@ -84,10 +84,13 @@ static HAS_OTHER_HOOKS: AtomicBool = AtomicBool::new(false);
 static HAS_GREENLETS: AtomicBool = AtomicBool::new(false);
 static IS_ADOPTING: AtomicBool = AtomicBool::new(false);
 
+/// Each one's frame, and whether it is recorded.
+type OpenCalls = Vec<(Object, bool)>;
+
 /// A thread's Python calls that have not returned.
 struct CallStack {
-    /// Each one's frame, and whether it is recorded. It gets its memory at first use.
-    open: Cell<Option<&'static mut Vec<(Object, bool)>>>,
+    /// It gets its memory at first use.
+    open: Cell<Option<&'static mut OpenCalls>>,
     /// How many are recorded.
     recorded: Cell<u64>,
 }
@@ -96,10 +99,7 @@ source_state!(CallStack, Python);
 
 /// `None` if the thread has had no call yet.
 #[inline(always)]
-fn with_open<R>(
-    thread: &ThreadState,
-    work: impl FnOnce(&mut Vec<(Object, bool)>) -> Option<R>,
-) -> Option<R> {
+fn with_open<R>(thread: &ThreadState, work: impl FnOnce(&mut OpenCalls) -> Option<R>) -> Option<R> {
     let cell = &thread.slots.get::<CallStack>().open;
     let open = cell.take()?;
     let result = work(open);
@@ -185,11 +185,8 @@ pub fn expect_thread() {
 
 /// For a library that is about to be opened.
 pub fn note_library(path: &[u8]) {
-    if path
-        .rsplit(|it| *it == b'/')
-        .next()
-        .is_some_and(|name| name.windows(8).any(|it| it == b"greenlet"))
-    {
+    let name = path.rsplit(|it| *it == b'/').next().unwrap_or_default();
+    if name.windows(8).any(|it| it == b"greenlet") {
         HAS_GREENLETS.store(true, Relaxed);
     }
 }
@@ -198,7 +195,7 @@ pub fn note_library(path: &[u8]) {
 fn give_up(thread: &ThreadState) {
     forget_calls(thread);
     thread.write_now(Record::Exit { outcome: Outcome::Unwound, frame: OUTERMOST_FRAME });
-    thread.write_now(Record::Degraded { degradation: Degradation::PythonTakenOver });
+    thread.degrade(Degradation::PythonTakenOver);
 }
 
 unsafe extern "C" fn profile(_: Object, frame: Object, event: c_int, result: Object) -> c_int {
@@ -275,8 +272,7 @@ impl Tracer {
                     let is_refused = (api._PyEval_SetProfile)(state, profile, 0) != 0;
                     is_refused.then(|| (api.PyErr_Clear)());
                 } else if let Some(thread) = thread::current() {
-                    thread
-                        .write_now(Record::Degraded { degradation: Degradation::PythonTakenOver });
+                    thread.degrade(Degradation::PythonTakenOver);
                 }
                 state = (api.PyThreadState_Next)(state);
             }

@@ -5,11 +5,10 @@ mod others;
 
 use std::ffi::c_int;
 
-use rexec_record::live::Record;
+use rexec_record::live::{NameKey, Record};
 use rexec_record::sources::Source;
 
-use crate::recorder::names::{MAX_NAME, name, write_text};
-use crate::recorder::{ThreadState, process, thread};
+use crate::recorder::{MAX_NAME, ThreadState, name, process, thread, write_text};
 
 fn annotate(text: &[u8], record: impl FnOnce(&ThreadState, &[u8]) -> Record) {
     if let Some(thread) = thread::current().filter(|_| process::is_on(Source::Regions)) {
@@ -19,26 +18,22 @@ fn annotate(text: &[u8], record: impl FnOnce(&ThreadState, &[u8]) -> Record) {
     }
 }
 
+/// For a record that only needs its name's key.
+fn annotate_named(text: &[u8], record: impl FnOnce(NameKey) -> Record) {
+    annotate(text, |thread, text| record(name(thread, text, true)));
+}
+
 fn begin(text: &[u8]) {
-    annotate(text, |thread, text| Record::RegionBegin {
-        name: name(thread, text, true),
-        is_hidden: process::is_paused(),
-    });
+    annotate_named(text, |name| Record::RegionBegin { name, is_hidden: process::is_paused() });
 }
 
 fn end(text: &[u8]) {
-    annotate(text, |thread, text| Record::RegionEnd {
-        name: name(thread, text, true),
-        is_forked: process::is_forked(),
-    });
+    annotate_named(text, |name| Record::RegionEnd { name, is_forked: process::is_forked() });
 }
 
 fn count(text: &[u8], value: f64) {
     if value.is_finite() && !process::is_paused() {
-        annotate(text, |thread, text| Record::Count {
-            name: name(thread, text, true),
-            bits: value.to_bits(),
-        });
+        annotate_named(text, |name| Record::Count { name, bits: value.to_bits() });
     }
 }
 

@@ -6,10 +6,9 @@ use std::ffi::{CStr, c_char, c_int};
 use once_cell::race::OnceNonZeroUsize;
 use rexec_record::live::Record;
 
-use super::{annotate, begin, count, counted, describe, end, set_paused};
+use super::{annotate, annotate_named, begin, count, counted, describe, end, set_paused};
 use crate::interpose::allocations::uncounted;
 use crate::interpose::{c_name, next_or_local};
-use crate::recorder::names::name;
 use crate::recorder::process;
 use crate::sys::keeping_errno;
 
@@ -97,11 +96,7 @@ annotations! {
 
 fn push(domain: u64, text: Text) {
     let is_hidden = process::is_paused();
-    annotate(text.bytes(), |thread, text| Record::RangePush {
-        name: name(thread, text, true),
-        domain,
-        is_hidden,
-    });
+    annotate_named(text.bytes(), |name| Record::RangePush { name, domain, is_hidden });
 }
 
 fn pop(domain: u64) {

@@ -10,7 +10,7 @@ use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 use rustix::thread::gettid;
 
 use crate::recorder::reserved_signal::SIGNAL;
-use crate::sys::arch::system_call;
+use crate::sys::system_call;
 
 /// Zeroes are `None`, as a thread-local block needs.
 #[derive(Clone, Copy)]

@@ -17,8 +17,7 @@ use rustix::time::ClockId;
 
 use super::alarm::{Alarm, user_and_system_ticks};
 use crate::recorder::{own_work, reserved_signal};
-use crate::sys::signal::without_signals;
-use crate::sys::{arch, probe};
+use crate::sys::{arch, probe, without_signals};
 
 /// The kernel looks at CPU-time timers once a tick, which is usually this long.
 const TICK_NS: u64 = 4_000_000;
@@ -197,10 +196,8 @@ impl SampleClock {
 
     /// The whole periods that so many of the event's come to. The rest is kept for the next sample.
     fn in_periods(&self, config: &RecorderConfig, overflows: u64) -> Weight {
-        let (ns, period) = (
-            u64::from(self.spare_ns.get()) + overflows * event_period(config),
-            timer_period(config),
-        );
+        let ns = u64::from(self.spare_ns.get()) + overflows * event_period(config);
+        let period = timer_period(config);
         self.spare_ns.set((ns % period) as u32);
         Weight { periods: ns / period, ns: ns - ns % period }
     }

@@ -13,8 +13,9 @@ use rexec_record::stored::schema::Degradation;
 
 use self::clock::{Expiry, SampleClock, Weight};
 use crate::recorder::{Lifecycle, ThreadState, process, reserved_signal, thread};
-use crate::sources::stacks::{Purpose, StackSender};
+use crate::sources::stacks::{Purpose, StackSender, Write};
 use crate::sys::{Registers, keeping_errno};
+use crate::unwind::Cursor;
 
 /// After a stack this deep, the next waits for so many times as long as that took. Otherwise the
 /// handler could take all of the thread's time.
@@ -44,7 +45,7 @@ impl Lifecycle for Sampling {
 
     fn thread_start(&self, thread: &ThreadState) {
         if let Some(degradation) = start() {
-            thread.write_now(Record::Degraded { degradation });
+            thread.degrade(degradation);
         }
     }
 
@@ -79,22 +80,9 @@ pub fn has_perf_event() -> bool {
 }
 
 /// Sends a stack that is no sample, with the sampler's buffers. Returns its depth.
-///
-/// # Safety
-/// `registers` are those of a frame that is still on the calling thread's stack.
-pub unsafe fn send_stack(
-    thread: &ThreadState,
-    registers: &mut Registers,
-    write: impl Fn(Record),
-) -> u32 {
+pub fn send_stack(thread: &ThreadState, from: Cursor, write: Write) -> u32 {
     Sampling.thread_reset(thread);
-    let write = |record| {
-        write(record);
-        true
-    };
-    let stack = &thread.slots.get::<Sampler>().stack;
-    // SAFETY: as the caller promises.
-    unsafe { stack.send(registers, thread.own_stack(), Purpose::Crash, write) }.unwrap_or(0)
+    thread.slots.get::<Sampler>().stack.send(from, Purpose::Crash, write).unwrap_or(0)
 }
 
 /// Sets the calling thread's alarms, unless it has them.
@@ -108,7 +96,7 @@ fn start() -> Option<Degradation> {
 /// `registers` are those that the running signal handler has interrupted.
 unsafe fn take_sample(mut registers: Registers, expiry: Expiry) {
     let (Some(config), Some(thread)) = (process::config(), thread::current()) else { return };
-    let (clock, instruction) = (sample_clock(), registers.0[Registers::INSTRUCTION]);
+    let (clock, instruction) = (sample_clock(), registers.instruction());
     let (known, [Weight { periods, ns }, unplaced]) =
         (clock.degradation(config), clock.weigh(config, expiry, instruction));
     if let Some(degradation) = clock.degradation(config).filter(|it| known != Some(*it)) {
@@ -134,9 +122,8 @@ unsafe fn take_sample(mut registers: Registers, expiry: Expiry) {
     let mut depth = Some(last_depth);
     if start >= resting_until {
         // SAFETY: as the caller promises.
-        depth = unsafe {
-            sampler.stack.send(&mut registers, thread.own_stack(), Purpose::Sample, write)
-        };
+        depth =
+            sampler.stack.send(unsafe { thread.cursor(&mut registers) }, Purpose::Sample, &write);
         if let Some(depth) = depth.filter(|depth| *depth > DEEP) {
             sampler.resting.set((start + REST_FACTOR * (monotonic_ns() - start), depth));
         }

@@ -210,34 +210,6 @@ pub fn signal_return() -> Option<usize> {
     None
 }
 
-pub const SIGNAL_TRAMPOLINE_BYTES: usize = 12;
-
-/// Defines `$count` signal handlers, [`SIGNAL_TRAMPOLINE_BYTES`] apart from `$first` on. Each passes its
-/// arguments and its number to `$choose`, and jumps to the address that it gets, leaving no frame.
-macro_rules! signal_trampolines {
-    ($first:ident, $count:expr, $choose:path) => {
-        naked_fn!($first, [
-            ".set .Lrexec_number, 0",
-            ".rept {count}",
-            "hint 34",
-            "movz w3, .Lrexec_number",
-            "b 2f",
-            ".set .Lrexec_number, .Lrexec_number + 1",
-            ".endr",
-            "2:",
-            push_frame!(48),
-            "stp x0, x1, [sp, 16]",
-            "str x2, [sp, 32]",
-            "bl {choose}",
-            "mov x16, x0",
-            "ldp x0, x1, [sp, 16]",
-            "ldr x2, [sp, 32]",
-            pop_frame!(48),
-            "br x16",
-        ], count = const $count, choose = sym $choose);
-    };
-}
-
 /// Makes a frame of so many bytes, with `x29` and `x30` at its bottom.
 macro_rules! push_frame {
     ($bytes:literal) => {
@@ -257,13 +229,6 @@ macro_rules! pop_frame {
             concat!("ldp x29, x30, [sp], ", $bytes, "\n"),
             ".cfi_def_cfa_offset 0\n.cfi_restore x29\n.cfi_restore x30",
         )
-    };
-}
-
-/// Passes a [`super::Caller`], from a stub that has no frame at the moment.
-macro_rules! pass_caller {
-    () => {
-        "fmov d0, x30\nsub x17, sp, 8\nfmov d1, x17"
     };
 }
 
@@ -331,24 +296,6 @@ macro_rules! variadic_stub {
     };
 }
 
-/// Exports `$symbol`, which jumps to `$body` with a [`super::Caller`] and a
-/// [`super::Target`] for `$real`.
-///
-/// These travel in floating-point registers. Integer arguments, however many, therefore stay
-/// where the caller put them, and the stub needs no frame.
-macro_rules! entry_stub {
-    ($symbol:expr, $real:path, $body:path) => {
-        exported_stub!($symbol, [
-            "hint 34",
-            pass_caller!(),
-            "adrp x16, {real}",
-            "add x16, x16, :lo12:{real}",
-            "fmov d2, x16",
-            "b {body}",
-        ], real = sym $real, body = sym $body);
-    };
-}
-
 /// Exports `$symbol`, which jumps to `$body` if its first argument is one of three, or if `$real`
 /// is not known yet. Otherwise it jumps to `$real`, so that even a `vfork` finds its caller's frame.
 macro_rules! selective_stub {
@@ -377,45 +324,57 @@ macro_rules! with_argument_registers {
 
 pub const TRAMPOLINE_BYTES: usize = 12;
 
-/// Defines `$count` functions, [`TRAMPOLINE_BYTES`] apart from `$first` on. Each is like an
-/// `entry_stub!`, but passes its number in place of a target.
-macro_rules! numbered_trampolines {
-    ($first:ident, $count:expr, $body:path) => {
-        naked_fn!($first, [
-            ".set .Lrexec_number, 0",
-            ".rept {count}",
-            "hint 34",
-            "movz w16, .Lrexec_number",
-            "b 2f",
-            ".set .Lrexec_number, .Lrexec_number + 1",
-            ".endr",
-            "2:",
-            pass_caller!(),
-            "fmov d2, x16",
-            "b {body}",
-        ], count = const $count, body = sym $body);
+/// The lines of `{count}` trampolines. Each puts its number in `x16`, and jumps to the next line.
+macro_rules! numbered_jumps {
+    () => {
+        ".set .Lrexec_number, 0
+        .rept {count}
+        hint 34; movz w16, .Lrexec_number; b 2f
+        .set .Lrexec_number, .Lrexec_number + 1
+        .endr
+        2:"
     };
 }
 
-/// Exports `$symbol`, which passes three arguments and the place of its return address to
-/// `$choose`, and jumps to the address that it gets, leaving no frame. That function may also take
-/// a [`super::Caller`].
-macro_rules! chooser_stub {
-    ($symbol:expr, $choose:path) => {
-        exported_stub!($symbol, [
-            "hint 34",
+/// The lines that pass three arguments and a fourth to `{choose}`, and jump to the address that it
+/// gives, leaving no frame. The fourth is a trampoline's `number`, or the `return_slot`.
+macro_rules! choose_and_jump {
+    (number) => {
+        choose_and_jump!("mov w3, w16")
+    };
+    (return_slot) => {
+        choose_and_jump!("add x3, sp, 8")
+    };
+    ($fourth:literal) => {
+        concat!(
             push_frame!(48),
-            "stp x0, x1, [sp, 16]",
-            "str x2, [sp, 32]",
-            "add x3, sp, 8",
-            "bl {choose}",
-            "mov x16, x0",
-            "ldp x0, x1, [sp, 16]",
-            "ldr x2, [sp, 32]",
+            "; stp x0, x1, [sp, 16]; str x2, [sp, 32]\n",
+            $fourth,
+            "; bl {choose}; mov x16, x0\n",
+            "ldp x0, x1, [sp, 16]; ldr x2, [sp, 32]\n",
             pop_frame!(48),
-            pass_caller!(),
-            "br x16",
-        ], choose = sym $choose);
+            "\n",
+            stub_lines!(pass_caller),
+            "; br x16",
+        )
+    };
+}
+
+/// The single steps of which the shared stubs are made.
+macro_rules! stub_lines {
+    // It needs the stub to have no frame at the moment.
+    (pass_caller) => {
+        "fmov d0, x30; sub x17, sp, 8; fmov d1, x17"
+    };
+    (start) => {
+        "hint 34"
+    };
+    (address_of_real) => {
+        "adrp x16, {real}; add x16, x16, :lo12:{real}"
+    };
+    // That address, or a trampoline's number, is the target.
+    (jump_with_target) => {
+        "fmov d2, x16; b {body}"
     };
 }
 

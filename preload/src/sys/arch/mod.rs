@@ -19,6 +19,16 @@ pub use self::aarch64::*;
 #[cfg(target_arch = "x86_64")]
 pub use self::x86_64::*;
 
+impl Registers {
+    pub fn stack(&self) -> u64 {
+        self.0[Self::STACK]
+    }
+
+    pub fn instruction(&self) -> u64 {
+        self.0[Self::INSTRUCTION]
+    }
+}
+
 /// Who called a hook. Only a stub makes one, so its addresses are those of a call on this thread's
 /// stack. They are floats so that they travel in registers that no argument uses.
 #[derive(Clone, Copy)]
@@ -30,12 +40,10 @@ pub struct Caller {
 
 impl Caller {
     /// The return address.
-    #[inline(always)]
     pub fn code(self) -> u64 {
         self.code.to_bits()
     }
 
-    #[inline(always)]
     pub fn frame(self) -> u64 {
         self.frame.to_bits()
     }
@@ -56,7 +64,6 @@ impl Caller {
 pub struct Target(f64);
 
 impl Target {
-    #[inline(always)]
     pub fn number(self) -> usize {
         self.0.to_bits() as usize
     }
@@ -111,6 +118,43 @@ macro_rules! exported_stub {
     ($symbol:expr, $($rest:tt)*) => { naked_fn!(#[unsafe(export_name = $symbol)] stub, $($rest)*); };
 }
 
+/// Exports `$symbol`, which jumps to the `hook_fn!` `$body`, with the static `$real` as its target.
+///
+/// Integer arguments, however many, stay where the caller put them, so the stub needs no frame.
+macro_rules! entry_stub {
+    ($symbol:expr, $real:path, $body:path) => {
+        exported_stub!($symbol, [
+            stub_lines!(start), stub_lines!(pass_caller), stub_lines!(address_of_real),
+            stub_lines!(jump_with_target),
+        ], real = sym $real, body = sym $body);
+    };
+}
+
+/// Exports `$symbol`, which passes three arguments and the place of its return address to `$choose`,
+/// and jumps to the address that it gets. That function may be a `hook_fn!` that ignores its target.
+macro_rules! chooser_stub {
+    ($symbol:expr, $choose:path) => {
+        exported_stub!($symbol, [stub_lines!(start), choose_and_jump!(return_slot),], choose = sym $choose);
+    };
+}
+
+/// Defines `$count` functions, [`TRAMPOLINE_BYTES`] apart from `$first` on. Each is like an
+/// `entry_stub!` with its number as the target, or like a `chooser_stub!` with that as the fourth argument.
+macro_rules! trampolines {
+    ($first:ident, $count:expr, hook $body:path) => {
+        naked_fn!($first, [numbered_jumps!(), stub_lines!(pass_caller), stub_lines!(jump_with_target),],
+            count = const $count, body = sym $body);
+    };
+    ($first:ident, $count:expr, chooser $choose:path) => {
+        naked_fn!($first, [numbered_jumps!(), choose_and_jump!(number),],
+            count = const $count, choose = sym $choose);
+    };
+}
+
+pub const fn size_of_block<T>(_accessor: fn() -> &'static T) -> usize {
+    size_of::<T>()
+}
+
 /// Defines `$name()`, which gives the calling thread's own `$type`. That starts as zeroes, and must
 /// stay tiny: glibc takes it out of every thread's stack.
 ///
@@ -119,13 +163,11 @@ macro_rules! thread_local_block {
     ($(#[$doc:meta])* $visibility:vis fn $name:ident() -> $type:ty, $symbol:literal) => {
         #[allow(unsafe_code)]
         mod $name {
-            #[allow(unused_imports)]
-            use super::*;
             std::arch::global_asm!(
                 ".pushsection .tbss,\"awT\",@nobits\n.balign 8",
                 concat!(".globl ", $symbol, "\n.hidden ", $symbol, "\n", $symbol, ": .zero {}"),
                 ".popsection",
-                const size_of::<$type>(),
+                const $crate::sys::arch::size_of_block(super::$name),
             );
         }
 

@@ -83,7 +83,6 @@ pub unsafe fn system_call(number: i64, [first, second, third, fourth]: [usize; 4
 }
 
 /// A saved return address as code sees it. Only aarch64 may have signed it.
-#[inline(always)]
 pub fn unsigned(address: u64) -> u64 {
     address
 }
@@ -203,35 +202,6 @@ pub fn signal_return() -> Option<usize> {
     Some(rexec_signal_return as *const () as usize)
 }
 
-pub const SIGNAL_TRAMPOLINE_BYTES: usize = 7;
-
-/// Defines `$count` signal handlers, [`SIGNAL_TRAMPOLINE_BYTES`] apart from `$first` on. Each passes its
-/// arguments and its number to `$choose`, and jumps to the address that it gets, leaving no frame.
-macro_rules! signal_trampolines {
-    ($first:ident, $count:expr, $choose:path) => {
-        naked_fn!($first, [
-            ".set .Lrexec_number, 0",
-            ".rept {count}",
-            // `mov cl, trampoline` and a jump, spelled out so that all have one length.
-            ".byte 0xb1, .Lrexec_number, 0xe9",
-            ".long 2f - . - 4",
-            ".set .Lrexec_number, .Lrexec_number + 1",
-            ".endr",
-            "2: sub rsp, 24",
-            ".cfi_adjust_cfa_offset 24",
-            "mov [rsp], rdi; mov [rsp + 8], rsi; mov [rsp + 16], rdx",
-            "movzx ecx, cl",
-            "call {choose}",
-            "mov r11, rax",
-            "mov rdi, [rsp]; mov rsi, [rsp + 8]; mov rdx, [rsp + 16]",
-            "add rsp, 24",
-            ".cfi_adjust_cfa_offset -24",
-            "xor eax, eax",
-            "jmp r11",
-        ], count = const $count, choose = sym $choose);
-    };
-}
-
 /// Exports the variadic `$symbol`, which calls `$body` with its first argument and an array of the
 /// others. Those in registers are put next to those on the stack, in place of the return address.
 macro_rules! listing_stub {
@@ -296,23 +266,6 @@ macro_rules! variadic_stub {
     };
 }
 
-/// Exports `$symbol`, which jumps to `$body` with a [`super::Caller`] and a
-/// [`super::Target`] for `$real`.
-///
-/// These travel in floating-point registers. Integer arguments, however many, therefore stay
-/// where the caller put them, and the stub needs no frame.
-macro_rules! entry_stub {
-    ($symbol:expr, $real:path, $body:path) => {
-        exported_stub!($symbol, [
-            "movq xmm0, qword ptr [rsp]",
-            "movq xmm1, rsp",
-            "lea r11, [rip + {real}]",
-            "movq xmm2, r11",
-            "jmp {body}",
-        ], real = sym $real, body = sym $body);
-    };
-}
-
 /// Exports `$symbol`, which jumps to `$body` if its first argument is one of three, or if `$real`
 /// is not known yet. Otherwise it jumps to `$real`, so that even a `vfork` finds its caller's frame.
 macro_rules! selective_stub {
@@ -339,44 +292,57 @@ macro_rules! with_argument_registers {
 
 pub const TRAMPOLINE_BYTES: usize = 11;
 
-/// Defines `$count` functions, [`TRAMPOLINE_BYTES`] apart from `$first` on. Each is like an
-/// `entry_stub!`, but passes its number in place of a target.
-macro_rules! numbered_trampolines {
-    ($first:ident, $count:expr, $body:path) => {
-        naked_fn!($first, [
-            ".set .Lrexec_number, 0",
-            ".rept {count}",
-            // `mov r11d, trampoline` and a jump, spelled out so that all have one length.
-            ".byte 0x41, 0xbb",
-            ".long .Lrexec_number",
-            ".byte 0xe9",
-            ".long 2f - . - 4",
-            ".set .Lrexec_number, .Lrexec_number + 1",
-            ".endr",
-            "2: movq xmm0, qword ptr [rsp]",
-            "movq xmm1, rsp",
-            "movq xmm2, r11",
-            "jmp {body}",
-        ], count = const $count, body = sym $body);
+/// The lines of `{count}` trampolines. Each puts its number in `r11`, and jumps to the next line.
+macro_rules! numbered_jumps {
+    () => {
+        // `mov r11d, number` and a jump, spelled out so that all have one length.
+        ".set .Lrexec_number, 0
+        .rept {count}
+        .byte 0x41, 0xbb; .long .Lrexec_number
+        .byte 0xe9; .long 2f - . - 4
+        .set .Lrexec_number, .Lrexec_number + 1
+        .endr
+        2:"
     };
 }
 
-/// Exports `$symbol`, which passes three arguments and the place of its return address to
-/// `$choose`, and jumps to the address that it gets, leaving no frame. That function may also take a [`super::Caller`].
-macro_rules! chooser_stub {
-    ($symbol:expr, $choose:path) => {
-        exported_stub!($symbol, [
-            "sub rsp, 24",
-            ".cfi_adjust_cfa_offset 24",
-            "mov [rsp], rdi; mov [rsp + 8], rsi; mov [rsp + 16], rdx",
-            "lea rcx, [rsp + 24]",
-            "call {choose}",
-            "mov rdi, [rsp]; mov rsi, [rsp + 8]; mov rdx, [rsp + 16]",
-            "add rsp, 24",
-            ".cfi_adjust_cfa_offset -24",
-            "movq xmm0, qword ptr [rsp]",
-            "movq xmm1, rsp",
-            "jmp rax",
-        ], choose = sym $choose);
+/// The lines that pass three arguments and a fourth to `{choose}`, and jump to the address that it
+/// gives, leaving no frame. The fourth is a trampoline's `number`, or the `return_slot`.
+macro_rules! choose_and_jump {
+    (number) => {
+        choose_and_jump!("mov ecx, r11d")
+    };
+    (return_slot) => {
+        choose_and_jump!("lea rcx, [rsp + 24]")
+    };
+    ($fourth:literal) => {
+        concat!(
+            "sub rsp, 24; .cfi_adjust_cfa_offset 24\n",
+            "mov [rsp], rdi; mov [rsp + 8], rsi; mov [rsp + 16], rdx\n",
+            $fourth,
+            "; call {choose}; mov r11, rax\n",
+            "mov rdi, [rsp]; mov rsi, [rsp + 8]; mov rdx, [rsp + 16]\n",
+            "add rsp, 24; .cfi_adjust_cfa_offset -24\n",
+            stub_lines!(pass_caller),
+            "; xor eax, eax; jmp r11",
+        )
+    };
+}
+
+/// The single steps of which the shared stubs are made.
+macro_rules! stub_lines {
+    // It needs the stub to have no frame at the moment.
+    (pass_caller) => {
+        "movq xmm0, qword ptr [rsp]; movq xmm1, rsp"
+    };
+    (start) => {
+        ""
+    };
+    (address_of_real) => {
+        "lea r11, [rip + {real}]"
+    };
+    // That address, or a trampoline's number, is the target.
+    (jump_with_target) => {
+        "movq xmm2, r11; jmp {body}"
     };
 }

@@ -13,11 +13,10 @@
 
 use gimli::{CfaRule, EhFrame, Register, RegisterRule, Vendor};
 
-use crate::sys::arch::unsigned;
-use crate::sys::{Registers, probe};
+use crate::sys::{Registers, probe, unsigned};
 use crate::unwind::dwarf::{Bytes, Row};
 use crate::unwind::rule::Rule;
-use crate::unwind::stack::StackReader;
+use crate::unwind::stack::{Cursor, StackReader};
 
 pub const VENDOR: Vendor = Vendor::AArch64;
 
@@ -38,7 +37,6 @@ pub struct Slots {
 }
 
 impl Slots {
-    #[inline(always)]
     pub fn return_address(self, _top: u64, memory: &mut StackReader) -> Option<u64> {
         memory.word(self.return_address).map(unsigned)
     }
@@ -48,12 +46,10 @@ impl Rule {
     /// For code that has no unwind table: a JIT's, the PLT and the vDSO.
     pub const FRAME_POINTER: Self = Self(NO_TABLE);
 
-    #[inline(always)]
     fn return_place(self) -> u64 {
         u64::from(self.0 >> 4 & 0x3ff) * 8
     }
 
-    #[inline(always)]
     pub fn needs_frame_pointer(self) -> bool {
         self.0 & 3 != ABOVE_STACK
     }
@@ -65,11 +61,8 @@ impl Rule {
     }
 
     #[inline(always)]
-    pub fn apply(
-        self,
-        Registers(registers): &mut Registers,
-        memory: &mut StackReader,
-    ) -> Option<Slots> {
+    pub fn apply(self, at: &mut Cursor) -> Option<Slots> {
+        let (Registers(registers), memory) = (&mut *at.registers, &mut at.memory);
         let link = unsigned(std::mem::take(&mut registers[Registers::LINK]));
         if self == Self::FRAME_POINTER {
             return step_without_table(registers, link, memory);
@@ -178,15 +171,12 @@ pub fn finish_step(row: &Row, Registers(registers): &mut Registers) -> bool {
 
 /// The interrupted registers, if this frame is the code that a signal's handler returns to.
 /// That has no unwind table, or one that restores too little, so it is known by its instructions.
-pub fn leave_signal_frame(
-    Registers(registers): &Registers,
-    memory: &mut StackReader,
-) -> Option<Registers> {
+pub fn leave_signal_frame(at: &mut Cursor) -> Option<Registers> {
     /// `mov x8, SYS_rt_sigreturn` and `svc 0`.
     const RETURN: [u32; 2] = [0xd280_1168, 0xd400_0001];
     const SAVED: usize =
         size_of::<libc::siginfo_t>() + std::mem::offset_of!(libc::ucontext_t, uc_mcontext.regs);
-    let address = registers[Registers::INSTRUCTION];
+    let address = at.registers.instruction();
     let start = match probe::read::<u32>(address)? {
         first if first == RETURN[0] => address,
         second if second == RETURN[1] => address.wrapping_sub(4),
@@ -196,10 +186,10 @@ pub fn leave_signal_frame(
         return None;
     }
     // The stack pointer and the instruction pointer follow the others, as their numbers do.
-    let places = (registers[Registers::STACK].checked_add(SAVED as u64)?..u64::MAX).step_by(8);
+    let places = (at.registers.stack().checked_add(SAVED as u64)?..u64::MAX).step_by(8);
     let mut interrupted = [0; _];
     for (register, place) in interrupted[..=Registers::INSTRUCTION].iter_mut().zip(places) {
-        *register = memory.word(place)?;
+        *register = at.memory.word(place)?;
     }
     Some(Registers(interrupted))
 }

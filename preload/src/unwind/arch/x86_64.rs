@@ -15,7 +15,7 @@ use gimli::{
 use crate::sys::Registers;
 use crate::unwind::dwarf::{Bytes, ENCODING, Row};
 use crate::unwind::rule::Rule;
-use crate::unwind::stack::StackReader;
+use crate::unwind::stack::{Cursor, StackReader};
 
 pub const VENDOR: Vendor = Vendor::Default;
 
@@ -36,7 +36,6 @@ pub struct Slots {
 }
 
 impl Slots {
-    #[inline(always)]
     pub fn return_address(self, top: u64, memory: &mut StackReader) -> Option<u64> {
         memory.word(top - 8)
     }
@@ -55,23 +54,18 @@ impl Rule {
         Some(Self(base as u32 | frame? << 2 | second? << 7 | words(offset, 19)? << 12))
     }
 
-    #[inline(always)]
     pub fn needs_frame_pointer(self) -> bool {
         self.0 & 3 != Base::AboveStack as u32
     }
 
     /// Whether its [`Slots`] are all that the step depends on.
-    #[inline(always)]
     pub fn is_plain(self, _is_leaf: bool) -> bool {
         self.0 & 3 != Base::SavedBelowFrame as u32
     }
 
     #[inline(always)]
-    pub fn apply(
-        self,
-        Registers(registers): &mut Registers,
-        memory: &mut StackReader,
-    ) -> Option<Slots> {
+    pub fn apply(self, at: &mut Cursor) -> Option<Slots> {
+        let (Registers(registers), memory) = (&mut *at.registers, &mut at.memory);
         let field = |shift: u32, bits: u32| u64::from(self.0 >> shift & ((1 << bits) - 1)) * 8;
         let (stack, frame) = (registers[Registers::STACK], registers[Registers::FRAME]);
         let top = match self.0 & 3 {
@@ -154,6 +148,6 @@ pub fn finish_step(_: &Row, _: &mut Registers) -> bool {
 }
 
 /// glibc's unwind table covers the code that a signal's handler returns to.
-pub fn leave_signal_frame(_: &Registers, _: &mut StackReader) -> Option<Registers> {
+pub fn leave_signal_frame(_: &mut Cursor) -> Option<Registers> {
     None
 }

@@ -18,7 +18,7 @@ use self::returns::Return;
 use super::{WORD, unless_recording, write};
 use crate::recorder::{process, thread};
 use crate::sys::Registers;
-use crate::unwind::Patches;
+use crate::unwind::Overlay;
 
 /// `back` is the place of the return address. The result is where to go on, if not as usual.
 extern "C" fn enter_slowly(patch: &Patch, back: &u64) -> u64 {
@@ -40,7 +40,7 @@ extern "C" fn enter_slowly(patch: &Patch, back: &u64) -> u64 {
             return None;
         }
         let Some(trampoline) = Return::to(*back) else {
-            thread.write_now(Record::Degraded { degradation: Degradation::NotTimed });
+            thread.degrade(Degradation::NotTimed);
             enter(slot);
             exit(slot);
             return None;
@@ -66,8 +66,7 @@ pub fn restore_return_address(back: &mut u64) {
 
 pub struct Patched;
 
-impl Patches for Patched {
-    #[inline(always)]
+impl Overlay for Patched {
     fn original_return_address(address: u64) -> u64 {
         returns::original_return_address(address)
     }

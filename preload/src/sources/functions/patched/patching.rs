@@ -15,8 +15,7 @@ use rustix::mm::{MapFlags, MprotectFlags, ProtFlags, mmap_anonymous, mprotect, m
 
 use super::x86_64 as stubs;
 use crate::recorder::{own_work, process, thread};
-use crate::sys::elf::{self, Object};
-use crate::sys::read_variable;
+use crate::sys::{Object, elf, read_variable};
 
 const INIT_HOOK: &[u8] = b"__gmon_start__";
 /// How far a jump goes.
@@ -135,7 +134,7 @@ pub fn patch_new_objects() {
     own_work(|| elf::with_objects(patch_all));
     thread.write_now(Record::Stalled { ticks: thread.clock.now().saturating_sub(since) });
     if !is_whole {
-        thread.write_now(Record::Degraded { degradation: Degradation::NotPatched });
+        thread.degrade(Degradation::NotPatched);
     }
 }
 
@@ -144,9 +143,8 @@ pub fn forget_unloaded() {
         let Ok(mut seen) = SEEN.try_lock() else { return };
         let is_loaded =
             |known: Identity| objects.iter().any(|it| it.base == known.0 && identity(it) == known);
-        seen.extract_if(.., |(known, _)| !is_loaded(*known))
-            .flat_map(|it| it.1)
-            .for_each(Area::vacate);
+        let unloaded = seen.extract_if(.., |(known, _)| !is_loaded(*known));
+        unloaded.flat_map(|it| it.1).for_each(Area::vacate);
     };
     if IS_WANTED.get() == Some(&true) {
         elf::with_objects(forget);

@@ -119,8 +119,6 @@ pub fn original_return_address(mut address: u64) -> u64 {
 /// For an instruction of a door: the call that it is part of, and what to add to the stack pointer.
 pub fn origin_of(address: u64) -> Option<(u64, i64)> {
     let (trampoline, offset) = Return::around(address)?;
-    Some((
-        original_return_address(trampoline.original()).checked_sub(1)?,
-        if offset > RETURN_OFFSET { 8 } else { 0 },
-    ))
+    let call = original_return_address(trampoline.original()).checked_sub(1)?;
+    Some((call, if offset > RETURN_OFFSET { 8 } else { 0 }))
 }

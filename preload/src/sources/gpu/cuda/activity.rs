@@ -13,10 +13,9 @@ use rexec_record::clock::monotonic_ns;
 use rexec_record::live::{Record, StreamId};
 use rexec_record::stored::schema::{Platform, Work};
 
-use super::cupti::CUPTI;
+use super::CUPTI;
 use crate::interpose::bypassing;
-use crate::recorder::ThreadState;
-use crate::recorder::names::name;
+use crate::recorder::{ThreadState, name};
 use crate::sources::gpu::{helper_thread, write_clock_pair};
 use crate::sys::keeping_errno;
 
@@ -32,9 +31,6 @@ const MAX_BUFFER: usize = 256 << 10;
 /// CUPTI holds a buffer back while any work in it is unfinished, which on a busy device means
 /// until it is full. So buffers are sized to fill in about this time.
 const FILLING_NS: u64 = 250_000_000;
-
-pub type Request = extern "C" fn(&mut *mut u8, &mut usize, &mut usize);
-pub type Completion = unsafe extern "C" fn(usize, u32, *mut u8, usize, usize);
 
 /// One of the largest size. Its pages are there already, so launches do not fault on them.
 static SPARE: AtomicPtr<u8> = AtomicPtr::new(std::ptr::null_mut());

@@ -11,7 +11,7 @@ use rexec_record::live::Record;
 use rexec_record::sources::{FUNCTIONS, FunctionId};
 use rexec_record::stored::schema::{Category, Outcome, Platform};
 
-use super::cupti::Cupti;
+use super::Cupti;
 use crate::interpose::is_bypassing;
 use crate::recorder::{ThreadState, process, thread};
 use crate::sources::functions;
@@ -36,8 +36,6 @@ pub struct Data {
     correlation: u32,
 }
 
-pub type Callback = unsafe extern "C" fn(usize, u32, u32, *const Data);
-
 /// For the driver's ids and the runtime's. `main` stands for none.
 static FUNCTION_OF: [[AtomicU16; MAX_IDS]; 2] = [const { [const { AtomicU16::new(0) }; _] }; _];
 /// The code of CUDA's libraries, and whether each is a runtime.
@@ -48,7 +46,7 @@ fn function_of(domain: u32, id: u32) -> Option<&'static AtomicU16> {
 }
 
 /// By name, so that every suffix of every version is found. Other calls then cost nothing.
-pub fn enable(cupti: &Cupti, subscriber: usize) {
+pub(super) fn enable(cupti: &Cupti, subscriber: usize) {
     let code = elf::with_objects(|objects| {
         let is_vendors = |it: &&elf::Object| it.is_named("libcuda") || it.is_named("libcupti");
         let vendors = objects.iter().filter(is_vendors);
@@ -114,10 +112,10 @@ fn enter(thread: &ThreadState, function: FunctionId, domain: u32, launch: Record
         is_callers
     };
     let calls = thread.slots.get::<OpenCalls>();
+    let mut registers = Registers::here();
     // SAFETY: the registers are this function's own.
-    let caller = unsafe {
-        calls.finder.find::<functions::Patched>(Registers::here(), thread.own_stack(), is_callers)
-    };
+    let from = unsafe { thread.cursor(&mut registers) };
+    let caller = calls.finder.find::<functions::Patched>(from, is_callers);
     let ((code, frame), time) = (caller.unwrap_or((0, NO_FRAME)), thread.stamp());
     calls.frame(Category::Cuda).set(frame);
     let here = &raw const launch as u64;

@@ -1,16 +1,15 @@
 //! Attaching to CUPTI when the driver starts, and making way for the program's own profiler.
 #![allow(unsafe_code)]
 
-use std::ffi::{c_char, c_int};
+use std::ffi::c_int;
 use std::path::Path;
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 
 use rexec_record::sources::Source;
 use rexec_record::stored::schema::Cause;
 
-use super::{DRIVER, activity, callbacks, report_trouble, search};
+use super::{CUPTI, Cupti, DRIVER, activity, callbacks, report_trouble, search};
 use crate::interpose::{Invocation, Library, bypassing};
 use crate::recorder::{process, thread};
 use crate::sources::gpu::flusher::{Flusher, Reason};
@@ -20,28 +19,11 @@ const ALREADY_SUBSCRIBED: i32 = 39;
 const FORCED: u32 = 1;
 
 imports! {
-    pub struct Cupti {
-        fn cuptiSubscribe(&mut usize, callbacks::Callback, usize) -> i32;
-        fn cuptiUnsubscribe(usize) -> i32;
-        fn cuptiGetCallbackName(u32, u32, &mut *const c_char) -> i32;
-        fn cuptiEnableCallback(u32, usize, u32, u32) -> i32;
-        fn cuptiActivityRegisterCallbacks(activity::Request, activity::Completion) -> i32;
-        fn cuptiActivityEnable(u32) -> i32;
-        fn cuptiActivityDisable(u32) -> i32;
-        fn cuptiActivityFlushAll(u32) -> i32;
-        fn cuptiActivityGetNextRecord(*mut u8, usize, &mut *const u8) -> i32;
-        fn cuptiActivityGetNumDroppedRecords(usize, u32, &mut usize) -> i32;
-        fn cuptiGetTimestamp(&mut u64) -> i32;
-    }
-}
-
-imports! {
     struct Driver {
         fn cuDriverGetVersion(&mut c_int) -> i32;
     }
 }
 
-pub static CUPTI: OnceLock<Cupti> = OnceLock::new();
 static SUBSCRIBER: AtomicUsize = AtomicUsize::new(0);
 static FLUSHER: Flusher = Flusher::new(flush);
 
@@ -62,10 +44,9 @@ pub fn is_attached() -> bool {
 pub fn explain_absence() {
     static IS_REPORTED: AtomicBool = AtomicBool::new(false);
     if STATE.load(Relaxed) != ABSENT && !IS_REPORTED.swap(true, Relaxed) {
-        report_trouble(
-            if STATE.load(Relaxed) == TAKEN { Cause::OtherTool } else { Cause::NotInjected },
-            0,
-        );
+        let cause =
+            if STATE.load(Relaxed) == TAKEN { Cause::OtherTool } else { Cause::NotInjected };
+        report_trouble(cause, 0);
     }
 }
 

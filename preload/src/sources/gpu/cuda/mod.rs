@@ -22,11 +22,31 @@ use crate::interpose::{Family, Invocation, find_loaded};
 use crate::recorder::process;
 use crate::sources::gpu::calls::record_then;
 use crate::sources::mpi;
-use crate::sys::arch::has_glibcs_thread_pointer;
-use crate::sys::link_map::is_in_rexec;
+use crate::sys::{has_glibcs_thread_pointer, is_in_rexec};
 
 const DRIVER: &CStr = c"libcuda.so.1";
 
+type Request = extern "C" fn(&mut *mut u8, &mut usize, &mut usize);
+type Completion = unsafe extern "C" fn(usize, u32, *mut u8, usize, usize);
+type Callback = unsafe extern "C" fn(usize, u32, u32, *const callbacks::Data);
+
+imports! {
+    struct Cupti {
+        fn cuptiSubscribe(&mut usize, Callback, usize) -> i32;
+        fn cuptiUnsubscribe(usize) -> i32;
+        fn cuptiGetCallbackName(u32, u32, &mut *const c_char) -> i32;
+        fn cuptiEnableCallback(u32, usize, u32, u32) -> i32;
+        fn cuptiActivityRegisterCallbacks(Request, Completion) -> i32;
+        fn cuptiActivityEnable(u32) -> i32;
+        fn cuptiActivityDisable(u32) -> i32;
+        fn cuptiActivityFlushAll(u32) -> i32;
+        fn cuptiActivityGetNextRecord(*mut u8, usize, &mut *const u8) -> i32;
+        fn cuptiActivityGetNumDroppedRecords(usize, u32, &mut usize) -> i32;
+        fn cuptiGetTimestamp(&mut u64) -> i32;
+    }
+}
+
+static CUPTI: std::sync::OnceLock<Cupti> = std::sync::OnceLock::new();
 static IS_DRIVER_WANTED: AtomicBool = AtomicBool::new(false);
 
 interposers! {
@@ -86,7 +106,7 @@ unsafe fn look_up(call: &mut Invocation) -> usize {
     let (name, found) =
         unsafe { (CStr::from_ptr(name as *const c_char).to_bytes(), &mut *(place as *mut usize)) };
     // It is asked for functions without their suffixes.
-    let interposer = INTERPOSERS.all.iter().find(|interposer| match interposer.function {
+    let interposer = INTERPOSERS.all().find(|interposer| match interposer.function {
         Some(function) => FUNCTIONS[usize::from(function.0)].name.as_bytes() == name,
         None => interposer.name.to_bytes() == name,
     });

@@ -21,10 +21,9 @@ use self::queues::{create, create_with_list, hide_flag, hide_times};
 use super::flusher::at_exit;
 use super::helper_thread;
 use crate::interpose::{Family, Invocation, Library, bypassing};
-use crate::recorder::names::name;
-use crate::recorder::{ThreadState, process};
+use crate::recorder::{ThreadState, name, process};
 use crate::sources::gpu::calls::{record_then, record_with};
-use crate::sys::sleep;
+use crate::sys::sleep_ms;
 
 const COMPLETE: i32 = 0;
 const KERNEL_NAME: u32 = 0x1190;
@@ -177,11 +176,9 @@ unsafe extern "C" fn on_completion(event: usize, status: i32, launch: u64) {
 /// `clFinish` may return before the callbacks have run. Work that was never waited for may not
 /// end at all.
 extern "C" fn await_callbacks(owner: &'static AtomicI32) {
-    let is_due = || FINISHED.load(Acquire) < LAUNCHES.load(Relaxed);
+    let is_due = |_: &u32| FINISHED.load(Acquire) < LAUNCHES.load(Relaxed);
     if owner.load(Relaxed) == getpid().as_raw_pid() {
-        (0..TIMEOUT_MS)
-            .take_while(|_| is_due())
-            .for_each(|_| sleep(std::time::Duration::from_millis(1)));
+        (0..TIMEOUT_MS).take_while(is_due).for_each(|_| sleep_ms(1));
     }
 }
 

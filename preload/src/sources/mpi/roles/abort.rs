@@ -1,7 +1,7 @@
 //! `MPI_Abort`, at which a launcher may kill all of the job at once, collectors included.
 
 use crate::recorder::exit;
-use crate::sources::mpi::call::{Afterwards, Call};
+use crate::sources::mpi::call::{Call, Epilogue};
 use crate::sources::mpi::word::Word;
 
 pub struct Abort(Word);
@@ -10,7 +10,7 @@ pub fn abort(_: &Call, status: Word) -> Abort {
     Abort(status)
 }
 
-impl Afterwards for Abort {
+impl Epilogue for Abort {
     fn prepare(&self) {
         exit::before_abort(self.0.int());
     }

@@ -8,7 +8,7 @@ use rexec_record::stored::timeline::{ANY, UNKNOWN};
 
 use super::neighbours;
 use crate::sources::mpi::abi::Abi;
-use crate::sources::mpi::call::{Afterwards, Call, inline};
+use crate::sources::mpi::call::{Call, Epilogue};
 use crate::sources::mpi::word::{Count, Word};
 
 /// A buffer with a block for each peer.
@@ -204,7 +204,7 @@ pub(super) fn meet(call: &Call, comm: u64) {
 }
 
 #[inline(always)]
-pub unsafe fn collective(call: &Call, pattern: Pattern, comm: Word) -> impl Afterwards + use<> {
+pub unsafe fn collective(call: &Call, pattern: Pattern, comm: Word) -> impl Epilogue + use<> {
     let me = Member::of(call, comm);
     match (me, pattern) {
         (None, _) => {}
@@ -222,17 +222,14 @@ pub unsafe fn collective(call: &Call, pattern: Pattern, comm: Word) -> impl Afte
             call.note(record!(Collective { comm: me.comm, root, sent, received, size }));
         }
     }
-    inline(
-        #[inline(always)]
-        move |call: &Call| {
-            if let (Some(me), Pattern::Neighbours(send, _)) = (me, pattern)
-                && call.worked()
-            {
-                call.publish();
-                me.note_neighbours(call, send, None);
-            }
-        },
-    )
+    inline!(|call| {
+        if let (Some(me), Pattern::Neighbours(send, _)) = (me, pattern)
+            && call.worked()
+        {
+            call.publish();
+            me.note_neighbours(call, send, None);
+        }
+    })
 }
 
 pub unsafe fn persistent_collective(
@@ -240,7 +237,7 @@ pub unsafe fn persistent_collective(
     pattern: Pattern,
     comm: Word,
     request: Word,
-) -> impl Afterwards + use<> {
+) -> impl Epilogue + use<> {
     move |call: &Call| note_persistent(call, pattern, comm, request)
 }
 

@@ -9,7 +9,7 @@ use rexec_record::stored::schema::RankRange;
 use rexec_record::stored::timeline::UNKNOWN;
 
 use crate::sources::mpi::abi::Group;
-use crate::sources::mpi::call::{Afterwards, Call};
+use crate::sources::mpi::call::{Call, Epilogue, on_success};
 use crate::sources::mpi::word::Word;
 
 /// The groups that spawning has led to, each with the number of its first member.
@@ -21,17 +21,15 @@ fn sessions() -> MutexGuard<'static, Vec<u64>> {
     SESSIONS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub unsafe fn world(_: &Call) -> impl Afterwards + use<> {
-    |call: &Call| {
-        if call.worked() {
-            let (world, comm_self) = (call.abi.world, call.abi.comm_self);
-            let (rank, size) = (call.abi.rank(world) as u32, call.abi.size(world) as u32);
-            call.note(record!(World { world, comm_self, rank, size }));
-        }
-    }
+pub unsafe fn world(_: &Call) -> impl Epilogue + use<> {
+    on_success(move |call| {
+        let (world, comm_self) = (call.abi.world, call.abi.comm_self);
+        let (rank, size) = (call.abi.rank(world) as u32, call.abi.size(world) as u32);
+        call.note(record!(World { world, comm_self, rank, size }));
+    })
 }
 
-pub unsafe fn thread_level(_: &Call, provided: Word) -> impl Afterwards + use<> {
+pub unsafe fn thread_level(_: &Call, provided: Word) -> impl Epilogue + use<> {
     /// In the ABIs of Open MPI and MPICH, and in the standard one. None has a lower level there.
     const MULTIPLE: [i32; 2] = [3, 4096];
     move |call: &Call| {
@@ -41,7 +39,7 @@ pub unsafe fn thread_level(_: &Call, provided: Word) -> impl Afterwards + use<> 
     }
 }
 
-pub unsafe fn open_session(_: &Call, session: Word) -> impl Afterwards + use<> {
+pub unsafe fn open_session(_: &Call, session: Word) -> impl Epilogue + use<> {
     move |call: &Call| {
         let session = call.abi.handle_at(session, 0);
         if call.worked()
@@ -62,42 +60,33 @@ pub unsafe fn close_session(call: &Call, session: Word) {
 }
 
 /// Asks nothing about the copy, which after `MPI_Comm_idup` may not be used yet.
-pub unsafe fn duplicate(_: &Call, parent: Word, created: Word) -> impl Afterwards + use<> {
-    move |call: &Call| {
-        if call.worked() {
-            let (comm, parent) = (call.abi.handle_at(created, 0), call.abi.handle(parent));
-            call.note(record!(Duplicate { comm, parent }));
-        }
-    }
+pub unsafe fn duplicate(_: &Call, parent: Word, created: Word) -> impl Epilogue + use<> {
+    on_success(move |call| {
+        let (comm, parent) = (call.abi.handle_at(created, 0), call.abi.handle(parent));
+        call.note(record!(Duplicate { comm, parent }));
+    })
 }
 
-pub unsafe fn derive(
-    call: &Call,
-    parent: Word,
-    tag: Word,
-    created: Word,
-) -> impl Afterwards + use<> {
+pub unsafe fn derive(call: &Call, parent: Word, tag: Word, created: Word) -> impl Epilogue + use<> {
     let parent = call.abi.handle(parent);
     move |call: &Call| describe(call, Some(parent), tag.int(), created)
 }
 
 /// The two sides of an inter-communicator come from different parents.
-pub unsafe fn connect(_: &Call, tag: Word, created: Word) -> impl Afterwards + use<> {
+pub unsafe fn connect(_: &Call, tag: Word, created: Word) -> impl Epilogue + use<> {
     move |call: &Call| describe(call, None, tag.int(), created)
 }
 
-pub unsafe fn from_groups(_: &Call, text: Word, created: Word) -> impl Afterwards + use<> {
-    move |call: &Call| {
-        if call.worked() {
-            let bytes = (0..).map(|index| text.read::<u8>(index)).take_while(|byte| *byte != 0);
-            let tag = bytes.fold(0i32, |tag, byte| tag.wrapping_mul(257).wrapping_add(byte.into()));
-            describe(call, None, tag, created);
-        }
-    }
+pub unsafe fn from_groups(_: &Call, text: Word, created: Word) -> impl Epilogue + use<> {
+    on_success(move |call| {
+        let bytes = (0..).map(|index| text.read::<u8>(index)).take_while(|byte| *byte != 0);
+        let tag = bytes.fold(0i32, |tag, byte| tag.wrapping_mul(257).wrapping_add(byte.into()));
+        describe(call, None, tag, created);
+    })
 }
 
 /// Each call returns the same communicator, and ranks need not ask equally often.
-pub unsafe fn meet_parents(_: &Call, parents: Word) -> impl Afterwards + use<> {
+pub unsafe fn meet_parents(_: &Call, parents: Word) -> impl Epilogue + use<> {
     static MET: AtomicBool = AtomicBool::new(false);
     move |call: &Call| {
         if call.worked() && !MET.swap(true, Relaxed) {
@@ -125,15 +114,13 @@ pub(super) unsafe fn meet_other_world(call: &Call, spawner: Option<u64>, created
 }
 
 /// Its callbacks may still use it, and the call may fail.
-pub(super) fn free_afterwards(comm: u64) -> impl Afterwards + use<> {
-    move |call: &Call| {
-        if call.worked() {
-            call.note(record!(FreeCommunicator { comm }));
-        }
-    }
+pub(super) fn free_afterwards(comm: u64) -> impl Epilogue + use<> {
+    on_success(move |call| {
+        call.note(record!(FreeCommunicator { comm }));
+    })
 }
 
-pub unsafe fn free_communicator(call: &Call, comm: Word) -> impl Afterwards + use<> {
+pub unsafe fn free_communicator(call: &Call, comm: Word) -> impl Epilogue + use<> {
     free_afterwards(call.handle_in(comm))
 }
 
@@ -167,12 +154,8 @@ unsafe fn list_members(call: &Call, group: Option<Group>, world: &Group, remote:
     group.for_each_rank_in(world, |rank| {
         let member = member.next().unwrap_or(0);
         // A library may use the ids of ranks that have disconnected again.
-        let foreign = || {
-            others
-                .iter()
-                .rev()
-                .find_map(|(first, other)| Some(first + group.rank_in(member, other)?))
-        };
+        let in_other = |(first, other): &(i32, Group)| Some(first + group.rank_in(member, other)?);
+        let foreign = || others.iter().rev().find_map(in_other);
         let rank = if rank < 0 { foreign().unwrap_or(UNKNOWN) } else { rank };
         if !range.as_mut().is_some_and(|range| range.extend(rank)) {
             range.replace(RankRange { first: rank, stride: 1, count: 1 }).map(note);

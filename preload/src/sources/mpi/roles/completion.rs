@@ -10,7 +10,7 @@ use rexec_record::stored::schema::Outcome;
 use rexec_record::stored::timeline::UNKNOWN;
 
 use crate::sources::mpi::abi::{STATUS_WORDS, Status};
-use crate::sources::mpi::call::{Afterwards, Call, Scratch, inline};
+use crate::sources::mpi::call::{Call, Epilogue, Scratch};
 use crate::sources::mpi::word::Word;
 
 #[inline(always)]
@@ -34,16 +34,13 @@ pub unsafe fn complete_one(
     request: Word,
     flag: Word,
     status: &mut Word,
-) -> impl Afterwards + use<> {
+) -> impl Epilogue + use<> {
     let (before, status) = (call.handle_in(request), call.need_status(status));
-    inline(
-        #[inline(always)]
-        move |call: &Call| {
-            if call.found(flag) || call.abi.handle_at(request, 0) != before {
-                completed(call, before, status);
-            }
-        },
-    )
+    inline!(|call| {
+        if call.found(flag) || call.abi.handle_at(request, 0) != before {
+            completed(call, before, status);
+        }
+    })
 }
 
 #[inline(always)]
@@ -54,19 +51,16 @@ pub unsafe fn complete_any(
     index: Word,
     flag: Word,
     status: &mut Word,
-) -> impl Afterwards + use<> {
+) -> impl Epilogue + use<> {
     let (before, status) =
         (SavedRequests::copy(call, count, requests, None), call.need_status(status));
-    inline(
-        #[inline(always)]
-        move |call: &Call| {
-            if call.found(flag)
-                && let Some(request) = before.handle(index.read(0))
-            {
-                completed(call, request, status);
-            }
-        },
-    )
+    inline!(|call| {
+        if call.found(flag)
+            && let Some(request) = before.handle(index.read(0))
+        {
+            completed(call, request, status);
+        }
+    })
 }
 
 #[inline(always)]
@@ -76,24 +70,21 @@ pub unsafe fn complete_all(
     requests: Word,
     flag: Word,
     statuses: &mut Word,
-) -> impl Afterwards + use<> {
+) -> impl Epilogue + use<> {
     let (before, statuses) =
         (SavedRequests::copy(call, count, requests, Some(statuses)), *statuses);
-    inline(
-        #[inline(always)]
-        move |call: &Call| {
-            let all = call.found(flag);
-            if call.outcome().get() != Outcome::Empty {
-                for index in 0..before.count {
-                    let request = before.handles.read(index);
-                    // After an error, the handles that changed are the ones that completed.
-                    if all || call.abi.handle_at(requests, index) != request {
-                        completed(call, request, statuses.add(index * call.abi.status_bytes));
-                    }
+    inline!(|call| {
+        let all = call.found(flag);
+        if call.outcome().get() != Outcome::Empty {
+            for index in 0..before.count {
+                let request = before.handles.read(index);
+                // After an error, the handles that changed are the ones that completed.
+                if all || call.abi.handle_at(requests, index) != request {
+                    completed(call, request, statuses.add(index * call.abi.status_bytes));
                 }
             }
-        },
-    )
+        }
+    })
 }
 
 #[inline(always)]
@@ -104,33 +95,27 @@ pub unsafe fn complete_some(
     done: Word,
     indices: Word,
     statuses: &mut Word,
-) -> impl Afterwards + use<> {
+) -> impl Epilogue + use<> {
     let (before, statuses) =
         (SavedRequests::copy(call, count, requests, Some(statuses)), *statuses);
-    inline(
-        #[inline(always)]
-        move |call: &Call| {
-            let all = call.found(done);
-            let done = usize::try_from(done.read::<i32>(0)).unwrap_or(0);
-            for position in 0..done.min(before.count) {
-                let index = indices.read(position);
-                if let Some(request) = before.handle(index)
-                    && (all || call.abi.handle_at(requests, index as usize) != request)
-                {
-                    completed(call, request, statuses.add(position * call.abi.status_bytes));
-                }
+    inline!(|call| {
+        let all = call.found(done);
+        let done = usize::try_from(done.read::<i32>(0)).unwrap_or(0);
+        for position in 0..done.min(before.count) {
+            let index = indices.read(position);
+            if let Some(request) = before.handle(index)
+                && (all || call.abi.handle_at(requests, index as usize) != request)
+            {
+                completed(call, request, statuses.add(position * call.abi.status_bytes));
             }
-        },
-    )
+        }
+    })
 }
 
 /// A poll that completes nothing.
 #[inline(always)]
-pub unsafe fn poll(_: &Call, flag: Word) -> impl Afterwards + use<> {
-    inline(
-        #[inline(always)]
-        move |call: &Call| _ = call.found(flag),
-    )
+pub unsafe fn poll(_: &Call, flag: Word) -> impl Epilogue + use<> {
+    inline!(|call| _ = call.found(flag))
 }
 
 pub unsafe fn cancel(call: &Call, request: Word) {

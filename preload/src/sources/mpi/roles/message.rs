@@ -2,7 +2,7 @@
 
 use rexec_record::live::Direction;
 
-use crate::sources::mpi::call::{Afterwards, Call, inline};
+use crate::sources::mpi::call::{Call, Epilogue, on_success};
 use crate::sources::mpi::word::{Count, Word};
 
 #[inline(always)]
@@ -30,31 +30,25 @@ pub unsafe fn room(call: &Call, count: Count, datatype: Word, peer: Word, tag: W
 }
 
 #[inline(always)]
-pub unsafe fn arrival(call: &Call, status: &mut Word) -> impl Afterwards + use<> {
+pub unsafe fn arrival(call: &Call, status: &mut Word) -> impl Epilogue + use<> {
     let status = call.need_status(status);
-    inline(
-        #[inline(always)]
-        move |call: &Call| {
-            if call.worked()
-                && let status = call.abi.status(status)
-                && let Some(from) = status.from
-            {
-                call.note(record!(Arrived { from, bytes: status.bytes }));
-            }
-        },
-    )
+    inline!(|call| {
+        if call.worked()
+            && let status = call.abi.status(status)
+            && let Some(from) = status.from
+        {
+            call.note(record!(Arrived { from, bytes: status.bytes }));
+        }
+    })
 }
 
 #[inline(always)]
-pub unsafe fn pending(_: &Call, request: Word) -> impl Afterwards + use<> {
-    inline(
-        #[inline(always)]
-        move |call: &Call| {
-            if call.worked() {
-                call.note(record!(Request { request: call.abi.handle_at(request, 0) }));
-            }
-        },
-    )
+pub unsafe fn pending(_: &Call, request: Word) -> impl Epilogue + use<> {
+    inline!(|call| {
+        if call.worked() {
+            call.note(record!(Request { request: call.abi.handle_at(request, 0) }));
+        }
+    })
 }
 
 #[inline(always)]
@@ -70,20 +64,17 @@ pub unsafe fn found(
     flag: Word,
     comm: Word,
     status: &mut Word,
-) -> impl Afterwards + use<> {
+) -> impl Epilogue + use<> {
     let status = call.need_status(status);
-    inline(
-        #[inline(always)]
-        move |call: &Call| {
-            if call.found(flag)
-                && let status = call.abi.status(status)
-                && let Some(from) = status.from
-            {
-                let comm = call.abi.handle(comm);
-                call.note(record!(Probe { comm, from, bytes: Some(status.bytes) }));
-            }
-        },
-    )
+    inline!(|call| {
+        if call.found(flag)
+            && let status = call.abi.status(status)
+            && let Some(from) = status.from
+        {
+            let comm = call.abi.handle(comm);
+            call.note(record!(Probe { comm, from, bytes: Some(status.bytes) }));
+        }
+    })
 }
 
 /// A matched probe takes its message out of the queue, so it is where the receive is posted.
@@ -94,19 +85,16 @@ pub unsafe fn matched(
     comm: Word,
     message: Word,
     status: &mut Word,
-) -> impl Afterwards + use<> {
+) -> impl Epilogue + use<> {
     let status = call.need_status(status);
-    inline(
-        #[inline(always)]
-        move |call: &Call| {
-            if call.found(flag)
-                && let Some(from) = call.abi.status(status).from
-            {
-                call.note(record!(Receive { comm: call.abi.handle(comm), from }));
-                call.note(record!(Request { request: call.abi.handle_at(message, 0) }));
-            }
-        },
-    )
+    inline!(|call| {
+        if call.found(flag)
+            && let Some(from) = call.abi.status(status).from
+        {
+            call.note(record!(Receive { comm: call.abi.handle(comm), from }));
+            call.note(record!(Request { request: call.abi.handle_at(message, 0) }));
+        }
+    })
 }
 
 #[inline(always)]
@@ -122,17 +110,13 @@ pub unsafe fn persistent_send(
     tag: Word,
     comm: Word,
     request: Word,
-) -> impl Afterwards + use<> {
-    move |call: &Call| {
-        let abi = call.abi;
-        if call.worked()
-            && let Some(to) = abi.envelope(peer, tag)
-        {
-            let (request, comm) = (abi.handle_at(request, 0), abi.handle(comm));
-            let bytes = abi.bytes(count.get(), abi.handle(datatype));
-            call.note(record!(PersistentSend { request, comm, to, bytes }));
-        }
-    }
+) -> impl Epilogue + use<> {
+    on_success(move |call| {
+        let Some(to) = call.abi.envelope(peer, tag) else { return };
+        let (request, comm) = (call.abi.handle_at(request, 0), call.abi.handle(comm));
+        let bytes = call.abi.bytes(count.get(), call.abi.handle(datatype));
+        call.note(record!(PersistentSend { request, comm, to, bytes }));
+    })
 }
 
 pub unsafe fn persistent_receive(
@@ -141,15 +125,12 @@ pub unsafe fn persistent_receive(
     tag: Word,
     comm: Word,
     request: Word,
-) -> impl Afterwards + use<> {
-    move |call: &Call| {
-        if call.worked()
-            && let Some(from) = call.abi.envelope(peer, tag)
-        {
-            let (request, comm) = (call.abi.handle_at(request, 0), call.abi.handle(comm));
-            call.note(record!(PersistentReceive { request, comm, from }));
-        }
-    }
+) -> impl Epilogue + use<> {
+    on_success(move |call| {
+        let Some(from) = call.abi.envelope(peer, tag) else { return };
+        let (request, comm) = (call.abi.handle_at(request, 0), call.abi.handle(comm));
+        call.note(record!(PersistentReceive { request, comm, from }));
+    })
 }
 
 /// Each start moves all partitions, as one message.
@@ -163,18 +144,14 @@ pub unsafe fn partitioned(
     tag: Word,
     comm: Word,
     request: Word,
-) -> impl Afterwards + use<> {
-    move |call: &Call| {
-        let abi = call.abi;
-        if call.worked()
-            && let Some(with) = abi.envelope(peer, tag)
-        {
-            let (request, comm) = (abi.handle_at(request, 0), abi.handle(comm));
-            let count = count.get().saturating_mul(partitions.length() as u64);
-            let bytes = abi.bytes(count, abi.handle(datatype));
-            call.note(record!(Partitioned { request, direction, comm, with, bytes }));
-        }
-    }
+) -> impl Epilogue + use<> {
+    on_success(move |call| {
+        let Some(with) = call.abi.envelope(peer, tag) else { return };
+        let (request, comm) = (call.abi.handle_at(request, 0), call.abi.handle(comm));
+        let count = count.get().saturating_mul(partitions.length() as u64);
+        let bytes = call.abi.bytes(count, call.abi.handle(datatype));
+        call.note(record!(Partitioned { request, direction, comm, with, bytes }));
+    })
 }
 
 #[inline(always)]

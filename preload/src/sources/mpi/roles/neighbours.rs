@@ -16,26 +16,26 @@ pub unsafe fn for_each(abi: &Abi, comm: u64, mut visit: impl FnMut(Direction, us
         visit(Direction::In, place, rank);
     };
     let [cartesian, graph, distributed] = abi.topologies;
-    let topology: i32 = queries.topo_test.ask([comm]);
+    let topology: i32 = queries.Topo_test.ask([comm]);
     if topology == cartesian {
-        for dimension in 0..queries.cartdim_get.ask::<u32>([comm]) as usize {
+        for dimension in 0..queries.Cartdim_get.ask::<u32>([comm]) as usize {
             let (mut below, mut above) = (-1, -1);
             let (lower, upper) = (Word::to(&raw mut below), Word::to(&raw mut above));
-            queries.cart_shift.call([comm, Word(dimension as u64), Word(1), lower, upper]);
+            queries.Cart_shift.call([comm, Word(dimension as u64), Word(1), lower, upper]);
             both_ways(2 * dimension, below);
             both_ways(2 * dimension + 1, above);
         }
     } else if topology == graph {
         let me = Word(abi.rank(comm.0) as u64);
-        let degree = queries.graph_neighbors_count.ask::<u32>([comm, me]) as usize;
+        let degree = queries.Graph_neighbors_count.ask::<u32>([comm, me]) as usize;
         let Some((_buffer, ranks)) = ints(degree) else { return };
-        if queries.graph_neighbors.call([comm, me, Word(degree as u64), ranks]) {
+        if queries.Graph_neighbors.call([comm, me, Word(degree as u64), ranks]) {
             (0..degree).for_each(|place| both_ways(place, ranks.read(place)));
         }
     } else if topology == distributed {
         let mut answers = [0u32; 3];
         let [a, b, c] = answers.each_mut().map(|answer| Word::to(answer));
-        queries.dist_graph_neighbors_count.call([comm, a, b, c]);
+        queries.Dist_graph_neighbors_count.call([comm, a, b, c]);
         let [ins, outs, _] = answers.map(|answer| answer as usize);
         let Some((_buffer, sources)) = ints(2 * (ins + outs)) else { return };
         let after = |count: usize| sources.add(count * size_of::<i32>());
@@ -43,7 +43,7 @@ pub unsafe fn for_each(abi: &Abi, comm: u64, mut visit: impl FnMut(Direction, us
             (after(ins), after(ins + outs), after(2 * ins + outs));
         let (in_degree, out_degree) = (Word(ins as u64), Word(outs as u64));
         let arguments = [comm, in_degree, sources, in_weights, out_degree, targets, out_weights];
-        if queries.dist_graph_neighbors.call(arguments) {
+        if queries.Dist_graph_neighbors.call(arguments) {
             (0..outs).for_each(|place| _ = visit(Direction::Out, place, targets.read(place)));
             (0..ins).for_each(|place| _ = visit(Direction::In, place, sources.read(place)));
         }

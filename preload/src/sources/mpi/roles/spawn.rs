@@ -11,7 +11,7 @@ use rustix::fs::{Access, access};
 
 use super::communicator::meet_other_world;
 use crate::recorder::thread;
-use crate::sources::mpi::call::{Afterwards, Call};
+use crate::sources::mpi::call::{Call, Epilogue};
 use crate::sources::mpi::word::Word;
 use crate::sys::read_variable;
 
@@ -79,7 +79,7 @@ unsafe fn wrap(
     Some(Wrapped { _token: token, commands, argvs, _arguments: arguments })
 }
 
-unsafe fn connect(wrapped: Option<Wrapped>, comm: u64, created: Word) -> impl Afterwards + use<> {
+unsafe fn connect(wrapped: Option<Wrapped>, comm: u64, created: Word) -> impl Epilogue + use<> {
     move |call: &Call| {
         drop(wrapped);
         meet_other_world(call, Some(comm), created);
@@ -94,7 +94,7 @@ pub unsafe fn spawn(
     root: Word,
     comm: Word,
     created: Word,
-) -> impl Afterwards + use<> {
+) -> impl Epilogue + use<> {
     let comm = call.abi.handle(comm);
     let wrapped = wrap(call, [(*command, *argv, count.length() as u32)].into_iter(), root, comm);
     if let Some(wrapped) = &wrapped {
@@ -112,7 +112,7 @@ pub unsafe fn spawn_multiple(
     root: Word,
     comm: Word,
     created: Word,
-) -> impl Afterwards + use<> {
+) -> impl Epilogue + use<> {
     let (comm, given) = (call.abi.handle(comm), [*commands, *argvs]);
     let program =
         |index| (Word(given[0].read(index)), Word(given[1].read(index)), counts.read(index));
