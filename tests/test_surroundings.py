@@ -3,7 +3,7 @@
 import re
 import shutil
 import time
-from signal import SIGCONT, SIGKILL, SIGSTOP
+from signal import SIGKILL, SIGSTOP
 
 import pytest
 from harness import REXEC
@@ -143,16 +143,17 @@ def test_a_stopped_collector_goes_on_by_itself(here):
 
 def test_threads_are_recorded_again_once_a_silent_collector_answers(here):
     # The first thread takes the last of the rings that a process starts with.
-    program = Cued(here, source="cued_threads.c")
-    stopped = [collector(here)]
-    send(SIGSTOP, stopped)
-    program.tick(0)
-    send(SIGCONT, stopped)
+    program = Cued(here, source="cued_threads.c", env=bad_disk())
+    (here / "silent").touch()
+    # The request for the second thread's rings times out.
+    program.tick(3)
+    (here / "silent").unlink()
     # The library waits for a second before it asks again.
     time.sleep(2)
     program.tick(7)
     program.end()
-    assert 7 in [it.calls().get("sem_wait") for it in here.profiles()]
+    waits = [it.calls().get("sem_wait") for it in here.profiles()]
+    assert 3 not in waits and 7 in waits
 
 
 def test_what_a_frozen_collector_misses_is_counted(here):

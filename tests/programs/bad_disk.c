@@ -1,5 +1,6 @@
 /* Preloaded, it makes the recording's disk refuse mappings and reservations, and take a moment for
- * each write. Writes hang while the file `stalled` exists, and the collector's loop while `frozen` does. */
+ * each write. Writes hang while the file `stalled` exists, and the collector's loop while `frozen` does,
+ * and its answers to processes while `silent` does. */
 #include "check.h"
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -37,5 +38,6 @@ int open64(const char *path, int flags, ...) {
     char thread[16];
     prctl(PR_GET_NAME, thread);
     while (!strcmp(thread, "rexec-collector") && !access("frozen", F_OK)) usleep(5000);
+    while (!strcmp(thread, "rexec-listener") && !access("silent", F_OK)) usleep(5000);
     return REAL(open64)(path, flags, 0666);
 }

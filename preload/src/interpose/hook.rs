@@ -14,7 +14,7 @@ pub type Find = fn(&CStr) -> usize;
 /// A function that is looked up at its first call, since its library may be loaded late.
 #[repr(C)]
 pub struct Real {
-    /// First, for `variadic_stub!`.
+    /// It is the first field because the stubs in assembly read it.
     address: AtomicUsize,
     name: &'static CStr,
 }
@@ -129,7 +129,8 @@ macro_rules! hook {
 
             hook_fn!(fn body($caller, target $(, $parameter: $type)*) -> $result {
                 type Function = unsafe extern "C-unwind" fn($($type),*) -> $result;
-                // SAFETY: the stub passed `REAL`, which finds the function of this name and signature.
+                // SAFETY: the stub passed `REAL`, which finds the function of this name and
+                // signature.
                 let real = unsafe { target.get::<Real>().function::<Function>($find) };
                 let Some(real) = real else { return $missing };
                 // SAFETY: bodies pass on the program's arguments, or ones that are as valid.

@@ -22,7 +22,8 @@ pub fn next_of_version(name: &CStr, version: &CStr) -> usize {
     forget_failure(unsafe { libc::dlvsym(libc::RTLD_NEXT, name.as_ptr(), version.as_ptr()) }) as _
 }
 
-/// A definition of `name` in a library that a plug-in may have loaded, where [`next`] does not look.
+/// A definition of `name` in a library that a plug-in may have loaded, where [`next`] does not
+/// look.
 pub fn in_any_scope(name: &CStr) -> usize {
     Library::defining(name).map_or(0, |library| library.look_up(name))
 }
@@ -119,8 +120,8 @@ impl Library {
     pub(super) fn look_up_once(self, name: &CStr) -> usize {
         let found = self.look_up(name);
         type Close = unsafe extern "C" fn(*mut c_void) -> c_int;
-        // SAFETY: that is the signature, and the handle is open. rexec's own hook on `dlclose` would
-        // take the call for an unloading.
+        // SAFETY: that is the signature, and the handle is open. rexec's own hook on `dlclose`
+        // would take the call for an unloading.
         unsafe { function_at::<Close>(next(c"dlclose")).map(|close| close(self.0)) };
         found
     }

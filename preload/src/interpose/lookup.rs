@@ -20,10 +20,11 @@ struct Private {
     real: usize,
 }
 
-/// With the generation that they were found in.
+/// The private functions found so far, and the [`link_map::generation`] for which they hold.
 static PRIVATE: Mutex<(u32, Vec<Private>)> = Mutex::new((0, Vec::new()));
 
-/// Callers of those, each with the number of a door to its function. They spare threads the lock.
+/// A cache in front of [`PRIVATE`], which spares threads its lock. An entry is a caller's address
+/// and the number of a trampoline to its function.
 static RECENT: [AtomicUsize; 4096] = [const { AtomicUsize::new(0) }; _];
 
 macro_rules! by_name {
@@ -34,7 +35,8 @@ macro_rules! by_name {
             let binder = interposer.family.binder.as_ref();
             let client = binder.map_or(caller.code() as usize, |it| (it.client)(interposer, caller, $first));
             match real(interposer, client) {
-                // Only a weak reference leads here. To all of these libraries, it is an error code.
+                // There is no real function, so only a weak reference leads here. To all of these
+                // libraries, -1 is an error code.
                 0 => usize::MAX,
                 // SAFETY: that is the function which the program has called.
                 real => unsafe { Invocation::make(interposer, real, caller, [$first $(, $register)*]) },
@@ -107,7 +109,7 @@ fn by_dlsym(interposer: &Interposer, caller: usize) -> Option<Binding> {
     if interposer.family.binder.is_none() {
         interposer.global.store(global.unwrap_or(0), Relaxed);
     }
-    // A tail call hides who the caller was.
+    // A tail call hides who the caller was, so any definition is the last resort.
     let anywhere = || {
         let defines = |it: &elf::Object| !it.is_this_library() && it.defines(name.to_bytes());
         defined_from(&find_loaded(defines)?, name)

@@ -39,7 +39,7 @@ pub unsafe fn catch_up(scope: *mut c_void, hook_for: HookInNamespace) {
     keeping_errno(|| {
         let loads = elf::loads();
         if is_deep && LOADS.swap(loads, Relaxed) != loads {
-            // It waits for a `dlopen` that another thread is in.
+            // This look-up waits for any `dlopen` that another thread is in.
             next(c"malloc");
             elf::with_objects(rebind_deep_objects);
         }

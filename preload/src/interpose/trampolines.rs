@@ -1,4 +1,4 @@
-//! Addresses that each lead through a gate to one function.
+//! Trampolines: numbered stubs, each of which leads through an interposer to one real function.
 #![allow(unsafe_code)]
 
 use std::sync::atomic::AtomicUsize;
@@ -10,7 +10,7 @@ use crate::sys::TRAMPOLINE_BYTES;
 pub const TRAMPOLINE_COUNT: usize = 2048;
 const MAX_PROBES: usize = 64;
 
-/// Once taken, it never changes.
+/// What a trampoline is bound to. Once it is taken, that never changes.
 struct Trampoline {
     interposer: AtomicUsize,
     real: AtomicUsize,
@@ -41,14 +41,14 @@ impl Interposer {
         (self.hash_with(real)..).take(probes).map(|place| place % TRAMPOLINE_COUNT).find(take)
     }
 
-    /// `None` if the door is another gate's.
+    /// The trampoline's real function. `None` if it belongs to another interposer.
     pub(super) fn behind_trampoline(&self, number: usize) -> Option<usize> {
         let trampoline = &TRAMPOLINES[number];
         (trampoline.interposer.load(Acquire) == std::ptr::from_ref(self) as usize)
             .then(|| trampoline.real.load(Acquire))
     }
 
-    /// An address to hand out in place of `real`: `real` itself, if no door is free.
+    /// An address to hand out in place of `real`: `real` itself, if no trampoline is free.
     pub fn trampoline_to(&'static self, real: usize) -> usize {
         let first = first_trampoline as *const () as usize;
         self.trampoline_number(real).map_or(real, |number| first + number * TRAMPOLINE_BYTES)
@@ -59,7 +59,8 @@ macro_rules! by_trampoline {
     ([$($register:ident)*]) => {
         hook_fn!(fn by_trampoline(caller, target $(, $register: usize)*) -> usize {
             let trampoline = &TRAMPOLINES[target.number()];
-            // SAFETY: a trampoline gets its static interposer and its function before it is handed out.
+            // SAFETY: a trampoline gets its static interposer and its function before it is handed
+            // out.
             unsafe {
                 let interposer = &*(trampoline.interposer.load(Acquire) as *const Interposer);
                 Invocation::make(interposer, trampoline.real.load(Acquire), caller, [$($register),*])

@@ -1,7 +1,8 @@
 //! Ending a process's recording before it does something that rexec could not live with.
 //!
-//! Under a seccomp filter, any system call of rexec's could kill it. And a task that shares its
-//! memory without being a thread would share a lane. From then on, hooks only pass their calls on.
+//! Under a seccomp filter, any system call of rexec's could kill the process. And a task that
+//! shares its memory without being a thread would share a `ThreadState`. Once it has detached,
+//! hooks only pass their calls on.
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
@@ -23,7 +24,7 @@ enum Extent {
 }
 
 fn detach(extent: Extent) {
-    // A `vfork` child would take its parent along.
+    // A `vfork` child would detach its parent too.
     if process::is_vfork_child() {
         return;
     }
@@ -45,7 +46,8 @@ fn detach(extent: Extent) {
     sleep_ms(20);
 }
 
-/// In place, as `unsetenv` would move entries under the feet of other threads.
+/// Empties the collector's address in the environment. It does so in place, as `unsetenv` would
+/// move entries that other threads may be reading.
 fn hide_the_collector() {
     // SAFETY: the result is null or a value in the environment, which is only shortened.
     if let Some(first) = unsafe { libc::getenv(ADDRESS_VARIABLE.as_ptr()).as_mut() } {

@@ -1,4 +1,5 @@
-//! Recording an exec. Otherwise, if the new program is not recorded, the old one would seem to be killed.
+//! Recording an exec. Otherwise, if the new program is not recorded, the old one would seem to be
+//! killed.
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
@@ -13,7 +14,7 @@ fn announced(exec: impl FnOnce() -> c_int) -> c_int {
     let Some(attached) = process::attached() else { return exec() };
     let Some(thread) = thread::existing() else { return exec() };
     thread.write_now(Record::Exec {});
-    // Addresses must be read while they still mean something.
+    // The collector must resolve the records' addresses while this program is still mapped.
     keeping_errno(|| attached.connection.drain());
     let result = exec();
     keeping_errno(|| thread.write_now(Record::ExecFailed {}));
@@ -30,7 +31,8 @@ macro_rules! exec_hooks {
 
 exec_hooks!(execv(a b) execvp(a b) execve(a b c) execvpe(a b c) fexecve(a b c) execveat(a b c d e));
 
-/// Each stands on the real function that takes an array. `execle` has its environment after that.
+/// Hooks for the variadic forms. Each calls the real function that takes an array. `execle` has its
+/// environment after the list's end.
 macro_rules! listing_hooks {
     ($($name:ident => $real:ident),*) => {$(
         const _: () = {

@@ -92,7 +92,7 @@ hook! {
     fn dlclose(library: *mut c_void) -> c_int,
     found by next, else -1,
     |_, real| {
-        // Addresses in the library must be read while it is still there to name them.
+        // The collector must resolve addresses in the library while it is still mapped.
         if let Some(thread) = thread::existing() {
             thread.drain();
         } else if let Some(attached) = process::attached() {

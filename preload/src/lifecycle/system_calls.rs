@@ -1,4 +1,5 @@
-//! Watching the few calls through `syscall` that concern rexec. The others only jump on.
+//! The hook on `syscall`, which watches the few system calls that concern rexec. For the others,
+//! its stub only jumps to the real function.
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_long};
@@ -35,7 +36,8 @@ hook_fn!(fn watch(_, _, number: c_int, a: usize, b: usize, c: usize, d: usize, e
     call(b)
 });
 
-/// Launchers reset every signal this way, even glibc's own. The next sample would then be fatal.
+/// Keeps the reserved signal's handler in place. Launchers reset every signal by this system call,
+/// even glibc's own, and the next sample would then be fatal.
 ///
 /// # Safety
 /// `call` makes the system call, with `old` as the place for the old action.

@@ -1,4 +1,4 @@
-//! Waking the collector and waiting for it, never without a deadline.
+//! The connection to the collector: waking it and waiting for it, never without a deadline.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -31,7 +31,7 @@ impl Connection {
         self.stuck_at.load(Relaxed) != self.control.progress().into()
     }
 
-    /// Waits until the collector has read all that has been published, and tells whether it has.
+    /// Waits until the collector has read all that has been published, and returns whether it has.
     pub fn drain(&self) -> bool {
         let is_open = || self.control.phase() < Phase::Closed;
         if !is_open() || !self.is_responsive() {
@@ -78,7 +78,7 @@ impl Connection {
                 idle = Duration::ZERO;
                 continue;
             }
-            // A nap far longer than asked for means that the whole job was suspended.
+            // A wait far longer than was asked for means that the whole job was suspended.
             idle += Duration::from_nanos(monotonic_ns() - before).min(POLL_INTERVAL);
             if idle >= TIMEOUT || (idle >= POLL_INTERVAL && !self.may_be_alive()) {
                 self.stuck_at.store(progress.into(), Relaxed);

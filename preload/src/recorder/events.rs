@@ -7,7 +7,8 @@ use super::state::ThreadState;
 use crate::interpose::Table;
 
 /// A source implements the events that concern it. Each goes to all sources in the order of their
-/// list, whether they are on or not. A thread may start before `load`, in another library's constructor.
+/// list, whether they are on or not. A thread may start before `load`, in another library's
+/// constructor.
 #[allow(unused_variables)]
 pub trait Lifecycle: Sync {
     /// The tables of its `interposers!`.

@@ -74,7 +74,7 @@ pub fn before_abort(status: c_int) {
         finish(status);
         change_mask(libc::SIG_SETMASK, blocked);
     } else {
-        // The script that has started it may go on, so the recording must too.
+        // The script that has started this process may go on, so the recording must too.
         keeping_errno(|| attached.connection.await_checkpoint());
     }
 }
@@ -84,7 +84,8 @@ pub fn before_abort(status: c_int) {
 pub fn await_collector(blocked: u64) {
     let Some(attached) = process::attached() else { return };
     stop_the_world::during(blocked, || match attached.launched {
-        // A shell does not wait for the collector, and a scheduler would kill it.
+        // The launched process waits for the outputs: a shell does not wait for the collector, and
+        // a scheduler would kill it.
         true => attached.connection.finish().unwrap_or_else(warn),
         false => _ = attached.connection.drain(),
     });

@@ -108,7 +108,7 @@ fn id_of(descriptor: c_int) -> Option<u64> {
 
 impl Event {
     fn open(counter: Counter) -> Option<Self> {
-        // High up, so that the program's own descriptors get the numbers that they always do.
+        // The descriptor gets a high number, so that the program's own get their usual ones.
         let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         let lowest = (limit / 4 * 3).min(1024) as c_int;
         let event = rustix::io::fcntl_dupfd_cloexec(counter.open(0).ok()?, lowest).ok()?;

@@ -1,4 +1,5 @@
-//! What every source records through: a thread's state and rings, and the connection to the collector.
+//! What every source records through: a thread's state and rings, and the connection to the
+//! collector.
 //!
 //! It knows no source. It reaches them only through their [`Lifecycle`], and keeps their state only
 //! as bytes: see `source_state!`.

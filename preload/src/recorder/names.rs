@@ -1,4 +1,4 @@
-//! Telling the collector the names of kernels, ranges and counters.
+//! Sending the collector the names of kernels, ranges and counters.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -14,7 +14,7 @@ pub fn write_text(thread: &ThreadState, text: &[u8]) {
     Record::spell(&text[..text.len().min(MAX_NAME)], false).for_each(|it| thread.write_now(it));
 }
 
-/// Tells the collector the name, unless that has been done lately.
+/// Returns the name's key, and sends the name unless that has been done lately.
 pub fn name(thread: &ThreadState, text: &[u8], is_range: bool) -> NameKey {
     static SENT: [AtomicU64; 4096] = [const { AtomicU64::new(0) }; _];
     let key = NameKey::of(text);

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-/// Those further out than the innermost 128 read as false.
+/// A stack of flags. Those below the top 128 read as false.
 pub struct Nesting(Cell<u128>);
 
 impl Nesting {

@@ -1,12 +1,12 @@
 //! Choosing which of a thread's local calls and polls to time.
 //!
-//! All are timed while they are few. A function that is called densely earns *credit*: so many of
-//! its next calls are only counted. The amount is random, so the calls that are timed are a fair
-//! sample, from which the collector estimates the others.
+//! All are timed while they are few. A function that is called densely earns *credit*: a number of
+//! its next calls that are only counted. That number is random, so the calls that are timed are a
+//! fair sample, from which the collector estimates the others.
 //!
-//! No long call is missed for that. Each untimed one reads the [`CoarseClock`] before and after,
-//! and is timed after all if that has moved. And once a call has been long, its function's are all
-//! timed for a while, which catches the like of it that are shorter than a scheduler tick.
+//! No long call is missed. Each untimed call reads the [`CoarseClock`] before and after, and is
+//! timed after all if that clock has moved. And after a long call, all calls of its function are
+//! timed for a while, which catches similar ones that are shorter than a scheduler tick.
 
 use std::cell::Cell;
 
@@ -17,24 +17,24 @@ use rexec_record::sources::UNTIMED_FUNCTIONS;
 use crate::sys::{CoarseClock, leak};
 
 const FUNCTION_COUNT: usize = UNTIMED_FUNCTIONS.len();
-/// Timing one call in so long costs well under 1%.
+/// Timing one call in each interval of this length costs well under 1%.
 const AFFORDABLE_SPACING_NS: u64 = 8_000;
-/// Each call of credit takes so many calls in excess of the affordable ones.
+/// One call of credit is earned by this many calls beyond the affordable ones.
 const CALLS_PER_CREDIT: u64 = 32;
 const MAX_CREDIT: u64 = u8::MAX as u64;
-/// After a long call, all are timed for so many times its length. Calls that go unseen can then
-/// take only this fraction of the thread's time.
+/// After a long call, all calls are timed for this many times its length. Long calls that are
+/// missed can then take only the inverse of this as a share of the thread's time.
 const HOLD_FACTOR: u64 = 64;
 const MAX_HOLD_NS: u64 = 250_000_000;
-/// No reading of the coarse clock.
+/// A value that the coarse clock never has.
 const STALE: u64 = u64::MAX;
 
 /// One function's recent calls. Times are ticks.
 #[derive(Clone, Copy, Default)]
 struct Pace {
-    /// Of the last call that was timed.
+    /// The end of the last call that was timed.
     last_end: u64,
-    /// From one call to the next.
+    /// The usual time from one call to the next.
     period: u64,
     /// The time by which the calls are ahead of the affordable spacing.
     excess: u64,
@@ -51,7 +51,7 @@ pub enum Start {
     Estimated,
 }
 
-/// A lane's part.
+/// One thread's credit and history for each function that need not be timed.
 pub struct Pacer {
     clock: Clock,
     control: &'static ControlBlock,
@@ -107,7 +107,7 @@ impl Pacer {
         self.paces.get().get(usize::from(index))
     }
 
-    /// Since the function's last timed call, up to and including the present one.
+    /// How many calls were untimed since the function's last timed one, including the present one.
     fn untimed_calls(&self, index: u8, pace: &Pace) -> u64 {
         pace.granted.saturating_sub(self.credits[usize::from(index)].get()).into()
     }
@@ -158,8 +158,8 @@ impl Pacer {
         cell.set(pace);
     }
 
-    /// False if there is none. Credit from before its last move is void, so that an untimed call
-    /// always starts within one scheduler tick of a timed one.
+    /// Returns whether there is a coarse clock. Credit from before its last move is cancelled, so
+    /// that an untimed call always starts within one scheduler tick of a timed one.
     fn watch_coarse_clock(&self) -> bool {
         if self.has_ticked() {
             let Some(coarse) = CoarseClock::find() else { return false };

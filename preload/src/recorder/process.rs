@@ -18,19 +18,19 @@ use super::events::sources;
 use super::state::ThreadState;
 use crate::sys::{ForkMark, kill_thread, leak, leak_one, read_variable};
 
-/// After a fork this is the parent's, until the child first needs its own.
+/// This process. After a fork it is the parent's, until the child first needs its own.
 static CURRENT: AtomicPtr<Process> = AtomicPtr::new(std::ptr::null_mut());
-/// A copy, as the program may clear its environment before it forks.
+/// The collector's address. It is a copy, as the program may clear its environment before it forks.
 static ADDRESS: OnceRef<&[u8]> = OnceRef::new();
-/// Inherited, so that a child that cannot attach can still count what it loses.
+/// A child inherits the control block, so that it can count what it loses even if it cannot attach.
 static CONTROL: OnceRef<ControlBlock> = OnceRef::new();
 static CONFIG: OnceRef<RecorderConfig> = OnceRef::new();
-/// A bit for each source that is off, and one for all of them.
+/// A bit for each source that is off, and the two bits below.
 pub static DISABLED: AtomicU32 = AtomicU32::new(0);
 pub const PAUSED: u32 = 1 << 31;
-/// For good, and for all children: see [`detach`].
+/// The process and all its later children have stopped recording for good.
 const DETACHED: u32 = 1 << 30;
-/// The hub's `is_outside_window`, once there is a hub.
+/// Points to the control block's `is_outside_window`, once that block is mapped.
 pub static IS_OUTSIDE_WINDOW: AtomicPtr<AtomicU32> = {
     static NOT_YET: AtomicU32 = AtomicU32::new(0);
     AtomicPtr::new((&raw const NOT_YET).cast_mut())
@@ -59,14 +59,15 @@ fn is_detached() -> bool {
     DISABLED.load(Relaxed) & DETACHED != 0
 }
 
-/// Silences every source, and takes every thread's lane away. False if that was done before.
+/// Disables every source, and makes every thread's state stale. False if that was done before.
 pub fn detach() -> bool {
     let is_first = DISABLED.swap(u32::MAX, Relaxed) & DETACHED == 0;
     forget_threads();
     is_first
 }
 
-/// The loader allocates before glibc has set the environment up, and the collector can be found.
+/// Whether the collector's address can be read yet. The loader allocates before glibc has set the
+/// environment up.
 pub fn has_environment() -> bool {
     unsafe extern "C" {
         static environ: *const u8;
@@ -75,7 +76,7 @@ pub fn has_environment() -> bool {
     ADDRESS.get().is_some() || !unsafe { environ }.is_null()
 }
 
-/// By the program, or outside the window.
+/// Whether the program has paused recording, or the time is outside the recording's window.
 pub fn is_paused() -> bool {
     DISABLED.load(Relaxed) & PAUSED | outside_window() != 0
 }
@@ -115,7 +116,7 @@ pub fn forget_threads() {
     Process::existing().inspect(|process| process.mark.clear());
 }
 
-/// Since the program began.
+/// Whether this process is a fork of the one that ran the program's start.
 pub fn is_forked() -> bool {
     Process::existing().is_some_and(|process| process.is_forked)
 }
@@ -142,7 +143,8 @@ pub struct Attached {
 #[derive(Default)]
 struct Pool {
     unused: &'static [ThreadState],
-    /// Lanes whose thread is ending or gone, oldest first, with its id if it ever ran.
+    /// States whose thread is ending or gone, oldest first, each with that thread's id if it ever
+    /// ran.
     left: VecDeque<(&'static ThreadState, Option<Pid>)>,
     backoff: Backoff,
 }

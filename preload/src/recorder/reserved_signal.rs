@@ -37,7 +37,8 @@ pub(super) const EXIT_GRACE_MS: u64 = 100;
 pub fn install() {
     let ours = handle as Handler as usize;
     let flags = if USES_ALTERNATE_STACKS.load(Relaxed) { SA_ONSTACK } else { 0 };
-    // The first look is in time for a signal that comes at once. The second misses no change.
+    // The first look at the old handler is in time for a signal that comes at once. The second,
+    // which installs ours, catches any change in between.
     for new in [None, Some(&SignalAction::new(ours, flags))] {
         match swap_action(SIGNAL, new).handler {
             handler if handler == ours => return,
@@ -46,8 +47,8 @@ pub fn install() {
     }
 }
 
-/// For when the program brings such a stack of its own. Go must have every handler on one, and sets
-/// the flag itself if it is loaded later.
+/// For when the program sets an alternate stack of its own. Go needs every handler to run on one,
+/// and sets `SA_ONSTACK` itself if it is loaded later.
 pub fn keep_off_alternate_stacks() {
     let is_go = |object: &elf::Object| object.defines(b"_cgo_topofstack");
     if elf::with_objects(|objects| objects.iter().any(is_go)) != Some(true) {
@@ -58,7 +59,8 @@ pub fn keep_off_alternate_stacks() {
     }
 }
 
-/// Other threads' alarms go on, so the default action, which would end the process, is not put back.
+/// Other threads' alarms go on, so the default action, which would end the process, is not put
+/// back.
 pub fn uninstall() {
     let action = match DISPLACED.swap(NOT_INSTALLED, Relaxed) {
         NOT_INSTALLED => return,
@@ -143,7 +145,7 @@ hook! {
     found by next, else libc::ENOSYS,
     |_, real| {
         if is_installed() && swap_action(SIGNAL, None).flags() & SA_ONSTACK != 0 {
-            // Go may have asked for it since.
+            // Go may have set that flag since.
             USES_ALTERNATE_STACKS.store(true, Relaxed);
         }
         let _afterwards = Reinstall;

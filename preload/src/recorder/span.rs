@@ -14,7 +14,7 @@ use crate::sys::Caller;
 /// A call in progress. Unwinding past it records an exit too.
 pub struct Span {
     thread: Cell<Option<&'static ThreadState>>,
-    /// Of the entry, and later of the return.
+    /// The time of the entry, and later of the return.
     time: Cell<u64>,
     frame: u64,
     outcome: Cell<Outcome>,

@@ -25,7 +25,7 @@ pub type Reservation = Draft<'static>;
 
 const UNTIMED: u64 = u64::MAX;
 
-/// Aligned so that two threads' lanes share no cache line.
+/// All that a thread records with. It is aligned so that two threads share no cache line.
 #[repr(align(128))]
 pub struct ThreadState {
     main: Producer<'static>,
@@ -56,7 +56,7 @@ pub struct ThreadState {
     pub pacer: Pacer,
 }
 
-// SAFETY: one thread at a time uses a lane. It changes hands through the pool's lock once its
+// SAFETY: one thread at a time uses a state. It changes hands through the pool's lock once its
 // thread is gone, or through `pthread_create`.
 unsafe impl Sync for ThreadState {}
 
@@ -215,7 +215,7 @@ impl ThreadState {
         true
     }
 
-    /// Makes an ordinary open call of an untimed one that has returned.
+    /// Writes the entry of an untimed call that has returned, so that it can end like a timed one.
     #[inline(never)]
     pub fn end_untimed_late(&self, call: UntimedCall, frame: u64) {
         let was_open = [UNTIMED, frame].contains(&self.writer.get());
@@ -227,14 +227,14 @@ impl ThreadState {
         self.set_writer(0);
     }
 
-    /// The caller has reserved `main`.
+    /// Writes an untimed call's entry, with an estimated time. The caller has reserved `main`.
     fn enter_late(&self, call: UntimedCall, frame: u64) {
         let now = self.clock.now();
         let since = self.pacer.estimate_start(call.index(), now);
         self.push_or_lose(&record!(LateEnter { call, frame, since }).at(now));
     }
 
-    /// Makes an ordinary open call of an untimed one that is in progress, as `frame` is inside it.
+    /// Writes the entry of any untimed call in progress, because the call at `frame` is inside it.
     pub fn enter_untimed_call(&self, frame: u64) {
         if self.writer.get() == UNTIMED {
             self.write_slowly(frame, &[]);
@@ -274,8 +274,8 @@ impl ThreadState {
     pub fn write_slowly(&self, frame: u64, words: &[u64]) {
         let writer = self.writer.get();
         let is_on_an_alternate_stack = || alternate_stack().ss_flags & libc::SS_ONSTACK != 0;
-        // A handler runs below the write that it interrupted. Otherwise one has left that write
-        // by `longjmp`, and `main` is free.
+        // A signal handler's frame is below the write that it interrupted. If this frame is not, a
+        // handler has left that write by `longjmp`, and `main` is free.
         if ![0, UNTIMED].contains(&writer) && (frame < writer || is_on_an_alternate_stack()) {
             if !self.try_write_in_signal(words) {
                 self.signal.count_lost();
@@ -283,7 +283,8 @@ impl ThreadState {
             return;
         }
         self.set_writer(frame);
-        // The record belongs inside that call, unless a signal handler has just seen to that.
+        // The record belongs inside the untimed call, so that call's entry comes first, unless a
+        // signal handler has just written it.
         if writer == UNTIMED && !self.is_entered_late.replace(true) {
             if let Some(call) = UntimedCall::of(self.main.open_word()) {
                 self.enter_late(call, self.untimed_frame.get());
@@ -300,7 +301,8 @@ impl ThreadState {
         }
     }
 
-    /// Waits for the collector, and tells it for how long, so that the program is not blamed.
+    /// Waits until the collector has read the rings. The stall is recorded, so that the program is
+    /// not blamed for it.
     pub fn drain(&self) -> bool {
         let since = self.clock.now();
         let drained = self.connection.drain();
@@ -310,7 +312,8 @@ impl ThreadState {
         drained
     }
 
-    /// Writes to the ring for signal handlers. False if it is full, or if this interrupts such a write.
+    /// Writes to the ring for signal handlers. False if it is full, or if this interrupts such a
+    /// write.
     pub fn write_in_signal(&self, time: u64, record: Record) -> bool {
         self.try_write_in_signal(&encode(record, time))
     }
@@ -326,7 +329,7 @@ impl ThreadState {
         written
     }
 
-    /// When `ring` is full, `wait` tells whether to try again.
+    /// When `ring` is full, `wait` returns whether to try again.
     fn push(&self, ring: &Producer, words: &[u64], wait: impl Fn() -> bool) -> bool {
         while !ring.try_push(words) {
             match ring.make_room(words.len()) {

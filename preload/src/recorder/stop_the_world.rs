@@ -14,7 +14,8 @@ use super::own_work::own_work;
 use super::reserved_signal::{EXITING, park};
 use crate::sys::{change_mask, swap_action};
 
-/// The caller has blocked every signal, where the program had only `blocked` some.
+/// Keeps the other threads parked while `wait` runs. The caller has blocked every signal, and
+/// `blocked` is the program's own mask.
 pub fn during(blocked: u64, wait: impl FnOnce()) {
     open_fatal_signals(blocked);
     EXITING.fetch_add(1, Relaxed);
@@ -24,8 +25,8 @@ pub fn during(blocked: u64, wait: impl FnOnce()) {
     let _ = futex::wake(&EXITING, futex::Flags::PRIVATE, i32::MAX as u32);
 }
 
-/// The user can still end a process that has no handler of its own for that. What launchers and
-/// schedulers send must wait, as they kill the collector next.
+/// Lets the terminal's signals end the process, if it has no handler for them. Those that launchers
+/// and schedulers send stay blocked, as those would kill the collector next.
 fn open_fatal_signals(blocked: u64) {
     for signal in [libc::SIGINT, libc::SIGQUIT, libc::SIGTSTP] {
         sources().for_each(|source| source.release_signal(signal));

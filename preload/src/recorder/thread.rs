@@ -113,7 +113,8 @@ fn exit_key() -> Option<libc::pthread_key_t> {
     KEY_PLUS_ONE.get_or_try_init(create).ok().map(|key| (key.get() - 1) as _)
 }
 
-/// The thread keeps the lane for its remaining destructors: nobody gets it until the thread is gone.
+/// The thread keeps its state for its remaining destructors: no other gets it until the thread is
+/// gone.
 fn end_thread() {
     if let Some(thread) = existing() {
         sources().for_each(|source| source.thread_end());

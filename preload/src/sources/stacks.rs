@@ -28,7 +28,7 @@ impl Purpose {
     }
 
     fn max_frames(self) -> usize {
-        // These are taken by default, and no clock limits how often.
+        // Sampled allocations are recorded by default, and no clock limits how often.
         if self == Self::SampledAllocation { 256 } else { 100_000 }
     }
 }

@@ -33,7 +33,7 @@ impl CoarseClock {
     /// `None` without a vDSO, as under valgrind, and where its data lies elsewhere.
     pub fn find() -> Option<Self> {
         static FOUND: OnceRef<[AtomicU64; 2]> = OnceRef::new();
-        // A tick may fall into one search.
+        // A tick may fall into the first search, and make it fail.
         let words = FOUND.get_or_init(|| search().or_else(search).unwrap_or(&STOPPED));
         (!std::ptr::eq(words, &STOPPED)).then_some(Self(words))
     }

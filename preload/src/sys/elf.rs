@@ -26,7 +26,8 @@ const SHN_UNDEF: u16 = 0;
 const STT_OBJECT: u8 = 1;
 const STB_WEAK: u8 = 2;
 
-/// It exists only while the loader is kept from unloading anything. Absent tables are at 0.
+/// A loaded object. It exists only while the loader is kept from unloading anything. Absent tables
+/// are at 0.
 pub struct Object<'a> {
     pub c_path: &'a CStr,
     pub base: usize,
@@ -35,7 +36,8 @@ pub struct Object<'a> {
     symbols: usize,
     gnu_hash: usize,
     hash: usize,
-    /// Those that name a symbol, apart from calls: each is an offset, a word of info, an addend.
+    /// The relocations that name a symbol, apart from the PLT's. Each is an offset, `r_info` and an
+    /// addend.
     relocations: &'a [[u64; 3]],
     calls: &'a [[u64; 3]],
 }

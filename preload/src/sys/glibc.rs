@@ -15,7 +15,8 @@ pub fn keeping_errno<R>(work: impl FnOnce() -> R) -> R {
     result
 }
 
-/// Closing a descriptor would otherwise act on a request that waits for a call of the program's.
+/// Disables thread cancellation during `work`. Closing a descriptor would otherwise act on a
+/// pending request, which should wait for a call of the program's.
 pub fn without_cancellation<R>(work: impl FnOnce() -> R) -> R {
     const DISABLED: c_int = 1;
     unsafe extern "C-unwind" {

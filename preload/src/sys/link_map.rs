@@ -23,7 +23,7 @@ const MAX_OBJECTS: usize = 1 << 14;
 struct LinkMap {
     bias: u64,
     name: u64,
-    /// Linkers put a library's after its code.
+    /// Linkers put a library's dynamic section after its code.
     dynamic_section: u64,
     next: u64,
     previous: u64,
@@ -118,7 +118,7 @@ impl MappedObject {
         self.bias != 0 && self.bias == auxiliary(libc::AT_BASE)
     }
 
-    /// It is laid out like no library, and some kernels link it at a fixed address.
+    /// The vDSO is laid out like no library, and some kernels link it at a fixed address.
     fn vdso() -> Option<Self> {
         let start = auxiliary(libc::AT_SYSINFO_EHDR);
         let headers = headers_at(start)?;
@@ -171,7 +171,7 @@ impl MappedObject {
     }
 }
 
-/// The executable's.
+/// The executable's entry in the loader's list.
 fn first_link() -> u64 {
     // SAFETY: the loader sets it before any code runs, and never changes it.
     unsafe { _r_debug[1] }

@@ -14,7 +14,8 @@ struct Pages;
 #[global_allocator]
 static PAGES: Pages = Pages;
 
-// SAFETY: each block is a fresh mapping of its own, and nothing here needs more than page alignment.
+// SAFETY: each block is a fresh mapping of its own, and nothing here needs more than page
+// alignment.
 unsafe impl GlobalAlloc for Pages {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         let access = ProtFlags::READ | ProtFlags::WRITE;

@@ -1,10 +1,10 @@
-//! The frames of the last walk, so that the next can stop where it joins them.
+//! The unwind cache: the frames of the last walk, so that the next can stop where it joins them.
 //!
 //! From a frame with the same address and stack pointer, a walk would go the same way if it read
 //! the same words. Checking those is several times quicker than following rules.
 
 use super::Overlay;
-use super::arch::Slots;
+use super::arch::SavedAt;
 use super::stack::StackReader;
 use crate::sys::reserved;
 
@@ -18,7 +18,7 @@ pub struct Frame {
     pub frame_pointer: u64,
     /// The way on from here depends on `frame_pointer`.
     pub needs_frame_pointer: bool,
-    pub slots: Slots,
+    pub saved_at: SavedAt,
     /// How many frames the walk had reported before this one.
     pub reported: u32,
 }
@@ -66,13 +66,13 @@ impl UnwindCache {
             return None;
         }
         for callee in 1..old.len() {
-            let (caller, slots) = (&old[callee - 1], old[callee].slots);
+            let (caller, saved_at) = (&old[callee - 1], old[callee].saved_at);
             let (found, expected) =
-                (slots.return_address(caller.stack_pointer, memory), Some(caller.address + 1));
+                (saved_at.return_address(caller.stack_pointer, memory), Some(caller.address + 1));
             if (found != expected && found.map(P::original_return_address) != expected)
                 || (caller.needs_frame_pointer
-                    && slots.frame_pointer != 0
-                    && memory.word(slots.frame_pointer) != Some(caller.frame_pointer))
+                    && saved_at.frame_pointer != 0
+                    && memory.word(saved_at.frame_pointer) != Some(caller.frame_pointer))
             {
                 self.limit = callee;
                 return None;
@@ -90,8 +90,8 @@ impl UnwindCache {
         self.is_plain = false;
     }
 
-    /// Ends a whole walk that reported so many frames itself, and returns how many more the trail
-    /// that it `joined` has.
+    /// Ends a complete walk, which `reported` some frames itself. Returns how many more it takes
+    /// from the cache, from the frame where it `joined`.
     #[inline(always)]
     pub fn end(&mut self, joined: Option<usize>, reported: u32) -> u32 {
         self.old.truncate(joined.map_or(0, |index| index + 1));
@@ -101,7 +101,7 @@ impl UnwindCache {
             return kept;
         }
         for frame in self.new.iter().rev() {
-            let is_inherited = frame.slots.frame_pointer == 0
+            let is_inherited = frame.saved_at.frame_pointer == 0
                 && self.old.last().is_some_and(|caller| caller.needs_frame_pointer);
             let needs_frame_pointer = frame.needs_frame_pointer || is_inherited;
             let reported = kept + reported - frame.reported;

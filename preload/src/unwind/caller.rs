@@ -1,4 +1,4 @@
-//! Finding who has made a call that a library only tells of from deep inside it.
+//! Finding the program's call site from a callback that a library makes deep inside the call.
 
 use std::cell::Cell;
 

@@ -3,9 +3,9 @@
 //! It works in a signal handler: it takes no lock, allocates nothing, and reads no memory that it
 //! does not know to be readable. Each instruction's rule is worked out once and then cached.
 //!
-//! It is not framehop, which must be given each module, and allocates, before it can unwind through
-//! it. No hook sees every library arrive, and a handler cannot add one. Here the handler itself finds
-//! a module in the loader's list. framehop could not stop at the frames of the [`cache`] either.
+//! Why not framehop: that must be given each module's tables beforehand, which allocates and so
+//! cannot be done in a handler, and no hook sees every library arrive. Here the handler itself
+//! finds a module in the loader's list. A walk also stops early where it joins the [`cache`].
 
 mod arch;
 mod cache;
@@ -98,8 +98,9 @@ impl Walker {
                     return Some(cache.end(None, reported));
                 }
                 Some(Step::Follow(rule)) => {
-                    let Some(slots) = rule.apply(&mut at) else { break };
-                    (frame.slots, frame.needs_frame_pointer) = (slots, rule.needs_frame_pointer());
+                    let Some(saved_at) = rule.apply(&mut at) else { break };
+                    (frame.saved_at, frame.needs_frame_pointer) =
+                        (saved_at, rule.needs_frame_pointer());
                     if !rule.is_plain(is_leaf) {
                         cache.invalidate()
                     } else if !is_leaf {

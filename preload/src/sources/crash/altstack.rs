@@ -58,8 +58,9 @@ pub fn note_programs() -> bool {
     !PROGRAM_HAS_ITS_OWN.swap(true, Relaxed)
 }
 
-/// A stack of the program's may be too small for a handler that did not ask for it, or long freed.
-pub fn is_the_only_kind() -> bool {
+/// Whether all alternate stacks are rexec's. One of the program's may be too small for a handler
+/// that did not ask for it, or may have been freed.
+pub fn all_are_ours() -> bool {
     !PROGRAM_HAS_ITS_OWN.load(Relaxed)
 }
 

@@ -1,8 +1,8 @@
 //! Recording a crash or a kill, and then letting it take its course.
 //!
-//! For each such signal, the kernel is given a [`doors`] entry in place of the
-//! program's action. A door only notes the signal and jumps to the program's handler, which may
-//! well carry on. Nothing is recorded until the signal's default action is due, or the handler exits.
+//! For each fatal signal, the kernel is given one of the [`trampolines`] in place of the program's
+//! action. It only notes the signal and jumps to the program's handler, which may well carry on.
+//! Nothing is recorded until the signal's default action is due, or the handler exits the process.
 //!
 //! # Safety
 //! Each `unsafe fn` here must be given the context or the registers of a signal that the calling
@@ -32,9 +32,9 @@ use crate::sys::{
     kill_thread, probe, queue_signal, swap_action,
 };
 
-/// glibc's `abort` has raised its signal within so much code.
+/// glibc's `abort` raises its signal within this many bytes of its start.
 const MAX_ABORT_BYTES: u64 = 384;
-/// Of stack.
+/// The most stack that a handler is taken to use.
 const MAX_HANDLER_BYTES: u64 = 64 << 10;
 /// `libc::abort` may be a stub in the executable.
 static ABORT: Real = Real::new("abort\0");
@@ -180,7 +180,7 @@ unsafe fn record_stack(
 ) {
     if let Some(thread) = thread::current() {
         let time = thread.clock.now();
-        // No call can be further down a stack, so any write that was interrupted is left alone.
+        // The frame 1 is below any other, so a write that the signal interrupted is left alone.
         let write = |record| {
             if let Record::Frames { a, b, c, d, .. } = record {
                 [a, b, c, d].into_iter().for_each(&note_frame);
@@ -197,7 +197,7 @@ unsafe fn record_stack(
 unsafe extern "C" fn die(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes both to a handler, and one that chains may pass them on.
     let (info, mut context) = unsafe { (info.as_ref(), context.cast::<ucontext_t>().as_mut()) };
-    // It comes in place of a sample's signal, if others have filled the user's queue.
+    // The kernel sends SIGIO in place of a sample's signal if the user's signal queue is full.
     let is_from_kernel =
         signal == libc::SIGIO && info.is_some_and(|it| it.si_code == libc::SI_KERNEL);
     if is_from_kernel && has_glibcs_thread_pointer() && sampling::has_perf_event() {
@@ -218,7 +218,7 @@ unsafe extern "C" fn die(signal: c_int, info: *mut siginfo_t, context: *mut c_vo
             exit::await_collector(blocked);
         });
     }
-    // It is delivered as this handler returns.
+    // The signal is sent again, and is delivered as this handler returns.
     change_mask(libc::SIG_BLOCK, u64::MAX);
     if let Some(context) = context {
         *mask_in(context) &= !(1 << (signal - 1));

@@ -1,8 +1,9 @@
-//! Standing between the kernel and the program's actions for fatal signals, unseen.
+//! Trampolines that stand between the kernel and the program's actions for fatal signals.
 //!
-//! The program's calls go to glibc unchanged, and the action that results is then covered. A door
-//! leads to one action for good. So there is no table to keep in step with other threads or with
-//! a `vfork` child, and code that has seen a door by a raw system call can still chain to it.
+//! The program's calls go to glibc unchanged, and the action that results is then replaced. Each
+//! trampoline is bound for good to one `sigaction` of the program's. So there is no table to keep
+//! in step with other threads or with a `vfork` child, and code that has seen a trampoline through
+//! a raw system call can still chain to it.
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
@@ -21,14 +22,14 @@ use crate::recorder::process;
 use crate::sys::{SignalAction, TRAMPOLINE_BYTES, swap_action};
 
 pub const CRASHES: [c_int; 7] = [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS];
-/// What else ends jobs. A scheduler kills the collector as soon as the launched process is gone, so
-/// that one outlasts these too, where they have their default action.
+/// The other signals that end jobs. A scheduler kills the collector as soon as the launched process
+/// is gone, so that process waits for it at these too, where they have their default action.
 const KILLS: [c_int; 11] =
     [SIGIO, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ, SIGALRM, SIGPIPE];
-/// Any further actions stay uncovered.
+/// Any further actions are not intercepted.
 const MAX_ACTIONS: usize = 64;
 
-/// For each door, a packed [`Action`], or 0 while it is free.
+/// For each trampoline, a packed [`Action`], or 0 while it is free.
 static ACTIONS: [AtomicUsize; MAX_ACTIONS] = [const { AtomicUsize::new(0) }; _];
 
 trampolines!(first_trampoline, MAX_ACTIONS, chooser choose_handler);
@@ -86,7 +87,7 @@ fn intercepted(signal: c_int, action: SignalAction) -> SignalAction {
     }
     // A handler that resumes, as a garbage collector's does, may care which stack it is on.
     let only_reports = is_one_shot || flags & SA_SIGINFO == 0;
-    let may_move = handler == SIG_DFL || (only_reports && altstack::is_the_only_kind());
+    let may_move = handler == SIG_DFL || (only_reports && altstack::all_are_ours());
     let moves = (signal == SIGSEGV && may_move) || (is_kill && handler == SIG_DFL);
     let wanted = if moves { SA_SIGINFO | SA_ONSTACK } else { SA_SIGINFO };
     let trampoline = Action { handler, added: wanted & !flags, is_one_shot }.trampoline();
@@ -123,7 +124,7 @@ pub fn restore(signal: c_int) {
     }
 }
 
-/// Returns what the door is to jump to.
+/// Returns what the trampoline is to jump to.
 unsafe extern "C" fn choose_handler(
     signal: c_int,
     _: *mut siginfo_t,
@@ -133,7 +134,7 @@ unsafe extern "C" fn choose_handler(
     let action = Action::unpack(ACTIONS[usize::from(trampoline)].load(Relaxed));
     // SAFETY: the kernel passes it to every handler, and one that chains passes it on.
     let context = unsafe { context.as_mut() };
-    // Without the spare stack, the kernel would have found no room for the handler.
+    // Without rexec's alternate stack, the kernel would have found no room for the handler.
     if action.handler == SIG_DFL
         || (action.added & SA_ONSTACK != 0 && context.as_deref().is_some_and(altstack::was_needed))
     {

@@ -1,7 +1,7 @@
 //! libfabric's transfers.
 //!
-//! The library exports only `fi_fabric`. Everything else is called through tables that hang off
-//! its objects, so each new fabric, domain and endpoint gets copies that lead here.
+//! The library exports only `fi_fabric`. Everything else is called through tables of functions in
+//! its objects, so each new fabric, domain and endpoint gets copies of those tables that lead here.
 //!
 //! # Safety
 //! Each `unsafe fn` here must be given the arguments that the program has passed to libfabric.

@@ -22,7 +22,7 @@ type Function = unsafe extern "C-unwind" fn(u64, u64, u64, u64, u64, u64, u64, u
 /// The table that every object has, with `close` in it.
 pub const FID_OPS: usize = 2;
 const TABLES: usize = 8;
-/// No table is shorter, so one that says that it is cannot be trusted.
+/// No real table is shorter, so one that claims to be cannot be trusted.
 const MIN_WORDS: [usize; TABLES] = [0, 0, 5, 6, 0, 10, 10, 10];
 const MAX_WORDS: usize = 32;
 

@@ -16,7 +16,7 @@ unsafe fn switch(real: &Real, arguments: [usize; 3]) -> Words {
     let (token, [a, b, c]) = (&raw const arguments as u64, arguments);
     thread::existing().inspect(|thread| write(thread, token, record!(Suspended { token })));
     type Switch = unsafe extern "C-unwind" fn(usize, usize, usize) -> Words;
-    // SAFETY: the caller passes the program's arguments. A function takes no notice of a third.
+    // SAFETY: the caller passes the program's arguments. A function ignores a third.
     let result =
         unsafe { std::mem::transmute::<usize, Switch>(real.resolve(next_or_local))(a, b, c) };
     thread::current().inspect(|thread| write(thread, token, record!(Resumed { token })));

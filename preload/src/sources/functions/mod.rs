@@ -68,10 +68,12 @@ fn write<const N: usize>(thread: &ThreadState, frame: u64, record: Encoded<N>) {
     thread.write(thread.stamp(), frame, record);
 }
 
-/// Keeps out the calls that recording itself makes, as of a `memcpy` that the program defines.
+/// Skips `work` for a call that the recording itself makes, such as to a `memcpy` that the program
+/// defines.
 fn unless_recording<R>(frame: u64, work: impl FnOnce() -> Option<R>) -> Option<R> {
     let outer = recording_frame();
-    // A signal handler may have left that one by `longjmp`.
+    // Only a frame close below counts, as a signal handler may have left the outer call by
+    // `longjmp`.
     if outer.get().wrapping_sub(frame).wrapping_sub(1) < 64 << 10 {
         return None;
     }

@@ -20,7 +20,8 @@ const fn gpu_count(categories: &[Category]) -> usize {
 pub struct OpenCalls {
     /// For each library, the frame of the outermost call, or 0.
     frames: [Cell<u64>; gpu_count(Category::ALL)],
-    /// CUPTI's domain and id for the outermost CUDA call, and its correlation. The domain is 0 outside one.
+    /// CUPTI's domain and id for the outermost CUDA call, and its correlation. The domain is 0
+    /// outside one.
     pub in_cupti: Cell<(u32, u32, u32)>,
     pub finder: CallerFinder,
 }
@@ -85,7 +86,8 @@ pub fn record_with(
     result
 }
 
-/// For a function that returns 0 for success. Only then is `afterwards` called for a further record.
+/// For a function that returns 0 for success. Only then is `afterwards` called for a further
+/// record.
 pub fn record_then(
     call: &mut Invocation,
     afterwards: impl FnOnce(&Invocation) -> Option<Record>,

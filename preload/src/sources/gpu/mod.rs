@@ -57,13 +57,13 @@ fn report_trouble(platform: Platform, cause: Cause, code: i32) {
     thread::write(Record::GpuTrouble { platform, cause, code });
 }
 
-/// For a thread that only does a library's errands, and may not have been seen to start.
+/// The state of a thread that only works for a GPU library, and may not have been seen to start.
 fn helper_thread() -> Option<&'static ThreadState> {
     thread::existing()
         .or_else(|| thread::claim().inspect(|thread| thread::adopt(thread, Origin::Library)))
 }
 
-/// Ties the platform's clock to rexec's, by the tightest of a few tries.
+/// Records a pair of readings of the platform's clock and rexec's: the closest of a few tries.
 fn write_clock_pair(thread: &ThreadState, platform: Platform, read_ns: impl Fn() -> u64) {
     let try_once = |_| {
         let (before, ns) = (thread.clock.now(), read_ns());

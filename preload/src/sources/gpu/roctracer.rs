@@ -81,7 +81,7 @@ interposers! {
         roctracer_enable_op_callback roctracer_enable_domain_callback;
 }
 
-/// With its pool.
+/// The tracer and its pool of buffers.
 static TRACER: OnceLock<Option<(Tracer, usize)>> = OnceLock::new();
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 static FLUSHER: Flusher = Flusher::new(flush);

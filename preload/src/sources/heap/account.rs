@@ -13,7 +13,7 @@ use crate::recorder::{ThreadState, process};
 use crate::sources::stacks::{Purpose, StackSender};
 use crate::sys::Registers;
 
-/// A thread tells of the level once it has moved it by more than this.
+/// A thread records the heap's level once it has changed it by more than this.
 const MAX_UNREPORTED: i64 = 32 << 10;
 /// One byte in each stretch of this many is picked at random, and its block gets a stack. So
 /// does every block that is at least as large. 100 MB are then known to within about 2.5%.
@@ -76,7 +76,7 @@ impl<'a> Account<'a> {
         self.heap().is_on.get()
     }
 
-    /// Tells whether the free needs more than counting.
+    /// Returns whether the free needs more than counting.
     #[inline(always)]
     pub fn shrink(self, block: Block, usable: i64) -> bool {
         self.heap().unreported.update(|bytes| bytes - usable);
@@ -141,7 +141,7 @@ impl<'a> Account<'a> {
         block
     }
 
-    /// Tells whether the block's end was recorded.
+    /// Returns whether the block's end was recorded.
     #[inline(always)]
     pub fn note_free(self, block: Block, usable: i64) -> bool {
         self.shrink(block, usable) && self.record_free(block as u64)
@@ -178,7 +178,7 @@ impl<'a> Account<'a> {
         }
     }
 
-    /// Settles the account of the lane's last thread, which is gone.
+    /// Writes the totals of the state's last thread, which is gone, and prepares for the next.
     pub fn reset(self) {
         let counts = self.0.tally.read();
         if !matches!(counts, Record::HeapCounts { allocations: 0, frees: 0, .. }) {

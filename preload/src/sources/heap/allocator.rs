@@ -76,7 +76,8 @@ impl AllocatorFunction {
         self.remember(self.real.known_address());
     }
 
-    /// A plug-in that was loaded before this library could take an export back may be bound to it.
+    /// Finds the real function, even in a plug-in's scope. One that was loaded before this library
+    /// could hide the export may be bound to it.
     pub fn look_up(&self) -> bool {
         self.remember(self.real.resolve(|name| match find(name) {
             0 if !is_finding().get() => in_any_scope(name),
@@ -114,7 +115,7 @@ pub fn hides_sizes() -> bool {
     SIZER.load(Relaxed) == HIDDEN
 }
 
-/// Nothing wraps it either.
+/// Whether the allocator is glibc's, with no other library in front of it.
 pub fn is_all_glibcs() -> bool {
     IS_ALL_GLIBCS.load(Relaxed)
 }

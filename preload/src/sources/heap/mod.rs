@@ -28,7 +28,7 @@ use crate::sys::ForkMark;
 
 type Block = *mut c_void;
 
-/// A thread that can get no lane asks again only after this many calls.
+/// A thread that can get no state asks again only after this many calls.
 const CALLS_BETWEEN_TRIES: u32 = 1 << 16;
 
 thread_local_block!(fn calls_to_skip() -> Cell<u32>, "rexec_heap_calls_to_skip");
@@ -77,7 +77,8 @@ fn first_use() -> Option<&'static ThreadState> {
     })
 }
 
-/// glibc's `malloc`, `calloc` and `free` call no hook, so the thread need not be marked as inside.
+/// The account, where the allocator is glibc's. Its `malloc`, `calloc` and `free` call no hook, so
+/// the thread need not be marked as inside them.
 #[inline(always)]
 fn fast_path() -> Option<Account<'static>> {
     let local = allocations::local();
@@ -116,7 +117,7 @@ unsafe fn release_quickly(block: Block, real: impl FnOnce()) {
     real();
 }
 
-/// Out of line, so that the usual way needs no frame.
+/// Out of line, so that the fast path needs no frame.
 #[inline(never)]
 fn record_and_release(account: Account, block: Block, real: impl FnOnce()) {
     account.record_free(block as u64);

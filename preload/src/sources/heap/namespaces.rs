@@ -25,7 +25,7 @@ type Function = unsafe extern "C" fn(usize, usize, usize) -> Block;
 #[inline(never)]
 unsafe fn call(namespace: usize, function: usize, [a, b, c]: [usize; 3]) -> Block {
     // SAFETY: the address was stored before its hook was given out. These are the program's
-    // arguments, and a function takes no notice of further ones.
+    // arguments, and a function ignores further ones.
     let real = || unsafe {
         std::mem::transmute::<usize, Function>(REAL[namespace][function].load(Relaxed))(a, b, c)
     };

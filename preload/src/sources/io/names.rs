@@ -1,4 +1,4 @@
-//! Telling the collector which file a descriptor stands for.
+//! Sending the collector the file that each descriptor stands for.
 
 use std::ffi::c_int;
 use std::io::Write;

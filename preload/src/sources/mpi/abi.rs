@@ -1,4 +1,4 @@
-//! The three MPI ABIs, told apart at run time, and the questions that rexec asks the library.
+//! The three MPI ABIs, which are distinguished at run time, and rexec's queries of the library.
 //!
 //! # Safety
 //! Each `unsafe fn` here needs an MPI that is initialised, and handles, arrays and statuses that

@@ -72,7 +72,7 @@ const UNSEALABLE: u64 = u64::MAX;
 
 pub struct Call<'a> {
     pub abi: &'static Abi,
-    /// While `reservation` has the ring reserved.
+    /// The thread, while `reservation` has its ring reserved.
     thread: Cell<Option<&'static ThreadState>>,
     reservation: Cell<Reservation>,
     function: FunctionId,
@@ -80,10 +80,10 @@ pub struct Call<'a> {
     first: Cell<u64>,
     /// Where its next record must be if it is to be sealed, or [`UNSEALABLE`].
     next: Cell<u64>,
-    /// The lane that those are in.
+    /// The thread whose ring those positions are in.
     first_thread: &'static ThreadState,
     pub start: u64,
-    /// Of the entry, and later of the return.
+    /// The time of the entry, and later of the return.
     time: Cell<u64>,
     frame: u64,
     outcome: Cell<Outcome>,
@@ -169,7 +169,8 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Comes before the program's pointers are followed, which may be what crashes it.
+    /// Publishes the entry before the program's pointers are followed, which may be what crashes
+    /// it.
     #[inline(always)]
     pub fn publish_so_far(&self) {
         if let Some(thread) = self.thread.get() {
@@ -184,7 +185,7 @@ impl<'a> Call<'a> {
         self.abi.handle_at(place, 0)
     }
 
-    /// For a question to the library.
+    /// Frees the ring while `question` calls the library.
     #[inline(always)]
     pub fn ask<R>(&self, question: impl FnOnce(&'static Abi) -> R) -> R {
         let thread = self.thread.get();
@@ -277,7 +278,7 @@ fn write_alone(frame: u64, words: &[u64]) {
     }
 }
 
-/// Room that the thread keeps between calls, so that they need not allocate.
+/// A buffer that the thread keeps between calls, so that they need not allocate.
 pub struct Scratch(pub Vec<u64>);
 
 impl Scratch {
@@ -334,8 +335,8 @@ pub fn on_success(work: impl FnOnce(&Call)) -> impl Epilogue {
 /// Work that calls the library only through [`Call::ask`], so that the ring can stay reserved.
 pub struct Inline<F>(F);
 
-/// The closure can then only run once. Any other is called through a shim, to which its
-/// `#[inline(always)]` does not apply.
+/// Taking the closure as `FnOnce` lets it run only once. Any other closure is called through a
+/// shim, to which its `#[inline(always)]` does not apply.
 pub fn inline<F: FnOnce(&Call)>(work: F) -> Inline<F> {
     Inline(work)
 }

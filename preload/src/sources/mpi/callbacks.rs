@@ -1,4 +1,5 @@
-//! Telling the calls of the program's callbacks from those that MPI, or a tool, makes for itself.
+//! Distinguishing the calls of the program's callbacks from those that MPI, or a tool, makes for
+//! itself.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;

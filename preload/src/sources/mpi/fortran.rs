@@ -49,8 +49,8 @@ enum Site {
     Program,
     /// The binding makes this call for itself, on the way to another.
     Incidental,
-    /// In a binding. The next call's frame is so many `words` up the stack, and its return address
-    /// is so many `below` that.
+    /// In a binding. The next call's frame is this many `words` up the stack, and its return
+    /// address is this many `below` that.
     Binding {
         words: u64,
         below: u64,
@@ -99,7 +99,8 @@ impl Site {
     }
 }
 
-/// The program's return address, unless that takes unwinding or the program did not ask for the call.
+/// The program's return address, unless that takes unwinding or the program did not ask for the
+/// call.
 #[inline(always)]
 pub fn known_program_behind(caller: Caller) -> Option<u64> {
     if !may_be_binding(caller.code()) {

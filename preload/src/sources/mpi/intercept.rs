@@ -23,7 +23,7 @@ pub struct Admitted {
     pub frame: u64,
 }
 
-/// Only the program makes such calls. Those inside others may be MPI's own.
+/// Only the program makes outermost calls. Those inside others may be MPI's own.
 #[inline(always)]
 fn is_outermost(caller: Caller) -> bool {
     caller.frame() >= open_frame().get()

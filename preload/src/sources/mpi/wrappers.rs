@@ -71,7 +71,8 @@ macro_rules! wrapper {
     };
 }
 
-/// Defines the wrapper that times a call. `$is_paced` if other calls of its function are only counted.
+/// Defines the wrapper that times a call. `$is_paced` if other calls of its function are only
+/// counted.
 macro_rules! timed_wrapper {
     ($wrapper:ident($($parameter:ident),*) [$($role:ident($($argument:expr),*)),*], $is_paced:literal) => {
         wrapper!($wrapper($($parameter),*), |caller, target, export, real| {

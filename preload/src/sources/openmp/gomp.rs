@@ -33,7 +33,7 @@ interposers! {
     omp_task 11 task: GOMP_task GOMP_taskloop GOMP_taskloop_ull;
 }
 
-/// A runtime that has OMPT tells of the call itself.
+/// Runs `work`, unless the runtime has OMPT, which reports the call itself.
 fn unless_ompt(
     call: &mut Invocation,
     code: u64,

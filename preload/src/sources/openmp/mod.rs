@@ -20,7 +20,7 @@ struct Work {
     /// For each open wait or task, whether it is a wait, and whether it began in a pause.
     waits: Nesting,
     hidden: Nesting,
-    /// The program's code, for a runtime that takes a gate for its caller.
+    /// The program's call site, for a runtime that takes an interposer for its caller.
     interposed_caller: Cell<u64>,
 }
 

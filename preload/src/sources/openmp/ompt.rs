@@ -130,7 +130,7 @@ extern "C" fn task_schedule(prior: Data, status: c_int, next: Data) {
             let before = task.replace(task.get() | STARTED | RUNNING);
             super::begin_task(before & !(EXPLICIT | STARTED), before & STARTED != 0);
         }
-        // The others tell of events, on any thread.
+        // The others report events, on any thread.
         None if is_switch || matches!(status, 1 | 3 | 4) => {
             if let Some(task) = prior.filter(|task| task.get() & RUNNING != 0) {
                 task.set(task.get() & !RUNNING);

@@ -13,7 +13,7 @@ use crate::interpose::{Binding, Interposer};
 use crate::sources::functions::original_return_address;
 use crate::sys::{Caller, Object, elf, is_in_rexec};
 
-/// Where LLVM's or Intel's is. It refuses to run beside a second of its kind.
+/// The addresses of LLVM's or Intel's runtime. It refuses to run beside a second of its kind.
 static WITH_OMPT: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; _];
 
 /// An address in the object that wants the call. A tail call leaves another's return address.

@@ -97,7 +97,7 @@ pub fn measure_thread_locals() {
 }
 
 unsafe extern "C-unwind" fn timed_routine(thread: Opaque) -> Opaque {
-    // SAFETY: `pthread_create` passed a lane, and lanes are never freed.
+    // SAFETY: `pthread_create` passed a state, and states are never freed.
     let thread: &'static ThreadState = unsafe { &*thread.cast() };
     let start = thread.slots.get::<Cell<StartInfo>>().get();
     let Some(routine) = start.routine else { return std::ptr::null_mut() };

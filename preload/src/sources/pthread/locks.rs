@@ -119,8 +119,8 @@ unsafe fn lock_watching_owner(mutex: *mut pthread_mutex_t) -> Option<c_int> {
     None
 }
 
-/// A row is a hook, the function that tries its lock, when that may be tried, and any way of waiting
-/// that comes before the real function.
+/// A row is a hook, the function that tries its lock, when that may be tried, and any way of
+/// waiting that comes before the real function.
 macro_rules! locks {
     ($($name:ident($lock:ident: $kind:ty $(, $parameter:ident: $type:ty)*) $(as $posix:ident)? by $attempt:path, if $valid:expr $(, first $wait:expr)?;)*) => {$(
         hook! {

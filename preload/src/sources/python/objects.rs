@@ -91,7 +91,7 @@ impl<'a> Reader<'a> {
         Some(Code { address, name, file, table, first_line })
     }
 
-    /// Adds a `str` to `text` as UTF-8, and tells its bytes.
+    /// Adds a `str` to `text` as UTF-8, and returns how many bytes that took.
     pub fn read_string(&self, string: u64, text: &mut Vec<u8>) -> Option<u32> {
         const COMPACT: u8 = 0x20;
         const ASCII: u8 = 0x40;

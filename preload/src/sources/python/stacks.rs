@@ -48,7 +48,8 @@ impl Splicer {
         self.native.append(stack);
         let is_evaluator = |address: &&u64| interpreter.evaluator.contains(address);
         let mut runs = self.frames.split(|frame| *frame == BOUNDARY).filter(|run| !run.is_empty());
-        // The evaluator's cold parts go unrecognised, so some runs have no call to stand for.
+        // A run is the frames of one call of the evaluator. Its cold parts go unrecognised, so some
+        // runs have no native frame to replace.
         let mut spare =
             runs.clone().count().saturating_sub(self.native.iter().filter(is_evaluator).count());
         for (index, address) in self.native.iter().enumerate() {

@@ -1,7 +1,7 @@
 //! Recording the calls of Python functions, as the interpreter's profiler.
 //!
-//! An audit hook tells when the program starts, and of threads that come from outside. Nearly
-//! everything here runs under the main interpreter's lock.
+//! An audit hook shows when the program starts, and when a thread that Python did not create
+//! arrives. Nearly everything here runs under the main interpreter's lock.
 //!
 //! # Safety
 //! The tracer's `unsafe` methods need that lock held, and frames or code objects that are running.
@@ -23,7 +23,7 @@ use crate::interpose::Library;
 use crate::recorder::{Encoded, ThreadState, process, thread};
 use crate::sys::{leak_one, read_variable, reserved};
 
-/// In place of a stack address, a call has this less its depth.
+/// A Python call's frame is this number less its depth, in place of a stack address.
 const OUTERMOST_FRAME: u64 = 1 << 62;
 /// In place of a key, for code that the filters leave out.
 const LEFT_OUT: u64 = 1;
@@ -80,7 +80,7 @@ static EXPECTS_THREAD: AtomicBool = AtomicBool::new(false);
 /// Setting a profiler calls the program's audit hooks. One may let go of the lock, and another
 /// thread's state be freed meanwhile.
 static HAS_OTHER_HOOKS: AtomicBool = AtomicBool::new(false);
-/// Following their switches takes a look at each call's caller.
+/// Following the switches between greenlets takes a look at each call's caller.
 static HAS_GREENLETS: AtomicBool = AtomicBool::new(false);
 static IS_ADOPTING: AtomicBool = AtomicBool::new(false);
 
@@ -158,7 +158,7 @@ unsafe extern "C" fn audit(event: *const c_char) -> c_int {
         {
             return 0;
         }
-        // The second is how a program that embeds Python begins.
+        // An `exec` with no globals is how a program that embeds Python begins.
         let is_start = || {
             event.starts_with(b"cpython.run_")
                 || (event == b"exec" && (api.PyEval_GetGlobals)() == 0)
@@ -291,7 +291,8 @@ impl Tracer {
         }
     }
 
-    /// A greenlet has taken the thread over. The calls that it does not share end, and its own go on.
+    /// A greenlet has taken the thread over. The calls that it does not share end, and its own go
+    /// on.
     #[cold]
     #[inline(never)]
     unsafe fn switch_to(&self, thread: &ThreadState, running: Object) {

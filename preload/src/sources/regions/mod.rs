@@ -57,7 +57,7 @@ fn until_nul(text: &[u8]) -> &[u8] {
 }
 
 /// # Safety
-/// `text` is null or has so many bytes.
+/// `text` is null or has this many bytes.
 unsafe fn counted<'a>(text: *const u8, length: usize) -> &'a [u8] {
     if text.is_null() {
         return &[];

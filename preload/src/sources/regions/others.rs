@@ -103,8 +103,8 @@ fn pop(domain: u64) {
     annotate(&[], |_, _| Record::RangePop { domain });
 }
 
-// Kokkos looks these up in the library that `KOKKOS_TOOLS_LIBS` names. If that is another tool, only
-// its calls to itself get here.
+// Kokkos looks these up in the library that `KOKKOS_TOOLS_LIBS` names. If that is another tool,
+// only its calls to itself get here.
 annotations! {
     unless:
     kokkosp_begin_parallel_for kokkosp_begin_parallel_reduce kokkosp_begin_parallel_scan

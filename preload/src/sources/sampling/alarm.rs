@@ -18,7 +18,8 @@ use crate::sys::system_call;
 pub enum Alarm {
     None = 0,
     Timer(c_int),
-    /// The event's first page. It keeps the event alive with no descriptor, and goes at an exec.
+    /// The perf descriptor is closed after `mmap`, and this mapping keeps the event alive until an
+    /// exec.
     Perf(Page),
 }
 
@@ -48,7 +49,7 @@ impl Alarm {
         Some(Self::Timer(id))
     }
 
-    /// It stops after so many `signals`, of which the last has `POLL_HUP`.
+    /// It stops after this many `signals`, of which the last has `POLL_HUP`.
     pub fn perf(counter: Counter, period: u64, signals: u16) -> Option<Self> {
         const PERF_EVENT_IOC_REFRESH: libc::Ioctl = 0x2402;
         const F_SETSIG: c_int = 10;
@@ -84,9 +85,11 @@ impl Alarm {
     }
 }
 
-/// How much of each the kernel's ticks have charged to the calling thread, modulo 2³².
+/// The microseconds of user and system time that the kernel's ticks have charged to the calling
+/// thread, modulo 2³².
 pub fn user_and_system_ticks() -> [u32; 2] {
-    // The calling thread's `CPUCLOCK_PROF` and `CPUCLOCK_VIRT`. Unlike `getrusage`, they are not scaled.
+    // The calling thread's `CPUCLOCK_PROF` and `CPUCLOCK_VIRT`. Unlike `getrusage`, they are not
+    // scaled.
     let [all, user] = [-4, -3].map(|clock| {
         let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
         let arguments = [clock as isize as usize, &raw mut time as usize, 0, 0];

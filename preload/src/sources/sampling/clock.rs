@@ -1,9 +1,10 @@
 //! When a thread is sampled, and how much time each sample stands for.
 //!
-//! A CPU-time timer rings only on the kernel's tick, so it locks on to a loop that follows the
-//! clock, and misses short threads. A perf event has neither fault, but must not ring in the kernel,
-//! where it would cut system calls short. So by default the event samples user code. The periods that
-//! it skips are system time, and go to the next tick that finds the thread in the kernel.
+//! A CPU-time timer expires only on the kernel's tick, so it locks on to a loop that follows the
+//! clock, and misses short threads. A perf event has neither fault, but must not signal in the
+//! kernel, where it would cut system calls short. So by default the event samples user code. The
+//! periods that it skips are system time, and go to the next tick that finds the thread in the
+//! kernel.
 
 use std::cell::Cell;
 
@@ -21,14 +22,15 @@ use crate::sys::{arch, probe, without_signals};
 
 /// The kernel looks at CPU-time timers once a tick, which is usually this long.
 const TICK_NS: u64 = 4_000_000;
-/// perf's period is this share of the one that was asked for. With it, 300 samples cover a loop of any
-/// round length from 0.1 to 20 ms to within 2%.
+/// perf's period is this share of the one that was asked for. With it, 300 samples cover a loop of
+/// any round length from 0.1 to 20 ms to within 2%.
 const PERIOD_SKEW: f64 = 0.970_329_3;
-/// So many periods of system time go to a tick that may have been in user code.
+/// Once this many periods of system time are owed, they go to a tick that may have been in user
+/// code.
 const MAX_UNPLACED: i64 = 4;
-/// So many get no stack: the ticks never fall where they were spent.
+/// Once this many are owed, they are recorded without a stack: no tick falls where they were spent.
 const MAX_OWED: i64 = 32;
-/// An event may fill one of so many shares of the user's queue of signals.
+/// The signals of one event may fill the user's signal queue up to its size divided by this.
 const QUEUE_SHARES: u64 = 64;
 const MAX_SIGNALS: u64 = 4096;
 
@@ -48,21 +50,21 @@ pub struct Weight {
     pub ns: u64,
 }
 
-/// A thread's. It starts as zeroes.
+/// A thread's timer and perf event, and the time that they have not yet accounted for.
 pub struct SampleClock {
     timer: Cell<Alarm>,
     event: Cell<Alarm>,
     /// A forked child has a copy of all this, but not the alarms.
     tid: Cell<i32>,
-    /// The event is to be opened at the timer's first ring.
+    /// The event is to be opened when the timer first expires.
     is_deferred: Cell<bool>,
-    /// The thread's CPU time at the event's last overflow, whether that rang or not.
+    /// The thread's CPU time at the event's last overflow, whether that sent a signal or not.
     cpu_ns: Cell<u64>,
     /// Periods of system time that have no sample yet.
     owed: Cell<i32>,
-    /// Less than a period.
+    /// The time, less than a period, that is carried over to the next sample.
     spare_ns: Cell<u32>,
-    /// As of the timer's last ring.
+    /// The thread's user and system ticks when the timer last expired.
     ticks: Cell<[u32; 2]>,
 }
 
@@ -126,11 +128,12 @@ impl SampleClock {
 
     fn open_event(&self, config: &RecorderConfig, is_first: bool) {
         let usual = event_period(config);
-        // The signals of a thread that blocks them pile up, and a full queue makes the kernel send SIGIO.
+        // The signals of a thread that blocks them pile up, and a full queue makes the kernel send
+        // SIGIO.
         let limit = getrlimit(Resource::Sigpending).current.unwrap_or(u64::MAX) / QUEUE_SHARES;
         let (period, signals) =
             if is_first { (random_up_to(usual), 1) } else { (usual, limit.min(MAX_SIGNALS)) };
-        // An event may ring before it is stored.
+        // An event may send its signal before it is stored.
         without_signals(|| {
             let open = || Alarm::perf(counter_of(config), period, signals as u16);
             let event = if limit > 0 { own_work(open) } else { None };
@@ -172,7 +175,7 @@ impl SampleClock {
         let passed = (now.wrapping_sub(self.cpu_ns.get()) as i64).max(0) as u64;
         let skipped = match has_overflowed {
             true => ((passed + period / 2) / period).saturating_sub(1),
-            // One that is just due may be about to ring.
+            // An overflow that is just due may be about to send its signal.
             false => passed.saturating_sub(period / 8) / period,
         };
         self.cpu_ns
@@ -188,13 +191,15 @@ impl SampleClock {
         let follows_call =
             || probe::read(instruction.wrapping_sub(8)).is_some_and(arch::ends_in_system_call);
         let is_system = has_system && (!has_user || owed >= MAX_UNPLACED || follows_call());
-        // Going one ahead keeps a short stay in the kernel from being put down to a later one.
+        // Charging one period ahead keeps a short stay in the kernel from being put down to a later
+        // one.
         let periods = if is_system && owed >= 0 { owed.max(1) } else { 0 };
         self.owed.set((owed - periods) as i32);
         periods as u64
     }
 
-    /// The whole periods that so many of the event's come to. The rest is kept for the next sample.
+    /// The whole periods that this many of the event's come to. The rest is kept for the next
+    /// sample.
     fn in_periods(&self, config: &RecorderConfig, overflows: u64) -> Weight {
         let ns = u64::from(self.spare_ns.get()) + overflows * event_period(config);
         let period = timer_period(config);

@@ -17,8 +17,8 @@ use crate::sources::stacks::{Purpose, StackSender, Write};
 use crate::sys::{Registers, keeping_errno};
 use crate::unwind::Cursor;
 
-/// After a stack this deep, the next waits for so many times as long as that took. Otherwise the
-/// handler could take all of the thread's time.
+/// After a stack this deep, the next walk waits for `REST_FACTOR` times as long as that one took.
+/// Otherwise the handler could take all of the thread's time.
 const DEEP: u32 = 256;
 const REST_FACTOR: u64 = 50;
 
@@ -132,6 +132,6 @@ unsafe fn take_sample(mut registers: Registers, expiry: Expiry) {
     if !depth.is_some_and(|depth| within() && write(Record::Sample { depth, periods, ns })) {
         sampler.unsent.update(|(earlier, earlier_ns)| (earlier + periods, earlier_ns + ns));
     }
-    // A thread that makes no calls would otherwise never tell.
+    // A thread that makes no calls would otherwise never have its metrics read.
     thread.metrics.read(|record| _ = write(record));
 }

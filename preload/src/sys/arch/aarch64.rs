@@ -55,8 +55,8 @@ macro_rules! thread_local_address {
     }};
 }
 
-/// False in a thread that a runtime has made without one. Neither thread-local storage nor `errno` may then
-/// be touched.
+/// False in a thread that a runtime has made without one. Neither thread-local storage nor `errno`
+/// may then be touched.
 pub fn has_glibcs_thread_pointer() -> bool {
     thread_pointer() != 0
 }
@@ -210,7 +210,7 @@ pub fn signal_return() -> Option<usize> {
     None
 }
 
-/// Makes a frame of so many bytes, with `x29` and `x30` at its bottom.
+/// Makes a frame of this many bytes, with `x29` and `x30` at its bottom.
 macro_rules! push_frame {
     ($bytes:literal) => {
         concat!(
@@ -297,7 +297,8 @@ macro_rules! variadic_stub {
 }
 
 /// Exports `$symbol`, which jumps to `$body` if its first argument is one of three, or if `$real`
-/// is not known yet. Otherwise it jumps to `$real`, so that even a `vfork` finds its caller's frame.
+/// is not known yet. Otherwise it jumps to `$real`, so that even a `vfork` finds its caller's
+/// frame.
 macro_rules! selective_stub {
     ($symbol:expr, [$first:expr, $second:expr, $third:expr], $real:path, $body:path) => {
         exported_stub!($symbol, [

@@ -130,8 +130,9 @@ macro_rules! entry_stub {
     };
 }
 
-/// Exports `$symbol`, which passes three arguments and the place of its return address to `$choose`,
-/// and jumps to the address that it gets. That function may be a `hook_fn!` that ignores its target.
+/// Exports `$symbol`, which passes three arguments and the place of its return address to
+/// `$choose`, and jumps to the address that it gets. That function may be a `hook_fn!` that ignores
+/// its target.
 macro_rules! chooser_stub {
     ($symbol:expr, $choose:path) => {
         exported_stub!($symbol, [stub_lines!(start), choose_and_jump!(return_slot),], choose = sym $choose);
@@ -139,7 +140,8 @@ macro_rules! chooser_stub {
 }
 
 /// Defines `$count` functions, [`TRAMPOLINE_BYTES`] apart from `$first` on. Each is like an
-/// `entry_stub!` with its number as the target, or like a `chooser_stub!` with that as the fourth argument.
+/// `entry_stub!` with its number as the target, or like a `chooser_stub!` with that as the fourth
+/// argument.
 macro_rules! trampolines {
     ($first:ident, $count:expr, hook $body:path) => {
         naked_fn!($first, [numbered_jumps!(), stub_lines!(pass_caller), stub_lines!(jump_with_target),],
@@ -177,7 +179,8 @@ macro_rules! thread_local_block {
         $visibility fn $name() -> &'static $type {
             // SAFETY: the compiler refuses this constant unless zeroes are a valid value.
             const _: $type = unsafe { std::mem::zeroed() };
-            // SAFETY: the block is the one above. Being made of `Cell`s, it cannot leave its thread.
+            // SAFETY: the block is the one above. Being made of `Cell`s, it cannot leave its
+            // thread.
             unsafe { &*(thread_local_address!($symbol) as *const $type) }
         }
     };

@@ -267,7 +267,8 @@ macro_rules! variadic_stub {
 }
 
 /// Exports `$symbol`, which jumps to `$body` if its first argument is one of three, or if `$real`
-/// is not known yet. Otherwise it jumps to `$real`, so that even a `vfork` finds its caller's frame.
+/// is not known yet. Otherwise it jumps to `$real`, so that even a `vfork` finds its caller's
+/// frame.
 macro_rules! selective_stub {
     ($symbol:expr, [$first:expr, $second:expr, $third:expr], $real:path, $body:path) => {
         exported_stub!($symbol, [

@@ -30,13 +30,13 @@ const MAX_UNKNOWN_FRAME: u64 = 1 << 20;
 
 /// Where a step has read its caller's registers.
 #[derive(Clone, Copy, Default)]
-pub struct Slots {
+pub struct SavedAt {
     /// 0 if the caller's is this frame's.
     pub frame_pointer: u64,
     return_address: u64,
 }
 
-impl Slots {
+impl SavedAt {
     pub fn return_address(self, _top: u64, memory: &mut StackReader) -> Option<u64> {
         memory.word(self.return_address).map(unsigned)
     }
@@ -54,14 +54,14 @@ impl Rule {
         self.0 & 3 != ABOVE_STACK
     }
 
-    /// Whether its [`Slots`] are all that the step depends on.
+    /// Whether its [`SavedAt`] are all that the step depends on.
     #[inline(always)]
     pub fn is_plain(self, is_leaf: bool) -> bool {
         self != Self::FRAME_POINTER && (is_leaf || self.return_place() != 0)
     }
 
     #[inline(always)]
-    pub fn apply(self, at: &mut Cursor) -> Option<Slots> {
+    pub fn apply(self, at: &mut Cursor) -> Option<SavedAt> {
         let (Registers(registers), memory) = (&mut *at.registers, &mut at.memory);
         let link = unsigned(std::mem::take(&mut registers[Registers::LINK]));
         if self == Self::FRAME_POINTER {
@@ -87,26 +87,30 @@ impl Rule {
         registers[Registers::STACK] = top;
         if place == 0 {
             registers[Registers::INSTRUCTION] = link;
-            return (link != 0 && top >= stack).then(Slots::default);
+            return (link != 0 && top >= stack).then(SavedAt::default);
         }
         if top <= stack {
             return None;
         }
         let return_address = base.wrapping_add(return_above_base);
-        let mut slots = Slots { frame_pointer: 0, return_address };
-        registers[Registers::INSTRUCTION] = slots.return_address(top, memory)?;
+        let mut saved_at = SavedAt { frame_pointer: 0, return_address };
+        registers[Registers::INSTRUCTION] = saved_at.return_address(top, memory)?;
         if self.0 & SAVES_FRAME != 0 {
-            slots.frame_pointer = return_address - 8;
-            registers[Registers::FRAME] = memory.word(slots.frame_pointer)?;
+            saved_at.frame_pointer = return_address - 8;
+            registers[Registers::FRAME] = memory.word(saved_at.frame_pointer)?;
         }
-        Some(slots)
+        Some(saved_at)
     }
 }
 
 /// The frame pointer leads to a pair of the caller's frame pointer and the return address, which
 /// may be anywhere in the frame. Code that was interrupted may not have made such a pair.
 #[cold]
-fn step_without_table(registers: &mut [u64], link: u64, memory: &mut StackReader) -> Option<Slots> {
+fn step_without_table(
+    registers: &mut [u64],
+    link: u64,
+    memory: &mut StackReader,
+) -> Option<SavedAt> {
     let (stack, frame) = (registers[Registers::STACK], registers[Registers::FRAME]);
     let saved =
         (frame >= stack).then(|| memory.word(frame.wrapping_add(8))).flatten().map(unsigned);
@@ -120,7 +124,7 @@ fn step_without_table(registers: &mut [u64], link: u64, memory: &mut StackReader
         registers[Registers::STACK] = frame + 16;
     }
     registers[Registers::IS_STACK_VAGUE] = 1;
-    Some(Slots::default())
+    Some(SavedAt::default())
 }
 
 pub fn simplify(_: &EhFrame<Bytes>, row: &Row) -> Option<Rule> {

@@ -30,12 +30,12 @@ enum Base {
 
 /// Where a step has read its caller's registers.
 #[derive(Clone, Copy, Default)]
-pub struct Slots {
+pub struct SavedAt {
     /// 0 if the caller's is this frame's.
     pub frame_pointer: u64,
 }
 
-impl Slots {
+impl SavedAt {
     pub fn return_address(self, top: u64, memory: &mut StackReader) -> Option<u64> {
         memory.word(top - 8)
     }
@@ -58,13 +58,13 @@ impl Rule {
         self.0 & 3 != Base::AboveStack as u32
     }
 
-    /// Whether its [`Slots`] are all that the step depends on.
+    /// Whether its [`SavedAt`] are all that the step depends on.
     pub fn is_plain(self, _is_leaf: bool) -> bool {
         self.0 & 3 != Base::SavedBelowFrame as u32
     }
 
     #[inline(always)]
-    pub fn apply(self, at: &mut Cursor) -> Option<Slots> {
+    pub fn apply(self, at: &mut Cursor) -> Option<SavedAt> {
         let (Registers(registers), memory) = (&mut *at.registers, &mut at.memory);
         let field = |shift: u32, bits: u32| u64::from(self.0 >> shift & ((1 << bits) - 1)) * 8;
         let (stack, frame) = (registers[Registers::STACK], registers[Registers::FRAME]);
@@ -88,7 +88,7 @@ impl Rule {
                 registers[register] = memory.word(top.wrapping_sub(below))?;
             }
         }
-        Some(Slots { frame_pointer: if field(2, 5) == 0 { 0 } else { top - field(2, 5) } })
+        Some(SavedAt { frame_pointer: if field(2, 5) == 0 { 0 } else { top - field(2, 5) } })
     }
 }
 

@@ -1,8 +1,8 @@
 //! Timing functions by patching them.
 //!
-//! A patched function jumps to its thunk, which calls the entry stub in [`x86_64`]. They send it on through
-//! one of the [`returns`], so that it comes back to rexec. The stubs write the usual records
-//! themselves, and leave the rest to this file.
+//! A patched function jumps to its thunk, which calls the entry stub in [`x86_64`]. That sends it
+//! on through one of the trampolines in [`returns`], so that it comes back to rexec. The assembly
+//! writes the usual records itself, and leaves the rest to this file.
 
 mod patching;
 mod returns;
@@ -56,7 +56,8 @@ extern "C" fn exit_slowly(frame: u64) {
     unless_recording(frame, || thread::existing().map(|thread| write(thread, frame, exit)));
 }
 
-/// For a function that looks at who calls it. Any that have jumped to it end here.
+/// Puts the real return address back, for a function that looks at who calls it. Any functions that
+/// have reached it by tail calls end here.
 pub fn restore_return_address(back: &mut u64) {
     while let Some(trampoline) = Return::at(*back) {
         exit_slowly(trampoline.frame(std::ptr::from_ref(back) as u64));

@@ -123,7 +123,7 @@ pub fn patch_new_objects() {
             if seen.iter().any(|(known, _)| *known == identity) || seen.try_reserve(128).is_err() {
                 continue;
             }
-            // One that gives no notice may be running by now.
+            // An object that does not call [`INIT_HOOK`] may be running by now.
             let is_idle = is_start || object.weak_references().any(|it| it.name == INIT_HOOK);
             let area = (is_idle && thread.connection.is_responsive())
                 .then(|| patch(object, thread.connection.address));
@@ -170,7 +170,8 @@ fn patch(object: &Object, collector: &[u8]) -> Result<Option<&'static Area>, Err
     Ok(Some(area))
 }
 
-/// Above an executable is its heap, so that side comes last.
+/// Maps room for `count` patches within a jump of the object. Above an executable is its heap, so
+/// that side comes last.
 fn map_near(object: Range<usize>, count: usize) -> Result<&'static mut [Patch], Errno> {
     let bytes = count.checked_mul(size_of::<Patch>()).ok_or(Errno::NOMEM)?;
     let below = (16..31).filter_map(|bits| object.start.checked_sub(bytes + (1 << bits)));

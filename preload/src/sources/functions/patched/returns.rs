@@ -1,8 +1,8 @@
-//! The ways by which instrumented functions return.
+//! The trampolines through which patched functions return.
 //!
-//! Each return address in the program gets a *door* of its own for good. The door calls the
-//! function, records its exit and goes on to that address. Nothing is kept for each call, so
-//! exceptions, `longjmp`, coroutines and debuggers have nothing to get out of step with.
+//! Each return address in the program gets a trampoline of its own for good. The trampoline calls
+//! the function, records its exit and goes on to that address. Nothing is kept for each call, so
+//! exceptions, `longjmp`, coroutines and debuggers have no shadow stack to get out of step with.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -24,8 +24,8 @@ fn first_trampoline() -> u64 {
 pub const COUNT: usize = 1 << 16;
 pub const INDEX_BITS: u32 = 17;
 pub const HASH_FACTOR: u32 = 0x61c8_8647;
-/// Functions that jump to each other share a place on the stack. Their frames are told apart by a
-/// lift, which is less for each further one.
+/// Functions that tail-call each other share a place on the stack. To tell their frames apart, a
+/// *lift* is added to that place, which is less for each further function.
 const FIRST_LIFT: u64 = 7;
 
 #[repr(C)]
@@ -74,14 +74,14 @@ impl Return {
         head.fetch_update(Release, Acquire, link).ok().map(|_| new)
     }
 
-    /// With the offset into its door.
+    /// The entry whose trampoline holds `address`, and the offset into that trampoline.
     #[inline(always)]
     fn around(address: u64) -> Option<(&'static Self, u64)> {
         let offset = address.wrapping_sub(first_trampoline());
         Some((ALL.get((offset / TRAMPOLINE_BYTES) as usize)?, offset % TRAMPOLINE_BYTES))
     }
 
-    /// The one whose door has put this return address on a stack.
+    /// The one whose trampoline has put this return address on a stack.
     #[inline(always)]
     pub fn at(address: u64) -> Option<&'static Self> {
         Self::around(address).filter(|(_, offset)| *offset == RETURN_OFFSET).map(|(it, _)| it)
@@ -116,7 +116,8 @@ pub fn original_return_address(mut address: u64) -> u64 {
     address
 }
 
-/// For an instruction of a door: the call that it is part of, and what to add to the stack pointer.
+/// For an instruction of a trampoline: the call that it is part of, and what to add to the stack
+/// pointer.
 pub fn origin_of(address: u64) -> Option<(u64, i64)> {
     let (trampoline, offset) = Return::around(address)?;
     let call = original_return_address(trampoline.original()).checked_sub(1)?;

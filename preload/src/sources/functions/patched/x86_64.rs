@@ -64,7 +64,7 @@ global_asm!(
     .endr
 .endm
 
-// Starts a record of so many words, for the frame in rcx. Leaves the thread in rdi, the record's
+// Starts a record of this many words, for the frame in rcx. Leaves the thread in rdi, the record's
 // place in rdx, and the words that the window has left in r8.
 .macro rexec_begin words, kind, otherwise
     mov rdi, qword ptr [rip + rexec_thread@GOTTPOFF]
@@ -226,8 +226,8 @@ rexec_enter_function:
     ret
     .cfi_endproc
 
-// Three DWARF expressions serve every trampoline. This is the address of its `Return` plus an offset,
-// by way of the distance in its second instruction.
+// Three DWARF expressions serve every trampoline. This is the address of its `Return` plus an
+// offset, by way of the distance in its second instruction.
 .macro rexec_cfi_return offset
     .cfi_escape 0x80, 0, 0x34, 0x25, 0x34, 0x24, 0x12, 0x23, 6, 0x94, 4, 0x22, 0x23, 2 + \offset
 .endm

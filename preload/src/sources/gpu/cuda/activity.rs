@@ -32,7 +32,7 @@ const MAX_BUFFER: usize = 256 << 10;
 /// until it is full. So buffers are sized to fill in about this time.
 const FILLING_NS: u64 = 250_000_000;
 
-/// One of the largest size. Its pages are there already, so launches do not fault on them.
+/// A buffer of the largest size. Its pages are already resident, so launches do not fault on them.
 static SPARE: AtomicPtr<u8> = AtomicPtr::new(std::ptr::null_mut());
 
 /// Kernels, copies and fills all begin so.

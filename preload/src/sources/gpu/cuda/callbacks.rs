@@ -1,4 +1,4 @@
-//! The program's calls to CUDA's runtime and driver, as CUPTI tells of them.
+//! The program's calls to CUDA's runtime and driver, from CUPTI's callbacks.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_char};
@@ -36,7 +36,8 @@ pub struct Data {
     correlation: u32,
 }
 
-/// For the driver's ids and the runtime's. `main` stands for none.
+/// The function for each of the driver's callback ids, and each of the runtime's. 0 stands for
+/// none.
 static FUNCTION_OF: [[AtomicU16; MAX_IDS]; 2] = [const { [const { AtomicU16::new(0) }; _] }; _];
 /// The code of CUDA's libraries, and whether each is a runtime.
 static VENDORS_CODE: OnceLock<Vec<(Range<usize>, bool)>> = OnceLock::new();
@@ -45,7 +46,8 @@ fn function_of(domain: u32, id: u32) -> Option<&'static AtomicU16> {
     FUNCTION_OF.get(domain.checked_sub(DRIVER_API)? as usize)?.get(id as usize)
 }
 
-/// By name, so that every suffix of every version is found. Other calls then cost nothing.
+/// Enables the callbacks of the recorded functions. They are found by name, so that every suffix of
+/// every version is included. Other calls then cost nothing.
 pub(super) fn enable(cupti: &Cupti, subscriber: usize) {
     let code = elf::with_objects(|objects| {
         let is_vendors = |it: &&elf::Object| it.is_named("libcuda") || it.is_named("libcupti");
@@ -102,7 +104,8 @@ pub unsafe extern "C" fn on_call(_: usize, domain: u32, id: u32, data: *const Da
 
 #[inline(always)]
 fn enter(thread: &ThreadState, function: FunctionId, domain: u32, launch: Record) {
-    // A static runtime is part of the program, and only known by being the first that is.
+    // A static runtime is part of the program's code, and is known only by being the first frame
+    // there.
     let mut awaits_runtime = domain == RUNTIME_API;
     let is_callers = |address| {
         let mut code = VENDORS_CODE.get().into_iter().flatten();

@@ -30,7 +30,7 @@ static FLUSHER: Flusher = Flusher::new(flush);
 /// The driver has not called yet.
 const AWAITED: u8 = 0;
 const ATTACHED: u8 = 1;
-/// For a reason that has been told.
+/// CUPTI is not in use, for a reason that has been recorded.
 const ABSENT: u8 = 2;
 /// The program had CUPTI before the driver called.
 const TAKEN: u8 = 3;

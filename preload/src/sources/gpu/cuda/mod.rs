@@ -1,7 +1,7 @@
 //! CUDA: through CUPTI where rexec can have it, and otherwise at the driver's functions.
 //!
-//! Every CUDA runtime, static or shared, gets those from `cuGetProcAddress`. So a gate on that one
-//! sees all launches, and no runtime's own functions need one.
+//! Every CUDA runtime, static or shared, gets the driver's functions from `cuGetProcAddress`. So an
+//! interposer on that one sees all launches, and no runtime's own functions need one.
 #![allow(unsafe_code)]
 
 mod activity;

@@ -48,7 +48,8 @@ struct Wrapped {
     _arguments: Vec<Vec<u64>>,
 }
 
-/// `programs` are each one's command, arguments and number of ranks. `None` if they stay as they are.
+/// `programs` are each one's command, arguments and number of ranks. `None` if they stay as they
+/// are.
 unsafe fn wrap(
     call: &Call,
     programs: impl Iterator<Item = (Word, Word, u32)> + Clone,
