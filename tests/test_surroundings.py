@@ -141,6 +141,21 @@ def test_a_stopped_collector_goes_on_by_itself(here):
     assert program.end() == [] and here.profile().calls()["sem_wait"] == 1_000_000
 
 
+def test_threads_are_recorded_again_once_a_silent_collector_answers(here):
+    # The first thread takes the last of the rings that a process starts with.
+    program = Cued(here, source="cued_threads.c", env=bad_disk())
+    (here / "silent").touch()
+    # The request for the second thread's rings times out.
+    program.tick(3)
+    (here / "silent").unlink()
+    # The library waits for a second before it asks again.
+    time.sleep(2)
+    program.tick(7)
+    program.end()
+    waits = [it.calls().get("sem_wait") for it in here.profiles()]
+    assert 3 not in waits and 7 in waits
+
+
 def test_what_a_frozen_collector_misses_is_counted(here):
     program = Cued(here, "--only", "pthread", env=bad_disk())
     (here / "frozen").touch()

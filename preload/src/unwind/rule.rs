@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::arch::INSTRUCTION_BITS;
+use crate::sys::INSTRUCTION_BITS;
 
 const RULE_BITS: u32 = 31;
 const INDEX_BITS: u32 = 14;
@@ -18,7 +18,6 @@ pub struct Rule(pub(super) u32);
 impl Rule {
     pub const OUTERMOST: Self = Self(0);
 
-    #[inline(always)]
     fn slot(address: u64) -> &'static AtomicU64 {
         &CACHE[(address ^ address >> INDEX_BITS) as usize % CACHE.len()]
     }
@@ -41,7 +40,8 @@ impl Rule {
     }
 }
 
-pub fn forget() {
+/// For when a library may have been unloaded.
+pub fn forget_rules() {
     // Writing to all would make every page of the cache resident.
     CACHE.iter().filter(|entry| entry.load(Relaxed) != 0).for_each(|entry| entry.store(0, Relaxed));
 }
