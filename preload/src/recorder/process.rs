@@ -9,7 +9,7 @@ use std::sync::{Mutex, OnceLock};
 use once_cell::race::OnceRef;
 use rexec_record::clock::monotonic_ns;
 use rexec_record::live::handshake::{self, ADDRESS_VARIABLE, Request, TIMEOUT};
-use rexec_record::live::{ControlBlock, Mapping, Phase, RecorderConfig};
+use rexec_record::live::{ControlBlock, Phase, RecorderConfig, map_in_program};
 use rexec_record::sources::Source;
 use rustix::process::{Pid, getpid};
 
@@ -236,27 +236,28 @@ impl Process {
                 return None;
             }
             Some(attached) if !attached.connection.is_responsive() => return None,
-            Some(_) => Request::MoreLanes,
+            Some(_) => Request::MoreSlots,
             None => Request::Attach,
         };
         let address = keep(&ADDRESS, || Some(leak_one(read_variable(ADDRESS_VARIABLE)?)?))?;
         let (reply, memory) = handshake::ask(address, request).ok()?;
-        let map = |file, bytes| leak(1, Mapping::open(file, bytes))?.first();
-        let control =
-            keep(&CONTROL, || Some(map(memory.control, size_of::<ControlBlock>())?.control()))?;
+        let map = |file, bytes| map_in_program(file, bytes).ok();
+        let control = keep(&CONTROL, || {
+            map(memory.control, size_of::<ControlBlock>()).map(ControlBlock::at)
+        })?;
         IS_OUTSIDE_WINDOW.store((&raw const control.is_outside_window).cast_mut(), Relaxed);
         let attached = self.attached.get_or_init(|| Attached {
             connection: Connection::new(control, address),
             launched: reply.launched,
         });
-        let config = keep(&CONFIG, || Some(leak_one(reply.plan)?))?;
+        let config = keep(&CONFIG, || Some(leak_one(reply.recorder)?))?;
         for source in Source::ALL.into_iter().filter(|source| !config.sources.contains(*source)) {
             DISABLED.fetch_or(1 << source as u32, Relaxed);
         }
-        let lanes = reply.chunk.lanes(map(memory.chunk, reply.chunk.bytes())?);
+        let rings = reply.chunk.rings(map(memory.chunk, reply.chunk.bytes())?);
         let new =
             |rings| ThreadState::new(rings, reply.clock, config, self.mark, &attached.connection);
-        leak(reply.chunk.lanes as usize, lanes.map(new))
+        leak(reply.chunk.slots as usize, rings.map(new))
     }
 }
 

@@ -25,7 +25,7 @@ pub fn post(call: &Call, peer: Word, tag: Word, comm: Word) {
 pub unsafe fn room(call: &Call, count: Count, datatype: Word, peer: Word, tag: Word) {
     let abi = call.abi;
     if !abi.is_open_mpi() && abi.envelope(peer, tag).is_some() {
-        call.note(record!(Room { bytes: call.bytes(count.get(), datatype) }));
+        call.note(record!(ReceiveBuffer { bytes: call.bytes(count.get(), datatype) }));
     }
 }
 
