@@ -21,8 +21,7 @@ pub struct Nested(());
 
 impl Nested {
     #[inline(always)]
-    pub fn enter() -> Self {
-        let local = local();
+    pub fn enter(local: &Allocations) -> Self {
         local.is_nested.set(true);
         local.fast_path.take();
         Self(())
@@ -37,6 +36,6 @@ impl Drop for Nested {
 
 pub fn uncounted<R>(work: impl FnOnce() -> R) -> R {
     local().fast_path.take();
-    let _nested = (!local().is_nested.get()).then(Nested::enter);
+    let _nested = (!local().is_nested.get()).then(|| Nested::enter(local()));
     work()
 }

@@ -68,18 +68,17 @@ pub fn before_seccomp(operation: u32, flags: u32, filter: usize) {
 }
 
 pub fn before_prctl(option: c_int, mode: u32, filter: usize) {
-    match (option, mode) {
-        (PR_SET_SECCOMP, libc::SECCOMP_MODE_STRICT) => {
-            before_seccomp(libc::SECCOMP_SET_MODE_STRICT, 0, 0)
-        }
-        (PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER) => {
-            before_seccomp(libc::SECCOMP_SET_MODE_FILTER, 0, filter)
+    use libc::{SECCOMP_MODE_FILTER, SECCOMP_MODE_STRICT};
+    let takes_effect = match option {
+        PR_SET_SECCOMP => {
+            mode == SECCOMP_MODE_STRICT || (mode == SECCOMP_MODE_FILTER && filter != 0)
         }
         // Reading rexec's clock would fault.
-        (PR_SET_TSC, _) if mode == PR_TSC_SIGSEGV as u32 => {
-            keeping_errno(|| detach(Extent::LaterProgramsToo))
-        }
-        _ => {}
+        PR_SET_TSC => mode == PR_TSC_SIGSEGV as u32,
+        _ => false,
+    };
+    if takes_effect {
+        keeping_errno(|| detach(Extent::LaterProgramsToo));
     }
 }
 

@@ -24,10 +24,7 @@ mod state;
 mod stop_the_world;
 pub mod thread;
 
-pub use self::encoded::Encoded;
-pub use self::events::Lifecycle;
 pub use self::names::{MAX_NAME, name, write_text};
-pub use self::nesting::Nesting;
 pub use self::own_work::{is_in_own_work, own_work};
-pub use self::span::Span;
 pub use self::state::{Reservation, ThreadState};
+pub use self::{encoded::Encoded, events::Lifecycle, nesting::Nesting, span::Span};

@@ -43,6 +43,6 @@ fn park_other_threads() {
     let mut entries = RawDir::new(folder, &mut buffer);
     while let Some(Ok(entry)) = entries.next() {
         let id = entry.file_name().to_str().ok().and_then(|name| Pid::from_raw(name.parse().ok()?));
-        id.filter(|id| *id != gettid()).map(park);
+        id.into_iter().filter(|id| *id != gettid()).for_each(park);
     }
 }

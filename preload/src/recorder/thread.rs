@@ -27,6 +27,11 @@ pub fn existing() -> Option<&'static ThreadState> {
     local().get().filter(|thread| thread.mark.is_set())
 }
 
+/// Whether `thread` is still the calling thread's state.
+pub fn is_current(thread: &ThreadState) -> bool {
+    local().get().is_some_and(|own| std::ptr::eq(own, thread)) && thread.mark.is_set()
+}
+
 /// The calling thread's state. It gets one first if need be, and the process attaches.
 #[inline(always)]
 pub fn current() -> Option<&'static ThreadState> {
@@ -88,9 +93,8 @@ pub unsafe fn adopt_with_stack(
     end_thread();
     local().set(Some(thread));
     // SAFETY: the key exists. Any value but null makes its destructor run.
-    uncounted(|| {
-        exit_key().map(|key| unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) })
-    });
+    let arm = |key| unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) };
+    uncounted(|| exit_key().map(arm));
     own_work(|| {
         if let Some(config) = process::config() {
             thread.metrics.start(&config.metrics, |record| thread.write_now(record));

@@ -108,10 +108,8 @@ impl MappedObject {
         let executable = || {
             Some(Self { bias: read::<LinkMap>(first_link())?.bias, headers: executable_headers()? })
         };
-        executable()
-            .filter(holds)
-            .or_else(|| Self::library_holding(address))
-            .or_else(|| Self::vdso().filter(holds))
+        let linked = executable().filter(holds).or_else(|| Self::library_holding(address));
+        linked.or_else(|| Self::vdso().filter(holds))
     }
 
     pub fn is_loader(self) -> bool {

@@ -54,10 +54,8 @@ impl UnwindCache {
     #[inline(always)]
     pub fn join<P: Overlay>(&mut self, here: &Frame, memory: &mut StackReader) -> Option<usize> {
         let old = &self.old[..self.limit];
-        self.limit = old
-            .iter()
-            .rposition(|old| old.stack_pointer >= here.stack_pointer)
-            .map_or(0, |index| index + 1);
+        let innermost = old.iter().rposition(|old| old.stack_pointer >= here.stack_pointer);
+        self.limit = innermost.map_or(0, |index| index + 1);
         let old = &old[..self.limit];
         let same = old.last()?;
         if (same.address, same.stack_pointer) != (here.address, here.stack_pointer)

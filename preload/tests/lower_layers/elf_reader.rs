@@ -52,7 +52,7 @@ fn a_read_only_word_is_overwritten_and_stays_read_only() {
     let read = unsafe { crate::sys::function_at::<extern "C" fn() -> usize>(address) }.unwrap();
     assert_eq!(read(), 0x1234);
     // The kernel refuses to write where the program may not.
-    assert_eq!(unsafe { libc::getrandom(slot as _, 8, 0) }, -1);
+    assert_eq!(unsafe { libc::syscall(libc::SYS_getrandom, slot, 8, 0) }, -1);
 }
 
 #[test]

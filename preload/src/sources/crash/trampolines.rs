@@ -91,9 +91,7 @@ fn intercepted(signal: c_int, action: SignalAction) -> SignalAction {
     let moves = (signal == SIGSEGV && may_move) || (is_kill && handler == SIG_DFL);
     let wanted = if moves { SA_SIGINFO | SA_ONSTACK } else { SA_SIGINFO };
     let trampoline = Action { handler, added: wanted & !flags, is_one_shot }.trampoline();
-    trampoline
-        .filter(|_| handler != SIG_IGN)
-        .map_or(action, |trampoline| action.with(trampoline, flags | wanted))
+    trampoline.filter(|_| handler != SIG_IGN).map_or(action, |it| action.with(it, flags | wanted))
 }
 
 pub fn intercept(signal: c_int) {

@@ -17,10 +17,9 @@ unsafe fn switch(real: &Real, arguments: [usize; 3]) -> Words {
     thread::existing().inspect(|thread| write(thread, token, record!(Suspended { token })));
     type Switch = unsafe extern "C-unwind" fn(usize, usize, usize) -> Words;
     // SAFETY: the caller passes the program's arguments. A function ignores a third.
-    let result =
-        unsafe { std::mem::transmute::<usize, Switch>(real.resolve(next_or_local))(a, b, c) };
+    let result = unsafe { real.function::<Switch>(next_or_local).map(|switch| switch(a, b, c)) };
     thread::current().inspect(|thread| write(thread, token, record!(Resumed { token })));
-    result
+    result.unwrap_or(Words(usize::MAX, 0))
 }
 
 macro_rules! switches {

@@ -54,11 +54,12 @@ impl Lifecycle for Memory {
 /// The thread's account, if this call is to be counted.
 #[inline(always)]
 fn enter() -> Option<(Account<'static>, Nested)> {
-    if allocations::local().is_nested.get() {
+    let local = allocations::local();
+    if local.is_nested.get() {
         return None;
     }
     let account = Account(thread::existing().or_else(first_use)?);
-    account.is_on().then(|| (account, Nested::enter()))
+    account.is_on().then(|| (account, Nested::enter(local)))
 }
 
 #[cold]
@@ -90,8 +91,9 @@ fn fast_path() -> Option<Account<'static>> {
 #[inline(always)]
 fn open_fast_path(Account(thread): Account<'static>) {
     if allocator::is_all_glibcs() {
-        allocations::local().fast_path_mark.set(Some(thread.mark));
-        allocations::local().fast_path.set(std::ptr::from_ref(thread).cast());
+        let local = allocations::local();
+        local.fast_path_mark.set(Some(thread.mark));
+        local.fast_path.set(std::ptr::from_ref(thread).cast());
     }
 }
 

@@ -13,9 +13,9 @@ use libc::FILE;
 use rexec_record::sources::{FunctionId, Source};
 use rexec_record::stored::schema::Movement::{Neither, Read, Written};
 
-use super::{may_record, names, open, transfer};
+use super::{names, open, transfer};
 use crate::interpose::{Real, next};
-use crate::recorder::process::DISABLED;
+use crate::recorder::process::{self, DISABLED};
 use crate::sys::keeping_errno;
 
 type Word = usize;
@@ -87,7 +87,7 @@ macro_rules! io_hook {
             fn $name($($parameter: Word),*) -> Word,
             found by next, else FAILURE,
             |caller, real| {
-                if !may_record() {
+                if !process::is_on(Source::Io) {
                     return real($($parameter),*);
                 }
                 out_of_line(move || {

@@ -19,10 +19,6 @@ impl Lifecycle for Io {
     }
 }
 
-fn may_record() -> bool {
-    process::is_on(Source::Io)
-}
-
 /// Before the process has attached, every source seems to be on.
 fn enter(function: FunctionId, caller: Caller) -> Option<Span> {
     let is_programs = !is_in_own_work() && process::has_environment();

@@ -147,10 +147,8 @@ impl Abi {
     #[inline(always)]
     pub fn envelope(&self, peer: Word, tag: Word) -> Option<Envelope> {
         let wild = |value: i32, any: i32| (value >= 0 || value == any).then_some(value.max(ANY));
-        Some(Envelope {
-            peer: wild(peer.int(), self.any_source)?,
-            tag: wild(tag.int(), self.any_tag)?,
-        })
+        let peer = wild(peer.int(), self.any_source)?;
+        Some(Envelope { peer, tag: wild(tag.int(), self.any_tag)? })
     }
 
     #[inline(always)]

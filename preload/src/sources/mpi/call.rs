@@ -84,9 +84,9 @@ pub struct Call<'a> {
     first_thread: &'static ThreadState,
     pub start: u64,
     /// The time of the entry, and later of the return.
-    time: Cell<u64>,
+    pub time: Cell<u64>,
     frame: u64,
-    outcome: Cell<Outcome>,
+    pub outcome: Cell<Outcome>,
     buffer: &'a StackBuffer,
 }
 
@@ -245,14 +245,6 @@ impl<'a> Call<'a> {
         }
         self.publish();
         guard.disarm();
-    }
-
-    pub fn time(&self) -> u64 {
-        self.time.get()
-    }
-
-    pub fn outcome(&self) -> &Cell<Outcome> {
-        &self.outcome
     }
 
     /// The results are valid.

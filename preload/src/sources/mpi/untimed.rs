@@ -40,21 +40,17 @@ impl Untimed {
         Call::new(self.admitted, 0, buffer)
     }
 
-    /// The call may have forked, or a user-level scheduler may have moved it to another thread.
-    #[inline(always)]
-    fn has_its_thread(&self) -> bool {
-        thread::existing().is_some_and(|thread| std::ptr::eq(thread, self.admitted.thread))
-    }
-
-    /// If this fails, [`Self::end_late`] is due.
+    /// If this fails, [`Self::end_late`] is due. The call may have forked, or a user-level
+    /// scheduler may have moved it to another thread.
     #[inline(always)]
     pub fn try_end(&self) -> bool {
-        self.has_its_thread() && self.admitted.thread.try_end_untimed(self.admitted.frame)
+        thread::is_current(self.admitted.thread)
+            && self.admitted.thread.try_end_untimed(self.admitted.frame)
     }
 
     #[inline(always)]
     pub fn end_late(&self) {
-        if self.has_its_thread() {
+        if thread::is_current(self.admitted.thread) {
             self.admitted.thread.end_untimed_late(self.call, self.admitted.frame);
         }
     }
@@ -63,7 +59,7 @@ impl Untimed {
 /// Ends a call of a function that need not be timed, but was.
 #[inline(always)]
 pub fn finish(call: Call, guard: ExitGuard, export: &Export, start: Start) {
-    let (end, has_found) = (call.time(), call.outcome().get() == Outcome::Returned);
+    let (end, has_found) = (call.time.get(), call.outcome.get() == Outcome::Returned);
     call.exit(guard);
     // A metric is read at each entry and exit.
     if let Some(thread) = thread::existing().filter(|thread| !thread.has_metrics) {

@@ -3,7 +3,7 @@
 /// C11's functions go by the names of the POSIX ones, which glibc calls past the hooks.
 macro_rules! recorded_as {
     ($_name:ident $posix:ident) => {
-        rexec_record::sources::FunctionId::$posix
+        recorded_as!($posix)
     };
     ($name:ident) => {
         rexec_record::sources::FunctionId::$name

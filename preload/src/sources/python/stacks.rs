@@ -92,12 +92,11 @@ impl Splicer {
         let layout = &reader.interpreter.layout;
         // Its low bits may be a tag.
         let address = reader.field::<u64>(frame, layout.code)? & !7;
+        let bytecode = address.checked_add(layout.bytecode)?;
         let instruction = match layout.minor {
             9 => reader.field::<i32>(frame, layout.instruction)?.try_into().ok(),
             10 => (2 * i64::from(reader.field::<i32>(frame, layout.instruction)?)).try_into().ok(),
-            _ => reader
-                .field::<u64>(frame, layout.instruction)?
-                .checked_sub(address.checked_add(layout.bytecode)?),
+            _ => reader.field::<u64>(frame, layout.instruction)?.checked_sub(bytecode),
         };
         let code = reader.code(address)?;
         let key = code.key(instruction, self.salt);

@@ -361,9 +361,8 @@ impl Tracer {
         reader.read_string(module, &mut text);
         let code = reader.code(code).filter(|_| self.takes(&text))?;
         let key = code.key(None, thread.clock.now());
-        reader
-            .definition(code, None, key, false, &mut text)?
-            .for_each(|record| thread.write_now(record));
+        let records = reader.definition(code, None, key, false, &mut text)?;
+        records.for_each(|record| thread.write_now(record));
         Some(key)
     }
 

@@ -30,10 +30,8 @@ pub struct Page(*mut c_void);
 impl Alarm {
     /// glibc's `timer_create` may allocate, so these are the system calls.
     pub fn timer(clock: libc::clockid_t, first_ns: u64, period_ns: u64) -> Option<Self> {
-        let time = |ns: u64| libc::timespec {
-            tv_sec: (ns / 1_000_000_000) as i64,
-            tv_nsec: (ns % 1_000_000_000) as i64,
-        };
+        let time = |ns| libc::timespec { tv_sec: ns / 1_000_000_000, tv_nsec: ns % 1_000_000_000 };
+        let (first_ns, period_ns) = (first_ns as i64, period_ns as i64);
         let times = libc::itimerspec { it_interval: time(period_ns), it_value: time(first_ns) };
         let mut id: c_int = 0;
         // SAFETY: zeroes are a valid `sigevent`, and each call gets the structures that it takes.

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 
 use rexec_record::sources::Source;
-use rexec_record::stored::schema::Cause;
+use rexec_record::stored::schema::{Cause, Platform};
 
 use super::{CUPTI, Cupti, DRIVER, activity, callbacks, report_trouble, search};
 use crate::interpose::{Invocation, Library, bypassing};
@@ -46,7 +46,7 @@ pub fn explain_absence() {
     if STATE.load(Relaxed) != ABSENT && !IS_REPORTED.swap(true, Relaxed) {
         let cause =
             if STATE.load(Relaxed) == TAKEN { Cause::OtherTool } else { Cause::NotInjected };
-        report_trouble(cause, 0);
+        report_trouble(Platform::Cuda, cause, 0);
     }
 }
 
@@ -57,7 +57,8 @@ extern "C" fn InitializeInjection() -> c_int {
         && process::is_on(Source::Cuda)
         && STATE.compare_exchange(AWAITED, ABSENT, AcqRel, Acquire).is_ok()
     {
-        bypassing(attach).unwrap_or_else(|(cause, code)| report_trouble(cause, code));
+        bypassing(attach)
+            .unwrap_or_else(|(cause, code)| report_trouble(Platform::Cuda, cause, code));
     }
     1
 }
@@ -106,7 +107,7 @@ fn flush(reason: Reason) {
         if reason == Reason::HandOver {
             (cupti.cuptiUnsubscribe)(SUBSCRIBER.load(Acquire));
             STATE.store(ABSENT, Release);
-            report_trouble(Cause::HandedOver, 0);
+            report_trouble(Platform::Cuda, Cause::HandedOver, 0);
         }
     }
 }

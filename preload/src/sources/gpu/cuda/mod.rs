@@ -18,6 +18,7 @@ use rexec_record::sources::{FUNCTIONS, Source};
 use rexec_record::stored::schema::{Cause, Platform};
 
 use self::cupti::hand_over;
+use super::report_trouble;
 use crate::interpose::{Family, Invocation, find_loaded};
 use crate::recorder::process;
 use crate::sources::gpu::calls::record_then;
@@ -74,10 +75,6 @@ interposers! {
         cuptiActivitySetAttribute cuptiProfilerInitialize cuptiFinalize;
 }
 
-fn report_trouble(cause: Cause, code: i32) {
-    super::report_trouble(Platform::Cuda, cause, code);
-}
-
 /// MPI libraries look for the driver on every machine, which says nothing about the program.
 pub fn note_library(path: &CStr) {
     if path == DRIVER && has_glibcs_thread_pointer() && !mpi::is_in_any_call() {
@@ -91,7 +88,7 @@ pub fn check_for_driver() {
         && process::is_on(Source::Cuda)
         && find_loaded(|object| object.is_named("libcuda.so")).is_none()
     {
-        report_trouble(Cause::NoDriver, 0);
+        report_trouble(Platform::Cuda, Cause::NoDriver, 0);
     }
 }
 

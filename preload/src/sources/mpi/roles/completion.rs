@@ -75,7 +75,7 @@ pub unsafe fn complete_all(
         (SavedRequests::copy(call, count, requests, Some(statuses)), *statuses);
     inline!(|call| {
         let all = call.found(flag);
-        if call.outcome().get() != Outcome::Empty {
+        if call.outcome.get() != Outcome::Empty {
             for index in 0..before.count {
                 let request = before.handles.read(index);
                 // After an error, the handles that changed are the ones that completed.
