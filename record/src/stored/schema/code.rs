@@ -135,7 +135,6 @@ impl super::Outcome {
             Self::Failed => "failed",
             Self::Unwound => "unwound",
             Self::Unfinished => "unfinished",
-            Self::Cut => "cut",
         }
     }
 }

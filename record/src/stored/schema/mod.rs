@@ -479,8 +479,6 @@ pub enum Outcome {
     Unwound = 3,
     /// The thread or the recording ended first.
     Unfinished = 4,
-    /// Never stored. The call goes on, but a replay has no more of it, or is not to show it.
-    Cut = 5,
 }
 
 #[derive(Clone, PartialEq, Message)]

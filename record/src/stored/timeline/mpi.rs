@@ -34,7 +34,7 @@ macro_rules! and_mpi_events { ($consumer:ident { $($others:tt)* }) => { $consume
     66 Access { channel: Channel, put: u64, got: u64 }
     67 FileData { read: u64, written: u64 }
     /// The next operation is the `ordinal`-th on its channel or communicator, counting from 1. Only
-    /// the file of long calls stores it. A replay adds it for collectives.
+    /// the file of long calls stores it.
     68 Ordinal { ordinal: u64 }
     /// A libfabric call has started a transfer. A receive's bytes are its buffer's.
     69 Fabric { provider: ShortText, bytes: u64 }
