@@ -2,9 +2,10 @@
 """Fails on an import that runs up a crate's layers, or on a cycle between modules.
 
 Each Cargo.toml lists its crate's top-level modules under `package.metadata.layers`, from the top
-down, and may forbid paths of other crates under `package.metadata.forbidden`. Modules in one folder
-must not import each other in a cycle. They may use what their folder's mod.rs defines, but not what
-lib.rs does: that is the top layer.
+down, and may forbid paths of other crates under `package.metadata.forbidden`, or allow them only
+in some modules under `package.metadata.confined`. Modules in one folder must not import each other
+in a cycle. They may use what their folder's mod.rs defines, but not what lib.rs does: that is the
+top layer.
 """
 
 import graphlib
@@ -83,6 +84,9 @@ class Crate:
                 text, target = "::".join(path), self.definer(module, path)
                 if text.startswith(tuple(self.metadata.get("forbidden", []))):
                     yield f"{file}: this crate must not use {text}"
+                for prefix, allowed in self.metadata.get("confined", {}).items():
+                    if text.startswith(prefix) and not set(module[:1]) & set(allowed):
+                        yield f"{file}: only {', '.join(allowed)} may use {text}"
                 if target is None or not module:
                     continue
                 if not target or depth.get(target[0], 0) < depth.get(module[0], 0):

@@ -1,39 +1,29 @@
-//! A recording as a job: its processes and threads, on one clock, with names and matched messages.
+//! Reads a recording, and works out what happened in it.
+//!
+//! The modules are layers, and each uses only those below it:
+//!
+//! | Module | Answers |
+//! |---|---|
+//! | [`report`], [`status`] | Where did the time go? What is each rank doing now? |
+//! | [`dependencies`], `clocks` | Which call waited for which? How far apart are the hosts' clocks? |
+//! | [`trace`], [`locations`] | What did each thread do, in order, and in total? |
+//! | [`recording`] | What is in the files? No other module reads the stored format |
+//! | [`humanize`], [`parallel`], [`spans`], [`Progress`] | Helpers |
+#![deny(missing_docs)]
 
 mod clocks;
-mod degradations;
-pub mod devices;
-mod ending;
-mod excerpt;
-pub mod find;
-mod index;
-mod job;
-mod long_calls;
-mod messages;
+pub mod dependencies;
+pub mod humanize;
+pub mod locations;
 pub mod parallel;
-mod part;
-mod replay;
+mod progress;
+pub mod recording;
 pub mod report;
-mod segments;
-mod shortcut;
-pub mod stacks;
+pub mod spans;
 pub mod status;
-pub mod symbols;
-pub mod tau;
-mod timebase;
-mod unseen_mpi;
-mod windows;
-mod within;
-pub mod words;
+pub mod trace;
 
-pub use clocks::Alignment;
-pub use degradations::degradations;
-pub use ending::signal_name;
-pub use excerpt::Excerpt;
-pub use index::{load_index, wrap_up_ns};
-pub use job::{Job, Ranks};
-pub use messages::MessageId;
-pub use part::{Process, RankRecording};
-pub use replay::{Arrival, Observer, Started, Thinned, replay};
-pub use timebase::Timebase;
-pub use windows::replay_excerpt;
+pub use rexec_record::durable;
+
+pub use progress::Progress;
+pub use recording::{Job, Process, RankRecording};

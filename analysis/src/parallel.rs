@@ -4,68 +4,81 @@ use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, OnceLock, mpsc};
 use std::thread::{self, Builder};
 use std::time::Duration;
 
-/// How many results each worker may be ahead by.
-const LEAD: usize = 2;
-const PULSE: Duration = Duration::from_millis(100);
+use crossbeam_channel::unbounded;
 
-/// Is told what is being done, for how many items so far, and of how many.
-pub static WATCHER: OnceLock<fn(&'static str, usize, usize)> = OnceLock::new();
+use crate::Progress;
 
-/// Gives `take` the result of `work` for each of `0..count`, in that order, up to its first error.
+/// How many finished results may wait for their turn, for each worker.
+const MAX_AHEAD: usize = 2;
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+/// How many threads this process can run at once.
+pub fn cores() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// Runs `work` for each of `0..count` on all cores, and gives `take` the results in that order, up
+/// to its first error. `stage` names the work in the progress display.
 ///
-/// `work` is to call its second argument now and then. The calling thread passes that on to
-/// `progress`, so that work which is stuck shows none.
+/// The calling thread passes on the workers' heartbeats, so work that is stuck gives none.
 pub fn try_each<R: Send, E>(
     stage: &'static str,
     count: usize,
-    progress: &dyn Fn(),
-    work: impl Fn(usize, &dyn Fn()) -> R + Sync,
+    progress: Progress,
+    work: impl Fn(usize, Progress) -> R + Sync,
+    take: impl FnMut(R) -> Result<(), E>,
+) -> Result<(), E> {
+    try_each_on(if count > 1 { cores() } else { 1 }, (stage, count), progress, work, take)
+}
+
+/// [`try_each`], with a given number of threads.
+pub(crate) fn try_each_on<R: Send, E>(
+    threads: usize,
+    (stage, count): (&'static str, usize),
+    progress: Progress,
+    work: impl Fn(usize, Progress) -> R + Sync,
     mut take: impl FnMut(R) -> Result<(), E>,
 ) -> Result<(), E> {
-    let watch = |done| _ = WATCHER.get().map(|watcher| watcher(stage, done, count));
-    let show = |done| (progress(), watch(done)).1;
-    let wanted = if count > 1 {
-        thread::available_parallelism().map_or(1, usize::from).min(count)
-    } else {
-        count
+    let show = |done| {
+        progress.beat();
+        (progress.display)(stage, done, count);
     };
-    let ((orders, queue), (deliver, results)) = (mpsc::channel(), mpsc::channel());
-    let (queue, has_moved) = (Mutex::new(queue), AtomicBool::new(false));
+    let ((orders, queue), (deliver, results)) = (unbounded(), unbounded());
+    let (threads, has_advanced) = (threads.min(count), AtomicBool::new(false));
     let serve = || {
-        while let Some(index) = queue.lock().ok().and_then(|queue| queue.recv().ok()) {
-            let result =
-                catch_unwind(AssertUnwindSafe(|| work(index, &|| has_moved.store(true, Relaxed))));
-            let _ = deliver.send((index, result));
+        let heartbeat = || has_advanced.store(true, Relaxed);
+        for index in &queue {
+            let work = AssertUnwindSafe(|| work(index, Progress::with_heartbeat(&heartbeat)));
+            let _ = deliver.send((index, catch_unwind(work)));
         }
     };
     let outcome = thread::scope(|scope| {
         // Dropped on any way out, which ends the workers.
         let orders = orders;
-        // A limit on processes may allow fewer, or none.
-        let start = |_: &usize| wanted > 1 && Builder::new().spawn_scoped(scope, serve).is_ok();
-        let lead = LEAD * (0..wanted).take_while(start).count();
-        if lead == 0 {
-            return (0..count).try_for_each(|index| {
-                take(work(index, &|| show(index))).map(|()| show(index + 1))
-            });
-        }
+        // A limit on processes may allow fewer threads, or none.
+        let start = |_: &usize| threads > 1 && Builder::new().spawn_scoped(scope, serve).is_ok();
+        let ahead = MAX_AHEAD * (0..threads).take_while(start).count();
         let (mut ready, mut unordered) = (BTreeMap::new(), 0..count);
-        unordered.by_ref().take(lead).for_each(|index| _ = orders.send(index));
+        unordered.by_ref().take(ahead).for_each(|index| _ = orders.send(index));
         for index in 0..count {
             let result = loop {
-                if let Some(result) = ready.remove(&index) {
-                    break result;
+                if ahead == 0 {
+                    break work(index, Progress::with_heartbeat(&|| show(index)));
                 }
-                ready.extend(results.recv_timeout(PULSE));
-                has_moved.swap(false, Relaxed).then(progress);
-                watch(index);
+                if let Some(result) = ready.remove(&index) {
+                    unordered.next().map(|index| orders.send(index));
+                    break Result::unwrap_or_else(result, |panic| resume_unwind(panic));
+                }
+                ready.extend(results.recv_timeout(POLL_INTERVAL));
+                if has_advanced.swap(false, Relaxed) {
+                    progress.beat();
+                }
+                (progress.display)(stage, index, count);
             };
-            unordered.next().map(|index| orders.send(index));
-            take(result.unwrap_or_else(|panic| resume_unwind(panic)))?;
+            take(result)?;
             show(index + 1);
         }
         Ok(())
@@ -74,11 +87,12 @@ pub fn try_each<R: Send, E>(
     outcome
 }
 
+/// [`try_each`], for a `take` that cannot fail.
 pub fn each<R: Send>(
     stage: &'static str,
     count: usize,
-    progress: &dyn Fn(),
-    work: impl Fn(usize, &dyn Fn()) -> R + Sync,
+    progress: Progress,
+    work: impl Fn(usize, Progress) -> R + Sync,
     mut take: impl FnMut(R),
 ) {
     let take = |result| {
@@ -94,16 +108,18 @@ mod tests {
 
     #[test]
     fn results_come_in_order_up_to_the_first_error() {
-        let work = |index: usize, _: &dyn Fn()| {
+        let work = |index: usize, _: Progress| {
             thread::sleep(Duration::from_micros(index as u64 * 7919 % 500));
             index
         };
-        let mut taken = Vec::new();
-        let take = |index| {
-            taken.push(index);
-            if index == 70 { Err(index) } else { Ok(()) }
-        };
-        assert_eq!(try_each("testing", 100, &|| {}, work, take), Err(70));
-        assert_eq!(taken, Vec::from_iter(0..=70));
+        for threads in [1, 4] {
+            let mut taken = Vec::new();
+            let take = |index| {
+                taken.push(index);
+                if index == 70 { Err(index) } else { Ok(()) }
+            };
+            assert_eq!(try_each_on(threads, ("testing", 100), Progress::NONE, work, take), Err(70));
+            assert_eq!(taken, Vec::from_iter(0..=70));
+        }
     }
 }

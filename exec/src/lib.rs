@@ -15,7 +15,7 @@ use std::path::Path;
 use rexec_record::live::SPAWNED_FLAG;
 
 use command_line::Request;
-use commands::{avail, catalogue, clean, diff, export, finish, progress, report, status};
+use commands::{avail, catalogue, clean, diff, export, finish, report, status};
 use settings::tau_exec;
 use terminal::{MISUSE, Refusal, print, say};
 
@@ -30,16 +30,6 @@ pub fn main(mut arguments: impl Iterator<Item = OsString>) -> i32 {
         }
         _ => command_line::parse(arguments, is_tau_exec),
     };
-    let request = request.inspect(|request| {
-        if let Request::Report { settings, .. }
-        | Request::Diff { settings, .. }
-        | Request::Export { settings, .. }
-        | Request::Finish { settings, .. } = request
-            && !settings.is_quiet()
-        {
-            progress::show_on_a_terminal();
-        }
-    });
     let result = request.and_then(|request| match request {
         Request::Launch { settings, command } => launch::launch(&settings, &command),
         Request::Spawned(arguments) => launch::spawned::launch(&arguments),

@@ -1,8 +1,20 @@
-//! A job as files, with a module for each format. Where the files go is the caller's business.
+//! Writes a job as files, with a module for each format.
+//!
+//! The formats of `rexec export` implement [`Format`], and [`FORMATS`] lists them. [`html`] and
+//! [`text`] show a report. Where the files go, and how they replace earlier ones, is the caller's
+//! business.
+#![deny(missing_docs)]
 
-pub mod folded;
+mod folded;
+pub mod format;
 pub mod html;
-pub mod parquet;
+mod parquet;
 pub mod perfetto;
 pub mod tau;
 pub mod text;
+
+pub use format::Format;
+
+/// Every format of `rexec export`, in the order of its help.
+pub const FORMATS: &[&dyn Format] =
+    &[&tau::Tau, &perfetto::Perfetto, &parquet::Parquet, &folded::Folded];

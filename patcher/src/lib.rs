@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 
 use addr2line::Loader;
 use anyhow::Result;
-use rexec_analysis::symbols::debug_file;
+use rexec_analysis::recording::symbols::debug_file;
 use rexec_record::live::patch::{Patch, Purpose};
 
 use self::image::{Function, Image};

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use rexec_analysis::stacks::file_name;
-use rexec_analysis::symbols::demangle;
+use rexec_analysis::humanize::file_name;
+use rexec_analysis::recording::symbols::demangle;
 use rustc_hash::FxHashMap;
 use wildmatch::WildMatch;
 

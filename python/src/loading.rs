@@ -1,6 +1,5 @@
 //! A job's tables and report, for `rexec.load`.
 
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,9 +9,11 @@ use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
-use rexec_analysis::report::Report;
-use rexec_analysis::symbols::{self, Search};
-use rexec_analysis::{Excerpt, Job, Ranks, degradations, find, parallel, tau};
+use rexec_analysis::recording::symbols::{self, Search};
+use rexec_analysis::recording::{ALL_TIME, Ranks, find, tau};
+use rexec_analysis::report::{LIMITS, Report};
+use rexec_analysis::trace::Excerpt;
+use rexec_analysis::{Job, Progress, parallel};
 use rexec_tables::{RecordBatch, Table};
 
 fn refusal(error: impl std::fmt::Display) -> PyErr {
@@ -21,28 +22,26 @@ fn refusal(error: impl std::fmt::Display) -> PyErr {
 
 fn open(path: &Path, ranks: Option<Ranks>) -> Result<Job> {
     let Some(run) = find::recording(Some(path), Path::new("")) else {
-        let job = tau::open(path)?;
+        let job = tau::open(path, Progress::NONE)?;
         let mut job = job.with_context(|| {
             format!("there is no recording at {}, and no profiles of TAU's either", path.display())
         })?;
-        ranks.inspect(|ranks| job.keep_ranks(ranks));
-        ensure!(!job.parts.is_empty(), "{} has none of those ranks", job.name);
+        job.keep_ranks(&ranks.unwrap_or_else(Ranks::all));
+        ensure!(!job.recordings.is_empty(), "{} has none of those ranks", job.name);
         return Ok(job);
     };
-    let mut job = ranks
-        .map_or_else(|| Job::open(&run, &|| {}), |ranks| Job::open_ranks(&run, &ranks, |_| {}))?;
-    symbols::name_all(
-        &mut job,
-        &run,
-        &Search { debug_folders: &[], open_files: &[], progress: &|| {} },
-    );
+    let mut job = match ranks {
+        Some(ranks) => Job::open_ranks(&run, &ranks, Progress::NONE, |_| {})?,
+        None => Job::open(&run, Progress::NONE)?,
+    };
+    symbols::name_all(&mut job, &run, Search::default(), Progress::NONE);
     Ok(job)
 }
 
 #[pyclass(frozen, module = "rexec._native")]
 pub struct Recording {
     job: Job,
-    bounds: Range<u64>,
+    excerpt: Excerpt,
 }
 
 #[pymethods]
@@ -60,11 +59,12 @@ impl Recording {
         let [start, end] =
             [start, end].map(|seconds| seconds.map(Duration::try_from_secs_f64).transpose());
         let job = python.detach(|| open(&path, ranks)).map_err(refusal)?;
-        let bounds = job
-            .bounds(start.map_err(refusal)?, end.map_err(refusal)?)
-            .context("start is past the end");
-        let bounds = Some(bounds.map_err(refusal)?).filter(|bounds| !bounds.is_empty());
-        Ok(Self { job, bounds: bounds.ok_or_else(|| refusal("end must be later than start"))? })
+        let bounds = job.bounds(start.map_err(refusal)?, end.map_err(refusal)?);
+        let bounds = bounds.context("start is past the end").map_err(refusal)?;
+        if bounds.is_empty() {
+            return Err(refusal("end must be later than start"));
+        }
+        Ok(Self { job, excerpt: Excerpt::between(bounds) })
     }
 
     fn name(&self) -> &str {
@@ -77,40 +77,52 @@ impl Recording {
 
     fn problems(&self) -> Vec<String> {
         let failure = self.job.failure().map(|it| format!("the run failed: {it}"));
-        failure.into_iter().chain(degradations(&self.job, &[], None)).collect()
+        failure.into_iter().chain(self.job.warnings(&[], None)).collect()
     }
 
     /// As JSON.
     fn report(&self, python: Python) -> PyResult<String> {
-        let report = || match self.bounds == Excerpt::ALL_TIME {
-            true => anyhow::Ok(Report::of(&self.job)),
-            false => Ok(Report::of(&self.job.within(self.bounds.clone())?)),
+        let bounds = &self.excerpt.bounds;
+        let report = || {
+            let limited =
+                (*bounds != ALL_TIME).then(|| self.job.within(bounds.clone(), Progress::NONE));
+            let report = Report::of(
+                limited.transpose()?.as_ref().unwrap_or(&self.job),
+                LIMITS,
+                Progress::NONE,
+            );
+            anyhow::Ok(serde_json::to_string(&report)?)
         };
-        python.detach(|| anyhow::Ok(serde_json::to_string(&report()?)?)).map_err(refusal)
+        python.detach(report).map_err(refusal)
     }
 
     /// With the ranks whose timelines have gaps.
     fn rows(&self, python: Python, name: &str) -> PyResult<(Rows, Vec<u32>)> {
-        let names = || Vec::from_iter(Table::ALL.iter().map(|table| table.name())).join(", ");
+        let names = || Table::NAMES.join(", ");
         let table =
             Table::ALL.iter().copied().find(|table| table.name().eq_ignore_ascii_case(name.trim()));
         let table = table
             .ok_or_else(|| refusal(format!("there is no table '{name}'; there are {}", names())))?;
         let (job, mut all, mut gaps) = (&self.job, Vec::new(), Vec::new());
-        let read = |place: usize, progress: &dyn Fn()| {
-            let (part, mut batches) = (&job.parts[place], Vec::new());
+        let read = |place: usize, progress: Progress| {
+            let (recording, mut batches) = (&job.recordings[place], Vec::new());
             let mut take = |_, batch| {
                 batches.push(batch);
                 Ok(())
             };
             let has_gaps =
-                rexec_tables::read(job, part, &[table], self.bounds.clone(), progress, &mut take)?;
-            std::io::Result::Ok((batches, has_gaps.then(|| part.rank())))
+                rexec_tables::read(job, recording, &[table], &self.excerpt, progress, &mut take)?;
+            std::io::Result::Ok((batches, has_gaps.then(|| recording.rank())))
         };
         let take = |read: std::io::Result<(Vec<_>, _)>| {
-            read.map(|(batches, rank)| (all.extend(batches), gaps.extend(rank)).1)
+            let (batches, rank) = read?;
+            all.extend(batches);
+            gaps.extend(rank);
+            std::io::Result::Ok(())
         };
-        python.detach(|| parallel::try_each("reading", job.parts.len(), &|| {}, read, take))?;
+        python.detach(|| {
+            parallel::try_each("reading", job.recordings.len(), Progress::NONE, read, take)
+        })?;
         Ok((Rows { table, batches: all }, gaps))
     }
 }
@@ -134,10 +146,7 @@ impl Rows {
         drop(requested_schema);
         let reader =
             RecordBatchIterator::new(self.batches.clone().into_iter().map(Ok), self.table.schema());
-        PyCapsule::new_with_value(
-            python,
-            FFI_ArrowArrayStream::new(Box::new(reader)),
-            c"arrow_array_stream",
-        )
+        let stream = FFI_ArrowArrayStream::new(Box::new(reader));
+        PyCapsule::new_with_value(python, stream, c"arrow_array_stream")
     }
 }

@@ -1,35 +1,33 @@
-//! A job as Arrow tables, one part at a time. `docs/tables.md` says what the columns mean.
+//! A job as Arrow tables, one rank at a time. `docs/tables.md` says what the columns mean.
 
+mod columns;
 mod rows;
 mod schema;
 mod timeline;
 mod totals;
 
 use std::io;
-use std::ops::Range;
 
 pub use arrow_array::RecordBatch;
-use rexec_analysis::{Excerpt, Job, RankRecording, replay_excerpt};
+use rexec_analysis::trace::Excerpt;
+use rexec_analysis::{Job, Progress, RankRecording};
 
-use self::rows::Sheets;
+use self::rows::Batcher;
 pub use self::schema::Table;
 
-/// Gives `take` the rows of the `wanted` tables, in batches, up to its first error. `bounds` apply
-/// to those with times. Tells whether the timeline has gaps.
+/// Gives `take` the rows of the `wanted` tables, in batches, up to its first error. `excerpt`
+/// applies to those with times. Returns whether the timeline has gaps.
 pub fn read(
     job: &Job,
-    part: &RankRecording,
+    recording: &RankRecording,
     wanted: &[Table],
-    bounds: Range<u64>,
-    progress: &dyn Fn(),
+    excerpt: &Excerpt,
+    progress: Progress,
     take: &mut dyn FnMut(Table, RecordBatch) -> io::Result<()>,
 ) -> io::Result<bool> {
-    let mut sheets = Sheets::new(wanted, take);
-    totals::add(part, &mut sheets);
-    let has_gaps =
-        part.checkpoint.launch.traced && wanted.iter().any(|table| table.has_times()) && {
-            let mut reader = timeline::Reader::new(job, part, &mut sheets, progress);
-            replay_excerpt(part, &Excerpt { bounds, left_out: None }, &mut reader)?
-        };
-    sheets.finish().map(|()| has_gaps)
+    let mut batcher = Batcher::new(wanted, take);
+    totals::add(recording, &mut batcher);
+    let has_times = recording.launch.traced && wanted.iter().any(|table| table.has_times());
+    let has_gaps = has_times && timeline::add(job, recording, excerpt, &mut batcher, progress)?;
+    batcher.finish().map(|()| has_gaps)
 }

@@ -8,7 +8,7 @@ use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::DataType;
 use rexec_analysis::Process;
 
-use crate::Table;
+use crate::schema::Table;
 
 const BATCH_ROWS: usize = 1 << 15;
 const BATCH_TEXT_BYTES: usize = 8 << 20;
@@ -21,7 +21,7 @@ pub enum Cell<'a> {
     Text(&'a str),
 }
 
-macro_rules! cells {
+macro_rules! conversions {
     ($($type:ty => $kind:ident($cast:ty),)*) => {$(
         impl<'a> From<$type> for Cell<'a> {
             #[inline(always)]
@@ -32,7 +32,7 @@ macro_rules! cells {
     )*};
 }
 
-cells! { u64 => Whole(i64), u32 => Whole(i64), i32 => Whole(i64), usize => Whole(i64), f64 => Real(f64), &'a str => Text(&str), }
+conversions! { u64 => Whole(i64), u32 => Whole(i64), i32 => Whole(i64), usize => Whole(i64), f64 => Real(f64), &'a str => Text(&str), }
 
 impl<'a, T: Into<Cell<'a>>> From<Option<T>> for Cell<'a> {
     #[inline(always)]
@@ -41,15 +41,11 @@ impl<'a, T: Into<Cell<'a>>> From<Option<T>> for Cell<'a> {
     }
 }
 
-/// Adds a row to a table, if that is wanted. The cells follow `rank` and `process`.
-macro_rules! row {
-    ($sheets:expr, $table:ident, $process:expr, $($cell:expr),* $(,)?) => {
-        if $sheets.wants($crate::Table::$table) {
-            $sheets.add($crate::Table::$table, $process, &[$($cell.into()),*])
-        }
-    };
+/// An array of cells, from values of any of those types.
+macro_rules! cells {
+    ($($value:expr),*) => { [$($crate::rows::Cell::from($value)),*] };
 }
-pub(crate) use row;
+pub(crate) use cells;
 
 enum Column {
     Narrow(Int32Builder),
@@ -95,59 +91,64 @@ impl Column {
 }
 
 #[derive(Default)]
-struct Sheet {
+struct Batch {
     /// Empty if the table is not wanted.
     columns: Vec<Column>,
     rows: usize,
     text_bytes: usize,
 }
 
-pub struct Sheets<'a> {
+pub struct Batcher<'a> {
     /// By table.
-    sheets: Vec<Sheet>,
+    batcher: Vec<Batch>,
     take: &'a mut dyn FnMut(Table, RecordBatch) -> io::Result<()>,
     /// The first error. Nothing is wanted after it.
     result: io::Result<()>,
 }
 
-impl<'a> Sheets<'a> {
+impl<'a> Batcher<'a> {
     pub fn new(
         wanted: &[Table],
         take: &'a mut dyn FnMut(Table, RecordBatch) -> io::Result<()>,
     ) -> Self {
-        let mut sheets: Vec<_> = Table::ALL.iter().map(|_| Sheet::default()).collect();
+        let mut batcher: Vec<_> = Table::ALL.iter().map(|_| Batch::default()).collect();
         for &table in wanted {
-            sheets[table as usize].columns =
+            batcher[table as usize].columns =
                 table.schema().fields.iter().map(|it| Column::new(it.data_type())).collect();
         }
-        Self { sheets, take, result: Ok(()) }
+        Self { batcher, take, result: Ok(()) }
     }
 
     #[inline]
     pub fn wants(&self, table: Table) -> bool {
-        !self.sheets[table as usize].columns.is_empty() && self.result.is_ok()
+        !self.batcher[table as usize].columns.is_empty() && self.result.is_ok()
     }
 
-    pub fn add(&mut self, table: Table, process: &Process, cells: &[Cell]) {
-        let (sheet, owner) =
-            (&mut self.sheets[table as usize], [process.rank.into(), process.number.into()]);
-        for (column, cell) in sheet.columns.iter_mut().zip(owner.iter().chain(cells)) {
-            sheet.text_bytes += column.add(*cell);
+    /// Adds a row, if the table is wanted. Its cells follow `rank` and `process`, in `groups`.
+    pub fn add(&mut self, table: Table, process: &Process, groups: &[&[Cell]]) {
+        if !self.wants(table) {
+            return;
         }
-        sheet.rows += 1;
-        if sheet.rows >= BATCH_ROWS || sheet.text_bytes >= BATCH_TEXT_BYTES {
+        let (batch, owner) =
+            (&mut self.batcher[table as usize], [process.rank.into(), process.number.into()]);
+        let mut columns = batch.columns.iter_mut();
+        for group in [&owner[..]].iter().chain(groups) {
+            for (cell, column) in group.iter().zip(&mut columns) {
+                batch.text_bytes += column.add(*cell);
+            }
+        }
+        batch.rows += 1;
+        if batch.rows >= BATCH_ROWS || batch.text_bytes >= BATCH_TEXT_BYTES {
             self.flush(table);
         }
     }
 
     fn flush(&mut self, table: Table) {
-        let sheet = &mut self.sheets[table as usize];
-        if std::mem::take(&mut sheet.rows) > 0 && self.result.is_ok() {
-            sheet.text_bytes = 0;
-            let batch = RecordBatch::try_new(
-                table.schema(),
-                sheet.columns.iter_mut().map(Column::take).collect(),
-            );
+        let batch = &mut self.batcher[table as usize];
+        if std::mem::take(&mut batch.rows) > 0 && self.result.is_ok() {
+            batch.text_bytes = 0;
+            let columns = batch.columns.iter_mut().map(Column::take).collect();
+            let batch = RecordBatch::try_new(table.schema(), columns);
             self.result =
                 batch.map_err(io::Error::other).and_then(|batch| (self.take)(table, batch));
         }

@@ -15,10 +15,10 @@ macro_rules! tables {
         impl Table {
             pub const ALL: &[Self] = &[$(Self::$table),*];
 
+            pub const NAMES: &[&str] = &[$($name),*];
+
             pub fn name(self) -> &'static str {
-                match self {
-                    $(Self::$table => $name,)*
-                }
+                Self::NAMES[self as usize]
             }
 
             /// Each begins with `rank` and `process`.

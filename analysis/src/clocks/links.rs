@@ -3,17 +3,17 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-/// What is added to a clock's readings: `offset + tilt * moment`.
+/// What is added to a clock's readings: `offset + drift * position`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Correction {
     pub offset: f64,
-    pub tilt: f64,
+    pub drift: f64,
 }
 
 /// A message, or anything else that cannot have ended before it began.
 #[derive(Clone, Copy, Debug)]
-pub struct Flight {
-    /// The moments of its ends, each by its own clock.
+pub struct Transit {
+    /// The positions of its ends, each by its own clock.
     pub sent: f64,
     pub arrived: f64,
     /// How long it seems to have taken.
@@ -23,55 +23,55 @@ pub struct Flight {
 pub struct Link {
     pub from: usize,
     pub to: usize,
-    pub flights: Vec<Flight>,
+    pub transits: Vec<Transit>,
     /// How many were left by the last `prune`.
     kept: usize,
 }
 
 impl Link {
     pub fn new(from: usize, to: usize) -> Self {
-        Self { from, to, flights: Vec::new(), kept: 0 }
+        Self { from, to, transits: Vec::new(), kept: 0 }
     }
 
-    pub fn add(&mut self, flight: Flight) {
-        self.flights.push(flight);
-        if self.flights.len() > 4 * self.kept + 16 {
+    pub fn add(&mut self, transit: Transit) {
+        self.transits.push(transit);
+        if self.transits.len() > 4 * self.kept + 16 {
             self.prune();
         }
     }
 
-    /// Keeps the lower convex hull. Whatever the correction, the shortest flight is on it.
+    /// Keeps the lower convex hull. Whatever the correction, the shortest transit is on it.
     pub fn prune(&mut self) {
-        let mut flights = std::mem::take(&mut self.flights);
-        flights
+        let mut transits = std::mem::take(&mut self.transits);
+        transits
             .sort_unstable_by(|a, b| a.sent.total_cmp(&b.sent).then(a.delay.total_cmp(&b.delay)));
-        for next in flights {
-            while let [.., before, last] = self.flights[..]
+        for next in transits {
+            while let [.., before, last] = self.transits[..]
                 && (last.delay - before.delay) * (next.sent - before.sent)
                     >= (next.delay - before.delay) * (last.sent - before.sent)
             {
-                self.flights.pop();
+                self.transits.pop();
             }
-            self.flights.push(next);
+            self.transits.push(next);
         }
-        self.kept = self.flights.len();
+        self.kept = self.transits.len();
     }
 
-    /// The flight that is shortest once corrected, and its length.
+    /// The transit that is shortest once corrected, and its length.
     pub fn tightest(&self, corrections: &[Correction]) -> (usize, f64) {
         let (from, to) = (corrections[self.from], corrections[self.to]);
-        let length = |flight: &Flight| {
-            flight.delay + (to.offset + to.tilt * flight.arrived)
-                - (from.offset + from.tilt * flight.sent)
+        let length = |transit: &Transit| {
+            transit.delay + (to.offset + to.drift * transit.arrived)
+                - (from.offset + from.drift * transit.sent)
         };
-        let lengths = self.flights.iter().map(length).enumerate();
+        let lengths = self.transits.iter().map(length).enumerate();
         lengths.min_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or((0, f64::INFINITY))
     }
 }
 
-/// The furthest that any offset could move against clock 0's. A chain of flights from clock 0
+/// The furthest that any offset could move against clock 0's. A chain of transits from clock 0
 /// limits how far it can go back, and one to clock 0 how far forward.
-pub fn leeway(links: &[Link], corrections: &[Correction]) -> Option<f64> {
+pub fn uncertainty(links: &[Link], corrections: &[Correction]) -> Option<f64> {
     const STEPS_PER_MICROSECOND: f64 = 1e3;
     let furthest = |outwards: bool| {
         let mut next = vec![Vec::new(); corrections.len()];

@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashMap;
 
 use super::fit;
-use super::links::{Correction, Flight, Link};
+use super::links::{Correction, Link, Transit};
+use crate::Progress;
 
 const MAX_SWEEPS: usize = 200;
 /// In microseconds.
@@ -15,7 +16,7 @@ pub fn corrections(
     clocks: usize,
     links: &[Link],
     half: f64,
-    progress: &dyn Fn(),
+    progress: Progress,
 ) -> Vec<Correction> {
     let by_ends: FxHashMap<_, _> = links.iter().map(|link| ((link.from, link.to), link)).collect();
     // Only a round trip holds a clock from both sides.
@@ -30,12 +31,8 @@ pub fn corrections(
         while let Some(near) = placed.pop_front() {
             for &far in &neighbours[near] {
                 if !std::mem::replace(&mut is_placed[far], true) {
-                    all[far] = follow(
-                        all[near],
-                        [by_ends[&(near, far)], by_ends[&(far, near)]],
-                        half,
-                        progress,
-                    );
+                    let round_trip = [by_ends[&(near, far)], by_ends[&(far, near)]];
+                    all[far] = follow(all[near], round_trip, half, progress);
                     placed.push_back(far);
                 }
             }
@@ -46,26 +43,26 @@ pub fn corrections(
 }
 
 /// The correction of the clock at the far end of a round trip.
-fn follow(near: Correction, [out, back]: [&Link; 2], half: f64, progress: &dyn Fn()) -> Correction {
-    let shift = |moment: f64| near.offset + near.tilt * moment;
+fn follow(near: Correction, [out, back]: [&Link; 2], half: f64, progress: Progress) -> Correction {
+    let shift = |position: f64| near.offset + near.drift * position;
     let mut pair = [Link::new(0, 1), Link::new(1, 0)];
-    pair[0]
-        .flights
-        .extend(out.flights.iter().map(|it| Flight { delay: it.delay - shift(it.sent), ..*it }));
-    pair[1].flights.extend(
-        back.flights.iter().map(|it| Flight { delay: it.delay + shift(it.arrived), ..*it }),
-    );
+    for it in &out.transits {
+        pair[0].transits.push(Transit { delay: it.delay - shift(it.sent), ..*it });
+    }
+    for it in &back.transits {
+        pair[1].transits.push(Transit { delay: it.delay + shift(it.arrived), ..*it });
+    }
     let both = fit::corrections(2, &pair, half, progress);
-    Correction { offset: both[1].offset - both[0].offset, tilt: both[1].tilt - both[0].tilt }
+    Correction { offset: both[1].offset - both[0].offset, drift: both[1].drift - both[0].drift }
 }
 
 /// Moves clocks forward until no message on the other links arrives early, if that comes to an end.
-fn put_in_order(all: &mut Vec<Correction>, links: &[Link], progress: &dyn Fn()) {
+fn put_in_order(all: &mut Vec<Correction>, links: &[Link], progress: Progress) {
     let mut moved = all.clone();
     let worst =
         |all: &[Correction]| links.iter().map(|link| link.tightest(all).1).fold(0.0, f64::min);
     for _ in 0..MAX_SWEEPS {
-        progress();
+        progress.beat();
         if worst(&moved) >= 0.0 {
             break;
         }

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use rexec_record::stored::schema::{Device, Platform, Work, WorkTotal};
-
-use super::cast::{Cast, seconds_of, share};
-use super::sites::Role;
+use super::amounts::share;
 use super::{DeviceTime, DeviceTransfer, Gpu, Kernel, totals};
-use crate::devices::device_name;
+use crate::locations::{Locations, Role};
+use crate::recording::devices::device_name;
+use crate::recording::{Device, Platform, Work, WorkTotal};
 use crate::{Job, Process, RankRecording};
 
 fn seconds(total: &WorkTotal) -> f64 {
@@ -15,26 +14,27 @@ fn seconds(total: &WorkTotal) -> f64 {
 }
 
 fn all_totals(job: &Job) -> impl Iterator<Item = (&RankRecording, &Process, Platform, &WorkTotal)> {
-    job.processes().flat_map(|(part, process)| {
-        process.streams().iter().flat_map(move |stream| {
-            stream.totals.iter().map(move |total| (part, process, stream.platform(), total))
+    job.processes().flat_map(|(recording, process)| {
+        process.gpu.streams.iter().flat_map(move |stream| {
+            stream.totals.iter().map(move |total| (recording, process, stream.platform(), total))
         })
     })
 }
 
 /// `None` if the job has used no device.
-pub fn of(cast: &Cast) -> Option<Gpu> {
-    let job = cast.job;
-    let devices = job.processes().flat_map(|(part, process)| {
-        let devices = process.gpu().into_iter().flat_map(|gpu| &gpu.devices);
-        let devices = devices.filter(|device| device.platform() != Platform::Ranges);
-        devices.map(move |device| device_time(part, process, device))
+pub fn of(locations: &Locations) -> Option<Gpu> {
+    let job = locations.job;
+    let devices = job.processes().flat_map(|(recording, process)| {
+        let devices = process.gpu.devices.iter().filter(|it| it.platform() != Platform::Ranges);
+        devices.map(move |device| device_time(recording, process, device))
     });
     let (devices, kernels): (Vec<_>, _) = (devices.collect(), kernels(job));
-    let calls = totals::call_sites(cast, |site| site.role == Role::Gpu);
-    let peaks = job.processes().filter_map(|(_, process)| Some(process.gpu()?.peak_bytes));
+    let calls = totals::call_sites(locations, |site| site.role == Role::Gpu);
+    let peaks = job.processes().map(|(_, process)| process.gpu.peak_bytes);
     let sum = |of: fn(&DeviceTime) -> f64| devices.iter().map(of).fold(0.0, |sum, it| sum + it);
-    (!devices.is_empty() || !calls.is_empty()).then_some(())?;
+    if devices.is_empty() && calls.is_empty() {
+        return None;
+    }
     Some(Gpu {
         busy_seconds: sum(|device| device.busy_seconds),
         idle_seconds: sum(|device| device.idle_seconds),
@@ -49,8 +49,8 @@ pub fn of(cast: &Cast) -> Option<Gpu> {
     })
 }
 
-fn device_time(part: &RankRecording, process: &Process, device: &Device) -> DeviceTime {
-    let streams = process.streams().iter();
+fn device_time(recording: &RankRecording, process: &Process, device: &Device) -> DeviceTime {
+    let streams = process.gpu.streams.iter();
     let own = streams.filter(|it| (it.platform, it.device) == (device.platform, device.number));
     let (mut kernel_seconds, mut transfer_seconds) = (0.0, 0.0);
     for total in own.flat_map(|stream| &stream.totals) {
@@ -61,8 +61,8 @@ fn device_time(part: &RankRecording, process: &Process, device: &Device) -> Devi
     DeviceTime {
         rank: process.rank,
         name: device_name(device.platform(), device.number),
-        busy_seconds: seconds_of(part, device.busy_ticks),
-        idle_seconds: seconds_of(part, idle_ticks),
+        busy_seconds: recording.timebase.seconds(device.busy_ticks),
+        idle_seconds: recording.timebase.seconds(idle_ticks),
         kernel_seconds,
         transfer_seconds,
     }
@@ -71,10 +71,10 @@ fn device_time(part: &RankRecording, process: &Process, device: &Device) -> Devi
 /// Largest first.
 pub fn kernels(job: &Job) -> Vec<Kernel> {
     let mut kernels = BTreeMap::new();
-    for (part, _, _, total) in all_totals(job).filter(|(.., it)| it.work() == Work::Kernel) {
-        let symbol = part.symbol_name(total.name);
+    for (recording, _, _, total) in all_totals(job).filter(|(.., it)| it.work() == Work::Kernel) {
+        let symbol = recording.symbol_name(total.name);
         let kernel = kernels.entry(symbol).or_insert_with(|| {
-            let name = part.work_name(Work::Kernel, total.name).into();
+            let name = recording.work_name(Work::Kernel, total.name).into();
             Kernel { name, symbol: symbol.into(), calls: 0, seconds: 0.0, share: 0.0, ncu: None }
         });
         kernel.calls = kernel.calls.saturating_add(total.ns.count);
@@ -89,9 +89,9 @@ pub fn kernels(job: &Job) -> Vec<Kernel> {
 
 fn transfers(job: &Job) -> Vec<DeviceTransfer> {
     let mut transfers = BTreeMap::new();
-    for (part, _, _, total) in all_totals(job).filter(|(.., it)| !it.work().is_named()) {
+    for (recording, _, _, total) in all_totals(job).filter(|(.., it)| !it.work().is_named()) {
         let transfer = transfers.entry(total.work()).or_insert_with(|| {
-            let name = part.work_name(total.work(), 0).into();
+            let name = recording.work_name(total.work(), 0).into();
             DeviceTransfer { name, calls: 0, bytes: 0, seconds: 0.0 }
         });
         transfer.calls = transfer.calls.saturating_add(total.ns.count);
@@ -105,15 +105,17 @@ fn transfers(job: &Job) -> Vec<DeviceTransfer> {
 
 /// `None` for a kernel that is not CUDA's, or that could not be replayed alone.
 fn ncu_command(job: &Job, kernel: &Kernel) -> Option<String> {
-    (!kernel.name.starts_with("nccl") && !kernel.name.starts_with('[')).then_some(())?;
-    let (_, process, ..) = all_totals(job).find(|(part, _, platform, total)| {
+    if kernel.name.starts_with("nccl") || kernel.name.starts_with('[') {
+        return None;
+    }
+    let (_, process, ..) = all_totals(job).find(|(recording, _, platform, total)| {
         (*platform, total.work()) == (Platform::Cuda, Work::Kernel)
-            && part.symbol_name(total.name) == kernel.symbol
+            && recording.symbol_name(total.name) == kernel.symbol
     })?;
     // Each rank needs a file of its own.
     let output = if job.size() > 1 { "kernel.%h.%p" } else { "kernel" };
     let options = ["--set", "full", "--kernel-name-base", "mangled", "-k", &kernel.symbol];
-    let program = process.gpu()?.arguments.iter().map(String::as_str);
+    let program = process.gpu.arguments.iter().map(String::as_str);
     let words = ["ncu"].into_iter().chain(options).chain(["-c", "1", "-o", output]).chain(program);
     shlex::try_join(words).ok()
 }

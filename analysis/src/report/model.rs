@@ -4,14 +4,21 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::words::duration;
+use crate::humanize::duration;
+use crate::locations::Split;
 
+/// Where a job's time went, and why. Times are seconds.
 #[derive(Serialize)]
 pub struct Report {
+    /// The version of these keys.
     pub schema: u32,
+    /// The name of the run's folder.
     pub run: String,
+    /// The program's command line.
     pub command: String,
+    /// How many ranks were recorded.
     pub rank_count: u32,
+    /// How many hosts they ran on.
     pub host_count: u32,
     /// From the first thread's start to the last one's end.
     pub seconds: f64,
@@ -23,21 +30,25 @@ pub struct Report {
     pub efficiency: Option<Efficiency>,
     /// Of all ranks together.
     pub time: Split,
+    /// In rank order.
     pub time_by_rank: Vec<RankTime>,
     /// Sampled time outside MPI and waits, largest first. Empty without samples.
     pub functions: Vec<Hot>,
+    /// The same, by source line.
     pub lines: Vec<Hot>,
     /// Instrumented functions, Python's, and regions. Largest first, by their own time.
     pub timers: Vec<Timer>,
-    /// This and the next are what the program has said.
+    /// The values that the program has given its counters.
     pub counters: Vec<Counter>,
+    /// What the program has said about itself.
     pub metadata: BTreeMap<String, String>,
-    /// Largest first.
+    /// The parallel regions, longest first.
     pub openmp: Vec<ParallelRegion>,
-    /// Largest first.
+    /// MPI's call sites, longest first.
     pub mpi: Vec<CallSite>,
     /// Absent if no device was used.
     pub gpu: Option<Gpu>,
+    /// The ranks' peaks.
     pub memory: Memory,
     /// Absent for TAU's profiles, and for recordings of format version 2.
     pub overhead: Option<Overhead>,
@@ -54,11 +65,13 @@ pub struct Report {
 /// An estimate of the wall time that rexec has added to the job.
 #[derive(Serialize)]
 pub struct Overhead {
+    /// In all.
     pub seconds: f64,
     /// Of the time that the job would have taken without rexec. It can be above 1.
     pub share: f64,
-    /// These two are of the rank that was slowed most.
+    /// Inside the program, on the rank that was slowed most.
     pub hooks: f64,
+    /// What that rank's collector has taken from its CPUs.
     pub collector: f64,
     /// Writing the outputs, after the program had ended.
     pub at_end: f64,
@@ -67,6 +80,7 @@ pub struct Overhead {
 }
 
 impl Overhead {
+    /// Such as `rexec added about 20.0 ms (0.4%): hooks 20.0 ms`.
     pub fn sentence(&self) -> String {
         let parts =
             [("hooks", self.hooks), ("collector", self.collector), ("outputs", self.at_end)];
@@ -77,89 +91,76 @@ impl Overhead {
     }
 }
 
-/// POP's, each from 0 to 1. `parallel` is the product of the other two.
+/// The efficiencies of the POP methodology, each from 0 to 1.
 #[derive(Serialize)]
 pub struct Efficiency {
+    /// The product of the next two.
     pub parallel: f64,
+    /// The mean useful time over the largest.
     pub load_balance: f64,
+    /// The largest useful time over the run's length.
     pub communication: f64,
     /// `ranks` or, where there is only one, `threads`.
     pub across: &'static str,
 }
 
-/// Seconds, added up over threads.
-#[derive(Clone, Copy, Default, Serialize)]
-pub struct Split {
-    /// Outside all recorded calls.
-    pub compute: f64,
-    pub mpi: f64,
-    /// `MPI_Init`, and as much of `MPI_Finalize` as the quickest rank needs.
-    pub mpi_startup: f64,
-    pub locks: f64,
-    /// At joins, barriers, conditions and semaphores.
-    pub thread_waits: f64,
-    /// MPI's file calls and, with `-io`, all others.
-    pub io: f64,
-    /// In calls that give a device work, or wait for it.
-    pub gpu: f64,
-}
-
-impl Split {
-    /// With names for people.
-    pub fn parts(&self) -> [(&'static str, f64); 7] {
-        [
-            ("compute", self.compute),
-            ("MPI", self.mpi),
-            ("MPI start-up", self.mpi_startup),
-            ("lock waits", self.locks),
-            ("thread waits", self.thread_waits),
-            ("I/O", self.io),
-            ("GPU calls", self.gpu),
-        ]
-    }
-
-    pub fn total(&self) -> f64 {
-        self.parts().iter().map(|(_, seconds)| seconds).sum()
-    }
-}
-
+/// One rank's time and memory.
 #[derive(Serialize)]
 pub struct RankTime {
+    /// Its rank.
     pub rank: u32,
+    /// Where it ran.
     pub host: String,
     /// How many the split is added up over.
     pub threads: u32,
+    /// Where its time went.
     #[serde(flatten)]
     pub split: Split,
+    /// Of its largest process.
     pub peak_resident_bytes: u64,
+    /// Of its largest heap.
     pub peak_heap_bytes: u64,
 }
 
 /// A function, a line or a call, with its part of some time.
 #[derive(Clone, Serialize)]
 pub struct Hot {
+    /// What it is.
     pub name: String,
+    /// Its time.
     pub seconds: f64,
+    /// Of the time that its list divides, from 0 to 1.
     pub share: f64,
 }
 
+/// The calls of one function from one place, on all ranks.
 #[derive(Serialize)]
 pub struct CallSite {
+    /// The function.
     pub call: String,
     /// Such as `solve (grid.c:40)`.
     pub site: String,
+    /// How many there were.
     pub calls: u64,
+    /// What they moved.
     pub bytes: u64,
+    /// Added up over threads.
     pub seconds: f64,
     /// Over the ranks that call it.
     pub spread: Spread,
+    /// It starts MPI, which is not the program's cost.
+    #[serde(skip)]
+    pub is_startup: bool,
 }
 
+/// An instrumented function, a Python function or a region.
 #[derive(Serialize)]
 pub struct Timer {
+    /// As the program has it.
     pub name: String,
     /// `function`, `python` or `region`.
     pub kind: &'static str,
+    /// How often it was entered.
     pub calls: u64,
     /// Added up over threads. A call inside another of the same counts once.
     pub seconds: f64,
@@ -169,70 +170,75 @@ pub struct Timer {
     pub spread: Spread,
 }
 
+/// The values that all threads have given one counter.
 #[derive(Serialize)]
 pub struct Counter {
+    /// As the program has it.
     pub name: String,
+    /// How many there were.
     pub count: u64,
+    /// The smallest.
     pub min: f64,
+    /// Their mean.
     pub mean: f64,
+    /// The largest.
     pub max: f64,
+    /// Their sum.
     pub sum: f64,
 }
 
+/// All runs of one OpenMP parallel region.
 #[derive(Default, Serialize)]
 pub struct ParallelRegion {
+    /// Such as `solve (grid.c:40)`.
     pub site: String,
+    /// How often it ran.
     pub calls: u64,
     /// The most that took part in one process.
     pub threads: u32,
     /// Added up over threads, like the next.
     pub seconds: f64,
+    /// The part of that at barriers.
     pub barrier_seconds: f64,
+    /// The same, from 0 to 1.
     pub barrier_share: f64,
-    /// Of one thread, outside barriers.
+    /// The least that one thread worked, outside barriers.
     pub least_work_seconds: f64,
+    /// The most.
     pub most_work_seconds: f64,
 }
 
+/// How an amount differs between ranks.
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Spread {
+    /// How many ranks have any.
     pub rank_count: u32,
+    /// The smallest amount.
     pub min: f64,
+    /// The rank that has that.
     pub min_rank: u32,
+    /// The mean amount.
     pub mean: f64,
+    /// The largest amount.
     pub max: f64,
+    /// The rank that has that.
     pub max_rank: u32,
 }
 
 /// Each rank's peak, in bytes.
 #[derive(Serialize)]
 pub struct Memory {
+    /// Of the resident set.
     pub resident: Spread,
+    /// Of the heap.
     pub heap: Spread,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Kind {
-    LateSender,
-    LateReceiver,
-    CollectiveWait,
-    LockContention,
-    /// At a `pthread_barrier_wait`.
-    BarrierWait,
-    /// At the barriers of one parallel region.
-    OpenmpImbalance,
-    TinyMessages,
-    CrowdedCores,
-    /// Found from totals, where there is no timeline to say more.
-    LoadImbalance,
-    /// Waiting that rexec itself caused.
-    RexecStall,
-}
-
+/// One thing that costs the job time.
 #[derive(Serialize)]
 pub struct Finding {
-    pub kind: Kind,
+    /// Such as `late_sender`. Each module in `findings` defines its own.
+    pub kind: &'static str,
     /// The kind for people, such as `Late sender`.
     pub title: &'static str,
     /// Added up over the threads that lose them.
@@ -245,6 +251,7 @@ pub struct Finding {
     pub caused_by: Vec<u32>,
     /// Where they wait; absent if that is in no call.
     pub call: Option<String>,
+    /// Such as `solve (grid.c:40)`.
     pub site: Option<String>,
     /// The late call of the rank that causes the most.
     pub culprit_site: Option<String>,
@@ -259,35 +266,45 @@ pub struct Finding {
 /// The chain of work that sets the run's length.
 #[derive(Serialize)]
 pub struct CriticalPath {
+    /// Its length, outside gaps and pauses.
     pub seconds: f64,
     /// Largest first. The names are such as `rank 2`.
     pub ranks: Vec<Hot>,
+    /// What ran on it, largest first.
     pub functions: Vec<Hot>,
 }
 
-/// The sums are over all devices.
+/// What the devices did. The sums are over all devices.
 #[derive(Serialize)]
 pub struct Gpu {
+    /// As in [`DeviceTime`].
     pub busy_seconds: f64,
+    /// As in [`DeviceTime`].
     pub idle_seconds: f64,
+    /// As in [`DeviceTime`].
     pub kernel_seconds: f64,
+    /// As in [`DeviceTime`].
     pub transfer_seconds: f64,
     /// The most that one process had allocated on its devices.
     pub peak_bytes: u64,
     /// Each process's share of a device counts as one.
     pub devices: Vec<DeviceTime>,
-    /// This and the next two are largest first.
+    /// Longest first.
     pub kernels: Vec<Kernel>,
+    /// Longest first.
     pub transfers: Vec<DeviceTransfer>,
-    /// On the host.
+    /// On the host, longest first.
     pub calls: Vec<CallSite>,
     /// For the hottest CUDA kernel, as a shell takes it.
     pub ncu_command: Option<String>,
 }
 
+/// One process's use of one device.
 #[derive(Serialize)]
 pub struct DeviceTime {
+    /// The process's.
     pub rank: u32,
+    /// Such as `CUDA device 0`.
     pub name: String,
     /// With work on any stream.
     pub busy_seconds: f64,
@@ -295,15 +312,20 @@ pub struct DeviceTime {
     pub idle_seconds: f64,
     /// Added up over streams, which may run at once.
     pub kernel_seconds: f64,
+    /// Of copies and fills, added up likewise.
     pub transfer_seconds: f64,
 }
 
+/// All launches of one kernel.
 #[derive(Serialize)]
 pub struct Kernel {
+    /// Demangled.
     pub name: String,
     /// Mangled.
     pub symbol: String,
+    /// How many there were.
     pub calls: u64,
+    /// By the device's own clock.
     pub seconds: f64,
     /// Of all kernels' time.
     pub share: f64,
@@ -314,9 +336,13 @@ pub struct Kernel {
 /// All copies in one direction, or all fills.
 #[derive(Serialize)]
 pub struct DeviceTransfer {
+    /// Such as `Memory copy Host to Device`.
     pub name: String,
+    /// How many there were.
     pub calls: u64,
+    /// What they moved.
     pub bytes: u64,
+    /// By the device's own clock.
     pub seconds: f64,
 }
 
@@ -325,15 +351,21 @@ pub struct DeviceTransfer {
 pub struct Ncu {
     /// Of the device's peak throughput.
     pub compute_percent: Option<f64>,
+    /// Of the peak throughput of its memory.
     pub memory_percent: Option<f64>,
+    /// The achieved occupancy.
     pub occupancy_percent: Option<f64>,
     /// All that are numbers.
     pub metrics: Vec<NcuMetric>,
 }
 
+/// One of Nsight Compute's metrics.
 #[derive(Serialize)]
 pub struct NcuMetric {
+    /// As ncu has it.
     pub name: String,
+    /// As ncu has it.
     pub unit: String,
+    /// The mean over launches.
     pub value: f64,
 }

@@ -28,6 +28,7 @@ const OCCUPANCY: &[&str] = &[
     "Achieved Occupancy",
     "sm__active_warps_avg_per_active_cycle_pct",
 ];
+const DECIMAL_COMMA: &str = "has a decimal comma; run ncu with LC_ALL=C";
 const MAX_NAMED: usize = 3;
 
 #[derive(Default)]
@@ -38,7 +39,7 @@ struct Readings {
     unreadable: BTreeSet<String>,
 }
 
-/// By kernel.
+/// What Nsight Compute has measured, by kernel.
 pub struct Metrics(BTreeMap<String, Readings>);
 
 impl Readings {
@@ -49,21 +50,16 @@ impl Readings {
         let Some(number) = digits.parse().ok().filter(|it: &f64| it.is_finite()) else {
             let is_a_word =
                 unit.is_empty() && value.starts_with(char::is_uppercase) && !value.contains('/');
-            ensure!(
-                !value.contains(',')
-                    || value.contains(|it: char| !it.is_ascii_digit() && !".,".contains(it)),
-                "'{value}' has a decimal comma; run ncu with LC_ALL=C"
-            );
-            self.unreadable
-                .extend((!is_a_word && !value.is_empty()).then(|| format!("{name} '{value}'")));
+            let is_numeric = value.chars().all(|it| it.is_ascii_digit() || ".,".contains(it));
+            ensure!(!(is_numeric && value.contains(',')), "'{value}' {DECIMAL_COMMA}");
+            if !is_a_word && !value.is_empty() {
+                self.unreadable.insert(format!("{name} '{value}'"));
+            }
             return Ok(());
         };
         let (whole, fraction) = value.split_once('.').unwrap_or((value, ""));
         let is_grouped = whole.split(',').skip(1).all(|group| group.len() == 3);
-        ensure!(
-            is_grouped && !fraction.contains(','),
-            "'{value}' has a decimal comma; run ncu with LC_ALL=C"
-        );
+        ensure!(is_grouped && !fraction.contains(','), "'{value}' {DECIMAL_COMMA}");
         let (sum, count) = self.numbers.entry((name.into(), unit.into())).or_default();
         (*sum, *count) = (*sum + number, *count + 1.0);
         Ok(())
@@ -78,10 +74,8 @@ impl Readings {
         let metrics: Vec<_> = self.numbers.iter().map(mean).collect();
         let percent = |names: &[&str]| {
             let is_named = |it: &NcuMetric| names.iter().any(|n| n.eq_ignore_ascii_case(&it.name));
-            metrics
-                .iter()
-                .find(|it| (it.unit == "%" || it.name.ends_with("[%]")) && is_named(it))
-                .map(|metric| metric.value)
+            let mut shares = metrics.iter().filter(|it| it.unit == "%" || it.name.ends_with("[%]"));
+            shares.find(|it| is_named(it)).map(|metric| metric.value)
         };
         let [compute_percent, memory_percent, occupancy_percent] =
             [COMPUTE, MEMORY, OCCUPANCY].map(percent);
@@ -128,10 +122,8 @@ impl Metrics {
         }
         kernels
             .retain(|_, readings| !readings.numbers.is_empty() || !readings.unreadable.is_empty());
-        let unreadable = kernels
-            .values()
-            .find_map(|it| it.unreadable.first())
-            .map(|it| format!("; {it} is no number"));
+        let unreadable = kernels.values().find_map(|it| it.unreadable.first());
+        let unreadable = unreadable.map(|it| format!("; {it} is no number"));
         let has_numbers = kernels.values().any(|it| !it.numbers.is_empty());
         ensure!(has_numbers, "it has no kernel with metrics{}", unreadable.unwrap_or_default());
         Ok(Self(kernels))
@@ -140,7 +132,7 @@ impl Metrics {
 
 /// What is left of a C++ name without all that demanglers print differently: spaces, `const`,
 /// `void`, namespaces, and the types of constants.
-fn essence(name: &str) -> Vec<&str> {
+fn normalized(name: &str) -> Vec<&str> {
     let is_in_word = |letter: char| letter.is_alphanumeric() || letter == '_';
     let (mut rest, mut pieces) = (name, Vec::<&str>::new());
     while let Some(first) = rest.chars().next() {
@@ -171,23 +163,25 @@ fn essence(name: &str) -> Vec<&str> {
 }
 
 /// The places of the kernels that ncu may mean by `name`.
-fn candidates(name: &str, kernels: &[Kernel], essences: &[Vec<&str>]) -> Vec<usize> {
+fn candidates(name: &str, kernels: &[Kernel], normalized_names: &[Vec<&str>]) -> Vec<usize> {
     if let Some(place) = kernels.iter().position(|kernel| kernel.symbol == name) {
         return vec![place];
     }
-    let wanted = essence(name);
+    let wanted = normalized(name);
     // It may print the function's bare name.
     let fits = |own: &[&str]| own == wanted || (wanted.len() == 1 && own.starts_with(&wanted));
-    (0..kernels.len()).filter(|place| fits(&essences[*place])).collect()
+    (0..kernels.len()).filter(|place| fits(&normalized_names[*place])).collect()
 }
 
 impl Report {
+    /// Gives the kernels their metrics. It is an error if none of them has any.
     pub fn join(&mut self, metrics: &Metrics) -> Result<()> {
         let kernels = self.gpu.as_mut().map_or(&mut [][..], |gpu| &mut gpu.kernels);
-        let essences: Vec<_> = kernels.iter().map(|kernel| essence(&kernel.name)).collect();
+        let normalized_names: Vec<_> =
+            kernels.iter().map(|kernel| normalized(&kernel.name)).collect();
         let (mut joined, mut absent, mut ambiguous) = (Vec::new(), Vec::new(), Vec::new());
         for (name, readings) in &metrics.0 {
-            match candidates(name, kernels, &essences)[..] {
+            match candidates(name, kernels, &normalized_names)[..] {
                 [place] => joined.push((place, readings.means())),
                 [] => absent.push(name.as_str()),
                 _ => ambiguous.push(name.as_str()),
@@ -220,14 +214,14 @@ impl Report {
 
 #[cfg(test)]
 mod tests {
-    use super::essence;
+    use super::normalized;
 
     #[test]
     fn demanglers_may_differ_but_types_may_not() {
-        let own = essence("void a::(anonymous namespace)::f<float, 3u, true>(b::T const*, int)");
-        assert_eq!(own, essence("void f<float, (unsigned int)3, (bool)1>(const T *, int)"));
-        assert_eq!(own, essence("void a::<unnamed>::f<float, 3, 1>(const b::T *, int)"));
-        assert_ne!(own, essence("void f<double, 3, 1>(const T *, int)"));
-        assert_ne!(own, essence("void f<float, 4, 1>(const T *, int)"));
+        let own = normalized("void a::(anonymous namespace)::f<float, 3u, true>(b::T const*, int)");
+        assert_eq!(own, normalized("void f<float, (unsigned int)3, (bool)1>(const T *, int)"));
+        assert_eq!(own, normalized("void a::<unnamed>::f<float, 3, 1>(const b::T *, int)"));
+        assert_ne!(own, normalized("void f<double, 3, 1>(const T *, int)"));
+        assert_ne!(own, normalized("void f<float, 4, 1>(const T *, int)"));
     }
 }

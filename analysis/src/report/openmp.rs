@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::ParallelRegion;
-use super::cast::{Actor, ActorId, Cast, seconds_of, share};
-use super::sites::{Role, SiteId};
+use super::amounts::share;
+use crate::locations::{Location, LocationId, Locations, Role, SiteId};
+use crate::recording::Action;
 
 /// One thread's part in all runs of a region.
 pub struct Member<'a> {
-    pub actor: &'a Actor<'a>,
-    /// The thread's, within its process.
-    pub number: u32,
+    pub location: &'a Location<'a>,
     /// Those in the region, in order.
     pub paths: Vec<u32>,
     pub waiting: f64,
@@ -25,26 +24,22 @@ impl Member<'_> {
 }
 
 /// By the region's site and the process's first thread. None is empty.
-pub fn communicators<'a>(cast: &'a Cast) -> BTreeMap<(SiteId, ActorId), Vec<Member<'a>>> {
-    let mut communicators = BTreeMap::<_, Vec<_>>::new();
-    for (id, actor) in (0..).zip(&cast.actors).filter(|(_, actor)| actor.is_program) {
+pub fn teams<'a>(locations: &'a Locations) -> BTreeMap<(SiteId, LocationId), Vec<Member<'a>>> {
+    let mut teams = BTreeMap::<_, Vec<_>>::new();
+    for location in locations.programs() {
         let (mut members, mut regions) = (BTreeMap::new(), Vec::<Option<SiteId>>::new());
-        for (index, path) in (0..).zip(&actor.thread.paths) {
-            let (own, outer) =
-                (cast.site_of(actor, path), path.parent.and_then(|it| regions[it as usize]));
-            let site = &cast.sites[own];
-            let region = if site.is_parallel_region() { Some(own) } else { outer };
+        for (index, path) in (0..).zip(&location.thread.paths) {
+            let (own, outer) = (
+                locations.site_of(location, path),
+                path.parent.and_then(|it| regions[it as usize]),
+            );
+            let site = &locations.sites[own];
+            let region = if site.action == Action::Parallel { Some(own) } else { outer };
             regions.push(region);
             let Some(region) = region else { continue };
-            let (number, seconds) = (id - actor.main, seconds_of(actor.part, path.ticks));
-            let new = || Member {
-                actor,
-                number,
-                paths: Vec::new(),
-                waiting: 0.0,
-                calls: 0,
-                seconds: 0.0,
-            };
+            let seconds = location.seconds(path.ticks);
+            let new =
+                || Member { location, paths: Vec::new(), waiting: 0.0, calls: 0, seconds: 0.0 };
             let member = members.entry(region).or_insert_with(new);
             member.paths.push(index);
             if outer != Some(region) {
@@ -54,19 +49,19 @@ pub fn communicators<'a>(cast: &'a Cast) -> BTreeMap<(SiteId, ActorId), Vec<Memb
                 member.waiting += seconds;
             }
         }
-        members
-            .into_iter()
-            .for_each(|(site, it)| communicators.entry((site, actor.main)).or_default().push(it));
+        for (site, member) in members {
+            teams.entry((site, location.main)).or_default().push(member);
+        }
     }
-    communicators
+    teams
 }
 
 /// Longest first.
-pub fn regions(cast: &Cast) -> Vec<ParallelRegion> {
+pub fn regions(locations: &Locations) -> Vec<ParallelRegion> {
     let mut regions = BTreeMap::<SiteId, ParallelRegion>::new();
-    for ((site, _), team) in communicators(cast) {
+    for ((site, _), team) in teams(locations) {
         let new = || ParallelRegion {
-            site: cast.sites[site].place.clone(),
+            site: locations.sites[site].place.clone(),
             least_work_seconds: f64::MAX,
             ..Default::default()
         };

@@ -1,13 +1,14 @@
-//! A report's first sentence, and its small print.
+//! A report's first sentence, and its notes.
 
 use std::ops::Range;
 
 use bytesize::ByteSize;
 
-use super::cast::{Cast, share, window_of};
-use super::waits::Waits;
+use super::amounts::share;
 use super::{Finding, Gpu, Ncu, Report};
-use crate::words::{counted, duration, name_ranks, percent};
+use crate::dependencies::Waits;
+use crate::humanize::{counted, duration, name_ranks, percent};
+use crate::locations::Locations;
 
 impl Finding {
     /// Such as `Late sender costs 2.70 s (62% of all time)`.
@@ -16,7 +17,7 @@ impl Finding {
         format!("{} costs {seconds} ({share} of all time)", self.title)
     }
 
-    /// With who and where.
+    /// The headline, and the sentence that says who waits where.
     pub fn summary(&self) -> String {
         format!("{}. {}", self.headline(), self.explanation[0])
     }
@@ -68,7 +69,7 @@ pub fn verdict(report: &Report) -> String {
     let most = match name {
         "compute" => report.functions.first().map(|hot| hot.name.clone()),
         "MPI" => {
-            let site = report.mpi.iter().find(|site| !site.call.starts_with("MPI_Init"));
+            let site = report.mpi.iter().find(|site| !site.is_startup);
             site.map(|site| format!("{} at {}", site.call, site.site))
         }
         "GPU calls" => report.gpu.as_ref().and_then(leading_gpu_cost),
@@ -79,21 +80,17 @@ pub fn verdict(report: &Report) -> String {
     format!("No waiting or contention stands out: {share} of all time is {name}{most}.")
 }
 
+/// With a capital and a full stop.
 pub fn sentence(line: &str) -> String {
-    let mut letters = line.chars();
-    letters
-        .next()
-        .map(|first| first.to_ascii_uppercase())
-        .into_iter()
-        .chain(letters)
-        .chain(['.'])
-        .collect()
+    let mut sentence = format!("{line}.");
+    sentence.get_mut(..1).map(str::make_ascii_uppercase);
+    sentence
 }
 
 /// How the job ended, if that was not well.
-pub fn ending(cast: &Cast) -> Option<String> {
-    let unfinished = cast.job.parts.iter().filter(|part| !part.checkpoint.last);
-    let what = cast.job.failure().or_else(|| {
+pub fn ending(locations: &Locations) -> Option<String> {
+    let unfinished = locations.job.recordings.iter().filter(|recording| !recording.is_finished);
+    let what = locations.job.failure().or_else(|| {
         Some(format!("the recording of {} has no end", name_ranks(unfinished.map(|it| it.rank()))?))
     })?;
     Some(format!(
@@ -102,55 +99,44 @@ pub fn ending(cast: &Cast) -> Option<String> {
 }
 
 /// What the findings rest on, if that is not the whole timeline.
-pub fn coverage_notes(cast: &Cast, waits: &Waits, coverage: f64) -> Vec<String> {
-    let window = cast.job.parts.first().and_then(|part| window_of(cast.job, part));
-    let window = window.map(|it| it.start.min(cast.seconds())..it.end.min(cast.seconds()));
-    let is_inside =
-        |gap: &Range<f64>| window.is_none() || (gap.start > 0.0) == (gap.end < cast.seconds());
-    let paused = cast.counted().map(|actor| actor.paused).fold(0.0, f64::max);
-    let pauses = (paused > 0.0).then(|| {
-        format!(
-            "The program has paused its recording for {}, and the shares are of the rest.",
-            duration(paused)
-        )
-    });
-    let gaps = waits
-        .gaps()
-        .filter(|gap| is_inside(gap))
-        .cloned()
-        .reduce(|first, last| first.start..last.end);
-    let window = window.map(|Range { start, end }| {
-        format!(
-            "Only the time from {} to {} was recorded, and the shares are of that.",
-            duration(start),
-            duration(end)
-        )
-    });
-    let extent = |Range { start, end }| {
-        match coverage {
-        0.0 => "There is no timeline, so late ranks are judged from totals, and there is no critical path.".into(),
-        _ => format!(
-            "The timeline has gaps between {} and {}: {} and the critical path cover the other {} of the run. All other figures cover all of it.",
-            duration(start),
-            duration(end),
-            waits.min_long_wait.map_or("waits for other ranks".into(), |seconds| {
-                format!("waits shorter than {}", duration(seconds))
-            }),
-            percent(coverage)
-        ),
+pub fn coverage_notes(locations: &Locations, waits: &Waits, coverage: f64) -> Vec<String> {
+    let (job, seconds, mut notes) = (locations.job, locations.job.seconds(), Vec::new());
+    let interval = job.recordings.first().and_then(|first| job.recorded_interval(first));
+    if let Some(Range { start, end }) = interval {
+        let [start, end] = [start, end].map(|time| duration(time.min(seconds)));
+        notes.push(format!(
+            "Only the time from {start} to {end} was recorded, and the shares are of that."
+        ));
     }
-    };
-    let thinning = (waits.stride() > 1).then(|| {
-        format!(
-            "There are too many waits to examine all: the short ones are estimated from 1/{} of the run, and the critical path is rough.",
-            waits.stride()
-        )
-    });
-    window.into_iter().chain(pauses).chain(gaps.map(extent)).chain(thinning).collect()
+    let paused = locations.counted().map(|it| it.paused).fold(0.0, f64::max);
+    if paused > 0.0 {
+        let paused = duration(paused);
+        notes.push(format!(
+            "The program has paused its recording for {paused}, and the shares are of the rest."
+        ));
+    }
+    // The time before and after a recorded interval has its own note.
+    let is_inside =
+        |gap: &Range<f64>| interval.is_none() || (gap.start > 0.0) == (gap.end < seconds);
+    let gaps = waits.gaps.iter().filter(|gap| !gap.is_empty() && is_inside(gap)).cloned();
+    match gaps.reduce(|first, last| first.start..last.end) {
+        Some(_) if coverage == 0.0 => notes.push("There is no timeline, so late ranks are judged from totals, and there is no critical path.".into()),
+        Some(gaps) => {
+            let ([start, end], covered) = ([gaps.start, gaps.end].map(duration), percent(coverage));
+            let short = waits.min_long_wait.map(|it| format!("waits shorter than {}", duration(it)));
+            let what = short.unwrap_or("waits for other ranks".into());
+            notes.push(format!("The timeline has gaps between {start} and {end}: {what} and the critical path cover the other {covered} of the run. All other figures cover all of it."));
+        }
+        None => {}
+    }
+    if let stride @ 2.. = waits.thinning.stride {
+        notes.push(format!("There are too many waits to examine all: the short ones are estimated from 1/{stride} of the run, and the critical path is rough."));
+    }
+    notes
 }
 
-pub fn unseen_mpi_note(cast: &Cast) -> Option<String> {
-    let ranks = name_ranks(cast.ranks_with_unseen_mpi.iter().copied())?;
+pub fn unseen_mpi_note(locations: &Locations) -> Option<String> {
+    let ranks = name_ranks(locations.ranks_with_unseen_mpi.iter().copied())?;
     Some(format!(
         "MPI ran on {ranks}, but its calls were not recorded: they count as compute, and there is no efficiency."
     ))

@@ -1,12 +1,11 @@
 //! Which rank died first.
 
-use rexec_record::stored::schema::ExitKind;
-
 use super::groups::named;
 use super::model::{Finding, Kind};
 use super::rows::own_place;
-use super::scene::{Member, Scene};
-use crate::words::duration;
+use super::snapshot::{RankState, Snapshot};
+use crate::humanize::duration;
+use crate::recording::{Action, ExitKind};
 
 /// A kill is timed by when its collector notices, so closer ones may be in any order.
 const CLOSE_NS: u64 = 100_000_000;
@@ -19,49 +18,53 @@ struct Death {
     how: String,
 }
 
-fn death(scene: &Scene, member: &Member) -> Option<Death> {
-    let Member { part, process, .. } = *member;
-    let stored = &process.stored;
+fn death(snapshot: &Snapshot, member: &RankState) -> Option<Death> {
+    let RankState { recording, process, .. } = *member;
     let at = |place: Option<String>| place.map(|it| format!(" at {it}")).unwrap_or_default();
-    let abort = scene.actors_in(&member.actors).find(|(_, it)| it.function() == "MPI_Abort");
-    let left_early = match stored.world {
-        Some(_) => !member.has_finalized() && (stored.exit_status != 0 || has_init(member)),
-        None => stored.exit_status != 0,
+    let abort = snapshot.threads_in(&member.threads).find(|(_, it)| it.action() == Action::Abort);
+    let left_early = match process.world {
+        Some(_) => !member.has_finalized() && (process.exit_status != 0 || has_init(member)),
+        None => process.exit_status != 0,
     };
-    let (tick, is_own_doing, how) = match (abort, stored.crash, stored.ending()) {
-        (Some((_, actor)), ..) => {
-            let place = actor.site.map(|site| part.call_site(site).to_string());
-            (actor.since, true, format!("called MPI_Abort{}", at(place)))
+    let (tick, is_own_doing, how) = match (abort, process.crash, process.exit_kind) {
+        (Some((_, live)), ..) => {
+            let place = live.site.map(|site| recording.call_site(site).to_string());
+            (live.since, true, format!("called MPI_Abort{}", at(place)))
         }
         (_, Some(crash), _) => {
-            (stored.ended, true, process.ending() + &at(own_place(part, crash.context.frame)))
+            (process.ended, true, process.ending() + &at(own_place(recording, crash.context.frame)))
         }
-        (.., ExitKind::Vanished) => (stored.ended, false, process.ending()),
+        (.., ExitKind::Vanished) => (process.ended, false, process.ending()),
         (.., ExitKind::Exited) if left_early => {
-            let early = if stored.world.is_some() { " before MPI_Finalize" } else { "" };
-            (stored.ended, true, process.ending() + early)
+            let early = if process.world.is_some() { " before MPI_Finalize" } else { "" };
+            (process.ended, true, process.ending() + early)
         }
         _ => return None,
     };
     // An exit that is in progress has no time yet.
-    let tick = if tick == 0 { part.checkpoint.clock.last.tick } else { tick };
-    Some(Death { rank: process.rank, ns: part.timebase.wall_ns(tick), is_own_doing, how })
+    let tick = if tick == 0 { recording.clock.last.tick } else { tick };
+    Some(Death { rank: process.rank, ns: recording.timebase.wall_ns(tick), is_own_doing, how })
 }
 
 /// A program that only uses MPI sessions owes no `MPI_Finalize`.
-fn has_init(member: &Member) -> bool {
-    member.part.checkpoint.sites.iter().any(|site| site.function.starts_with("MPI_Init"))
+fn has_init(member: &RankState) -> bool {
+    member
+        .recording
+        .sites
+        .iter()
+        .any(|it| it.action == Action::Init && it.function != "MPI_Session_init")
 }
 
-pub fn first(scene: &Scene) -> Option<Finding> {
-    let mut deaths: Vec<_> = scene.members.values().filter_map(|it| death(scene, it)).collect();
+pub fn first(snapshot: &Snapshot) -> Option<Finding> {
+    let mut deaths: Vec<_> =
+        snapshot.members.values().filter_map(|it| death(snapshot, it)).collect();
     deaths.sort_by_key(|death| death.ns);
     let start = deaths.first()?.ns;
     let close = &deaths[..deaths.partition_point(|death| death.ns - start < CLOSE_NS)];
     let first = close.iter().find(|death| death.is_own_doing).unwrap_or(&close[0]);
     let Death { rank, how, .. } = first;
     let message = match close {
-        _ if scene.members.len() == 1 => format!("rank {rank} died: {how}"),
+        _ if snapshot.members.len() == 1 => format!("rank {rank} died: {how}"),
         [_, .., last] if !first.is_own_doing => {
             let mut ranks: Vec<_> = close.iter().map(|death| death.rank).collect();
             ranks.sort_unstable();

@@ -17,7 +17,8 @@ pub enum Quorum {
 #[derive(Default)]
 pub struct WaitGraph(DiGraph<usize, ()>);
 
-/// Nodes that can never go on, and that each wait for all the others, directly or not.
+/// A strongly connected set of nodes that can never go on: each waits for all the others, directly
+/// or not.
 pub struct Knot {
     /// Depth first from the earliest added, which for a ring is its order.
     pub nodes: Vec<Node>,
@@ -94,5 +95,87 @@ impl WaitGraph {
             }
         }
         is_behind
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Quorum::{All, Any};
+    use super::*;
+
+    /// The n-th entry says what node n waits for.
+    fn reduced(waits: &[(Quorum, &[usize])]) -> WaitGraph {
+        let mut graph = WaitGraph::default();
+        let nodes = Vec::from_iter(waits.iter().map(|_| graph.add()));
+        for (node, (quorum, targets)) in nodes.iter().zip(waits) {
+            graph.wait(*node, *quorum, &Vec::from_iter(targets.iter().map(|it| nodes[*it])));
+        }
+        graph.reduce();
+        graph
+    }
+
+    /// Each with whether it is a ring, and whether it has an exit.
+    fn knots(waits: &[(Quorum, &[usize])]) -> Vec<(Vec<usize>, bool, bool)> {
+        let describe = |it: Knot| {
+            (it.nodes.iter().map(|node| node.index()).collect(), it.is_ring, it.has_exit)
+        };
+        reduced(waits).knots().into_iter().map(describe).collect()
+    }
+
+    #[test]
+    fn a_chain_that_ends_in_a_running_node_is_no_deadlock() {
+        assert_eq!(knots(&[(All, &[1]), (All, &[2]), (Any, &[])]), []);
+    }
+
+    #[test]
+    fn a_ring_comes_in_its_order() {
+        assert_eq!(knots(&[(All, &[2]), (All, &[0]), (All, &[1])]), [(vec![0, 2, 1], true, false)]);
+        assert_eq!(knots(&[(All, &[0])]), [(vec![0], true, false)]);
+    }
+
+    #[test]
+    fn one_running_target_frees_a_wait_for_any_but_not_one_for_all() {
+        assert_eq!(knots(&[(Any, &[1, 2]), (All, &[0]), (Any, &[])]), []);
+        assert_eq!(knots(&[(All, &[1, 2]), (All, &[0]), (Any, &[])]), [(vec![0, 1], true, false)]);
+    }
+
+    #[test]
+    fn nodes_that_each_wait_for_any_other_are_one_knot_and_no_ring() {
+        let [(nodes, is_ring, _)] = &knots(&[(Any, &[1, 2]), (Any, &[0, 2]), (Any, &[0, 1])])[..]
+        else {
+            panic!("there is not exactly one knot")
+        };
+        assert_eq!((nodes.len(), *is_ring), (3, false));
+    }
+
+    #[test]
+    fn nodes_behind_a_knot_are_stuck_but_not_in_it() {
+        let waits: [(_, &[_]); 6] =
+            [(All, &[1]), (All, &[0]), (All, &[0]), (Any, &[2, 3]), (Any, &[0, 5]), (Any, &[])];
+        assert_eq!(knots(&waits), [(vec![0, 1], true, false), (vec![3], true, true)]);
+        let behind = reduced(&waits).behind([Node::new(0)].into_iter());
+        assert_eq!(behind, [true, true, true, true, false, false]);
+    }
+
+    #[test]
+    fn the_stuck_nodes_are_those_that_no_order_of_steps_can_free() {
+        for seed in 0..500 {
+            let mut dice = fastrand::Rng::with_seed(seed);
+            let count = dice.usize(1..9);
+            let mut random_wait = |_| {
+                let targets = Vec::from_iter((0..dice.usize(..4)).map(|_| dice.usize(..count)));
+                (if dice.bool() { All } else { Any }, targets)
+            };
+            let waits = Vec::from_iter((0..count).map(&mut random_wait));
+            let mut is_stuck = vec![true; count];
+            for (node, (quorum, targets)) in waits.iter().enumerate().cycle().take(count * count) {
+                let stuck = targets.iter().filter(|it| is_stuck[**it]).count();
+                is_stuck[node] &= stuck > 0 && (*quorum == All || stuck == targets.len());
+            }
+            let graph =
+                reduced(&Vec::from_iter(waits.iter().map(|(quorum, it)| (*quorum, &it[..]))));
+            let in_knots = graph.knots().into_iter().flat_map(|knot| knot.nodes);
+            assert_eq!(graph.behind(in_knots), is_stuck, "seed {seed}");
+        }
     }
 }

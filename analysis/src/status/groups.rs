@@ -2,17 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::model::{Doing, OperationKind};
-use crate::words::{duration, name_ranks};
+use super::model::{OperationKind, Position};
+use crate::humanize::{duration, name_ranks};
 
 /// So few ranks with different peers or tags get a line each.
 const FEW: usize = 4;
 
+/// Ranks that are in the same call.
 pub struct Group<L> {
+    /// What else they have in common.
     pub label: L,
+    /// In order.
     pub ranks: Vec<u32>,
     /// Such as `MPI_Recv from rank 3, tag 7`. Empty outside calls.
     pub call: String,
+    /// Such as `solve (grid.c:40)`, or empty.
     pub site: String,
     /// Such as `3.20 s to 4.00 s`.
     pub time: String,
@@ -27,27 +31,28 @@ pub fn named(ranks: &[u32]) -> String {
     }
 }
 
-/// The form of a verb that suits `ranks`.
-pub fn agree<'a>(ranks: &[u32], one: &'a str, several: &'a str) -> &'a str {
-    if ranks.len() == 1 { one } else { several }
+/// The ranks, and the form of a verb that suits them, such as `rank 1 waits`.
+pub fn subject(ranks: &[u32], one: &str, several: &str) -> String {
+    format!("{} {}", named(ranks), if ranks.len() == 1 { one } else { several })
 }
 
-/// By label, and then by first rank. `size` is the job's.
+/// Groups rows of a rank, a label and a state, in the order of labels and then of ranks.
+/// `size` is the job's.
 pub fn group<'a, L: Ord + Clone>(
-    rows: impl IntoIterator<Item = (u32, L, &'a Doing)>,
+    rows: impl IntoIterator<Item = (u32, L, &'a Position)>,
     size: u32,
 ) -> Vec<Group<L>> {
     let mut alike = BTreeMap::<_, Vec<_>>::new();
-    for (rank, label, doing) in rows {
-        let Doing { call, site, operation, any_source, any_tag, holder, .. } = doing;
+    for (rank, label, position) in rows {
+        let Position { call, site, operation, any_source, any_tag, holder, .. } = position;
         let key = (label, call, site, operation, any_source, any_tag, holder);
-        alike.entry(key).or_default().push((rank, doing));
+        alike.entry(key).or_default().push((rank, position));
     }
     let mut groups = Vec::new();
     for ((label, ..), mut rows) in alike {
         rows.sort_by_key(|(rank, _)| *rank);
-        let envelope = |doing: &Doing| (doing.peer, doing.tag);
-        let differ = rows.iter().any(|(_, doing)| envelope(doing) != envelope(rows[0].1));
+        let envelope = |position: &Position| (position.peer, position.tag);
+        let differ = rows.iter().any(|(_, position)| envelope(position) != envelope(rows[0].1));
         let length = if differ && rows.len() <= FEW { 1 } else { rows.len() };
         groups.extend(rows.chunks(length).map(|rows| summarise(label.clone(), rows, size)));
     }
@@ -55,8 +60,8 @@ pub fn group<'a, L: Ord + Clone>(
     groups
 }
 
-fn summarise<L>(label: L, rows: &[(u32, &Doing)], size: u32) -> Group<L> {
-    let seconds = || rows.iter().map(|(_, doing)| doing.seconds);
+fn summarise<L>(label: L, rows: &[(u32, &Position)], size: u32) -> Group<L> {
+    let seconds = || rows.iter().map(|(_, position)| position.seconds);
     let (least, most) = (seconds().fold(f64::MAX, f64::min), seconds().fold(0.0, f64::max));
     let time = match least >= 0.9 * most {
         true => duration(most),
@@ -68,9 +73,9 @@ fn summarise<L>(label: L, rows: &[(u32, &Doing)], size: u32) -> Group<L> {
     Group { label, ranks, call: call(rows, size), site, time }
 }
 
-fn call(rows: &[(u32, &Doing)], size: u32) -> String {
+fn call(rows: &[(u32, &Position)], size: u32) -> String {
     let first = rows[0].1;
-    let tags: BTreeSet<_> = rows.iter().filter_map(|(_, doing)| doing.tag).collect();
+    let tags: BTreeSet<_> = rows.iter().filter_map(|(_, position)| position.tag).collect();
     let tag = match (tags.first(), tags.last()) {
         (Some(low), Some(high)) if low < high => format!("tags {low} to {high}"),
         (Some(tag), _) => format!("tag {tag}"),
@@ -86,8 +91,8 @@ fn call(rows: &[(u32, &Doing)], size: u32) -> String {
     first.call.clone().unwrap_or_default() + &rest
 }
 
-fn peers(rows: &[(u32, &Doing)], size: u32) -> String {
-    let pairs = || rows.iter().filter_map(|(rank, doing)| Some((*rank, doing.peer?)));
+fn peers(rows: &[(u32, &Position)], size: u32) -> String {
+    let pairs = || rows.iter().filter_map(|(rank, position)| Some((*rank, position.peer?)));
     let peers = Vec::from_iter(pairs().map(|(_, peer)| peer).collect::<BTreeSet<_>>());
     let size = i64::from(size.max(1));
     // The nearer way round, so that a ring's ends are like its middle.

@@ -1,28 +1,26 @@
 //! What each rank is doing, and who waits for whom, from checkpoints alone.
 
-mod accounts;
+mod blockers;
+mod collectives;
 mod cycles;
 mod deaths;
-mod exchanges;
 mod findings;
 mod graph;
 mod groups;
-mod meetings;
+mod matching;
 mod model;
-mod needs;
-mod read;
+mod nccl;
 mod rows;
-mod scene;
+mod snapshot;
 
 use rustc_hash::FxHashMap;
 
-use self::cycles::{Cycles, Standard};
+use self::blockers::Blockers;
+use self::cycles::{Certainty, Cycles};
 pub use self::groups::{Group, group, named};
 pub use self::model::*;
-use self::needs::Needs;
-pub use self::read::read;
-use self::scene::Scene;
-use crate::words::{duration, printable};
+use self::snapshot::Snapshot;
+use crate::humanize::{duration, printable};
 use crate::{Job, RankRecording};
 
 const SCHEMA: u32 = 1;
@@ -30,29 +28,29 @@ const SCHEMA: u32 = 1;
 const MAX_RANKS: usize = 1 << 20;
 const MAX_OF_A_KIND: usize = 3;
 
-struct Inquiry<'a> {
+/// Who waits for whom in a job.
+struct Diagnosis<'a> {
     size: u32,
-    scene: Scene<'a>,
-    needs: Needs<'a>,
+    snapshot: Snapshot<'a>,
+    blockers: Blockers<'a>,
     cycles: Cycles,
     /// The steps of all cycles.
     steps: FxHashMap<usize, Option<usize>>,
 }
 
-impl<'a> Inquiry<'a> {
+impl<'a> Diagnosis<'a> {
     fn of(job: &'a Job) -> Self {
-        let scene = Scene::of(job);
-        let needs = Needs::of(&scene);
-        let cycles = cycles::find(&scene, &needs, Standard::Proof);
+        let snapshot = Snapshot::of(job);
+        let blockers = Blockers::of(&snapshot);
+        let cycles = cycles::find(&snapshot, &blockers, Certainty::Proven);
         let steps = cycles.all.iter().flat_map(|cycle| cycle.steps.iter().copied()).collect();
-        Self { size: job.size(), scene, needs, cycles, steps }
+        Self { size: job.size(), snapshot, blockers, cycles, steps }
     }
 
     /// The MPI ranks whose waits cannot be followed.
     fn unchecked(&self) -> Option<Finding> {
-        let members = self.scene.members.iter().filter(|(_, member)| {
-            let is_in_a_job = member.process.stored.world.is_some_and(|world| world.size > 1);
-            is_in_a_job && member.message_counts.is_none() && !member.has_finalized()
+        let members = self.snapshot.members.iter().filter(|(_, member)| {
+            member.process.has_peers() && member.message_counts.is_none() && !member.has_finalized()
         });
         let ranks: Vec<_> = members.map(|(rank, _)| *rank).collect();
         let message = format!(
@@ -63,10 +61,10 @@ impl<'a> Inquiry<'a> {
     }
 }
 
-/// How old a part's checkpoint is. Only the reader can tell, as no clock is to be trusted.
+/// How old a rank's checkpoint is. The caller has to find that out, as hosts' clocks may differ.
 #[derive(Clone, Copy, Default)]
 pub struct Age {
-    /// At least.
+    /// A lower bound.
     pub seconds: f64,
     /// Its collector has stopped without saying so.
     pub is_stale: bool,
@@ -85,34 +83,33 @@ fn staleness(ranks: &[Rank]) -> Option<Finding> {
     Some(Finding::new(Kind::Stale, ranks, message))
 }
 
+/// The status of a job, which [`Job::open_live_state`] reads most cheaply.
 pub fn status(job: &Job, age_of: AgeOf) -> Status {
-    let inquiry = Inquiry::of(job);
-    let ranks = inquiry.ranks(job, age_of);
-    let mut findings = inquiry.deadlocks();
-    findings.extend(inquiry.absences(|_| true));
-    findings.extend(deaths::first(&inquiry.scene));
-    findings.extend(inquiry.absent_peers());
-    findings.extend(exchanges::findings(&inquiry.scene));
-    findings.extend(inquiry.standstills());
+    let diagnosis = Diagnosis::of(job);
+    let ranks = diagnosis.ranks(job, age_of);
+    let mut findings = diagnosis.deadlocks();
+    findings.extend(diagnosis.absences(|_| true));
+    findings.extend(deaths::first(&diagnosis.snapshot));
+    findings.extend(diagnosis.absent_peers());
+    findings.extend(nccl::findings(&diagnosis.snapshot));
+    findings.extend(diagnosis.standstills());
     findings.extend(staleness(&ranks));
-    findings.extend(inquiry.unchecked());
+    findings.extend(diagnosis.unchecked());
     findings.iter_mut().for_each(|finding| finding.message = printable(&finding.message));
-    let mut unfinished = job.parts.iter().filter(|part| !part.checkpoint.last).peekable();
-    let state = match unfinished.peek() {
-        None if job.parts.is_empty() => JobState::Starting,
+    let unfinished = || job.recordings.iter().filter(|it| !it.is_finished);
+    let state = match unfinished().next() {
+        None if job.recordings.is_empty() => JobState::Starting,
         None => JobState::Ended,
-        Some(_) => match unfinished.all(|part| age_of(part).is_stale) {
-            true => JobState::Stale,
-            false => JobState::Running,
-        },
+        Some(_) if unfinished().all(|it| age_of(it).is_stale) => JobState::Stale,
+        Some(_) => JobState::Running,
     };
-    let ages = job.parts.iter().map(|part| age_of(part).seconds);
+    let ages = job.recordings.iter().map(|recording| age_of(recording).seconds);
     Status {
         schema: SCHEMA,
         run: printable(&job.name),
         state,
         age_seconds: ages.reduce(f64::min).unwrap_or(0.0),
-        deadlock: inquiry.deadlock(),
+        deadlock: diagnosis.deadlock(),
         findings,
         ranks,
     }
@@ -138,8 +135,8 @@ pub fn finding_lines(findings: &[Finding], indent: &str) -> Vec<String> {
 
 /// Plain sentences on the job's deadlocks, few however large it is. Empty if it has none.
 pub fn deadlock_lines(job: &Job) -> Vec<String> {
-    let inquiry = Inquiry::of(job);
-    let mut findings = inquiry.deadlocks();
-    findings.extend(inquiry.absences(|actor| inquiry.cycles.is_stuck[actor]));
+    let diagnosis = Diagnosis::of(job);
+    let mut findings = diagnosis.deadlocks();
+    findings.extend(diagnosis.absences(|live| diagnosis.cycles.is_stuck[live]));
     finding_lines(&findings, "")
 }

@@ -1,16 +1,19 @@
-//! The report's arithmetic, on recordings whose every time is chosen.
+//! The trace, the dependencies and the report's arithmetic, on recordings whose every time is chosen.
 
-mod excerpts;
+mod dependencies;
 mod script;
+mod trace;
 
+use rexec_analysis::Progress;
+use rexec_analysis::dependencies::Limits;
 use rexec_analysis::report::diff::Diff;
-use rexec_analysis::report::{Hot, Kind, Report};
+use rexec_analysis::report::{Hot, LIMITS, Report};
 
 use self::script::{Rank, record};
 
 fn report<const N: usize>(end: f64, script: impl FnOnce(&mut [Rank; N])) -> Report {
     let (job, _folder) = record(end, script);
-    Report::of(&job)
+    Report::of(&job, LIMITS, Progress::NONE)
 }
 
 fn milliseconds(seconds: f64) -> u32 {
@@ -18,7 +21,7 @@ fn milliseconds(seconds: f64) -> u32 {
 }
 
 /// Each one's kind, cost, losers and culprits.
-fn findings(report: &Report) -> Vec<(Kind, u32, Vec<u32>, Vec<u32>)> {
+fn findings(report: &Report) -> Vec<(&str, u32, Vec<u32>, Vec<u32>)> {
     let all = report.findings.iter();
     all.map(|it| (it.kind, milliseconds(it.seconds), it.ranks.clone(), it.caused_by.clone()))
         .collect()
@@ -34,7 +37,7 @@ fn a_transfer_is_no_part_of_the_wait_for_it() {
         a.receive(1, [100.0, 900.0]);
         b.send(0, [400.0, 900.0]);
     });
-    assert_eq!(findings(&report), [(Kind::LateSender, 300, vec![0], vec![1])]);
+    assert_eq!(findings(&report), [("late_sender", 300, vec![0], vec![1])]);
     assert_eq!(milliseconds(report.findings[0].share), 150);
 }
 
@@ -44,7 +47,7 @@ fn a_send_waits_only_if_it_is_still_there_when_the_receiver_comes() {
         a.send(1, [0.0, 50.0]).send(1, [100.0, 710.0]);
         b.receive(0, [600.0, 601.0]).receive(0, [700.0, 710.0]);
     });
-    assert_eq!(findings(&report), [(Kind::LateReceiver, 600, vec![0], vec![1])]);
+    assert_eq!(findings(&report), [("late_receiver", 600, vec![0], vec![1])]);
 }
 
 #[test]
@@ -54,7 +57,7 @@ fn a_collective_waits_for_the_last_to_come() {
         b.barrier([800.0, 820.0]);
         c.barrier([500.0, 820.0]);
     });
-    assert_eq!(findings(&report), [(Kind::CollectiveWait, 900, vec![0, 2], vec![1])]);
+    assert_eq!(findings(&report), [("collective_wait", 900, vec![0, 2], vec![1])]);
     // They compute for 380, 980 and 680 ms.
     let efficiency = report.efficiency.as_ref().unwrap();
     assert_eq!(milliseconds(efficiency.communication), 980);
@@ -73,7 +76,7 @@ fn findings_come_costliest_first_and_without_crumbs() {
         b.send(0, [100.0, 101.0]).barrier([499.0, 500.0]).receive(0, [530.0, 531.0]);
     });
     let costs: Vec<_> = findings(&report).iter().map(|it| (it.0, it.1)).collect();
-    assert_eq!(costs, [(Kind::CollectiveWait, 398), (Kind::LateSender, 100)]);
+    assert_eq!(costs, [("collective_wait", 398), ("late_sender", 100)]);
 }
 
 #[test]
@@ -83,7 +86,7 @@ fn blame_passes_through_a_rank_that_only_waited() {
         b.receive(0, [0.0, 800.0]).send(2, [810.0, 810.0]);
         c.receive(1, [0.0, 810.0]);
     });
-    assert_eq!(findings(&report), [(Kind::LateSender, 1610, vec![1, 2], vec![0])]);
+    assert_eq!(findings(&report), [("late_sender", 1610, vec![1, 2], vec![0])]);
     assert_eq!(report.findings[0].chain, [0, 1, 2]);
 }
 
@@ -94,7 +97,7 @@ fn a_rank_that_adds_its_own_delay_shares_the_blame() {
         b.receive(0, [0.0, 300.0]).send(2, [900.0, 900.0]);
         c.receive(1, [0.0, 900.0]);
     });
-    assert_eq!(findings(&report), [(Kind::LateSender, 1200, vec![1, 2], vec![0, 1])]);
+    assert_eq!(findings(&report), [("late_sender", 1200, vec![1, 2], vec![0, 1])]);
 }
 
 #[test]
@@ -104,7 +107,7 @@ fn no_rank_is_blamed_for_a_stall_from_rexec() {
         b.receive(0, [100.0, 600.0]).send(2, [600.0, 600.0]);
         c.receive(1, [100.0, 600.1]);
     });
-    assert_eq!(findings(&report), [(Kind::RexecStall, 1000, vec![1, 2], vec![])]);
+    assert_eq!(findings(&report), [("rexec_stall", 1000, vec![1, 2], vec![])]);
 }
 
 #[test]
@@ -113,8 +116,7 @@ fn a_stall_excuses_only_its_own_length() {
         a.stall([100.0, 300.0]).send(1, [700.0, 700.0]);
         b.receive(0, [0.0, 700.0]);
     });
-    let expected =
-        [(Kind::LateSender, 500, vec![1], vec![0]), (Kind::RexecStall, 200, vec![1], vec![])];
+    let expected = [("late_sender", 500, vec![1], vec![0]), ("rexec_stall", 200, vec![1], vec![])];
     assert_eq!(findings(&report), expected);
 }
 
@@ -130,7 +132,7 @@ fn a_stall_does_not_take_the_blame_for_the_waits_around_it() {
         c.receive(1, [0.0, 500.1]);
     });
     let expected =
-        [(Kind::LateSender, 800, vec![1, 2], vec![0]), (Kind::RexecStall, 200, vec![1, 2], vec![])];
+        [("late_sender", 800, vec![1, 2], vec![0]), ("rexec_stall", 200, vec![1, 2], vec![])];
     assert_eq!(findings(&report), expected);
 }
 
@@ -156,7 +158,9 @@ fn too_many_waits_are_estimated_from_some() {
             b.barrier([arrival, arrival]);
         }
     });
-    let [exact, rough] = [usize::MAX, 5000].map(|most| Report::examining(&job, most));
+    let [exact, rough] = [usize::MAX, 5000].map(|max_wait_points| {
+        Report::of(&job, Limits { max_wait_points, ..LIMITS }, Progress::NONE)
+    });
     assert!(exact.notes.is_empty() && rough.notes[0].contains("from 1/16 of the run"));
     assert!((exact.findings[0].seconds / 25.0 - 1.0).abs() < 0.01);
     assert!((rough.findings[0].seconds / exact.findings[0].seconds - 1.0).abs() < 0.03);

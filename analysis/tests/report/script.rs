@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use rexec_analysis::Job;
+use rexec_analysis::{Job, Progress};
 use rexec_record::stored::block::{Header, Kind, Packer};
 use rexec_record::stored::schema::{
     Anchor, Category, Channel, Checkpoint, ClockInfo, Code, ExitKind, Launch, Outcome, Path,
@@ -60,8 +60,8 @@ impl Rank {
     }
 
     pub fn barrier(&mut self, span: [f64; 2]) -> &mut Self {
-        let meeting = Event::Collective { channel: channel(ANY), group: 0, sent: 0, received: 0 };
-        self.call("MPI_Barrier", span, meeting, None);
+        let barrier = Event::Collective { channel: channel(ANY), group: 0, sent: 0, received: 0 };
+        self.call("MPI_Barrier", span, barrier, None);
         self
     }
 
@@ -114,5 +114,5 @@ pub fn record<const N: usize>(end: f64, script: impl FnOnce(&mut [Rank; N])) -> 
         let block = packer.pack_message(Header::untimed(Kind::Checkpoint, 1), &checkpoint);
         fs::write(folder.join(CHECKPOINT_FILES[0]), block.unwrap()).unwrap();
     }
-    (Job::open(run.path(), &|| {}).unwrap(), run)
+    (Job::open(run.path(), Progress::NONE).unwrap(), run)
 }

@@ -11,14 +11,15 @@ use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser}
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Command, value_parser};
 
-use rexec_analysis::Ranks;
-use rexec_analysis::stacks::Weight;
+use rexec_analysis::recording::Ranks;
+use rexec_analysis::recording::stacks::Weight;
+use rexec_exporter::FORMATS;
+use rexec_exporter::format::{Shard, Timeline};
 
 use crate::commands::avail::Topic;
 use crate::commands::clean::Which;
-use crate::commands::export::{Export, Format};
+use crate::commands::export::Export;
 use crate::commands::report::Form;
-use crate::commands::shares::Share;
 use crate::launch::program;
 use crate::settings::path_keys::Template;
 use crate::settings::tau_exec;
@@ -29,7 +30,7 @@ const USAGE: &str = "rexec [OPTIONS] [--] PROGRAM [ARGS...]
        rexec report [RUN] [--json | --html FILE] [--ncu FILE]
        rexec status [RUN] [--json] [--watch]
        rexec diff RUN RUN [--json] [--fail-above PCT]
-       rexec export [RUN] --format tau|perfetto|parquet|folded [-o PATH] [--ranks LIST] [--from T] [--to T]
+       rexec export [RUN] --format {formats} [-o PATH] [--ranks LIST] [--from T] [--to T]
        rexec finish [RUN]
        rexec ls [DIR]
        rexec clean [RUN... | --older-than AGE | --all]
@@ -97,7 +98,7 @@ fn launch_command() -> Command {
     Command::new("rexec")
         .version(env!("CARGO_PKG_VERSION"))
         .about("Profile and trace a parallel program: mpirun -np 4 rexec -T mpi,pthread ./ring_c")
-        .override_usage(USAGE)
+        .override_usage(USAGE.replace("{formats}", &format_names(|_| true).join("|")))
         .args(SETTINGS.iter().map(Setting::argument))
         .arg(program.value_parser(value_parser!(OsString)).hide(true))
 }
@@ -162,9 +163,18 @@ fn diff_command() -> Command {
         .arg(limit.help("Exit with status 3 if the second took more than PCT percent longer"))
 }
 
+fn format_names(is_wanted: fn(Timeline) -> bool) -> Vec<&'static str> {
+    FORMATS
+        .iter()
+        .map(|it| it.info())
+        .filter(|it| is_wanted(it.timeline))
+        .map(|it| it.name)
+        .collect()
+}
+
 fn export_command() -> Command {
     let option = |name, value| Arg::new(name).long(name).value_name(value);
-    let formats = PossibleValuesParser::new(Format::ALL.map(|(name, _)| name));
+    let formats = PossibleValuesParser::new(format_names(|_| true));
     Command::new("rexec export")
         .about("Write a recording's profiles, trace, tables or stacks")
         .args_override_self(true)
@@ -265,9 +275,9 @@ fn ranks(text: &str) -> Result<Ranks, &'static str> {
     values::ranges(text).map(Ranks::new).ok_or("it must be a list such as 0-3,17")
 }
 
-fn share(text: &str) -> Result<Share, &'static str> {
+fn share(text: &str) -> Result<Shard, &'static str> {
     let parse = |(number, count): (&str, &str)| {
-        Share::new(number.trim().parse().ok()?, count.trim().parse().ok()?)
+        Shard::new(number.trim().parse().ok()?, count.trim().parse().ok()?)
     };
     text.split_once('/').and_then(parse).ok_or("it must be such as 0/4, 1/4, 2/4 or 3/4")
 }
@@ -358,28 +368,24 @@ fn export_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
     let word = |id| flags.get_one::<String>(id).map(|word| word.to_lowercase()).unwrap_or_default();
     let weight = WEIGHTS.into_iter().find(|(name, _)| *name == word("weight"));
     let [from, to] = ["from", "to"].map(|id| flags.get_one::<Duration>(id).copied());
-    let format = Format::ALL.into_iter().find(|(name, _)| *name == word("format"));
-    let format = match (format.map_or(Format::Tau, |(_, format)| format), weight) {
-        (Format::Folded(_), Some((_, weight))) => Format::Folded(weight),
-        (format, _) => format,
-    };
+    let format = FORMATS.iter().find(|it| it.info().name == word("format")).unwrap_or(&FORMATS[0]);
     if to.is_some_and(|to| to <= from.unwrap_or_default()) {
         return Err(misuse("--to must be later than --from"));
     }
-    if from.or(to).is_some() && !format.has_times() {
-        return Err(misuse(
-            "--from and --to need --format perfetto or parquet: totals have no times",
-        ));
+    if from.or(to).is_some() && format.info().timeline == Timeline::Unused {
+        let timed = format_names(|it| it != Timeline::Unused).join(" or ");
+        return Err(misuse(format!("--from and --to need --format {timed}: totals have no times")));
     }
     let [run, output] = ["RUN", "PATH"].map(|id| flags.get_one(id).cloned());
     let export = Export {
         run,
-        format,
+        format: *format,
+        weight: weight.map(|(_, weight)| weight).unwrap_or_default(),
         output,
         from,
         to,
         ranks: flags.get_one("ranks").cloned(),
-        share: flags.get_one("share").copied(),
+        shard: flags.get_one("share").copied(),
     };
     let output = settings.output.as_ref().map(|_| Template::literal(&settings.base()));
     Ok(Request::Export { settings: Settings { output, ..settings }, export })

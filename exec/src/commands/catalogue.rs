@@ -7,9 +7,9 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
-use rexec_analysis::Job;
-use rexec_analysis::find::{self, DATA_FOLDER, LATEST};
-use rexec_analysis::words::counted;
+use rexec_analysis::humanize::counted;
+use rexec_analysis::recording::find::{self, DATA_FOLDER, LATEST};
+use rexec_analysis::{Job, Progress};
 
 use crate::messages::summary::shown;
 use crate::rundir::{Certainty, DRAFT_PREFIX, Event, Run};
@@ -77,7 +77,7 @@ pub fn total<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> String {
 /// they all read.
 fn count_ranks(run: &Run) -> usize {
     let folders = run.ranks();
-    let ranks_in = |folders| Job::open_parts(&run.folder, folders, &|| ()).ranks().len();
+    let ranks_in = |folders| Job::open_some(&run.folder, folders, Progress::NONE).ranks().len();
     match folders.first_chunk::<1>() {
         Some(first) if ranks_in(first) > 1 => ranks_in(&folders),
         _ => folders.len(),
@@ -88,7 +88,7 @@ fn count_ranks(run: &Run) -> usize {
 fn has_failed(run: &Run) -> bool {
     let first_ranks = || Vec::from_iter(run.ranks().into_iter().take(MAX_READ_RANKS));
     run.first_with(Event::Failure).is_some()
-        || Job::open_parts(&run.folder, &first_ranks(), &|| ()).failure().is_some()
+        || Job::open_some(&run.folder, &first_ranks(), Progress::NONE).failure().is_some()
 }
 
 pub fn listing(base: &Path) -> Result<String> {

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
-use rexec_analysis::RankRecording;
-use rexec_analysis::find::LATEST;
+use rexec_analysis::recording::find::LATEST;
 
 use crate::commands::catalogue::{self, Entry, total};
 use crate::messages::summary::{cannot_write, quoted, shown};
@@ -122,8 +121,7 @@ fn is_data(folder: &Path, data: &Path) -> bool {
 
 /// Outside a `rexec.data`, folders called `rank.N` may well be the program's own.
 fn is_surely_a_recording(run: &Run, data: &Path) -> bool {
-    let has_checkpoint =
-        |rank| RankRecording::open(&run.rank_folder(rank)).is_ok_and(|part| part.is_some());
+    let has_checkpoint = |rank| run.recording(rank).is_some();
     let is_in_data = run.folder.parent().is_some_and(|parent| is_data(parent, data));
     if is_in_data { run.is_a_recording() } else { run.ranks().into_iter().any(has_checkpoint) }
 }

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use rexec_analysis::RankRecording;
 
+use crate::commands::progress;
 use crate::launch::rank;
 use crate::messages::summary::shown;
 use crate::results::completion;
@@ -17,12 +17,9 @@ use crate::settings::Settings;
 fn of_this_job(data: &Path) -> Option<Run> {
     let job = std::env::var("SLURM_JOB_ID").ok()?;
     let started = |run: &Run| {
-        let part = run
-            .ranks()
-            .into_iter()
-            .find_map(|rank| RankRecording::open(&run.rank_folder(rank)).ok()?)?;
-        let is_own = part.processes.iter().any(|it| it.fact("SLURM_JOB_ID") == Some(&job));
-        is_own.then_some(part.checkpoint.clock.first.wall_ns)
+        let recording = run.ranks().into_iter().find_map(|rank| run.recording(rank))?;
+        let is_own = recording.processes.iter().any(|it| it.metadata("SLURM_JOB_ID") == Some(&job));
+        is_own.then_some(recording.clock.first.wall_ns)
     };
     let folders =
         data.read_dir().ok()?.flatten().filter(|it| it.file_type().is_ok_and(|it| it.is_dir()));
@@ -35,7 +32,7 @@ pub fn finish(settings: &Settings, given: Option<&Path>) -> Result<()> {
     let run = &given.is_none().then(|| of_this_job(found.data())).flatten().unwrap_or(found);
     // A task on each host fetches that host's spool, and the last of them merges.
     let is_one_of_many = rank::place().job_id.is_some();
-    loop {
+    let watch = loop {
         let mut watch = run.watch_some();
         match watch.await_life(&|| {}) {
             Life::Running => bail!(
@@ -43,7 +40,8 @@ pub fn finish(settings: &Settings, given: Option<&Path>) -> Result<()> {
                 shown(&run.folder)
             ),
             Life::Ending if !is_one_of_many => std::thread::sleep(Duration::from_millis(20)),
-            _ => return completion::complete(run, &watch, Occasion::Finish, settings.is_quiet()),
+            _ => break watch,
         }
-    }
+    };
+    completion::complete(run, &watch, Occasion::Finish, settings.is_quiet(), progress::of(settings))
 }

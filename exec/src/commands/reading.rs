@@ -3,12 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use rexec_analysis::{Job, Ranks, tau};
+use rexec_analysis::Job;
+use rexec_analysis::recording::{Ranks, tau};
 
+use crate::commands::progress;
 use crate::messages::resources;
 use crate::messages::summary::{self, shown};
 use crate::results::merge::Occasion;
-use crate::results::{completion, naming};
+use crate::results::{completion, symbolize};
 use crate::rundir::{Life, Run};
 use crate::settings::Settings;
 use crate::terminal::{say, warn};
@@ -19,7 +21,8 @@ pub fn find(settings: &Settings, given: Option<&Path>) -> Result<Run> {
     if !run.is_complete() && !run.ranks().is_empty() {
         let mut watch = run.watch_some();
         if let Life::Over | Life::Silent = watch.await_life(&|| {})
-            && completion::complete(&run, &watch, Occasion::Reading, true).is_ok()
+            && completion::complete(&run, &watch, Occasion::Reading, true, progress::of(settings))
+                .is_ok()
             && !settings.is_quiet()
         {
             say(format_args!("{} was cut short, and now has its outputs", shown(&run.folder)));
@@ -28,21 +31,19 @@ pub fn find(settings: &Settings, given: Option<&Path>) -> Result<Run> {
     Ok(run)
 }
 
-/// The job, with its code named. With `stores`, a run that has ended keeps what that has taken.
+/// The job, with its code named. With `stores`, a run that has ended keeps its index and
+/// its symbols, so that the next command is quicker.
 pub fn open(settings: &Settings, run: &Run, ranks: Option<&Ranks>, stores: bool) -> Result<Job> {
     let (folder, stores) = (&run.folder, stores && run.is_complete());
     let store_index = |whole: &Job| _ = stores.then(|| run.store_index(whole));
+    let progress = progress::of(settings);
     let mut job = match ranks {
-        Some(ranks) => Job::open_ranks(folder, ranks, store_index)?,
-        None => Job::open(folder, &|| {}).inspect(store_index)?,
+        Some(ranks) => Job::open_ranks(folder, ranks, progress, store_index)?,
+        None => Job::open(folder, progress).inspect(store_index)?,
     };
     ensure!(job.processes().next().is_some(), "{} recorded no process", shown(folder));
-    if stores {
-        naming::name_code(&mut job, folder, settings, &[], &|| {}).into_iter().for_each(warn);
-    } else {
-        let outcome = naming::find_names(&mut job, folder, settings, &[], &|| {});
-        naming::unnamed_line(&outcome.unreadable).into_iter().for_each(warn);
-    }
+    let names = symbolize::find_names(&mut job, folder, settings, &[], progress);
+    names.finish(stores.then_some(folder)).into_iter().for_each(warn);
     Ok(job)
 }
 
@@ -52,7 +53,7 @@ pub fn open_either(settings: &Settings, given: Option<&Path>) -> Result<Job> {
         Ok(run) => (open(settings, &run, None, false)?, run.folder),
         Err(error) => {
             let path = given.map_or_else(|| Path::new(".").join(settings.base()), PathBuf::from);
-            let job = tau::open(&path)?;
+            let job = tau::open(&path, progress::of(settings))?;
             (job.ok_or_else(|| anyhow::anyhow!("{error}, and no profiles of TAU's either"))?, path)
         }
     };

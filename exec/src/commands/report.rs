@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use rexec_analysis::report::Report;
+use rexec_analysis::report::{LIMITS, Report};
 use rexec_exporter::{html, text};
 
-use crate::commands::export::output_file;
-use crate::commands::{ncu, reading};
+use crate::commands::export::destination::output_file;
+use crate::commands::{ncu, progress, reading};
 use crate::messages::summary::{cannot_write, shown};
 use crate::results::files;
 use crate::settings::Settings;
@@ -29,7 +29,7 @@ pub fn report(
     ncu: Option<&Path>,
 ) -> Result<()> {
     let job = reading::open_either(settings, run)?;
-    let mut report = Report::of(&job);
+    let mut report = Report::of(&job, LIMITS, progress::of(settings));
     if let Some(file) = ncu {
         let joined = ncu::read(file).and_then(|metrics| report.join(&metrics));
         joined.with_context(|| format!("cannot use {}", shown(file)))?;
@@ -39,7 +39,7 @@ pub fn report(
         Form::Json => print_json(&report),
         Form::Html(output) => {
             let file = output_file(Some(output), None, HTML_FILE)?;
-            files::publish(&file, |out| html::write(&job, &report, out))
+            files::publish(&file, |out| html::write(&job, &report, out, progress::of(settings)))
                 .with_context(|| cannot_write(&file))?;
             if !settings.is_quiet() {
                 say(format_args!("report: {} (open it in a browser)", shown(&file)));

@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
-use rexec_analysis::{Job, RankRecording, symbols};
+use rexec_analysis::recording::symbols;
+use rexec_analysis::{Job, Progress, RankRecording};
 use rexec_collector::{Collector, Config, Handle, TimelineCaps, procfs};
 use rexec_record::stored::schema::{FileClock, KeyValue, Launch, checkpoint_seconds};
 
@@ -23,7 +24,7 @@ use crate::messages::summary::{cannot_write, shown};
 use crate::results::completion::SPOOL_PREFIX;
 use crate::results::merge::{self, Merge, Occasion};
 use crate::results::profiles::{self, Existing};
-use crate::results::{naming, outputs};
+use crate::results::{outputs, symbolize};
 use crate::rundir::{Event, Host, Seat, System};
 use crate::settings::{ProfileFormat, Settings};
 use crate::terminal::{say, warn};
@@ -100,7 +101,7 @@ impl Session<'_> {
             if is_first || outputs.own_profiles.is_some() {
                 let _ = thread("rexec-owner").spawn_scoped(scope, || {
                     self.placement.previous.iter().for_each(|it| it.await_outputs(&progress));
-                    outputs.take(&seat.run, is_first, &progress)
+                    outputs.take(&seat.run, is_first, Progress::with_heartbeat(&progress))
                 });
             }
             let result = collector.run(&launch);
@@ -108,7 +109,7 @@ impl Session<'_> {
             result
         });
         if seat.run.folder.is_dir() {
-            self.wrap_up(written.err(), &module_files, &progress);
+            self.wrap_up(written.err(), &module_files, Progress::with_heartbeat(&progress));
         } else if is_first {
             warn(format_args!(
                 "nothing is kept: {} vanished during the run",
@@ -119,7 +120,7 @@ impl Session<'_> {
     }
 
     /// The program is held meanwhile, unless it has been killed outright.
-    fn wrap_up(&self, disk_error: Option<io::Error>, module_files: &[File], progress: &dyn Fn()) {
+    fn wrap_up(&self, disk_error: Option<io::Error>, module_files: &[File], progress: Progress) {
         let (Placement { seat, outputs, .. }, ended) = (self.placement, Instant::now());
         let run = &seat.run;
         if let Ok(Some(part)) = RankRecording::open(&run.rank_folder(self.place.rank)) {
@@ -137,19 +138,19 @@ impl Session<'_> {
         let (settings, occasion) = (self.settings, Occasion::JobsEnd);
         let disk_error = disk_error.map(|error| error.to_string());
         let merge = Merge { run, outputs, settings, module_files, disk_error, occasion, progress };
-        seat.leave(progress, || {
+        seat.leave(progress.heartbeat, || {
             let result = merge.run().inspect_err(|error| warn(format_args!("{error:#}")));
             run.store_wrap_up(ended.elapsed());
             result.is_ok()
         });
     }
 
-    fn hold_failed_rank(&self, is_first: bool, progress: &dyn Fn()) {
+    fn hold_failed_rank(&self, is_first: bool, progress: Progress) {
         let seat = &self.placement.seat;
         match seat.run.first_with(Event::Failure) {
             _ if !procfs::is_running(self.pid) => {}
-            Some(first) if !is_first => seat.stay_behind(first, progress),
-            _ if rank::is_supervised() => seat.linger(progress),
+            Some(first) if !is_first => seat.stay_behind(first, progress.heartbeat),
+            _ if rank::is_supervised() => seat.linger(progress.heartbeat),
             _ => {}
         }
     }
@@ -249,7 +250,7 @@ impl Session<'_> {
     }
 
     /// Comes before any merge, since the scheduler may not wait for that.
-    fn write_own_profiles(&self, job: &mut Job, progress: &dyn Fn()) -> Result<()> {
+    fn write_own_profiles(&self, job: &mut Job, progress: Progress) -> Result<()> {
         let (Placement { seat, outputs, .. }, settings) = (self.placement, self.settings);
         if settings.profile_format() != ProfileFormat::Files
             || merge::is_huge(settings, job.size() as usize)
@@ -257,8 +258,8 @@ impl Session<'_> {
             return Ok(());
         }
         symbols::name_routines(job);
-        if job.processes().next().is_some() && job.parts_keep_to_their_ranks() {
-            let folder = (outputs.own_profile_folder(&seat.run, &job.parts[0], progress))
+        if job.processes().next().is_some() && job.has_one_rank_per_recording() {
+            let folder = (outputs.own_profile_folder(&seat.run, &job.recordings[0], progress))
                 .unwrap_or_else(|| outputs.profile_folder(&seat.run, progress));
             profiles::write(job, settings.view(), &folder, Existing::Replace, progress)?;
         }
@@ -267,12 +268,12 @@ impl Session<'_> {
 
     /// The crashed rank is still waiting. Once it is gone, a launcher may stop listening long
     /// before the merge. Of many ranks that crash, only the first speaks.
-    fn tell_of_a_crash(&self, mut job: Job, open_files: &[File], progress: &dyn Fn()) {
+    fn tell_of_a_crash(&self, mut job: Job, open_files: &[File], progress: Progress) {
         let (run, settings) = (&self.placement.seat.run, self.settings);
         let has_crashed =
             endings::first_crash(&job).is_some_and(|(part, it)| part.is_principal(it));
         if has_crashed && !settings.is_quiet() && run.report(Event::CrashLine, self.place.rank) {
-            naming::find_names(&mut job, &run.folder, settings, open_files, progress);
+            symbolize::find_names(&mut job, &run.folder, settings, open_files, progress);
             endings::first_crash(&job).map(endings::crash_line).into_iter().for_each(say);
         }
     }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use rexec_analysis::words::{counted, printable};
+use rexec_analysis::humanize::{counted, printable};
 use rexec_collector::Patcher;
 use rexec_patcher::{Module, Verdict};
 

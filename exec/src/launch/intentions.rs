@@ -2,10 +2,10 @@
 
 use std::ffi::OsString;
 
-use rexec_analysis::words::printable;
+use rexec_analysis::humanize::printable;
 use rexec_record::sources::Source;
 
-use rexec_analysis::find::DATA_FOLDER;
+use rexec_analysis::recording::find::DATA_FOLDER;
 
 use crate::launch::destinations::Destinations;
 use crate::launch::plan::Choice;

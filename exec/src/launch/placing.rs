@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use rexec_analysis::find;
+use rexec_analysis::recording::find;
 use rexec_record::stored::schema::Spawn;
 
 use crate::launch::destinations::Destinations;

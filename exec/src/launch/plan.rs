@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use rexec_analysis::tau::is_time;
+use rexec_analysis::recording::tau::is_time;
 use rexec_collector::procfs;
 use rexec_record::counters::{Counter, Kind, is_true_name};
 use rexec_record::live::{MAX_METRICS, RecorderConfig, Trigger};

@@ -2,18 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rexec_analysis::stacks::{Place, file_name};
-use rexec_analysis::words::name_ranks;
+use rexec_analysis::humanize::{file_name, name_ranks};
+use rexec_analysis::recording::ExitKind;
+use rexec_analysis::recording::stacks::Place;
 use rexec_analysis::{Job, Process, RankRecording};
-use rexec_record::stored::schema::ExitKind;
 
 const MAX_FRAMES: usize = 5;
 const RUNTIMES: [&str; 5] = ["libc.so", "libstdc++", "libc++", "libgcc_s", "libgfortran"];
 
 pub fn first_crash(job: &Job) -> Option<(&RankRecording, &Process)> {
-    let crashes = job.processes().filter(|(_, process)| process.stored.crash.is_some());
-    crashes.min_by_key(|(part, process)| {
-        (!part.is_principal(process), part.timebase.wall_ns(process.stored.ended))
+    let crashes = job.processes().filter(|(_, process)| process.crash.is_some());
+    crashes.min_by_key(|(recording, process)| {
+        (!recording.is_principal(process), recording.timebase.wall_ns(process.ended))
     })
 }
 
@@ -22,8 +22,8 @@ pub fn first_crash(job: &Job) -> Option<(&RankRecording, &Process)> {
 pub fn lines(job: &Job, told: Option<u32>) -> Vec<String> {
     let first = first_crash(job);
     let mut ranks_by_death = BTreeMap::<String, BTreeSet<u32>>::new();
-    for (part, process) in job.processes() {
-        if let Some(death) = part.failure_of(process)
+    for (recording, process) in job.processes() {
+        if let Some(death) = recording.failure_of(process)
             && first.is_none_or(|(_, first)| !std::ptr::eq(first, process))
         {
             ranks_by_death.entry(death).or_default().insert(process.rank);
@@ -33,7 +33,7 @@ pub fn lines(job: &Job, told: Option<u32>) -> Vec<String> {
         let ranks = name_ranks(ranks)?;
         Some(format!("{ranks}: {death}"))
     });
-    let outlived = job.processes().filter(|(_, it)| it.stored.ending() == ExitKind::Outlived);
+    let outlived = job.processes().filter(|(_, it)| it.exit_kind == ExitKind::Outlived);
     let outlived: BTreeSet<_> = outlived.map(|(_, process)| process.rank).collect();
     let outlived = name_ranks(outlived)
         .map(|ranks| format!("{ranks}: children ran on, and are recorded up to the program's end"));
@@ -41,8 +41,8 @@ pub fn lines(job: &Job, told: Option<u32>) -> Vec<String> {
     crash.into_iter().chain(others).chain(outlived).collect()
 }
 
-pub fn crash_line((part, process): (&RankRecording, &Process)) -> String {
-    let stack = part.crash_stack(process);
+pub fn crash_line((recording, process): (&RankRecording, &Process)) -> String {
+    let stack = recording.crash_stack(process);
     // Of a runtime's own frames, as in `abort`, only the one that the program called says anything.
     let in_runtime =
         |place: &&Place| RUNTIMES.iter().any(|name| file_name(&place.module).starts_with(name));
@@ -50,9 +50,9 @@ pub fn crash_line((part, process): (&RankRecording, &Process)) -> String {
     let to_main = stack.iter().position(|place| place.function == "main").map(|main| main + 1);
     let shown = stack.iter().take(to_main.unwrap_or(usize::MAX).min(MAX_FRAMES));
     let shown: Vec<_> = shown.map(Place::to_string).collect();
-    let helper = match part.is_principal(process) {
+    let helper = match recording.is_principal(process) {
         true => String::new(),
-        false => format!("{} ", file_name(process.fact("Executable").unwrap_or("a child"))),
+        false => format!("{} ", file_name(process.metadata("Executable").unwrap_or("a child"))),
     };
     format!("rank {}: {helper}{} in {}", process.rank, process.ending(), shown.join(" < "))
 }

@@ -2,21 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rexec_analysis::words::name_ranks;
+use rexec_analysis::humanize::name_ranks;
+use rexec_analysis::recording::{Cause, Platform, Trouble};
 use rexec_analysis::{Job, Process, RankRecording};
-use rexec_record::stored::schema::{Cause, Platform, Trouble};
 
 /// A program that only asks for the devices' count has lost nothing.
-fn matters(part: &RankRecording, process: &Process, trouble: &Trouble) -> bool {
+fn matters(recording: &RankRecording, process: &Process, trouble: &Trouble) -> bool {
     let library = trouble.platform().info().calls;
-    let mut paths = process.threads.iter().flat_map(|thread| &thread.paths);
     trouble.cause() != Cause::NoTracer
-        || paths.any(|path| part.checkpoint.sites[path.site as usize].category() == library)
+        || process.paths().any(|path| recording.site(path.site).category == library)
 }
 
 fn line(platform: Platform, cause: Cause, code: i32, ranks: &str) -> String {
-    let (name, is_hip) = (platform.name(), platform == Platform::Hip);
-    let tracer = platform.info().tracer;
+    let (name, tracer) = (platform.name(), platform.info().tracer);
     let (major, minor) = (code / 1000, code % 1000 / 10);
     let wheel = match major {
         11 | 12 => format!("nvidia-cuda-cupti-cu{major}"),
@@ -30,15 +28,16 @@ fn line(platform: Platform, cause: Cause, code: i32, ranks: &str) -> String {
         Cause::HandedOver => {
             return format!("the program of {ranks} began to use {tracer} itself, so its later {name} calls have no device times");
         }
-        Cause::NoTracer if is_hip => {
-            "there is no libroctracer64 of ROCm 5.3 or later beside libamdhip64; install ROCm's roctracer package".into()
-        }
-        Cause::NoTracer => format!("CUPTI was not found; {get_cupti}"),
+        Cause::NoTracer => match platform {
+            Platform::Cuda => format!("CUPTI was not found; {get_cupti}"),
+            Platform::Hip => "there is no libroctracer64 of ROCm 5.3 or later beside libamdhip64; install ROCm's roctracer package".into(),
+            _ => format!("{tracer} was not found"),
+        },
         Cause::TracerTooNew => format!("CUPTI is too new for the driver's CUDA {major}.{minor}; {get_cupti}"),
-        Cause::TracerRefused if is_hip => format!("ROCTracer gave error {code}"),
-        Cause::TracerRefused => {
+        Cause::TracerRefused if platform == Platform::Cuda => {
             format!("CUPTI gave error {code}, as when it is too new for the driver; give another with --cupti-path")
         }
+        Cause::TracerRefused => format!("{tracer} gave error {code}"),
         Cause::OtherTool => format!("another tool is using {tracer}"),
         Cause::NotInjected => "CUDA_INJECTION64_PATH names another tool, or was cleared".into(),
     };
@@ -48,9 +47,9 @@ fn line(platform: Platform, cause: Cause, code: i32, ranks: &str) -> String {
 pub fn warnings(job: &Job) -> Vec<String> {
     let (mut troubles, mut untimed) =
         (BTreeMap::<_, BTreeSet<_>>::new(), BTreeMap::<_, u64>::new());
-    for (part, process) in job.processes() {
-        let Some(gpu) = process.gpu() else { continue };
-        for it in gpu.troubles.iter().filter(|trouble| matters(part, process, trouble)) {
+    for (recording, process) in job.processes() {
+        let gpu = &process.gpu;
+        for it in gpu.troubles.iter().filter(|trouble| matters(recording, process, trouble)) {
             troubles.entry((it.platform(), it.cause(), it.code)).or_default().insert(process.rank);
         }
         if gpu.untimed > 0 {

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use bytesize::ByteSize;
-use rexec_analysis::Job;
-use rexec_analysis::stacks::Weight;
-use rexec_record::stored::schema::{Degradation, Tally};
+use rexec_analysis::recording::stacks::Weight;
+use rexec_analysis::recording::{Degradation, Tally};
+use rexec_analysis::{Job, Process, RankRecording};
 
 pub fn warnings(job: &Job) -> Vec<String> {
     let lines = [
@@ -49,9 +49,8 @@ pub fn warnings(job: &Job) -> Vec<String> {
         ),
     ];
     let line = |(degradation, what): (Degradation, &str)| {
-        let threads = || job.parts.iter().flat_map(|part| part.threads());
-        let count =
-            threads().filter(|thread| thread.degradations().any(|it| it == degradation)).count();
+        let threads = || job.recordings.iter().flat_map(|recording| recording.threads());
+        let count = threads().filter(|thread| thread.degradations.contains(&degradation)).count();
         (count > 0).then(|| format!("{count} of {} threads {what}", threads().count()))
     };
     lines.into_iter().filter_map(line).collect()
@@ -59,13 +58,13 @@ pub fn warnings(job: &Job) -> Vec<String> {
 
 /// The largest heap, and all leaks. Empty unless every allocation was recorded.
 pub fn heap_lines(job: &Job) -> Vec<String> {
-    let exact = || job.processes().filter(|(part, _)| part.checkpoint.launch.every_allocation);
-    let held = |weight, processes: &mut dyn Iterator<Item = _>| {
+    let exact = || job.processes().filter(|(recording, _)| recording.launch.every_allocation);
+    let held = |weight, processes: &mut dyn Iterator<Item = (&RankRecording, &Process)>| {
         let (mut all, mut by_place) = (Tally::default(), BTreeMap::<String, u64>::new());
-        for (part, process) in processes {
-            for (frame, share) in rexec_analysis::RankRecording::weigh(part, process, weight) {
+        for (recording, process) in processes {
+            for (frame, share) in process.weigh(weight) {
                 all.add(share);
-                let places = part.stack_places(frame);
+                let places = recording.stack_places(frame);
                 let is_allocator =
                     |name: &str| name.starts_with("operator new") || name.starts_with("std::");
                 let place = places.iter().rfind(|place| !is_allocator(&place.function));
@@ -83,7 +82,7 @@ pub fn heap_lines(job: &Job) -> Vec<String> {
             size(most)
         ))
     };
-    let Some(largest) = exact().max_by_key(|(_, process)| process.stored.heap.peak_bytes) else {
+    let Some(largest) = exact().max_by_key(|(_, process)| process.heap.peak_bytes) else {
         return Vec::new();
     };
     let peak = held(Weight::Peak, &mut [largest].into_iter());

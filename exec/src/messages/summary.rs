@@ -4,16 +4,22 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use rexec_analysis::humanize::{counted, name_ranks, percent};
+use rexec_analysis::recording::Category;
 use rexec_analysis::report::first_finding;
-use rexec_analysis::words::{counted, name_ranks, percent};
-use rexec_analysis::{Excerpt, Job, Process, RankRecording, degradations};
-use rexec_record::stored::SEGMENT_PREFIX;
-use rexec_record::stored::schema::Category;
+use rexec_analysis::trace::Excerpt;
+use rexec_analysis::{Job, Process, Progress, RankRecording};
 
-/// Relative to the current folder, if it is inside.
+use super::{gpu, user_code};
+
+/// Relative to the current folder, if it is inside. That folder itself is then empty.
+pub fn relative(path: &Path) -> &Path {
+    path.strip_prefix(std::env::current_dir().unwrap_or_default()).unwrap_or(path)
+}
+
+/// [`relative`], for a sentence.
 pub fn shown(path: &Path) -> String {
-    let here = std::env::current_dir().unwrap_or_default();
-    match path.strip_prefix(here).unwrap_or(path) {
+    match relative(path) {
         inside if inside.as_os_str().is_empty() => ".".into(),
         path => path.display().to_string(),
     }
@@ -29,20 +35,14 @@ pub fn quoted(path: &Path) -> String {
 }
 
 pub fn headline(job: &Job) -> String {
-    let calls_in = |part: &RankRecording| -> u64 {
-        let is_call = |site: u32| {
-            let site = &part.checkpoint.sites[site as usize];
-            let is_own = matches!(site.category(), Category::Function | Category::Python);
-            is_own || (site.category().is_call() && !site.is_idling())
-        };
-        part.threads()
-            .flat_map(|thread| &thread.paths)
-            .filter(|path| is_call(path.site))
-            .map(|path| path.calls)
-            .fold(0, u64::saturating_add)
-    };
-    let (calls, span) = (job.parts.iter().map(calls_in).fold(0, u64::saturating_add), &job.span_ns);
-    let seconds = span.end.saturating_sub(span.start) as f64 / 1e9;
+    let counts = job.processes().flat_map(|(recording, process)| {
+        let counts = process.paths().map(|path| (recording.site(path.site), path.calls));
+        // The program's instrumented functions count, but a thread's routine does not.
+        let is_function = |it: Category| it.is_named_by_code() && it.source().is_some();
+        counts.filter(move |(site, _)| site.is_call() || is_function(site.category))
+    });
+    let (calls, seconds) =
+        (counts.map(|(_, calls)| calls).fold(0, u64::saturating_add), job.seconds());
     let hosts = job.alignment.map(|it| format!(" on {} hosts ({})", it.hosts, it.verdict()));
     format!(
         "{}{}, {} and {seconds:.2} s",
@@ -52,17 +52,11 @@ pub fn headline(job: &Job) -> String {
     )
 }
 
-pub fn profiles_line(pattern: &Path) -> String {
-    let readers =
-        if pattern.ends_with("profile.*") { "pprof, ParaProf or Hatchet" } else { "ParaProf" };
-    format!("profiles: {} (for {readers})", shown(pattern))
-}
-
 pub fn other_ranks_line(shown: &Job, all: usize, run: &Path) -> Option<String> {
-    let ranks = name_ranks(shown.parts.iter().map(RankRecording::rank))?;
+    let ranks = name_ranks(shown.recordings.iter().map(RankRecording::rank))?;
     Some(format!(
         "to stay small, the trace has {} of the {all} ranks ({ranks}); for others, run: rexec export {} --format perfetto --ranks LIST -o more.pftrace",
-        shown.parts.len(),
+        shown.recordings.len(),
         quoted(run)
     ))
 }
@@ -76,13 +70,8 @@ pub fn no_profiles_line(run: &Path) -> String {
 
 /// For the ranks whose collectors were killed before they had moved their timelines.
 fn spool_line(job: &Job, run: &Path) -> Option<String> {
-    let is_elsewhere = |part: &&RankRecording| {
-        let spool = &part.checkpoint.launch.spool_folder;
-        !spool.is_empty() && !part.folder.join(format!("{SEGMENT_PREFIX}0")).exists()
-    };
-    let parts = Vec::from_iter(job.parts.iter().filter(is_elsewhere));
-    let (ranks, launch) =
-        (name_ranks(parts.iter().map(|it| it.rank()))?, &parts[0].checkpoint.launch);
+    let spooled = Vec::from_iter(job.recordings.iter().filter(|it| it.is_spooled()));
+    let (ranks, launch) = (name_ranks(spooled.iter().map(|it| it.rank()))?, &spooled[0].launch);
     let spool = Path::new(OsStr::from_bytes(&launch.spool_folder));
     Some(format!(
         "the timelines of {ranks} are still on their hosts, as in {}:{}; to fetch them, run there: rexec finish {}",
@@ -90,10 +79,6 @@ fn spool_line(job: &Job, run: &Path) -> Option<String> {
         spool.display(),
         quoted(run)
     ))
-}
-
-pub fn trace_line(file: &Path) -> String {
-    format!("trace: {} (open it at https://ui.perfetto.dev)", shown(file))
 }
 
 pub fn left_out_line(job: &Job, excerpt: &Excerpt, run: &Path) -> Option<String> {
@@ -106,15 +91,15 @@ pub fn left_out_line(job: &Job, excerpt: &Excerpt, run: &Path) -> Option<String>
     ))
 }
 
-pub fn finding_line(job: &Job, excerpt: &Excerpt, progress: &dyn Fn()) -> Option<String> {
+pub fn finding_line(job: &Job, excerpt: &Excerpt, progress: Progress) -> Option<String> {
     let (finding, coverage) = first_finding(job, excerpt, progress)?;
     let extent = (coverage < 0.995).then(|| format!(", from {} of the run", percent(coverage)));
     Some(format!("top finding{}: {}", extent.unwrap_or_default(), finding.summary()))
 }
 
 pub fn next_line(job: &Job, run: &Path) -> String {
-    let has_died = |(part, process): (&RankRecording, &Process)| {
-        !part.checkpoint.last || (part.is_principal(process) && process.death().is_some())
+    let has_died = |(recording, process): (&RankRecording, &Process)| {
+        !recording.is_finished || (recording.is_principal(process) && process.death().is_some())
     };
     match job.processes().any(has_died) {
         true => format!("for each rank's last call, run: rexec status {}", quoted(run)),
@@ -122,11 +107,13 @@ pub fn next_line(job: &Job, run: &Path) -> String {
     }
 }
 
-/// The arguments are those of [`degradations`].
+/// The arguments are those of [`Job::warnings`].
 pub fn warnings(job: &Job, gaps: &[u32], disk_error: Option<&str>) -> Vec<String> {
-    let mut lines = degradations(job, gaps, disk_error);
-    lines.extend(job.parts.first().and_then(|part| spool_line(job, part.folder.parent()?)));
-    lines.extend(crate::messages::gpu::warnings(job));
-    lines.extend(crate::messages::user_code::warnings(job));
+    let mut lines = job.warnings(gaps, disk_error);
+    lines.extend(
+        job.recordings.first().and_then(|recording| spool_line(job, recording.folder.parent()?)),
+    );
+    lines.extend(gpu::warnings(job));
+    lines.extend(user_code::warnings(job));
     lines
 }

@@ -1,9 +1,8 @@
-//! Warnings about the program's own code: its patterns, its regions and its window.
+//! Warnings about the program's own code: its patterns, its regions and its delay.
 
 use rexec_analysis::Job;
-use rexec_analysis::stacks::file_name;
-use rexec_analysis::words::{counted, duration, name_ranks};
-use rexec_record::stored::schema::{Imbalance, Instrumented};
+use rexec_analysis::humanize::{counted, duration, file_name, name_ranks};
+use rexec_analysis::recording::{Imbalance, Instrumented};
 
 const MAX_NAMED: usize = 3;
 
@@ -19,7 +18,7 @@ pub fn about_patterns(ranks: &[&Instrumented]) -> Option<String> {
         |pattern: &&String| ranks.iter().all(|rank| rank.unmatched.contains(pattern));
     let patterns: Vec<_> = first.unmatched.iter().filter(is_everywhere).collect();
     let cause = match (first.unreadable.first(), first.stripped.last()) {
-        (Some(fact), _) => format!("{} cannot be read: {}", fact.key, fact.value),
+        (Some(it), _) => format!("{} cannot be read: {}", it.key, it.value),
         (None, Some(path)) => {
             format!(
                 "{} is stripped; use a build with symbols, or give --debug-dirs",
@@ -44,11 +43,9 @@ fn about_skips(ranks: &[&Instrumented]) -> Option<String> {
 }
 
 fn about_regions(job: &Job) -> Option<String> {
-    let all = job
-        .processes()
-        .filter_map(|(part, it)| Some((part, it.rank, it.stored.annotations.as_ref()?)));
+    let all = job.processes().map(|(recording, it)| (recording, it.rank, &it.annotations));
     let unbalanced: Vec<_> = all.filter(|(.., it)| it.imbalance_count > 0).collect();
-    let &(part, rank, first) = unbalanced.first()?;
+    let &(recording, rank, first) = unbalanced.first()?;
     let what = match first.imbalance() {
         Imbalance::NeverEnded => "was never ended",
         Imbalance::NeverBegun => "was ended on a thread that had not begun it",
@@ -58,34 +55,32 @@ fn about_regions(job: &Job) -> Option<String> {
     let count = unbalanced.iter().map(|(.., it)| it.imbalance_count).fold(0, u64::saturating_add);
     let others =
         if count > 1 { format!(" (the first of {count} such cases)") } else { String::new() };
-    let name = part.name(first.unbalanced_name);
+    let name = recording.name(first.unbalanced_name);
     Some(format!("regions are unbalanced: on rank {rank}, '{name}' {what}{others}"))
 }
 
 fn about_metadata(job: &Job) -> Option<String> {
-    let is_cut = |(_, it): &(_, &rexec_analysis::Process)| {
-        it.stored.annotations.as_ref().is_some_and(|it| it.metadata_left_out > 0)
-    };
-    let ranks = name_ranks(job.processes().filter(is_cut).map(|(_, process)| process.rank))?;
+    let cut = job.processes().filter(|(_, it)| it.annotations.metadata_left_out > 0);
+    let ranks = name_ranks(cut.map(|(_, process)| process.rank))?;
     Some(format!("some metadata of {ranks} is left out: a process may have 32 KiB"))
 }
 
-fn about_window(job: &Job) -> Option<String> {
-    let segment_header = job.parts.iter().filter_map(|part| Some(part.window_ns()?.start)).min()?;
-    let seconds = job.span_ns.end.saturating_sub(job.span_ns.start) as f64 / 1e9;
-    (segment_header >= job.span_ns.end)
+fn about_delay(job: &Job) -> Option<String> {
+    let starts = job.recordings.iter().filter_map(|it| Some(job.recorded_interval(it)?.start));
+    let seconds = job.seconds();
+    (starts.reduce(f64::min)? >= seconds)
         .then(|| format!("the program ended after {}, before --delay was over", duration(seconds)))
 }
 
 pub fn warnings(job: &Job) -> impl Iterator<Item = String> {
     let ranks: Vec<_> =
-        job.parts.iter().filter_map(|part| part.checkpoint.instrumented.as_deref()).collect();
+        job.recordings.iter().filter_map(|recording| recording.instrumented()).collect();
     [
         about_patterns(&ranks),
         about_skips(&ranks),
         about_regions(job),
         about_metadata(job),
-        about_window(job),
+        about_delay(job),
     ]
     .into_iter()
     .flatten()

@@ -4,13 +4,12 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::mpsc::{self, RecvTimeoutError};
 
 use anyhow::{Context, Result};
-use rexec_analysis::RankRecording;
+use crossbeam_channel::RecvTimeoutError;
+use rexec_analysis::{Progress, RankRecording};
 use rexec_collector::{move_segments, procfs};
 use rexec_record::live::handshake;
-use rexec_record::stored::schema::Checkpoint;
 
 use crate::messages::summary::{cannot_write, shown};
 use crate::results::merge::{Merge, Occasion};
@@ -22,17 +21,13 @@ use crate::terminal::warn;
 /// Starts the name of each rank's folder in a spool.
 pub const SPOOL_PREFIX: &str = "rexec-";
 
-fn checkpoint_of(run: &Run, rank: u32) -> Option<Checkpoint> {
-    Some(RankRecording::open(&run.rank_folder(rank)).ok()??.checkpoint)
-}
-
-/// Those that this host can see. Unless it `is_certain` that the job has ended, a rank on another
+/// Fetches the spools that this host can see. Unless it `is_certain` that the job has ended, a rank on another
 /// host may only be suspended, and keeps its own.
 fn collect_spools(run: &Run, ranks: &[u32], is_certain: bool) {
     let boot_id = procfs::boot_id();
-    let checkpoints = ranks.iter().filter_map(|rank| Some((*rank, checkpoint_of(run, *rank)?)));
-    for (rank, Checkpoint { launch, .. }) in
-        checkpoints.filter(|(_, it)| is_certain || it.clock.is_of_boot(&boot_id))
+    let recordings = ranks.iter().filter_map(|rank| Some((*rank, run.recording(*rank)?)));
+    for (rank, RankRecording { launch, .. }) in
+        recordings.filter(|(_, it)| is_certain || it.clock.is_of_boot(&boot_id))
     {
         let spool = Path::new(OsStr::from_bytes(&launch.spool_folder));
         // The recording may be anybody's, and may name any folder.
@@ -51,13 +46,19 @@ fn collect_spools(run: &Run, ranks: &[u32], is_certain: bool) {
 }
 
 /// `watch` has found that none of `run`'s programs goes on.
-pub fn complete(run: &Run, watch: &Watch, occasion: Occasion, is_quiet: bool) -> Result<()> {
+pub fn complete(
+    run: &Run,
+    watch: &Watch,
+    occasion: Occasion,
+    is_quiet: bool,
+    progress: Progress,
+) -> Result<()> {
     let address = rundir::address(std::process::id(), System.random());
     let _listener = handshake::listen(address.as_bytes())?;
     let is_certain = occasion == Occasion::Finish;
     let seat = &Seat::take_over(run, watch, is_certain, &address)
         .with_context(|| cannot_write(&run.folder))?;
-    let (stop, stopped) = mpsc::channel::<()>();
+    let (stop, stopped) = crossbeam_channel::bounded::<()>(0);
     std::thread::scope(|scope| {
         let _stop = stop;
         let _ = std::thread::Builder::new().spawn_scoped(scope, move || {
@@ -67,21 +68,14 @@ pub fn complete(run: &Run, watch: &Watch, occasion: Occasion, is_quiet: bool) ->
         });
         let ranks = run.ranks();
         let launch =
-            ranks.iter().find_map(|rank| checkpoint_of(run, *rank)).unwrap_or_default().launch;
+            ranks.iter().find_map(|rank| Some(run.recording(*rank)?.launch)).unwrap_or_default();
         if !launch.spool_folder.is_empty() {
             collect_spools(run, &ranks, is_certain);
         }
         let settings = &Settings { quiet: Some(is_quiet), ..Settings::recall(&launch.settings) };
-        let outputs = &Outputs::of_launch(&launch, run);
-        let merge = Merge {
-            run,
-            outputs,
-            settings,
-            module_files: &[],
-            disk_error: None,
-            occasion,
-            progress: &|| {},
-        };
+        let (outputs, module_files) = (&Outputs::of_launch(&launch, run), &[]);
+        let merge =
+            Merge { run, outputs, settings, module_files, disk_error: None, occasion, progress };
         let mut result = Ok(());
         seat.leave(&|| {}, || {
             outputs.remove_drafts(run);

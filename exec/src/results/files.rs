@@ -70,6 +70,16 @@ pub fn link_files(from: &Path, to: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Moves everything in `from` into `to`. A folder moves whole, unless `to` has one of its name.
+pub fn move_files(from: &Path, to: &Path) -> io::Result<()> {
+    for entry in from.read_dir()?.collect::<io::Result<Vec<_>>>()? {
+        let (source, target) = (entry.path(), to.join(entry.file_name()));
+        let is_merged = entry.file_type()?.is_dir() && target.is_dir();
+        if is_merged { move_files(&source, &target) } else { fs::rename(source, target) }?;
+    }
+    Ok(())
+}
+
 /// For a folder in which the writers are known to be dead.
 pub fn remove_drafts(folder: &Path) {
     for entry in folder.read_dir().into_iter().flatten().flatten() {

@@ -3,8 +3,8 @@
 pub mod completion;
 pub mod files;
 pub mod merge;
-pub mod naming;
 pub mod outputs;
 pub mod profiles;
 mod recording;
+pub mod symbolize;
 mod trace_size;

@@ -9,17 +9,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use rexec_analysis::{Excerpt, Job, RankRecording};
-use rexec_exporter::perfetto::{self, Piece};
-use rexec_record::stored::schema::Launch;
+use rexec_analysis::recording::Launch;
+use rexec_analysis::{Progress, RankRecording};
+use rexec_exporter::perfetto::TRACE_FILE;
 use rustix::fs::{Access, access};
 
 use crate::messages::summary::{cannot_write, shown};
 use crate::results::{files, profiles};
 use crate::rundir::{Folders, OutputFolder, Run, System, once};
 use crate::terminal::warn;
-
-pub const TRACE_FILE: &str = "rexec.pftrace";
 
 #[derive(Clone)]
 pub struct Outputs {
@@ -54,8 +52,7 @@ fn follow(path: &[u8], launch: &Launch, run: &Run) -> OutputFolder {
         let (old_base, base) = (old_run.parent()?.parent()?, run.data().parent()?);
         let moved = OutputFolder(base.join(path.strip_prefix(old_base).ok()?).canonicalize().ok()?);
         let owner = moved.owner(&System)?.folder;
-        (owner == old_run || owner == run.folder).then_some(())?;
-        moved.give_to(run).ok().map(|()| moved)
+        ((owner == old_run || owner == run.folder) && moved.give_to(run).is_ok()).then_some(moved)
     };
     (old_run != run.folder).then(moved).flatten().unwrap_or(OutputFolder(path.into()))
 }
@@ -69,16 +66,16 @@ impl Outputs {
     }
 
     /// As the run starts, so that a later one finds the folders taken.
-    pub fn take(&self, run: &Run, is_first: bool, progress: &dyn Fn()) {
+    pub fn take(&self, run: &Run, is_first: bool, progress: Progress) {
         for (own, rank) in self.own_profiles.iter().zip(self.rank) {
-            own.settle(run, &run.rank_folder(rank), self.rank, progress);
+            own.settle(run, &run.rank_folder(rank), self.rank, progress.heartbeat);
         }
         for shared in [&self.profiles, &self.trace].into_iter().filter(|_| is_first) {
-            shared.settle(run, &run.folder, self.rank, progress);
+            shared.settle(run, &run.folder, self.rank, progress.heartbeat);
         }
     }
 
-    pub fn profile_folder(&self, run: &Run, progress: &dyn Fn()) -> PathBuf {
+    pub fn profile_folder(&self, run: &Run, progress: Progress) -> PathBuf {
         self.cleared(&self.profiles, run, &run.folder, progress)
     }
 
@@ -86,10 +83,10 @@ impl Outputs {
     pub fn own_profile_folder(
         &self,
         run: &Run,
-        part: &RankRecording,
-        progress: &dyn Fn(),
+        recording: &RankRecording,
+        progress: Progress,
     ) -> Option<PathBuf> {
-        let launch = &part.checkpoint.launch;
+        let launch = &recording.launch;
         (!launch.own_profile_folder.is_empty()).then(|| {
             let folder = follow(&launch.own_profile_folder, launch, run);
             self.cleared(&folder, run, &run.rank_folder(launch.rank), progress)
@@ -102,14 +99,15 @@ impl Outputs {
         folder: &OutputFolder,
         run: &Run,
         notes: &Path,
-        progress: &dyn Fn(),
+        progress: Progress,
     ) -> PathBuf {
-        if !folder.settle(run, notes, self.rank, progress) {
+        if !folder.settle(run, notes, self.rank, progress.heartbeat) {
             return run.folder.clone();
         }
         let [cleared, blocked] = [".cleared", ".blocked"].map(|name| notes.join(name));
         let is_done = || System.has(&cleared) || System.has(&blocked);
-        once(&System, &notes.join(".clearing"), is_done, progress, |progress| {
+        once(&System, &notes.join(".clearing"), is_done, progress.heartbeat, |heartbeat| {
+            let progress = Progress { heartbeat, ..progress };
             let result =
                 profiles::clear(&folder.0, progress).and_then(|()| System.put(&cleared, &[]));
             if let Err(error) = result
@@ -124,8 +122,8 @@ impl Outputs {
         if System.has(&cleared) { folder.0.clone() } else { run.folder.clone() }
     }
 
-    pub fn trace_file(&self, run: &Run, progress: &dyn Fn()) -> PathBuf {
-        let is_own = self.trace.settle(run, &run.folder, self.rank, progress);
+    pub fn trace_file(&self, run: &Run, progress: Progress) -> PathBuf {
+        let is_own = self.trace.settle(run, &run.folder, self.rank, progress.heartbeat);
         if is_own { &self.trace.0 } else { &run.folder }.join(TRACE_FILE)
     }
 
@@ -138,15 +136,4 @@ impl Outputs {
             }
         }
     }
-}
-
-pub fn write_trace(
-    job: &Job,
-    excerpt: &Excerpt,
-    path: &Path,
-    progress: &dyn Fn(),
-) -> Result<Vec<u32>> {
-    let piece = Piece::whole(path.parent().unwrap_or(Path::new(".")));
-    files::publish(path, |file| perfetto::write(job, excerpt, piece, file, progress))
-        .with_context(|| cannot_write(path))
 }

@@ -4,11 +4,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rexec_analysis::Job;
-use rexec_analysis::find::{self, DATA_FOLDER, LATEST};
-use rexec_record::stored::block::{Header, Kind, Packer};
-use rexec_record::stored::schema::WrapUp;
-use rexec_record::stored::{INDEX_FILE, WRAP_UP_FILE};
+use rexec_analysis::recording::find::{self, DATA_FOLDER, LATEST};
+use rexec_analysis::recording::{INDEX_FILE, Index, WRAP_UP_FILE, pack_wrap_up};
+use rexec_analysis::{Job, RankRecording};
 
 use crate::messages::summary::shown;
 use crate::results::files;
@@ -35,18 +33,22 @@ impl Run {
         ranks
     }
 
+    /// `None` if the rank has written nothing that can be read.
+    pub fn recording(&self, rank: u32) -> Option<RankRecording> {
+        RankRecording::open(&self.rank_folder(rank)).ok()?
+    }
+
     /// For a whole job that has ended. Nothing is lost without it.
     pub fn store_index(&self, job: &Job) {
-        if let Ok(Some(bytes)) = job.index_to_store(&self.folder) {
-            let _ = files::publish(&self.folder.join(INDEX_FILE), |file| file.write_all(&bytes));
+        let index = Index::of(job);
+        if Index::load(&self.folder).as_ref() != Some(&index) {
+            let _ =
+                files::publish(&self.folder.join(INDEX_FILE), |it| it.write_all(&index.pack()?));
         }
     }
 
     pub fn store_wrap_up(&self, time: Duration) {
-        let (header, wrap_up) =
-            (Header::untimed(Kind::WrapUp, 0), WrapUp { ns: time.as_nanos() as u64 });
-        if let Ok(bytes) = Packer::new().and_then(|mut it| it.pack_message(header, &wrap_up)) {
-            let _ = files::publish(&self.folder.join(WRAP_UP_FILE), |file| file.write_all(&bytes));
-        }
+        let path = self.folder.join(WRAP_UP_FILE);
+        let _ = files::publish(&path, |file| file.write_all(&pack_wrap_up(time)?));
     }
 }

@@ -1,6 +1,6 @@
 //! How large a trace the end of a job can afford.
 
-use rexec_analysis::Job;
+use rexec_analysis::{Job, parallel};
 
 /// Perfetto's UI still opens this many.
 pub const MAX_SLICES: u64 = 5_000_000;
@@ -12,9 +12,8 @@ const ALLOWED_SHARE: f64 = 0.02;
 const SECONDS_PER_SLICE: f64 = 1.2e-6;
 
 pub fn affordable_slices(job: &Job) -> u64 {
-    let run = job.span_ns.end.saturating_sub(job.span_ns.start) as f64 / 1e9;
     // A rank's timeline is read on one core.
-    let cores = std::thread::available_parallelism().map_or(1, usize::from).min(job.parts.len());
-    let seconds = ALLOWED_SECONDS.max(ALLOWED_SHARE * run) * cores as f64;
+    let cores = parallel::cores().min(job.recordings.len());
+    let seconds = ALLOWED_SECONDS.max(ALLOWED_SHARE * job.seconds()) * cores as f64;
     ((seconds / SECONDS_PER_SLICE) as u64).min(MAX_SLICES)
 }

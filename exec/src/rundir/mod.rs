@@ -91,7 +91,7 @@ impl Run {
 
     /// Returns the one that was. A file system without links has none.
     pub fn become_latest(&self) -> Option<Self> {
-        let previous = self.data().join(rexec_analysis::find::LATEST).read_link();
+        let previous = self.data().join(rexec_analysis::recording::find::LATEST).read_link();
         self.mark_latest().ok()?;
         Some(Self::at(self.data().join(previous.ok()?)))
     }
@@ -101,7 +101,7 @@ impl Run {
         let link = tempfile::Builder::new()
             .prefix(DRAFT_PREFIX)
             .make_in(data, |path| std::os::unix::fs::symlink(name, path))?;
-        Ok(link.persist(data.join(rexec_analysis::find::LATEST))?)
+        Ok(link.persist(data.join(rexec_analysis::recording::find::LATEST))?)
     }
 }
 

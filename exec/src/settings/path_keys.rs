@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Component, Path, PathBuf};
 
-use rexec_analysis::find::{DATA_FOLDER, LATEST};
+use rexec_analysis::recording::find::{DATA_FOLDER, LATEST};
 use wildmatch::WildMatch;
 
 use super::values::{Expected, Parsed};

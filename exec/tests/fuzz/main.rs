@@ -12,13 +12,16 @@ use std::io::sink;
 use std::path::Path;
 
 use fastrand::Rng;
-use rexec_analysis::report::Report;
+use rexec_analysis::dependencies::Limits;
+use rexec_analysis::recording::ALL_TIME;
+use rexec_analysis::recording::stacks::Weight;
+use rexec_analysis::recording::symbols::{self, Search};
 use rexec_analysis::report::diff::Diff;
-use rexec_analysis::stacks::Weight;
-use rexec_analysis::symbols::{self, Search};
-use rexec_analysis::{Excerpt, Job, status};
-use rexec_exporter::tau::{self, View};
-use rexec_exporter::{folded, html, perfetto, text};
+use rexec_analysis::report::{LIMITS, Report};
+use rexec_analysis::trace::Excerpt;
+use rexec_analysis::{Job, Progress, RankRecording, status};
+use rexec_exporter::format::{Options, Output, Request, Shard, Timeline, View};
+use rexec_exporter::{FORMATS, html, text};
 use rustix::process::{Resource, Rlimit, setrlimit};
 
 const MAX_MEMORY: u64 = 1 << 30;
@@ -48,11 +51,11 @@ fn awkward_number(dice: &mut Rng) -> u64 {
     }
 }
 
-/// Writes every view of every format, and tells whether there was anything to write.
+/// Writes every format, Parquet with all tables, and every report, and tells whether there was anything to write.
 fn export_all(run: &Path) -> bool {
-    let Ok(mut job) = Job::open(run, &|| {}) else { return false };
-    let search = Search { debug_folders: &[], open_files: &[], progress: &|| {} };
-    symbols::name_all(&mut job, run, &search);
+    let progress = Progress::NONE;
+    let Ok(mut job) = Job::open(run, progress) else { return false };
+    symbols::name_all(&mut job, run, Search::default(), progress);
     let view = View {
         addresses: true,
         call_sites: true,
@@ -68,25 +71,44 @@ fn export_all(run: &Path) -> bool {
         memory_classes: "all",
         memory_context: true,
     };
-    tau::profiles(&job).for_each(|profile| profile.write(view, &mut sink()).unwrap());
-    assert!(tau::gaps::stand_ins(&job, job.processes().map(|(_, it)| it.rank)).len() < 1 << 20);
-    for most in [None, Some(20)] {
-        let excerpt = Excerpt::of(&job, Excerpt::ALL_TIME, most, &|| {});
-        perfetto::write(&job, &excerpt, perfetto::Piece::whole(run), &mut sink(), &|| {}).unwrap();
+    let variants = [
+        (Weight::Samples, false, None),
+        (Weight::Allocated, true, Some(20)),
+        (Weight::Peak, true, None),
+        (Weight::Leaked, true, None),
+    ];
+    for (number, (weight, is_merged, max_slices)) in variants.into_iter().enumerate() {
+        let request = Request {
+            job: &job,
+            ranks: Vec::from_iter(job.ranks()),
+            group_size: 4,
+            excerpt: &Excerpt::of(&job, ALL_TIME, max_slices, progress),
+            shard: Shard::WHOLE,
+            options: Options { view, is_merged, weight, with_lines: true },
+            progress,
+        };
+        // The last variants differ only in what they weigh, which does not concern a timeline.
+        for format in
+            FORMATS.iter().filter(|it| number < 2 || it.info().timeline == Timeline::Unused)
+        {
+            let folder = tempfile::tempdir().unwrap();
+            format.write(&request, folder.path(), &mut sink()).unwrap();
+            if !matches!(format.info().output, Output::File { .. }) {
+                format.finish(&request, folder.path()).unwrap();
+            }
+        }
     }
-    for weight in [Weight::Samples, Weight::Allocated, Weight::Peak, Weight::Leaked] {
-        folded::write(&job, weight, true, &mut sink()).unwrap();
-    }
-    let report = Report::of(&job);
-    html::write(&job, &report, &mut sink()).unwrap();
+    let report = Report::of(&job, LIMITS, progress);
+    html::write(&job, &report, &mut sink(), progress).unwrap();
     assert!(text::report(&report).contains("Efficiency"));
-    Report::examining(&job, 2);
+    Report::of(&job, Limits { max_wait_points: 2, ..Limits::NONE }, progress);
+    if let Ok(half) = job.within(job.span_ns.start.midpoint(job.span_ns.end)..u64::MAX, progress) {
+        Report::of(&half, LIMITS, progress);
+    }
     assert!(text::diff(&Diff::of(&job, &job)).contains("as long as the first"));
     status::status(&job, &|_| status::Age::default());
-    let folders = job.parts.iter().map(|part| (part.rank(), part.folder.clone()));
-    status::status(&status::read(run, &Vec::from_iter(folders)), &|_| status::Age {
-        seconds: 9.0,
-        is_stale: true,
-    });
+    let live =
+        Job::open_live_state(run, &Vec::from_iter(job.recordings.iter().map(RankRecording::rank)));
+    status::status(&live, &|_| status::Age { seconds: 9.0, is_stale: true });
     job.processes().next().is_some()
 }

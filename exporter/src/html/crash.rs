@@ -2,18 +2,18 @@
 
 use maud::{Markup, html};
 use rexec_analysis::Job;
-use rexec_analysis::stacks::file_name;
+use rexec_analysis::humanize::file_name;
 
-use super::pieces::shortened;
+use super::widgets::shortened;
 
 const MAX_FRAMES: usize = 24;
 
 pub fn section(job: &Job) -> Option<Markup> {
-    let crashed = job.processes().filter(|(_, process)| process.stored.crash.is_some());
-    let (part, process) =
-        crashed.min_by_key(|(part, it)| part.timebase.wall_ns(it.stored.ended))?;
-    let stack = part.crash_stack(process);
-    let program = file_name(process.fact("Executable").unwrap_or("A process"));
+    let crashed = job.processes().filter(|(_, process)| process.crash.is_some());
+    let (recording, process) =
+        crashed.min_by_key(|(recording, it)| recording.timebase.wall_ns(it.ended))?;
+    let stack = recording.crash_stack(process);
+    let program = file_name(process.metadata("Executable").unwrap_or("A process"));
     Some(html! {
         p {
             code { (shortened(program)) } " " (process.ending())

@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 
 use maud::{Markup, html};
+use rexec_analysis::humanize::{duration, name_ranks, percent};
 use rexec_analysis::report::{Finding, Report};
-use rexec_analysis::words::{duration, name_ranks, percent};
 
-use super::pieces::{absent, left_out, meter, shortened};
+use super::widgets::{absent, left_out, meter, shortened};
 
 const MAX_FINDINGS: usize = 30;
 const FINDINGS_AT_FIRST: usize = 4;

@@ -6,13 +6,14 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexSet;
 use maud::{Markup, html};
+use rexec_analysis::humanize::file_name;
+use rexec_analysis::recording::stacks::Weight;
 use rexec_analysis::report::Report;
-use rexec_analysis::stacks::{Weight, file_name};
 use rexec_analysis::{Job, RankRecording};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
 
-use super::pieces::{absent, chart, shortened};
+use super::widgets::{absent, chart, shortened};
 
 const MAX_FRAMES: usize = 2500;
 /// The drawing library recurses.
@@ -69,7 +70,7 @@ impl<'a> Tree<'a> {
             nodes: [Node { caller: ROOT, function: 0 }].into_iter().collect(),
             totals: vec![Default::default()],
         };
-        job.parts.iter().for_each(|part| tree.add(part));
+        job.recordings.iter().for_each(|recording| tree.add(recording));
         for (place, node) in tree.nodes.iter().enumerate().skip(1).rev() {
             let callee = tree.totals[place];
             for (total, more) in tree.totals[node.caller].iter_mut().zip(callee) {
@@ -79,15 +80,15 @@ impl<'a> Tree<'a> {
         tree
     }
 
-    fn add(&mut self, part: &'a RankRecording) {
-        let nodes = self.merge_frames(part);
+    fn add(&mut self, recording: &'a RankRecording) {
+        let nodes = self.merge_frames(recording);
         self.totals.resize(self.nodes.len(), Default::default());
-        for process in &part.processes {
+        for process in &recording.processes {
             for (view, measure) in self.measures.iter().enumerate() {
                 if measure.rank.is_some_and(|rank| rank != process.rank) {
                     continue;
                 }
-                for (frame, share) in part.weigh(process, measure.weight) {
+                for (frame, share) in process.weigh(measure.weight) {
                     if let Some(&node) = nodes.get(frame as usize) {
                         let total = &mut self.totals[node][view];
                         *total = total.saturating_add(share.amount);
@@ -97,15 +98,13 @@ impl<'a> Tree<'a> {
         }
     }
 
-    /// Returns the node of each of the part's frames.
-    fn merge_frames(&mut self, part: &'a RankRecording) -> Vec<usize> {
+    /// Returns the node of each of the recording's frames.
+    fn merge_frames(&mut self, recording: &'a RankRecording) -> Vec<usize> {
         let (mut functions_at, mut nodes) = (FxHashMap::<_, Vec<_>>::default(), Vec::new());
-        for frame in &part.checkpoint.stacks.frames {
+        for frame in &recording.frames {
             let functions = functions_at.entry(frame.code).or_insert_with(|| {
-                let functions = part
-                    .places(frame.code)
-                    .into_iter()
-                    .map(|place| Function { name: place.function, module: place.module });
+                let places = recording.places(frame.code).into_iter();
+                let functions = places.map(|it| Function { name: it.function, module: it.module });
                 functions.map(|function| self.functions.insert_full(function).0).collect()
             });
             let caller = frame.caller.map_or(ROOT, |caller| nodes[caller as usize]);

@@ -1,11 +1,11 @@
 //! What the devices did, and the calls that gave them the work.
 
 use maud::{Markup, html};
+use rexec_analysis::humanize::{duration, percent};
 use rexec_analysis::report::{DeviceTime, DeviceTransfer, Gpu, Kernel, Report};
-use rexec_analysis::words::{duration, percent};
 
-use super::pieces::{absent, bytes, grouped, meter, shortened, table};
 use super::tables::call_sites;
+use super::widgets::{absent, bytes, grouped, meter, shortened, table};
 
 pub fn section(report: &Report) -> Option<Markup> {
     let gpu = report.gpu.as_ref()?;

@@ -10,17 +10,17 @@ mod gpu;
 mod libraries;
 mod memory;
 mod overview;
-mod own_code;
-mod pieces;
 mod ranks;
 mod tables;
 mod traffic;
+mod user_code;
+mod widgets;
 
 use std::io::{self, Write};
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use rexec_analysis::Job;
 use rexec_analysis::report::Report;
+use rexec_analysis::{Job, Progress};
 
 /// Nothing can be fetched or sent. The one image is the empty icon.
 const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; \
@@ -36,18 +36,24 @@ const SCRIPT: &str = concat!(
     include_str!("assets/page.js"),
 );
 
-pub fn write(job: &Job, report: &Report, out: &mut dyn Write) -> io::Result<()> {
+/// Writes the page. It reads the job's timelines for the chart of memory.
+pub fn write(
+    job: &Job,
+    report: &Report,
+    out: &mut dyn Write,
+    progress: Progress,
+) -> io::Result<()> {
     let sections = [
         ("crash", "Crash", crash::section(job)),
         ("findings", "Findings", Some(findings::section(report))),
         ("ranks", "Time per rank", ranks::section(report)),
         ("critical-path", "Critical path", tables::critical_path(report)),
         ("code", "Code", Some(html! { (flames::section(job, report)) (tables::hot_code(report)) })),
-        ("timers", "Timers", own_code::section(report)),
-        ("openmp", "OpenMP", own_code::openmp(report)),
+        ("timers", "Timers", user_code::section(report)),
+        ("openmp", "OpenMP", user_code::openmp(report)),
         ("gpu", "GPU", gpu::section(report)),
         ("communication", "Communication", communication(job, report)),
-        ("memory", "Memory", Some(memory::section(job, report)?)),
+        ("memory", "Memory", Some(memory::section(job, report, progress)?)),
     ];
     let sections: Vec<_> =
         sections.into_iter().filter_map(|(id, title, body)| Some((id, title, body?))).collect();
@@ -58,7 +64,7 @@ pub fn write(job: &Job, report: &Report, out: &mut dyn Write) -> io::Result<()> 
                 meta charset="utf-8";
                 meta http-equiv="Content-Security-Policy" content=(POLICY);
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                title { (pieces::shortened(&report.command)) " · rexec report" }
+                title { (widgets::shortened(&report.command)) " · rexec report" }
                 // Otherwise a browser asks the server for one.
                 link rel="icon" href="data:,";
                 style { (PreEscaped(STYLE)) }

@@ -1,11 +1,12 @@
 //! The top of the page: what ran, the verdict, the efficiencies and the split of all time.
 
 use maud::{Markup, html};
-use rexec_analysis::report::{Efficiency, Report, Split};
-use rexec_analysis::words::{counted, duration, percent};
+use rexec_analysis::humanize::{counted, duration, percent};
+use rexec_analysis::locations::Split;
+use rexec_analysis::report::{Efficiency, Report};
 
 use super::findings::with_code;
-use super::pieces::{meter, shortened, width};
+use super::widgets::{meter, shortened, width};
 
 const GOOD_EFFICIENCY: f64 = 0.8;
 const POOR_EFFICIENCY: f64 = 0.6;

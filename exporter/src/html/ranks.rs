@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use maud::{Markup, html};
-use rexec_analysis::report::{RankTime, Report, Split};
-use rexec_analysis::words::{duration, percent};
+use rexec_analysis::humanize::{duration, percent};
+use rexec_analysis::locations::Split;
+use rexec_analysis::report::{RankTime, Report};
 use serde::Serialize;
 
-use super::pieces::{bytes, chart, shortened, table};
+use super::widgets::{bytes, chart, shortened, table};
 
 const MAX_BARS: u64 = 128;
 

@@ -1,12 +1,12 @@
 //! The report's lists: hot code, the critical path and call sites.
 
 use maud::{Markup, html};
+use rexec_analysis::humanize::{duration, percent};
 use rexec_analysis::report::{CallSite, Hot, Report};
-use rexec_analysis::words::{duration, percent};
 
-use super::pieces::{bytes, grouped, meter, shortened, table};
+use super::widgets::{bytes, grouped, meter, shortened, table};
 
-const TELLING_LINES: usize = 3;
+const LINES_COMPARED: usize = 3;
 
 fn hot(heading: &str, items: &[Hot]) -> Markup {
     let headings = html! { th.name { (heading) } th { "Time" } th colspan="2" { "Share" } };
@@ -22,7 +22,7 @@ fn hot(heading: &str, items: &[Hot]) -> Markup {
 pub fn hot_code(report: &Report) -> Markup {
     // Without debug information, lines only repeat the functions.
     let is_function = |line: &Hot| report.functions.iter().any(|it| it.name == line.name);
-    let has_lines = !report.lines.iter().take(TELLING_LINES).all(is_function);
+    let has_lines = !report.lines.iter().take(LINES_COMPARED).all(is_function);
     html! {
         @if !report.functions.is_empty() {
             h3 { "Hottest code" }
@@ -48,7 +48,7 @@ pub fn call_sites(title: &str, sites: &[CallSite]) -> Option<Markup> {
         th.name { "Call and site" } th { "Calls" } th { "Bytes" } th { "Time" } th { "Ranks" }
         th { "Least" } th { "Mean" } th { "Most" }
     };
-    let cells = |CallSite { call, site, calls, bytes: size, seconds, spread }: &CallSite| {
+    let cells = |CallSite { call, site, calls, bytes: size, seconds, spread, .. }: &CallSite| {
         html! {
             td.name { code { b { (shortened(call)) } " " (shortened(site)) } }
             td { (grouped(*calls)) } td { @if *size > 0 { (bytes(*size)) } } td { (duration(*seconds)) }

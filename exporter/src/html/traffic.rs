@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 
 use maud::{Markup, html};
+use rexec_analysis::recording::{Sizes, Transfer};
 use rexec_analysis::{Job, Process};
-use rexec_record::stored::schema::{Sizes, Transfer};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::pieces::{absent, chart};
+use super::widgets::{absent, chart};
 
 const MAX_CELLS_ACROSS: u64 = 128;
 const PAIRS_LISTED: usize = 10;
@@ -29,8 +29,7 @@ struct Chart {
 /// What a process moves, by the rank that the data leave and the one that they reach.
 fn flows(process: &Process) -> impl Iterator<Item = Flow> {
     let mut totals = FxHashMap::<_, Sizes>::default();
-    let paths = process.threads.iter().flat_map(|thread| &thread.paths);
-    for traffic in paths.flat_map(|path| &path.traffic).filter(|it| it.bytes.count > 0) {
+    for traffic in process.paths().flat_map(|path| &path.traffic).filter(|it| it.bytes.count > 0) {
         let (own, Ok(peer)) = (process.rank.into(), traffic.peer.try_into()) else { continue };
         let pair = match traffic.transfer() {
             Transfer::Send | Transfer::Neighbour | Transfer::Put => (own, peer),

@@ -1,12 +1,11 @@
 //! The tracks of a process's streams.
 
-use rexec_analysis::devices::stream_name;
-use rexec_record::stored::schema::Stream;
+use rexec_analysis::recording::Stream;
+use rexec_analysis::recording::devices::stream_name;
 use rustc_hash::FxHashMap;
 
-use super::DESCRIPTIONS;
 use super::output::Output;
-use super::schema::{TracePacket, TrackDescriptor};
+use super::schema::TrackDescriptor;
 
 const MAX_ROWS: usize = 256;
 
@@ -19,7 +18,8 @@ pub struct Streams {
 }
 
 impl Streams {
-    /// The uuid of a track that is free from `start` on. `process` is that of the process's.
+    /// The uuid of a track that is free from `start` on. `process` is the uuid of the process's
+    /// track.
     pub fn track(
         &mut self,
         process: u64,
@@ -34,12 +34,7 @@ impl Streams {
         if row == rows.len() {
             rows.push(0);
             let (name, parent_uuid) = (stream_name(stream), process);
-            let track = TrackDescriptor { uuid, name, parent_uuid, ..Default::default() };
-            output.push(&TracePacket {
-                trusted_packet_sequence_id: DESCRIPTIONS,
-                track_descriptor: Some(Box::new(track)),
-                ..Default::default()
-            });
+            output.describe(TrackDescriptor { uuid, name, parent_uuid, ..Default::default() });
         }
         rows[row] = end;
         uuid

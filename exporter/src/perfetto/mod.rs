@@ -4,6 +4,7 @@
 mod arguments;
 mod devices;
 mod gauges;
+mod labels;
 mod output;
 mod schema;
 mod slices;
@@ -13,125 +14,119 @@ mod wire;
 use std::io::{self, Seek, Write};
 use std::path::Path;
 
-use rexec_analysis::stacks::file_name;
-use rexec_analysis::{Excerpt, Job, Process, RankRecording, parallel, replay_excerpt};
-use rexec_record::stored::schema::{Category, Origin, Thread};
+use rexec_analysis::humanize::file_name;
+use rexec_analysis::recording::{Category, Origin, Thread};
+use rexec_analysis::trace::Excerpt;
+use rexec_analysis::{Job, Process, Progress, RankRecording, parallel};
 use rustc_hash::FxHashSet;
 
-use self::output::Output;
-use self::schema::{
-    EXPLICIT_ORDER, ProcessDescriptor, ThreadDescriptor, TracePacket, TrackDescriptor,
-};
-use self::slices::{Owner, Slices, Track};
+use self::output::{DESCRIPTIONS, Output};
+use self::schema::{EXPLICIT_ORDER, ProcessDescriptor, ThreadDescriptor, TrackDescriptor};
+use self::slices::{Owner, Track};
 use self::stacks::Stacks;
+use crate::format::{self, Format, Info, Options, Request, Shard, Timeline, Written};
+
+/// The trace's name, unless the user gives one.
+pub const TRACE_FILE: &str = "rexec.pftrace";
 
 /// Linux gives out no pid this high.
 const FIRST_MADE_UP_ID: u32 = 5_000_000;
-/// The sequence of the packets that describe tracks.
-const DESCRIPTIONS: u32 = 1;
 
 /// A rank's slices wait for their turn in memory up to this size, and then on disk.
 const MAX_WAITING_BYTES: usize = 4 << 20;
 const MAX_IDS: u32 = 0x7000_0000;
 
-/// Traces can be joined end to end if they are different pieces of one whole.
-#[derive(Clone, Copy)]
-pub struct Piece<'a> {
-    pub number: u32,
-    pub count: u32,
-    /// For temporary files.
-    pub folder: &'a Path,
-}
+pub(crate) struct Perfetto;
 
-impl<'a> Piece<'a> {
-    pub fn whole(folder: &'a Path) -> Self {
-        Self { number: 0, count: 1, folder }
+impl Format for Perfetto {
+    fn info(&self) -> Info {
+        let output = format::Output::File { name: TRACE_FILE, is_text: false };
+        Info { name: "perfetto", output, timeline: Timeline::Required }
+    }
+
+    fn is_sharded(&self, _: &Options) -> bool {
+        true
+    }
+
+    fn write(&self, request: &Request, folder: &Path, file: &mut dyn Write) -> io::Result<Written> {
+        let &Request { job, excerpt, shard, progress, .. } = request;
+        write(job, excerpt, shard, folder, file, progress)
+    }
+
+    fn summary(&self, _: &Request, path: &Path, _: &Written) -> String {
+        summary(path)
     }
 }
 
-/// Returns the ranks whose timelines have gaps. `progress` is called every few milliseconds.
+/// The line that tells the user of a trace.
+pub fn summary(file: &Path) -> String {
+    format!("trace: {} (open it at https://ui.perfetto.dev)", file.display())
+}
+
+/// Writes a trace, or one shard of it, with temporary files in `folder`.
 pub fn write(
     job: &Job,
     excerpt: &Excerpt,
-    piece: Piece,
+    shard: Shard,
+    folder: &Path,
     file: &mut dyn Write,
-    progress: &dyn Fn(),
-) -> io::Result<Vec<u32>> {
+    progress: Progress,
+) -> io::Result<Written> {
     let mut tracks = Tracks {
         output: Output::new(file),
-        last_id: DESCRIPTIONS + MAX_IDS / piece.count * piece.number,
-        system_ids: (piece.count == 1 || job.alignment.is_none()).then(FxHashSet::default),
+        last_id: DESCRIPTIONS + MAX_IDS / shard.count * shard.number,
+        system_ids: (shard.count == 1 || job.alignment.is_none()).then(FxHashSet::default),
     };
     // Lets the UI keep ranks in order, from its version 57 on.
-    tracks.describe(TrackDescriptor {
-        process_ordering: EXPLICIT_ORDER,
-        thread_ordering: EXPLICIT_ORDER,
+    let [process_ordering, thread_ordering] = [EXPLICIT_ORDER; 2];
+    tracks.output.describe(TrackDescriptor {
+        process_ordering,
+        thread_ordering,
         ..Default::default()
     });
-    let (span, mut with_gaps) = (&job.span_ns, Vec::new());
-    let mut stacks =
-        Stacks::start(tracks.new_id(), span.end.saturating_sub(span.start), &mut tracks.output);
-    let tracks_of = |part: &RankRecording| {
-        Vec::from_iter(part.processes.iter().flat_map(|it| tracks.add(job, part, it)))
+    let (start, mut written) = (job.span_ns.start, Written::default());
+    let end = job.span_ns.end.saturating_sub(start);
+    let mut stacks = Stacks::start(tracks.new_id(), end, &mut tracks.output);
+    let tracks_of = |recording: &RankRecording| {
+        Vec::from_iter(recording.processes.iter().flat_map(|it| tracks.add(job, recording, it)))
     };
-    let threads: Vec<_> = job.parts.iter().map(tracks_of).collect();
-    let write_slices = |place: usize, progress: &dyn Fn()| {
-        let mut waiting = tempfile::spooled_tempfile_in(MAX_WAITING_BYTES, piece.folder);
-        let mut output = Output::new(&mut waiting);
-        let mut slices = Slices::new(
-            &job.parts[place],
-            threads[place].clone(),
-            span.start,
-            &mut output,
-            progress,
-        );
-        let has_gaps = replay_excerpt(&job.parts[place], excerpt, &mut slices)?;
-        let samples = slices.finish(excerpt);
-        output.finish()?;
-        waiting.rewind()?;
-        io::Result::Ok((place, waiting, samples, has_gaps))
+    let threads: Vec<_> = job.recordings.iter().map(tracks_of).collect();
+    let write_slices = |index: usize, progress: Progress| {
+        let mut waiting = tempfile::spooled_tempfile_in(MAX_WAITING_BYTES, folder);
+        let (recording, tracks) = (&job.recordings[index], threads[index].clone());
+        let rest = slices::write(recording, tracks, start, excerpt, &mut waiting, progress)?;
+        waiting.rewind().map(|()| (index, waiting, rest))
     };
-    let output = &mut tracks.output;
-    parallel::try_each("writing the trace", job.parts.len(), progress, write_slices, |written| {
-        let (place, mut waiting, samples, has_gaps) = written?;
-        let (part, mut main_thread) = (&job.parts[place], 0);
-        with_gaps.extend(has_gaps.then(|| part.rank()));
-        samples.into_iter().for_each(|sample| stacks.sample(part, sample, output));
+    let mut output = tracks.output;
+    parallel::try_each("writing the trace", threads.len(), progress, write_slices, |result| {
+        let (index, mut waiting, (samples, has_gaps)) = result?;
+        let (recording, bounds) = (&job.recordings[index], &excerpt.bounds);
+        written.gaps.extend(has_gaps.then(|| recording.rank()));
+        samples.into_iter().for_each(|sample| stacks.sample(recording, sample, &mut output));
         let ns_of = |tick| {
-            part.timebase
-                .wall_ns(tick)
-                .clamp(excerpt.bounds.start, excerpt.bounds.end)
-                .saturating_sub(span.start)
+            recording.timebase.wall_ns(tick).clamp(bounds.start, bounds.end).saturating_sub(start)
         };
-        for process in &part.processes {
-            stacks.heap(part, process, threads[place][main_thread].owner.pid, ns_of, output);
-            main_thread += process.threads.len();
+        for ((process, thread), track) in recording.threads_with_processes().zip(&threads[index]) {
+            if thread.number == 0 {
+                stacks.heap(recording, process, track.owner.pid, ns_of, &mut output);
+            }
         }
-        stacks.next_part();
+        stacks.next_recording();
         output.append(&mut waiting)
     })?;
-    stacks.finish(&mut tracks.output);
-    tracks.output.finish()?;
-    Ok(with_gaps)
+    stacks.finish(&mut output);
+    output.finish().map(|()| written)
 }
 
+/// Gives out ids, and describes the tracks of processes and threads.
 struct Tracks<'a> {
     output: Output<'a>,
     last_id: u32,
-    /// The pids and tids given out. Absent if another piece may have the same from another host.
+    /// The pids and tids given out. Absent if another shard may have the same from another host.
     system_ids: Option<FxHashSet<u32>>,
 }
 
 impl Tracks<'_> {
-    fn describe(&mut self, track: TrackDescriptor) {
-        let track_descriptor = Some(Box::new(track));
-        self.output.push(&TracePacket {
-            trusted_packet_sequence_id: DESCRIPTIONS,
-            track_descriptor,
-            ..Default::default()
-        });
-    }
-
     fn new_id(&mut self) -> u32 {
         self.last_id += 1;
         self.last_id
@@ -144,52 +139,48 @@ impl Tracks<'_> {
         if is_free { real } else { FIRST_MADE_UP_ID + self.new_id() }
     }
 
-    fn add(&mut self, job: &Job, part: &RankRecording, process: &Process) -> Vec<Track> {
-        let (pid, uuid) = (self.unique(process.stored.pid), self.new_id().into());
-        let program = file_name(process.fact("Executable").unwrap_or_default());
+    fn add(&mut self, job: &Job, recording: &RankRecording, process: &Process) -> Vec<Track> {
+        let (pid, uuid) = (self.unique(process.pid), self.new_id().into());
+        let program = file_name(process.metadata("Executable").unwrap_or_default());
         let process_name = match process.number {
             0 => format!("rank {}", process.rank),
             number => format!("rank {}.{number}", process.rank),
         };
-        let real_pid = if pid == process.stored.pid {
-            String::new()
-        } else {
-            format!(", pid {}", process.stored.pid)
-        };
-        let mut process_labels =
-            vec![format!("{program} on {}{real_pid}", part.checkpoint.launch.host)];
+        let real_pid =
+            if pid == process.pid { String::new() } else { format!(", pid {}", process.pid) };
+        let mut process_labels = vec![format!("{program} on {}{real_pid}", recording.launch.host)];
         process_labels.extend(job.alignment.map(|alignment| alignment.verdict()));
-        self.describe(TrackDescriptor {
+        self.output.describe(TrackDescriptor {
             uuid,
             process: Some(ProcessDescriptor { pid, process_name, process_labels }),
             sibling_order_rank: Some(process.rank as i32),
             ..Default::default()
         });
-        let add_thread = |(number, thread): (i32, &Thread)| {
-            let tid = if number == 0 && thread.origin() == Origin::Main {
-                pid
-            } else {
-                self.unique(thread.tid)
-            };
+        let add_thread = |thread: &Thread| {
+            let is_main = thread.number == 0 && thread.origin == Origin::Main;
+            let tid = if is_main { pid } else { self.unique(thread.tid) };
             let id = self.new_id();
-            self.describe(TrackDescriptor {
+            self.output.describe(TrackDescriptor {
                 uuid: id.into(),
-                thread: Some(ThreadDescriptor { pid, tid, thread_name: thread_name(part, thread) }),
-                sibling_order_rank: Some(number),
+                thread: Some(ThreadDescriptor {
+                    pid,
+                    tid,
+                    thread_name: thread_name(recording, thread),
+                }),
+                sibling_order_rank: Some(thread.number as i32),
                 ..Default::default()
             });
             Track::start(id, Owner { process_uuid: uuid, pid, tid }, &mut self.output)
         };
-        (0..).zip(&process.threads).map(add_thread).collect()
+        process.threads.iter().map(add_thread).collect()
     }
 }
 
-fn thread_name(part: &RankRecording, thread: &Thread) -> String {
-    let is_routine =
-        |site: &u32| part.checkpoint.sites[*site as usize].category() == Category::Routine;
+fn thread_name(recording: &RankRecording, thread: &Thread) -> String {
+    let is_routine = |site: &u32| recording.site(*site).category == Category::Routine;
     match thread.paths.iter().map(|path| path.site).find(is_routine) {
-        Some(site) => part.site_name(site),
-        None if thread.origin() == Origin::Main => "main".into(),
+        Some(site) => recording.site_name(site),
+        None if thread.origin == Origin::Main => "main".into(),
         None => "thread".into(),
     }
 }

@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
 
-use super::schema::TracePacket;
+use super::schema::{TracePacket, TrackDescriptor};
 use super::wire::Wire;
 
 /// Perfetto wants each compressed packet under 512 KB.
@@ -14,6 +14,8 @@ const BATCH_BYTES: usize = 384 << 10;
 const LEVEL: u32 = 2;
 /// The field of `Trace` that holds its packets.
 const PACKET: u32 = 1;
+/// The sequence of the packets that describe tracks, and of counters.
+pub const DESCRIPTIONS: u32 = 1;
 
 pub struct Output<'a> {
     file: &'a mut dyn Write,
@@ -30,6 +32,11 @@ impl<'a> Output<'a> {
     pub fn push(&mut self, packet: &TracePacket) {
         self.batch.message(PACKET, packet);
         self.flush_if_full();
+    }
+
+    pub fn describe(&mut self, track: TrackDescriptor) {
+        let track_descriptor = Some(Box::new(track));
+        self.push(&TracePacket { track_descriptor, ..TracePacket::on(DESCRIPTIONS) });
     }
 
     /// `fill` writes a packet's fields.

@@ -78,6 +78,25 @@ pub struct TracePacket {
     pub perf_sample: Option<Box<PerfSample>>,
 }
 
+impl TracePacket {
+    /// An empty packet on a sequence.
+    pub fn on(sequence: u32) -> Self {
+        Self { trusted_packet_sequence_id: sequence, ..Self::default() }
+    }
+
+    /// The first of a sequence. It sets `clocks` to 0 together.
+    pub fn first_on(sequence: u32, clocks: &[u32]) -> Self {
+        let clock = |&clock_id| Clock {
+            clock_id,
+            timestamp: 0,
+            is_incremental: clock_id == SEQUENCE_CLOCK,
+        };
+        let clock_snapshot =
+            Some(Box::new(ClockSnapshot { clocks: clocks.iter().map(clock).collect() }));
+        Self { sequence_flags: STATE_CLEARED, clock_snapshot, ..Self::on(sequence) }
+    }
+}
+
 #[derive(Message)]
 pub struct ClockSnapshot {
     #[prost(message, repeated, tag = 1)]

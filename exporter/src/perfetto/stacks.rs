@@ -3,9 +3,9 @@
 //! All ranks share one sequence: each further one would add an empty track to the top of the UI.
 
 use indexmap::IndexMap;
-use rexec_analysis::stacks::{Place, Weight};
+use rexec_analysis::recording::stacks::{Place, Weight};
+use rexec_analysis::recording::{Code, Tally};
 use rexec_analysis::{Process, RankRecording};
-use rexec_record::stored::schema::{Code, Tally};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::output::Output;
@@ -25,9 +25,10 @@ pub struct Sample {
     pub periods: u64,
 }
 
+#[derive(Default)]
 pub struct Stacks<'a> {
     sequence: u32,
-    /// What the next packet has to bring along.
+    /// What has been interned since the last packet.
     new: InternedData,
     /// Function names and path components, which Perfetto keeps in one table.
     strings: FxHashMap<String, u64>,
@@ -41,38 +42,23 @@ pub struct Stacks<'a> {
     /// No sample is later.
     end_ns: u64,
     dumps: u64,
-    /// Only for the current part.
+    /// Only for the current recording.
     frames_of_code: FxHashMap<Code, Vec<u64>>,
     callstack_of_frame: FxHashMap<u32, u64>,
 }
 
 impl<'a> Stacks<'a> {
     pub fn start(sequence: u32, end_ns: u64, output: &mut Output) -> Self {
-        let clock = |clock_id| Clock { clock_id, timestamp: 0, is_incremental: false };
-        let clocks = [MONOTONIC_CLOCK, COARSE_CLOCK, BOOTTIME_CLOCK].map(clock).into();
-        output.push(&TracePacket {
-            trusted_packet_sequence_id: sequence,
-            sequence_flags: STATE_CLEARED,
-            clock_snapshot: Some(Box::new(ClockSnapshot { clocks })),
-            ..Default::default()
-        });
-        let build_ids = vec![InternedName { iid: 1, name: BUILD_ID.into() }];
-        Self {
+        output.push(&TracePacket::first_on(
             sequence,
-            new: InternedData { build_ids, ..Default::default() },
-            strings: FxHashMap::default(),
-            mappings: IndexMap::new(),
-            frames: FxHashMap::default(),
-            chains: FxHashMap::default(),
-            callstacks: FxHashSet::default(),
-            end_ns,
-            dumps: 0,
-            frames_of_code: FxHashMap::default(),
-            callstack_of_frame: FxHashMap::default(),
-        }
+            &[MONOTONIC_CLOCK, COARSE_CLOCK, BOOTTIME_CLOCK],
+        ));
+        let mut stacks = Self { sequence, end_ns, ..Self::default() };
+        stacks.new.build_ids.push(InternedName { iid: 1, name: BUILD_ID.into() });
+        stacks
     }
 
-    pub fn next_part(&mut self) {
+    pub fn next_recording(&mut self) {
         self.frames_of_code.clear();
         self.callstack_of_frame.clear();
     }
@@ -102,14 +88,10 @@ impl<'a> Stacks<'a> {
         let (iid, function_name_id) =
             (self.frames.len() as u64 + 1, self.string(&place.function, false));
         let (mapping_id, lines) = &mut self.mappings[&path];
-        // Another piece of the trace has the same mappings.
+        // Another shard of the trace has the same mappings.
         let address = u64::from(self.sequence) << 24 | iid;
-        self.new.frames.push(Frame {
-            iid,
-            function_name_id,
-            mapping_id: *mapping_id,
-            rel_pc: address,
-        });
+        let frame = Frame { iid, function_name_id, mapping_id: *mapping_id, rel_pc: address };
+        self.new.frames.push(frame);
         if !place.file.is_empty() {
             let (function_name, source_file_name) = (place.function.to_string(), place.file.into());
             let line = Line { function_name, source_file_name, line_number: place.line };
@@ -119,15 +101,16 @@ impl<'a> Stacks<'a> {
         iid
     }
 
-    /// `None` if the part has no such frame.
-    fn callstack(&mut self, part: &'a RankRecording, frame: u32) -> Option<u64> {
+    /// `None` if the recording has no such frame.
+    fn callstack(&mut self, recording: &'a RankRecording, frame: u32) -> Option<u64> {
         if let Some(iid) = self.callstack_of_frame.get(&frame) {
             return Some(*iid);
         }
         let mut frame_ids = Vec::new();
-        for code in part.stack(frame) {
+        for code in recording.stack(frame) {
             if !self.frames_of_code.contains_key(&code) {
-                let frames = part.places(code).into_iter().map(|place| self.frame(place)).collect();
+                let frames =
+                    recording.places(code).into_iter().map(|place| self.frame(place)).collect();
                 self.frames_of_code.insert(code, frames);
             }
             frame_ids.extend(self.frames_of_code[&code].iter().rev());
@@ -148,21 +131,16 @@ impl<'a> Stacks<'a> {
     fn packet(&mut self, ns: u64) -> TracePacket {
         let has_news = !self.new.callstacks.is_empty();
         TracePacket {
-            trusted_packet_sequence_id: self.sequence,
             sequence_flags: NEEDS_STATE,
             timestamp: Some(ns),
             interned_data: has_news.then(|| Box::new(std::mem::take(&mut self.new))),
-            ..Default::default()
+            ..TracePacket::on(self.sequence)
         }
     }
 
-    pub fn sample(
-        &mut self,
-        part: &'a RankRecording,
-        Sample { pid, tid, ns, frame, periods }: Sample,
-        output: &mut Output,
-    ) {
-        let Some(callstack_iid) = self.callstack(part, frame) else { return };
+    pub fn sample(&mut self, recording: &'a RankRecording, sample: Sample, output: &mut Output) {
+        let Sample { pid, tid, ns, frame, periods } = sample;
+        let Some(callstack_iid) = self.callstack(recording, frame) else { return };
         self.end_ns = self.end_ns.max(ns);
         for _ in 0..periods.min(MAX_REPEATS) {
             let sample = PerfSample { cpu: 0, pid, tid, callstack_iid, cpu_mode: USER_MODE };
@@ -173,23 +151,23 @@ impl<'a> Stacks<'a> {
     /// One dump at the peak, of what was held then, and one at the end, of everything.
     pub fn heap(
         &mut self,
-        part: &'a RankRecording,
+        recording: &'a RankRecording,
         process: &Process,
         pid: u32,
         ns_of: impl Fn(u64) -> u64,
         output: &mut Output,
     ) {
-        let leaked = part.weigh(process, Weight::Leaked);
-        let peak = ns_of(process.stored.heap.peak_tick);
+        let leaked = process.weigh(Weight::Leaked);
+        let peak = ns_of(process.heap.peak_tick);
         let end = process.threads.iter().map(|thread| ns_of(thread.until)).fold(peak + 1, u64::max);
         for (ns, weight) in [(peak, Weight::Peak), (end, Weight::Allocated)] {
             let mut samples = IndexMap::<u64, [Tally; 2]>::new();
-            for (frame, allocated) in part.weigh(process, weight) {
+            for (frame, allocated) in process.weigh(weight) {
                 let held = match weight {
                     Weight::Peak => allocated,
                     _ => leaked.get(&frame).copied().unwrap_or_default(),
                 };
-                if let Some(callstack) = self.callstack(part, frame) {
+                if let Some(callstack) = self.callstack(recording, frame) {
                     let [all_allocated, all_held] = samples.entry(callstack).or_default();
                     all_allocated.add(allocated);
                     all_held.add(held);
@@ -224,11 +202,11 @@ impl<'a> Stacks<'a> {
         for (path, (_, address_symbols)) in self.mappings {
             if !address_symbols.is_empty() {
                 let symbols = ModuleSymbols { path, build_id: BUILD_ID.into(), address_symbols };
+                let (timestamp, module_symbols) = (Some(self.end_ns), Some(Box::new(symbols)));
                 output.push(&TracePacket {
-                    trusted_packet_sequence_id: self.sequence,
-                    timestamp: Some(self.end_ns),
-                    module_symbols: Some(Box::new(symbols)),
-                    ..Default::default()
+                    timestamp,
+                    module_symbols,
+                    ..TracePacket::on(self.sequence)
                 });
             }
         }

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Write as _};
 use std::io::{self, Write};
 
-use rexec_analysis::{Job, parallel};
+use rexec_analysis::{Job, Progress, parallel};
 
 use super::derived::{Derived, Rows};
 use super::metadata::{escape, xml};
-use super::{Profile, View, profiles, profiles_of};
+use super::{Profile, profiles, profiles_of};
+use crate::format::View;
 
 pub(super) const MARK: &str = "<!-- Written by rexec. -->";
 
@@ -21,15 +22,15 @@ struct Names {
 }
 
 fn threads(job: &Job, place: usize) -> impl Iterator<Item = Profile<'_>> {
-    profiles_of(job, &job.parts[place]).filter(|profile| profile.metric.is_none())
+    profiles_of(job, &job.recordings[place]).filter(|profile| profile.metric.is_none())
 }
 
-fn names(job: &Job, view: View, progress: &dyn Fn()) -> Names {
+fn names(job: &Job, view: View, progress: Progress) -> Names {
     let mut names = Names::default();
-    let rows = |place, _: &dyn Fn()| {
+    let rows = |place, _: Progress| {
         Vec::from_iter(threads(job, place).map(|it| (it.timers(view), it.events(view))))
     };
-    parallel::each("naming timers", job.parts.len(), progress, rows, |threads| {
+    parallel::each("naming timers", job.recordings.len(), progress, rows, |threads| {
         for (timers, events) in threads {
             names.timers.extend(timers.into_iter().map(|(name, row)| (name, (0, row.group))));
             names.events.extend(events.into_iter().map(|(name, _)| (name, 0)));
@@ -42,17 +43,15 @@ fn names(job: &Job, view: View, progress: &dyn Fn()) -> Names {
 
 /// The thread's, in each metric.
 fn in_all_metrics(time: Profile<'_>) -> impl Iterator<Item = Profile<'_>> {
-    let counted = (0..time.part.checkpoint.launch.metrics.len())
+    let counted = (0..time.recording.launch.metrics.len())
         .map(move |it| Profile { metric: Some(it), ..time });
     [time].into_iter().chain(counted)
 }
 
 fn metrics(time: Profile) -> String {
     let metric = |(id, it): (usize, Profile)| {
-        format!(
-            "<metric id=\"{id}\"><name>{}</name><units>unknown</units></metric>\n",
-            it.metric_name()
-        )
+        let name = it.metric_name();
+        format!("<metric id=\"{id}\"><name>{name}</name><units>unknown</units></metric>\n")
     };
     in_all_metrics(time).enumerate().map(metric).collect()
 }
@@ -68,24 +67,14 @@ fn document(
     out: &mut String,
 ) -> Result<Rows, fmt::Error> {
     let (rank, process, thread) = (time.process.rank, time.process.number, time.thread);
-    let id = format!("{rank}.{process}.{thread}.{}", time.process.stored.pid);
-    writeln!(
-        out,
-        "<profile_xml>\n<thread id=\"{id}\" node=\"{rank}\" context=\"{process}\" thread=\"{thread}\">"
-    )?;
-    writeln!(
-        out,
-        "{}\n</thread>\n<definitions thread=\"{id}\">\n{}</definitions>",
-        xml(&time, view),
-        metrics(time)
-    )?;
+    let id = format!("{rank}.{process}.{thread}.{}", time.process.pid);
+    let place = format!("node=\"{rank}\" context=\"{process}\" thread=\"{thread}\"");
+    writeln!(out, "<profile_xml>\n<thread id=\"{id}\" {place}>\n{}\n</thread>", xml(&time, view))?;
+    writeln!(out, "<definitions thread=\"{id}\">\n{}</definitions>", metrics(time))?;
     let by_metric: Vec<_> = in_all_metrics(time).map(|it| it.timers(view)).collect();
-    let end_us = time.part.own_timebase().wall_ns(time.thread().until) / 1000;
-    writeln!(
-        out,
-        "<profile thread=\"{id}\">\n<timestamp>{end_us}</timestamp>\n<interval_data metrics=\"{}\">",
-        metric_ids(time)
-    )?;
+    let end_us = time.recording.own_timebase().wall_ns(time.thread().until) / 1000;
+    writeln!(out, "<profile thread=\"{id}\">\n<timestamp>{end_us}</timestamp>")?;
+    writeln!(out, "<interval_data metrics=\"{}\">", metric_ids(time))?;
     let mut written = Rows::default();
     for (name, row) in &by_metric[0] {
         let amounts = by_metric
@@ -108,39 +97,29 @@ fn document(
     Ok(written)
 }
 
-pub fn write(job: &Job, view: View, out: &mut dyn Write, progress: &dyn Fn()) -> io::Result<()> {
+/// Writes the file.
+pub fn write(job: &Job, view: View, out: &mut dyn Write, progress: Progress) -> io::Result<()> {
     let (names, first) = (names(job, view, progress), profiles(job).next());
-    write!(
-        out,
-        "<profile_xml>\n{MARK}\n<definitions thread=\"*\">\n{}",
-        first.map(metrics).unwrap_or_default()
-    )?;
+    let metrics = first.map(metrics).unwrap_or_default();
+    write!(out, "<profile_xml>\n{MARK}\n<definitions thread=\"*\">\n{metrics}")?;
     for (name, (id, group)) in &names.timers {
-        writeln!(
-            out,
-            "<event id=\"{id}\"><name>{}</name><group>{group}</group></event>",
-            escape(name.trim_end().chars())
-        )?;
+        let name = escape(name.trim_end().chars());
+        writeln!(out, "<event id=\"{id}\"><name>{name}</name><group>{group}</group></event>")?;
     }
     for (name, id) in &names.events {
         writeln!(out, "<userevent id=\"{id}\"><name>{}</name></userevent>", escape(name.chars()))?;
     }
     writeln!(out, "</definitions>\n</profile_xml>")?;
-    let documents = |place, _: &dyn Fn()| {
+    let documents = |place, _: Progress| {
         let mut text = String::new();
         let rows = threads(job, place).flat_map(|it| document(it, view, &names, &mut text));
         (Vec::from_iter(rows), text)
     };
     let mut derived = Derived::default();
-    parallel::try_each(
-        "writing profiles",
-        job.parts.len(),
-        progress,
-        documents,
-        |(rows, text)| {
-            rows.into_iter().for_each(|thread| derived.add(thread));
-            out.write_all(text.as_bytes())
-        },
-    )?;
+    let take = |(rows, text): (Vec<Rows>, String)| {
+        rows.into_iter().for_each(|thread| derived.add(thread));
+        out.write_all(text.as_bytes())
+    };
+    parallel::try_each("writing profiles", job.recordings.len(), progress, documents, take)?;
     derived.write(&first.map(metric_ids).unwrap_or_default(), out)
 }

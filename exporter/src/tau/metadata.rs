@@ -4,10 +4,11 @@ use std::fmt::Write;
 
 use jiff::Timestamp;
 use jiff::tz::Offset;
-use rexec_analysis::devices::stream_name;
-use rexec_record::stored::schema::KeyValue;
+use rexec_analysis::recording::KeyValue;
+use rexec_analysis::recording::devices::stream_name;
 
-use super::{Profile, View};
+use super::Profile;
+use crate::format::View;
 
 /// Marks a profile as rexec's. It comes early, so that a reader need not look far.
 pub const RUN_KEY: &str = "rexec Run";
@@ -15,18 +16,18 @@ pub const RUN_KEY: &str = "rexec Run";
 const MAX_VALUE: usize = 4096;
 
 pub fn xml(profile: &Profile, view: View) -> String {
-    let &Profile { job, part, process, .. } = profile;
-    let (launch, thread) = (&part.checkpoint.launch, profile.thread());
+    let &Profile { job, recording, process, .. } = profile;
+    let (launch, thread) = (&recording.launch, profile.thread());
     let [start_us, end_us] =
-        [thread.started, thread.until].map(|tick| part.own_timebase().wall_ns(tick) / 1000);
+        [thread.started, thread.until].map(|tick| recording.own_timebase().wall_ns(tick) / 1000);
     let start = Timestamp::from_second((start_us / 1_000_000) as i64).unwrap_or_default();
     let local = start.display_with_offset(
         Offset::from_seconds(launch.utc_offset_seconds).unwrap_or(Offset::UTC),
     );
     let switch = |on| if on { "on" } else { "off" };
 
-    let mut facts = [launch.metadata.as_slice(), &process.stored.metadata].concat();
-    facts.extend([
+    let mut all = [launch.metadata.as_slice(), &process.metadata].concat();
+    all.extend([
         KeyValue::new("Local Time", local),
         KeyValue::new("UTC Time", start),
         KeyValue::new("Starting Timestamp", start_us),
@@ -43,62 +44,56 @@ pub fn xml(profile: &Profile, view: View) -> String {
         KeyValue::new("TAU_THROTTLE", switch(false)),
         KeyValue::new("TAU_PROFILE", switch(true)),
         KeyValue::new("TAU_TRACE", switch(launch.traced)),
-        KeyValue::new("pid", process.stored.pid),
+        KeyValue::new("pid", process.pid),
         KeyValue::new("rexec Ending", process.ending()),
     ]);
-    facts.extend(view.path_depth.map(|depth| KeyValue::new("TAU_CALLPATH_DEPTH", depth)));
-    facts.extend(process.stored.world.map(|_| KeyValue::new("MPI Processor Name", &launch.host)));
+    all.extend(view.path_depth.map(|depth| KeyValue::new("TAU_CALLPATH_DEPTH", depth)));
+    all.extend(process.world.map(|_| KeyValue::new("MPI Processor Name", &launch.host)));
     match profile.stream() {
-        Some(stream) => facts.push(KeyValue::new("rexec Stream", stream_name(stream))),
-        None => add_thread_facts(&mut facts, profile),
+        Some(stream) => all.push(KeyValue::new("rexec Stream", stream_name(stream))),
+        None => add_thread_metadata(&mut all, profile),
     }
-    for fact in process.stored.annotations.iter().flat_map(|it| &it.metadata) {
-        let is_taken = ["Metric Name", RUN_KEY].contains(&&*fact.key)
-            || facts.iter().any(|it| it.key == fact.key);
-        let key = if is_taken { format!("{} (program's)", fact.key) } else { fact.key.clone() };
-        facts.push(KeyValue::new(&key, &fact.value));
+    for own in &process.annotations.metadata {
+        let is_taken =
+            ["Metric Name", RUN_KEY].contains(&&*own.key) || all.iter().any(|it| it.key == own.key);
+        let key = if is_taken { format!("{} (program's)", own.key) } else { own.key.clone() };
+        all.push(KeyValue::new(&key, &own.value));
     }
-    facts.sort_by(|a, b| a.key.cmp(&b.key));
+    all.sort_by(|a, b| a.key.cmp(&b.key));
 
-    let mut xml = String::from("<metadata>");
     // Hatchet takes the first value for the metric's name.
-    for KeyValue { key, value } in
-        [KeyValue::new("Metric Name", profile.metric_name()), KeyValue::new(RUN_KEY, &job.name)]
-            .iter()
-            .chain(&facts)
-    {
-        let _ = write!(
-            xml,
-            "<attribute><name>{}</name><value>{}</value></attribute>",
-            escape(key.chars().take(MAX_VALUE)),
-            escape(value.chars().take(MAX_VALUE))
-        );
-    }
-    xml + "</metadata>"
+    let first = attribute("Metric Name", &profile.metric_name()) + &attribute(RUN_KEY, &job.name);
+    let rest = String::from_iter(all.iter().map(|it| attribute(&it.key, &it.value)));
+    format!("<metadata>{first}{rest}</metadata>")
 }
 
-fn add_thread_facts(facts: &mut Vec<KeyValue>, profile: &Profile) {
-    let (part, process, thread) = (profile.part, profile.process, profile.thread());
-    facts.push(KeyValue::new("tid", thread.tid));
-    if process.stored.crash.is_some_and(|crash| crash.context.thread == thread.id) {
-        let stack: Vec<_> = part.crash_stack(process).iter().map(ToString::to_string).collect();
-        facts.push(KeyValue::new("rexec Crash Stack", stack.join(" < ")));
+pub fn attribute(key: &str, value: &str) -> String {
+    let [key, value] = [key, value].map(|text| escape(text.chars().take(MAX_VALUE)));
+    format!("<attribute><name>{key}</name><value>{value}</value></attribute>")
+}
+
+fn add_thread_metadata(all: &mut Vec<KeyValue>, profile: &Profile) {
+    let (recording, process, thread) = (profile.recording, profile.process, profile.thread());
+    all.push(KeyValue::new("tid", thread.tid));
+    if process.crash.is_some_and(|crash| crash.context.thread == thread.id) {
+        let stack: Vec<_> =
+            recording.crash_stack(process).iter().map(ToString::to_string).collect();
+        all.push(KeyValue::new("rexec Crash Stack", stack.join(" < ")));
     }
-    let open = thread.open.iter().filter_map(|call| part.checkpoint.sites.get(call.site as usize));
-    let open = open.filter(|site| site.category().is_call() && !site.is_idling());
-    let open: Vec<_> = open.map(|site| site.function.as_str()).collect();
-    facts.extend(
-        (!open.is_empty()).then(|| KeyValue::new("rexec Unfinished Calls", open.join(", "))),
-    );
-    facts.extend(
-        (thread.lost_records > 0).then(|| KeyValue::new("rexec Lost Records", thread.lost_records)),
-    );
+    let open = thread.open.iter().filter_map(|call| recording.sites.get(call.site as usize));
+    let open = Vec::from_iter(open.filter(|site| site.is_call()).map(|site| &*site.function));
+    if !open.is_empty() {
+        all.push(KeyValue::new("rexec Unfinished Calls", open.join(", ")));
+    }
+    if thread.lost_records > 0 {
+        all.push(KeyValue::new("rexec Lost Records", thread.lost_records));
+    }
     if thread.allocated.count > 0 || thread.frees > 0 {
-        facts.extend([
+        all.extend([
             KeyValue::new("rexec Heap Allocations", thread.allocated.count),
             KeyValue::new("rexec Heap Bytes Allocated", thread.allocated.sum),
             KeyValue::new("rexec Heap Frees", thread.frees),
-            KeyValue::new("rexec Heap Peak Bytes", process.stored.heap.peak_bytes),
+            KeyValue::new("rexec Heap Peak Bytes", process.heap.peak_bytes),
         ]);
     }
 }

@@ -1,91 +1,63 @@
-//! TAU's names for MPI calls, and a thread's message sizes, file traffic and objects as its user events.
+//! A thread's message sizes, MPI file traffic and objects as TAU's user events.
 
-use indexmap::IndexMap;
-use rexec_analysis::{Process, RankRecording};
-use rexec_record::stored::schema::{
-    ClassEvent, ClassTotal, MpiLibrary, Path, Sizes, Thread, Traffic, Transfer,
+use rexec_analysis::RankRecording;
+use rexec_analysis::recording::{
+    Action, ClassEvent, ClassTotal, Collective, Mode, MpiLibrary, Path, Site, Traffic, Transfer,
 };
 
-use super::View;
+use super::Profile;
+use super::events::Events;
 use super::names::{Timer, plain};
+use crate::format::View;
 
-/// The MPI-1 functions, which TAU names with two trailing spaces.
-const PADDED: &str = "Init Init_thread Finalize Abort Get_processor_name Get_count \
-    Send Bsend Ssend Rsend Isend Ibsend Issend Irsend Recv Irecv Sendrecv Sendrecv_replace \
-    Send_init Bsend_init Ssend_init Rsend_init Recv_init Start Startall Probe Iprobe \
-    Wait Waitany Waitall Waitsome Test Testany Testall Testsome Cancel Request_free \
-    Buffer_attach Buffer_detach Barrier Bcast Reduce Allreduce Scan Reduce_scatter \
-    Gather Gatherv Scatter Scatterv Allgather Allgatherv Alltoall Alltoallv \
-    Comm_rank Comm_size Comm_dup Comm_create Comm_split Comm_free \
-    Cart_create Cart_sub Graph_create Intercomm_create Intercomm_merge";
-
-pub fn timer_name(function: &str) -> String {
-    let is_padded = PADDED.split(' ').any(|name| function.strip_prefix("MPI_") == Some(name));
-    format!("{function}(){}", if is_padded { "  " } else { "" })
-}
-
-/// Each collective, and the names of its blocking and non-blocking forms' events.
-const COLLECTIVES: &[(&str, &str, &str)] = &[
-    ("bcast", "broadcast", "ibroadcast"),
-    ("reduce", "reduce", "ireduce"),
-    ("allreduce", "all-reduce", "iall-reduce"),
-    ("scan", "scan", "iscan"),
-    ("exscan", "exscan", "iexscan"),
-    ("reduce_scatter", "reduce-scatter", "ireduce-scatter"),
-    ("reduce_scatter_block", "reduce-scatter-block", "ireduce-scatter-block"),
-    ("gather", "gather", "igather"),
-    ("gatherv", "gatherv", "igatherv"),
-    ("scatter", "scatter", "iscatter"),
-    ("scatterv", "scatterv", "iscatterv"),
-    ("allgather", "all-gather", "iall-gather"),
-    ("allgatherv", "all-gather", "iall-gatherv"),
-    ("alltoall", "all-to-all", "iall-to-all"),
-    ("alltoallv", "all-to-all", "iall-to-allv"),
-    ("alltoallw", "all-to-all", "iall-to-allw"),
-    ("neighbor_allgather", "neighbor-all-gather", "ineighbor-all-gather"),
-    ("neighbor_allgatherv", "neighbor-all-gatherv", "ineighbor-all-gatherv"),
-    ("neighbor_alltoall", "neighbor-all-to-all", "ineighbor-all-to-all"),
-    ("neighbor_alltoallv", "neighbor-all-to-allv", "ineighbor-all-to-allv"),
-    ("neighbor_alltoallw", "neighbor-all-to-allw", "ineighbor-all-to-allw"),
+/// How TAU's events spell the words of a collective's name.
+const SPELLINGS: [(&str, &str); 5] = [
+    ("_", "-"),
+    ("bcast", "broadcast"),
+    ("allreduce", "all-reduce"),
+    ("allgather", "all-gather"),
+    ("alltoall", "all-to-all"),
 ];
 
-fn collective_name(function: &str) -> Option<&'static str> {
-    let function = function.strip_prefix("MPI_")?.trim_end_matches("_c").to_lowercase();
-    if function.starts_with("start") {
-        return Some("persistent collectives");
-    }
-    COLLECTIVES.iter().find_map(|&(name, blocking, non_blocking)| {
-        match function.strip_suffix(name)? {
-            "" => Some(blocking),
-            "i" => Some(non_blocking),
-            _ => None,
+/// The name in the event `Message size for NAME`, if the call has that event.
+fn collective_name(site: &Site) -> Option<String> {
+    use Collective::*;
+    match (site.action, site.mode) {
+        (Action::Start, _) => Some("persistent collectives".into()),
+        (Action::Collective(Barrier | Split | CreateHandle), _) | (_, Mode::Prepares) => None,
+        (Action::Collective(Allgatherv), Mode::Blocks) => Some("all-gather".into()),
+        (Action::Collective(Alltoallv | Alltoallw), Mode::Blocks) => Some("all-to-all".into()),
+        (Action::Collective(_), _) => {
+            let name = site.base_name().trim_start_matches("MPI_").to_lowercase();
+            Some(SPELLINGS.iter().fold(name, |name, (word, spelling)| name.replace(word, spelling)))
         }
-    })
+        _ => None,
+    }
 }
 
-/// By name: the values, and what one of them is in the unit that the name gives.
-#[derive(Default)]
-struct Events(IndexMap<String, (Sizes, f64)>);
-
 impl Events {
-    fn add_scaled(&mut self, name: String, timer: Option<&str>, sizes: &Sizes, unit: f64) {
-        // TAU names two timers, joined by an arrow that Hatchet cannot read.
-        let in_context = timer.map(|timer| format!("{name} : {timer}"));
-        for name in [name].into_iter().chain(in_context) {
-            self.0.entry(name).or_insert((Sizes::default(), unit)).0.merge(sizes);
+    pub fn add_mpi(&mut self, profile: &Profile, view: View) {
+        let (thread, library) = (profile.thread(), &profile.process.mpi_library);
+        for path in thread.paths.iter().filter(|path| !path.traffic.is_empty()) {
+            self.add_traffic(profile.recording, library, path, view);
+        }
+        for total in library.classes.iter().filter(|total| total.thread == thread.id) {
+            self.add_class(profile.recording, total, view);
         }
     }
 
-    fn add(&mut self, name: impl Into<String>, timer: Option<&str>, sizes: &Sizes) {
-        self.add_scaled(name.into(), timer, sizes, 1.0);
-    }
-
-    fn add_traffic(&mut self, part: &RankRecording, library: &MpiLibrary, path: &Path, view: View) {
-        let function = &part.checkpoint.sites[path.site as usize].function;
-        let timer = Timer::of(part, path.site, view).name;
+    fn add_traffic(
+        &mut self,
+        recording: &RankRecording,
+        library: &MpiLibrary,
+        path: &Path,
+        view: View,
+    ) {
+        let (site, timer) = (recording.site(path.site), Timer::of(recording, path.site, view).name);
         let timer = Some(timer.as_str());
         // A byte a microsecond is a megabyte a second.
-        let rate_unit = 1e3 / part.own_timebase().duration_ns(Transfer::RATE_TICKS).max(1) as f64;
+        let rate_unit =
+            1e3 / recording.own_timebase().duration_ns(Transfer::RATE_TICKS).max(1) as f64;
         for traffic @ Traffic { peer, bytes, .. } in &path.traffic {
             let has_matrix = view.message_matrix && *peer >= 0;
             let provider = || {
@@ -93,38 +65,40 @@ impl Events {
             };
             match traffic.transfer() {
                 Transfer::Collective => {
-                    if let Some(name) = collective_name(function) {
-                        self.add(format!("Message size for {name}"), None, bytes);
+                    if let Some(name) = collective_name(site) {
+                        self.add(&format!("Message size for {name}"), None, bytes);
                     }
                 }
                 Transfer::DeviceExchange => {
-                    self.add(format!("Message size for {function}"), None, bytes)
+                    self.add(&format!("Message size for {}", site.function), None, bytes)
                 }
                 Transfer::FileRead => self.add("MPI-IO Bytes Read", timer, bytes),
                 Transfer::FileWrite => self.add("MPI-IO Bytes Written", timer, bytes),
                 Transfer::FileReadRate => {
-                    self.add_scaled("MPI-IO Read Bandwidth (MB/s)".into(), timer, bytes, rate_unit)
+                    self.add_scaled("MPI-IO Read Bandwidth (MB/s)", timer, bytes, rate_unit)
                 }
                 Transfer::FileWriteRate => {
-                    self.add_scaled("MPI-IO Write Bandwidth (MB/s)".into(), timer, bytes, rate_unit)
+                    self.add_scaled("MPI-IO Write Bandwidth (MB/s)", timer, bytes, rate_unit)
                 }
                 Transfer::FabricOut => {
-                    self.add(format!("Fabric Bytes Sent <provider={}>", provider()), timer, bytes)
+                    self.add(&format!("Fabric Bytes Sent <provider={}>", provider()), timer, bytes)
                 }
-                Transfer::FabricIn => {
-                    self.add(format!("Fabric Bytes Posted <provider={}>", provider()), timer, bytes)
-                }
+                Transfer::FabricIn => self.add(
+                    &format!("Fabric Bytes Posted <provider={}>", provider()),
+                    timer,
+                    bytes,
+                ),
                 _ if !view.track_messages && !view.message_matrix => {}
                 Transfer::Send | Transfer::Neighbour | Transfer::Put => {
                     self.add("Message size sent to all nodes", None, bytes);
                     if has_matrix {
                         // ParaProf adds up all rows with this name and no `=>`, so they get no context.
-                        self.add(format!("Message size sent to node {peer}"), None, bytes);
+                        self.add(&format!("Message size sent to node {peer}"), None, bytes);
                     }
                 }
                 Transfer::Receive => {
                     self.add("Message size received from all nodes", None, bytes);
-                    if function.starts_with("MPI_Wait") || function.starts_with("MPI_Test") {
+                    if site.completes_requests() {
                         self.add("Message size received in wait", timer, bytes);
                     }
                 }
@@ -132,14 +106,14 @@ impl Events {
                 Transfer::Get => {
                     self.add("Message size received from all nodes", None, bytes);
                     if has_matrix {
-                        self.add(format!("Message size received from node {peer}"), None, bytes);
+                        self.add(&format!("Message size received from node {peer}"), None, bytes);
                     }
                 }
             }
         }
     }
 
-    fn add_class(&mut self, part: &RankRecording, total: &ClassTotal, view: View) {
+    fn add_class(&mut self, recording: &RankRecording, total: &ClassTotal, view: View) {
         let Some(class) = total.classes.first() else { return };
         let is_listed = (view.memory_classes.split([',', ':']).map(str::trim))
             .any(|listed| listed.eq_ignore_ascii_case("all") || listed.eq_ignore_ascii_case(class));
@@ -149,29 +123,16 @@ impl Events {
             ClassEvent::Tracked => "alloc",
             ClassEvent::Freed => "free",
         };
-        let site = total.site.filter(|site| (*site as usize) < part.checkpoint.sites.len());
-        let timer = site.map_or_else(Timer::root, |site| Timer::of(part, site, view)).name;
+        let site = total.site.filter(|site| (*site as usize) < recording.sites.len());
+        let timer = site.map_or_else(Timer::root, |site| Timer::of(recording, site, view)).name;
         let timer = view.memory_context.then_some(timer.as_str());
-        self.add(format!("{verb} {}", plain(class)), timer, &total.bytes);
+        self.add(&format!("{verb} {}", plain(class)), timer, &total.bytes);
         if total.classes.len() > 1 {
-            self.add(format!("{verb} {}", plain(&total.classes.join(" <= "))), timer, &total.bytes);
+            self.add(
+                &format!("{verb} {}", plain(&total.classes.join(" <= "))),
+                timer,
+                &total.bytes,
+            );
         }
     }
-}
-
-/// By name: the sizes, and what turns one into the event's unit.
-pub fn events(
-    part: &RankRecording,
-    process: &Process,
-    thread: &Thread,
-    view: View,
-) -> IndexMap<String, (Sizes, f64)> {
-    let (mut events, library) = (Events::default(), &process.stored.mpi_library);
-    for path in thread.paths.iter().filter(|path| !path.traffic.is_empty()) {
-        events.add_traffic(part, library, path, view);
-    }
-    for total in library.classes.iter().filter(|total| total.thread == thread.id) {
-        events.add_class(part, total, view);
-    }
-    events.0
 }

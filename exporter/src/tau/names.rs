@@ -1,15 +1,25 @@
 //! TAU's names for timers.
 
 use rexec_analysis::RankRecording;
-use rexec_analysis::stacks::Place;
-use rexec_record::stored::schema::{Category, Code, Site, Thread};
+use rexec_analysis::recording::stacks::Place;
+use rexec_analysis::recording::{Action, Category, Code, Site, SliceKind, Source, Thread};
 
-use super::View;
+use crate::format::View;
 
 /// pprof's line buffer is 64 KiB, and a path row holds several names.
 const MAX_NAME: usize = 4096;
 /// TAU has these neither in `TAU_READ` nor in `TAU_WRITE`.
 const ONLY_IO: [&str; 3] = ["fwrite", "fprintf", "fscanf"];
+
+/// The MPI-1 functions, which TAU names with two trailing spaces.
+const PADDED: &str = "Init Init_thread Finalize Abort Get_processor_name Get_count \
+    Send Bsend Ssend Rsend Isend Ibsend Issend Irsend Recv Irecv Sendrecv Sendrecv_replace \
+    Send_init Bsend_init Ssend_init Rsend_init Recv_init Start Startall Probe Iprobe \
+    Wait Waitany Waitall Waitsome Test Testany Testall Testsome Cancel Request_free \
+    Buffer_attach Buffer_detach Barrier Bcast Reduce Allreduce Scan Reduce_scatter \
+    Gather Gatherv Scatter Scatterv Allgather Allgatherv Alltoall Alltoallv \
+    Comm_rank Comm_size Comm_dup Comm_create Comm_split Comm_free \
+    Cart_create Cart_sub Graph_create Intercomm_create Intercomm_merge";
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Timer {
@@ -22,45 +32,43 @@ impl Timer {
         Self { name: ".TAU application".into(), group: "TAU_UTILITY" }
     }
 
-    pub fn of(part: &RankRecording, site: u32, view: View) -> Self {
-        let (number, site) = (site, &part.checkpoint.sites[site as usize]);
-        let Site { function, code, .. } = site;
-        let (name, group) = match site.category() {
-            Category::Main => ("taupreload_main".into(), "TAU_DEFAULT"),
-            Category::Routine => (routine(part, *code, view), "TAU_DEFAULT"),
-            Category::Pthread => (function.clone(), "TAU_DEFAULT"),
-            Category::Io => (format!("{function}()  "), "TAU_IO"),
-            Category::Read | Category::Write if ONLY_IO.contains(&function.as_str()) => {
-                (format!("{function}()  "), "TAU_IO")
+    pub fn of(recording: &RankRecording, site: u32, view: View) -> Self {
+        let Site { function, category, action, code, .. } = recording.site(site);
+        let is_padded = || PADDED.split(' ').any(|it| function.strip_prefix("MPI_") == Some(it));
+        let name = match category {
+            Category::Main => "taupreload_main".into(),
+            Category::Routine => routine(recording, *code, view),
+            Category::Mpi if is_padded() => format!("{function}()  "),
+            Category::Mpi | Category::Fabric => format!("{function}()"),
+            _ if category.source() == Some(Source::Io) => format!("{function}()  "),
+            _ if category.is_openmp() && *action != Action::Idle => {
+                format!("{function} {}", located(&recording.call_site(site)))
             }
-            Category::Read => (format!("{function}()  "), "TAU_READ|TAU_IO"),
-            Category::Write => (format!("{function}()  "), "TAU_WRITE|TAU_IO"),
-            Category::Mpi => (super::mpi::timer_name(function), "MPI"),
-            Category::Fabric => (format!("{function}()"), "FABRIC"),
-            Category::Cuda => (function.clone(), "CUDA"),
-            Category::Hip => (function.clone(), "HIP"),
-            Category::OpenCl => (function.clone(), "OPENCL"),
-            Category::Nccl => (function.clone(), "NCCL"),
-            Category::Range => (plain(function), "TAU_USER"),
-            Category::Function => (located(&part.places(*code)[0]), "TAU_DEFAULT"),
-            Category::Python => (located(&part.places(*code)[0]), "TAU_PYTHON"),
-            Category::OpenMpWait if site.is_idling() => (function.clone(), "OPENMP"),
-            Category::OpenMpWork | Category::OpenMpWait => {
-                (format!("{function} {}", located(&part.call_site(number))), "OPENMP")
-            }
+            _ => match category.info().kind {
+                SliceKind::Call | SliceKind::GpuCall => function.clone(),
+                SliceKind::Stretch => plain(function),
+                SliceKind::Function => located(&recording.places(*code)[0]),
+            },
         };
+        let is_only_io = category.source() == Some(Source::Io) && ONLY_IO.contains(&&**function);
+        let group = if is_only_io { &Category::Io } else { category }.info().tau_group;
         Self { name, group }
     }
 
     /// The root's, where there is no path.
-    pub fn of_path(part: &RankRecording, thread: &Thread, path: Option<u32>, view: View) -> Self {
+    pub fn of_path(
+        recording: &RankRecording,
+        thread: &Thread,
+        path: Option<u32>,
+        view: View,
+    ) -> Self {
         let path = path.and_then(|path| thread.paths.get(path as usize));
-        path.map_or_else(Self::root, |path| Self::of(part, path.site, view))
+        path.map_or_else(Self::root, |path| Self::of(recording, path.site, view))
     }
 }
 
-fn routine(part: &RankRecording, code: Code, view: View) -> String {
-    let mut place = part.places(code).swap_remove(0);
+fn routine(recording: &RankRecording, code: Code, view: View) -> String {
+    let mut place = recording.places(code).swap_remove(0);
     if !place.has_symbol {
         place.function = format!("addr=<{:#x}>", code.offset).into();
     }

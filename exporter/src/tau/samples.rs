@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use rexec_analysis::stacks::Place;
+use rexec_analysis::recording::stacks::Place;
 
+use super::Profile;
 use super::names::{located, location, source};
 use super::timers::{Rows, Tree, add};
-use super::{Profile, Resolution, View};
+use crate::format::{Resolution, View};
 
 /// pprof's line buffer is 64 KiB.
 const MAX_STACK_BYTES: usize = 40_000;
@@ -54,15 +55,17 @@ fn unwind_names(places: &[Place], view: View) -> Vec<String> {
 }
 
 pub fn add_rows(rows: &mut Rows, profile: &Profile, view: View, tree: &Tree) {
-    let part = profile.part;
-    for total in part.samples_of(profile.thread().id) {
+    let recording = profile.recording;
+    for total in &profile.thread().samples {
         let count = total.share.count;
         let time = if profile.measures_time() { total.share.amount / 1000 } else { 0 };
         let places = match view.unwind_depth {
-            0 => {
-                part.stack(total.context.frame).take(1).flat_map(|code| part.places(code)).collect()
-            }
-            _ => part.stack_places(total.context.frame),
+            0 => recording
+                .stack(total.context.frame)
+                .take(1)
+                .flat_map(|code| recording.places(code))
+                .collect(),
+            _ => recording.stack_places(total.context.frame),
         };
         let Some(innermost) = places.last() else { continue };
 

@@ -1,11 +1,12 @@
 //! A device's stream as one more thread of its process, as in TAU.
 
-use rexec_record::stored::schema::{Stream, Work};
+use rexec_analysis::recording::{Stream, Work};
 
+use super::Profile;
+use super::events::Events;
 use super::names::{Timer, plain};
 use super::timers::{Rows, add};
-use super::usage::Events;
-use super::{Profile, View};
+use crate::format::View;
 
 const GROUP: &str = "TAU_USER";
 
@@ -17,7 +18,7 @@ pub fn rows(profile: &Profile, stream: &Stream, view: View) -> Rows {
     add(&mut rows, root.name.clone(), root.group, 1, 0, 0);
     let (mut all_calls, mut all_us) = (0u64, 0u64);
     for total in &stream.totals {
-        let name = plain(&profile.part.work_name(total.work(), total.name));
+        let name = plain(&profile.recording.work_name(total.work(), total.name));
         let (calls, us) = (total.ns.count, amount(total.ns.sum / 1000));
         let path = has_paths.then(|| format!("{} => {name}", root.name));
         add(&mut rows, name, GROUP, calls, us, us);
@@ -33,8 +34,7 @@ pub fn rows(profile: &Profile, stream: &Stream, view: View) -> Rows {
     rows
 }
 
-pub fn events(stream: &Stream) -> Events {
-    let mut events = Events(Default::default());
+pub fn add_events(events: &mut Events, stream: &Stream) {
     for total in &stream.totals {
         let name = match total.work() {
             Work::CopyToDevice => "Bytes copied from Host to Device",
@@ -44,7 +44,6 @@ pub fn events(stream: &Stream) -> Events {
             Work::Fill => "Bytes set",
             Work::Kernel | Work::Range => continue,
         };
-        events.add(name.into(), &total.bytes, 1.0);
+        events.add(name, None, &total.bytes);
     }
-    events
 }

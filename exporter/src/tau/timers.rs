@@ -1,10 +1,11 @@
 //! A thread's call tree as TAU's timer rows.
 
 use indexmap::IndexMap;
-use rexec_record::stored::schema::Usage;
+use rexec_analysis::recording::Usage;
 
+use super::Profile;
 use super::names::{self, Timer};
-use super::{Profile, View, samples};
+use crate::format::View;
 
 #[derive(Default)]
 pub struct Row {
@@ -59,9 +60,8 @@ fn raw_totals(profile: &Profile) -> (u64, Vec<u64>) {
 }
 
 fn is_excluded(profile: &Profile, site: u32) -> bool {
-    let checkpoint = &profile.part.checkpoint;
-    let site = &checkpoint.sites[site as usize];
-    site.category().is_call() && checkpoint.launch.excluded_calls.contains(&site.function)
+    let site = profile.recording.site(site);
+    site.category.is_call() && profile.recording.launch.excluded_calls.contains(&site.function)
 }
 
 impl Tree {
@@ -76,7 +76,7 @@ impl Tree {
                 node_of_path.push(parent);
                 continue;
             }
-            let entry = totals.entry((Some(parent), Timer::of(profile.part, path.site, view)));
+            let entry = totals.entry((Some(parent), Timer::of(profile.recording, path.site, view)));
             node_of_path.push(entry.index());
             let (calls, total) = entry.or_default();
             (*calls, *total) = (calls.saturating_add(path.calls), total.saturating_add(*amount));
@@ -109,7 +109,8 @@ impl Tree {
     }
 }
 
-pub fn rows(profile: &Profile, view: View) -> Rows {
+/// The rows without those of samples, and the tree that those hang from.
+pub fn rows(profile: &Profile, view: View) -> (Rows, Tree) {
     let (whole, by_path) = raw_totals(profile);
     let tree = Tree::new(profile, view, whole, &by_path);
     let mut below = vec![(0u64, 0u64); tree.nodes.len()];
@@ -151,14 +152,11 @@ pub fn rows(profile: &Profile, view: View) -> Rows {
     if view.call_sites {
         add_call_sites(&mut rows, profile, view, &by_path);
     }
-    if view.samples {
-        samples::add_rows(&mut rows, profile, view, &tree);
-    }
-    rows
+    (rows, tree)
 }
 
 fn add_call_sites(rows: &mut Rows, profile: &Profile, view: View, by_path: &[u64]) {
-    let (part, paths) = (profile.part, &profile.thread().paths);
+    let (recording, paths) = (profile.recording, &profile.thread().paths);
     let mut exclusive = by_path.to_vec();
     for (path, total) in paths.iter().zip(by_path) {
         if let Some(outer) = path.parent.map(|parent| &mut exclusive[parent as usize]) {
@@ -166,12 +164,12 @@ fn add_call_sites(rows: &mut Rows, profile: &Profile, view: View, by_path: &[u64
         }
     }
     for (index, path) in paths.iter().enumerate() {
-        let is_call = part.checkpoint.sites[path.site as usize].category().is_call();
+        let is_call = recording.site(path.site).category.is_call();
         if !is_call || is_excluded(profile, path.site) {
             continue;
         }
         let (Timer { name, group }, place) =
-            (Timer::of(part, path.site, view), part.call_site(path.site));
+            (Timer::of(recording, path.site, view), recording.call_site(path.site));
         let (function, location) = (names::unbraced(&place.function), names::location(&place));
         let [own, total] = [exclusive[index], by_path[index]].map(|raw| profile.in_units(raw));
         let name = format!("[CALLSITE] {name} [@] [{function}] {location}");

@@ -1,7 +1,7 @@
 //! The largest changes between two runs.
 
+use rexec_analysis::humanize::{counted, duration, percent};
 use rexec_analysis::report::diff::{Change, Diff, Side};
-use rexec_analysis::words::{counted, duration, percent};
 
 use super::{Screen, shortened};
 
@@ -9,6 +9,7 @@ const MAX_ROWS: usize = 8;
 /// Of the longer run.
 const MIN_CHANGE: f64 = 0.005;
 
+/// The text of `rexec diff`.
 pub fn diff(diff: &Diff) -> String {
     let mut screen = Screen::default();
     let (before, after) = (duration(diff.before.seconds), duration(diff.after.seconds));
@@ -48,22 +49,16 @@ pub fn diff(diff: &Diff) -> String {
 }
 
 fn side(screen: &mut Screen, label: &str, side: &Side) {
-    screen.row(&format!(
-        "{label:7}{}{}, {}{}{}: {}",
-        side.run,
-        if side.is_complete { "" } else { " (did not run to its end)" },
-        counted(side.rank_count.into(), "rank"),
-        if side.thread_count > side.rank_count {
-            format!(", {} threads", side.thread_count)
-        } else {
-            String::new()
-        },
-        side.efficiency
-            .as_ref()
-            .map(|it| format!(", parallel efficiency {}", percent(it.parallel)))
-            .unwrap_or_default(),
-        side.command
-    ));
+    let end = if side.is_complete { "" } else { " (did not run to its end)" };
+    let mut line =
+        format!("{label:7}{}{end}, {}", side.run, counted(side.rank_count.into(), "rank"));
+    if side.thread_count > side.rank_count {
+        line += &format!(", {} threads", side.thread_count);
+    }
+    if let Some(efficiency) = &side.efficiency {
+        line += &format!(", parallel efficiency {}", percent(efficiency.parallel));
+    }
+    screen.row(&format!("{line}: {}", side.command));
 }
 
 fn row(change: &Change) -> String {

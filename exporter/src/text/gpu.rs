@@ -1,11 +1,10 @@
 //! A report's lines on the devices.
 
 use bytesize::ByteSize;
+use rexec_analysis::humanize::{counted, duration, percent, printable};
 use rexec_analysis::report::{Gpu, Kernel, Ncu};
-use rexec_analysis::words::{counted, duration, percent, printable};
 
-use super::report::MAX_ROWS;
-use super::{Screen, shortened};
+use super::{MAX_ROWS, Screen, shortened};
 
 pub fn devices(screen: &mut Screen, gpu: &Gpu, is_parallel: bool) {
     if gpu.devices.is_empty() {
@@ -28,7 +27,9 @@ pub fn devices(screen: &mut Screen, gpu: &Gpu, is_parallel: bool) {
         }
         let (seconds, share, name) = (duration(*seconds), percent(*share), shortened(name, 73));
         screen.row(&format!("{seconds:>9} {share:>4} {calls:>9}  {name}"));
-        ncu.as_ref().inspect(|ncu| screen.paragraph(&format!("{:26}ncu: ", ""), &metrics(ncu)));
+        if let Some(ncu) = ncu {
+            screen.paragraph(&format!("{:26}ncu: ", ""), &metrics(ncu));
+        }
     }
     let is_measured = gpu.kernels.iter().any(|kernel| kernel.ncu.is_some());
     if let Some(command) = gpu.ncu_command.as_ref().filter(|_| !is_measured) {

@@ -2,16 +2,18 @@
 
 mod diff;
 mod gpu;
-mod own_code;
 mod report;
+mod user_code;
 
-use rexec_analysis::words::printable;
+use rexec_analysis::humanize::printable;
 use textwrap::{Options, WordSeparator, WordSplitter};
 
 pub use self::diff::diff;
 pub use self::report::report;
 
 const WIDTH: usize = 100;
+/// How many rows of a list are shown.
+const MAX_ROWS: usize = 4;
 
 #[derive(Default)]
 struct Screen(String);
@@ -47,9 +49,7 @@ fn shortened(text: &str, most: usize) -> String {
         return text.into();
     }
     let tail = most / 4;
-    letters[..most - tail - 1]
-        .iter()
-        .chain(&['…'])
-        .chain(&letters[letters.len() - tail..])
-        .collect()
+    String::from_iter(
+        [&letters[..most - tail - 1], &['…'], &letters[letters.len() - tail..]].concat(),
+    )
 }

@@ -1,14 +1,14 @@
 //! The top of each of a report's lists. `--json` and `--html` have the rest.
 
 use bytesize::ByteSize;
+use rexec_analysis::humanize::{counted, duration, percent};
 use rexec_analysis::report::{CallSite, Hot, Report, Spread};
-use rexec_analysis::words::{counted, duration, percent};
 
-use super::{Screen, gpu, own_code, shortened};
+use super::{MAX_ROWS, Screen, gpu, shortened, user_code};
 
 const MAX_FINDINGS: usize = 3;
-pub const MAX_ROWS: usize = 4;
 
+/// The text of `rexec report`.
 pub fn report(report: &Report) -> String {
     let mut screen = Screen::default();
     screen.paragraph("", &report.verdict);
@@ -21,8 +21,8 @@ pub fn report(report: &Report) -> String {
     if report.lines.iter().take(MAX_ROWS).any(is_news) {
         hot_code(&mut screen, "Hot lines", &report.lines);
     }
-    own_code::timers(&mut screen, &report.timers);
-    own_code::openmp(&mut screen, &report.openmp);
+    user_code::timers(&mut screen, &report.timers);
+    user_code::openmp(&mut screen, &report.openmp);
     calls(&mut screen, "MPI", &report.mpi);
     if let Some(gpu) = &report.gpu {
         calls(&mut screen, "GPU calls", &gpu.calls);
@@ -48,13 +48,9 @@ fn list(items: &[Hot]) -> String {
 fn overview(screen: &mut Screen, report: &Report) {
     let Report { time, efficiency, memory, .. } = report;
     let (ranks, hosts) = (report.rank_count.into(), report.host_count.into());
-    screen.heading(&format!(
-        "Job         {} on {}, {}: {}",
-        counted(ranks, "rank"),
-        counted(hosts, "host"),
-        duration(report.seconds),
-        report.command
-    ));
+    let (job, seconds) =
+        (counted(ranks, "rank") + " on " + &counted(hosts, "host"), duration(report.seconds));
+    screen.heading(&format!("Job         {job}, {seconds}: {}", report.command));
     let parts = time.parts().into_iter().filter(|(_, seconds)| *seconds > 0.005 * time.total());
     let parts = parts.map(|(name, seconds)| format!("{name} {}", percent(seconds / time.total())));
     let threads = report.time_by_rank.iter().map(|rank| u64::from(rank.threads)).sum();
@@ -90,17 +86,13 @@ fn hot_code(screen: &mut Screen, heading: &str, items: &[Hot]) {
         screen.heading(heading);
     }
     for hot in items.iter().take(MAX_ROWS).filter(|hot| hot.share >= 0.005) {
-        screen.row(&format!(
-            "{:>9} {:>4}  {}",
-            duration(hot.seconds),
-            percent(hot.share),
-            hot.name
-        ));
+        let (seconds, share) = (duration(hot.seconds), percent(hot.share));
+        screen.row(&format!("{seconds:>9} {share:>4}  {}", hot.name));
     }
 }
 
 fn calls(screen: &mut Screen, heading: &str, sites: &[CallSite]) {
-    let is_shown = |site: &&CallSite| !site.call.starts_with("MPI_Init");
+    let is_shown = |site: &&CallSite| !site.is_startup;
     let mut sites = sites.iter().filter(is_shown).take(MAX_ROWS).peekable();
     if sites.peek().is_some() {
         let (least, most) = ("least (rank)", "most (rank)");

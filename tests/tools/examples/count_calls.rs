@@ -6,39 +6,18 @@ use std::hint::black_box;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use rexec_analysis::{Arrival, Job, MessageId, Observer, parallel, replay};
-use rexec_record::stored::schema::Outcome;
-use rexec_record::stored::timeline::Event;
-
-struct Count(u64);
-
-impl Observer for Count {
-    fn begin(&mut self, _: usize, _: u64, _: u32, sends: &[MessageId]) {
-        black_box(sends);
-        self.0 += 1;
-    }
-
-    fn end(&mut self, _: usize, time: u64, site: u32, _: Outcome, details: &[Event]) {
-        black_box((time, site, details));
-    }
-
-    fn arrival(&mut self, arrival: Arrival, id: Option<MessageId>) {
-        black_box((arrival.bytes, id));
-    }
-
-    fn lost(&mut self, _: usize, _: u64, _: u64) {}
-    fn gap(&mut self, _: u64, _: u64) {}
-    fn block_done(&mut self) {}
-}
+use rexec_analysis::trace::{EventKind, Trace};
+use rexec_analysis::{Job, Progress, parallel};
 
 fn main() -> Result<()> {
     let run = PathBuf::from(std::env::args_os().nth(1).context("usage: count_calls RUN")?);
-    let (job, mut calls) = (Job::open(&run, &|| {})?, 0);
-    let read = |place: usize, _: &dyn Fn()| {
-        let mut count = Count(0);
-        replay(&job.parts[place], &mut count).map(|()| count.0)
+    let (job, mut calls) = (Job::open(&run, Progress::NONE)?, 0);
+    let read = |place: usize, progress: Progress| {
+        let trace = Trace::whole(&job.recordings[place], progress)?;
+        let calls = trace.filter(|event| matches!(black_box(event).kind, EventKind::Enter { .. }));
+        std::io::Result::Ok(calls.count())
     };
-    parallel::try_each("reading", job.parts.len(), &|| {}, read, |count| {
+    parallel::try_each("reading", job.recordings.len(), Progress::NONE, read, |count| {
         count.map(|it| calls += it)
     })?;
     println!("{calls} calls");

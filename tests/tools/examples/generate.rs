@@ -9,7 +9,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use rexec_analysis::parallel;
+use rexec_analysis::{Progress, parallel};
 use rexec_record::stored::block::{Header, Kind, Packer};
 use rexec_record::stored::schema::{
     self, Anchor, Category, Channel, Checkpoint, ClockInfo, Code, ExitKind, Group, KeyValue,
@@ -140,6 +140,6 @@ fn main() -> Result<()> {
     let (run, ranks, events): (_, u32, u64) = (Path::new(run), ranks.parse()?, events.parse()?);
     let steps = events.div_ceil(u64::from(ranks.max(1)) * EVENTS_PER_STEP);
     fs::create_dir(run)?;
-    let write = |rank, _: &dyn Fn()| write_rank(run, rank as u32, ranks, steps);
-    parallel::try_each("generating", ranks as usize, &|| {}, write, |result| result)
+    let write = |rank, _: Progress| write_rank(run, rank as u32, ranks, steps);
+    parallel::try_each("generating", ranks as usize, Progress::NONE, write, |result| result)
 }

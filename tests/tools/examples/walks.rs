@@ -4,21 +4,19 @@
 //!     walks rexec.data/latest
 
 use anyhow::{Context, Result};
-use rexec_analysis::{Arrival, Job, MessageId, Observer, RankRecording, replay};
-use rexec_record::stored::schema::Outcome;
-use rexec_record::stored::timeline::Event;
+use rexec_analysis::trace::{Event, EventKind, Excerpt, Window};
+use rexec_analysis::{Job, Progress};
 
 const SEMAPHORE_BYTES: u64 = 32;
 
-struct Walks<'a> {
-    part: &'a RankRecording,
+struct Walks {
     /// Each thread's latest stretch.
     stretches: Vec<(u64, u64)>,
     /// The calls that end by then are only the long ones of a gap.
     gap_end: u64,
 }
 
-impl Walks<'_> {
+impl Walks {
     fn print(&mut self, thread: usize) {
         if let (address, count @ 1..) = std::mem::take(&mut self.stretches[thread]) {
             println!("{thread} {address} {count}");
@@ -28,41 +26,42 @@ impl Walks<'_> {
     fn print_all(&mut self) {
         (0..self.stretches.len()).for_each(|thread| self.print(thread));
     }
-}
 
-impl Observer for Walks<'_> {
-    fn end(&mut self, thread: usize, time: u64, site: u32, _: Outcome, details: &[Event]) {
-        if self.part.checkpoint.sites[site as usize].function == "sem_wait" && time > self.gap_end {
-            let address = if let [Event::Object { address }] = details { *address } else { 0 };
-            let (first, count) = self.stretches[thread];
-            if address != first + count * SEMAPHORE_BYTES {
-                self.print(thread);
-                self.stretches[thread].0 = address;
-            }
-            self.stretches[thread].1 += 1;
+    fn wait(&mut self, thread: usize, details: &[EventKind]) {
+        let address = if let [EventKind::Object { address }] = details { *address } else { 0 };
+        let (first, count) = self.stretches[thread];
+        if address != first + count * SEMAPHORE_BYTES {
+            self.print(thread);
+            self.stretches[thread].0 = address;
         }
+        self.stretches[thread].1 += 1;
     }
 
-    fn gap(&mut self, _: u64, to: u64) {
-        self.gap_end = to;
+    fn gap(&mut self, end: u64) {
+        self.gap_end = end;
         self.print_all();
         println!("gap");
     }
-
-    fn lost(&mut self, _: usize, time: u64, _: u64) {
-        self.gap(time, time);
-    }
-
-    fn begin(&mut self, _: usize, _: u64, _: u32, _: &[MessageId]) {}
-    fn arrival(&mut self, _: Arrival, _: Option<MessageId>) {}
-    fn block_done(&mut self) {}
 }
 
 fn main() -> Result<()> {
     let run = std::env::args_os().nth(1).context("usage: walks RUN")?;
-    for part in &Job::open(run.as_ref(), &|| {})?.parts {
-        let mut walks = Walks { part, stretches: vec![(0, 0); part.threads().count()], gap_end: 0 };
-        replay(part, &mut walks)?;
+    let excerpt = Excerpt::default();
+    for recording in &Job::open(run.as_ref(), Progress::NONE)?.recordings {
+        let mut walks = Walks { stretches: vec![(0, 0); recording.threads().count()], gap_end: 0 };
+        let mut window = Window::new(recording, &excerpt, Progress::NONE)?;
+        while let Some(Event { time, thread, kind }) = window.next() {
+            match kind {
+                EventKind::Leave { site, .. }
+                    if recording.site(site).function == "sem_wait" && time > walks.gap_end =>
+                {
+                    walks.wait(thread, window.details())
+                }
+                EventKind::Gap { until, .. } if thread == 0 => walks.gap(until),
+                EventKind::Lost { .. } => walks.gap(time),
+                _ => {}
+            }
+        }
         walks.print_all();
     }
     Ok(())

@@ -10,11 +10,13 @@ use std::io::BufReader;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use rexec_analysis::{Job, RankRecording};
+use rexec_analysis::{Job, Progress, RankRecording};
 use rexec_record::stored::block::{Block, Header, Kind, Packer};
 use rexec_record::stored::schema::{Channel, Checkpoint};
 use rexec_record::stored::timeline::{self, Encoder, Event};
-use rexec_record::stored::{CHECKPOINT_FILES, RANK_PREFIX, SEGMENT_PREFIX, SYMBOLS_FILE};
+use rexec_record::stored::{
+    CHECKPOINT_FILES, RANK_PREFIX, RETIRED_FILE, SEGMENT_PREFIX, SYMBOLS_FILE,
+};
 
 const RANKS_PER_HOST: u32 = 128;
 
@@ -108,15 +110,17 @@ fn blocks(path: &Path) -> Vec<Block> {
     std::iter::from_fn(|| Block::read(&mut file).ok()?).collect()
 }
 
-fn copy_part(part: &RankRecording, wide: &Path, copies: u32) -> Result<()> {
+fn copy_recording(recording: &RankRecording, wide: &Path, copies: u32) -> Result<()> {
     let segment = |number| format!("{SEGMENT_PREFIX}{number}");
-    let is_small = part.checkpoint.retired_bytes == 0 && !part.folder.join(segment(1)).exists();
-    ensure!(is_small, "rank {} has recorded too much to be copied", part.rank());
+    let is_small = [RETIRED_FILE, &segment(1)]
+        .iter()
+        .all(|name| recording.folder.join(name).metadata().ok().is_none_or(|it| it.len() == 0));
+    ensure!(is_small, "rank {} has recorded too much to be copied", recording.rank());
     let names = CHECKPOINT_FILES.map(String::from).into_iter().chain([segment(0)]);
-    let files: Vec<_> = names.map(|name| (blocks(&part.folder.join(&name)), name)).collect();
+    let files: Vec<_> = names.map(|name| (blocks(&recording.folder.join(&name)), name)).collect();
     let mut packer = Packer::new()?;
     for renumbering in (0..copies).map(|copy| Renumbering { copy, copies }) {
-        let folder = wide.join(format!("{RANK_PREFIX}{}", renumbering.rank(part.rank())));
+        let folder = wide.join(format!("{RANK_PREFIX}{}", renumbering.rank(recording.rank())));
         fs::create_dir(&folder)?;
         for (blocks, name) in files.iter().filter(|(blocks, _)| !blocks.is_empty()) {
             let packed = blocks.iter().map(|block| renumbering.block(block, &mut packer));
@@ -130,8 +134,8 @@ fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let [run, wide, copies] = arguments.as_slice() else { bail!("usage: widen RUN WIDE COPIES") };
     let (run, wide, copies) = (Path::new(run), Path::new(wide), copies.parse()?);
-    let job = Job::open(run, &|| {})?;
+    let job = Job::open(run, Progress::NONE)?;
     fs::create_dir(wide)?;
     fs::copy(run.join(SYMBOLS_FILE), wide.join(SYMBOLS_FILE))?;
-    job.parts.iter().try_for_each(|part| copy_part(part, wide, copies))
+    job.recordings.iter().try_for_each(|recording| copy_recording(recording, wide, copies))
 }

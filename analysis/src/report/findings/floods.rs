@@ -1,15 +1,22 @@
 //! Messages so small and so many that their overhead is the cost.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use rexec_record::stored::schema::Transfer;
+use super::sentences::{place, subject};
+use super::{Candidate, Evidence, Kind};
+use crate::dependencies::{Wait, WaitKind};
+use crate::locations::SiteId;
+use crate::recording::Transfer;
+use crate::report::amounts::{Amounts, share};
+use crate::spans::length;
 
-use super::Draft;
-use crate::report::Kind;
-use crate::report::cast::{Cast, length, share};
-use crate::report::sites::SiteId;
-use crate::report::tally::Tally;
-use crate::report::waits::{Reason, Wait, Waits};
+const TINY_MESSAGES: Kind = Kind {
+    key: "tiny_messages",
+    title: "Flood of tiny messages",
+    who: |it| format!("{} tiny messages{}.", subject(&it.caused_by, "send"), place(it)),
+    advice: "Pack them into fewer, larger messages.",
+    ..Kind::BASE
+};
 
 const MIN_MESSAGES: f64 = 10_000.0;
 const MAX_MEAN_BYTES: f64 = 256.0;
@@ -22,32 +29,27 @@ struct Flow {
     messages: f64,
     bytes: f64,
     /// Both by rank.
-    sent: Tally<u32>,
-    seconds: Tally<u32>,
+    sent: Amounts<u32>,
+    seconds: Amounts<u32>,
 }
 
-pub struct Floods {
-    sites: BTreeSet<SiteId>,
-    /// One for the job, since a flood's sends and receives are at different sites.
-    pub draft: Option<Draft>,
-}
+/// The sites whose messages are a flood.
+pub struct Floods(BTreeMap<SiteId, Flow>);
 
 fn is_for_a_message(wait: &Wait) -> bool {
-    matches!(wait.reason, Reason::LateSender | Reason::LateReceiver)
+    matches!(wait.kind, WaitKind::LateSender | WaitKind::LateReceiver)
 }
 
-fn flows(cast: &Cast, waits: &Waits) -> BTreeMap<SiteId, Flow> {
-    let mut flows = BTreeMap::<SiteId, Flow>::new();
-    for actor in cast.counted() {
-        for call in actor.calls.iter().filter(|call| call.role.is_mpi()) {
+impl Floods {
+    pub(super) fn of(&Evidence { locations, waits, .. }: &Evidence) -> Self {
+        let mut flows = BTreeMap::<SiteId, Flow>::new();
+        for (rank, call) in locations.counted_calls().filter(|(_, call)| call.role.is_mpi()) {
             let flow = flows.entry(call.site).or_default();
-            flow.seconds.add(actor.rank(), call.seconds);
+            flow.seconds.add(rank, call.seconds);
             for traffic in &call.path.traffic {
                 let count = traffic.bytes.count as f64;
                 match traffic.transfer() {
-                    Transfer::Send | Transfer::Put | Transfer::Get => {
-                        flow.sent.add(actor.rank(), count)
-                    }
+                    Transfer::Send | Transfer::Put | Transfer::Get => flow.sent.add(rank, count),
                     Transfer::Receive => {}
                     _ => continue,
                 }
@@ -55,46 +57,41 @@ fn flows(cast: &Cast, waits: &Waits) -> BTreeMap<SiteId, Flow> {
                 flow.bytes += traffic.bytes.sum as f64;
             }
         }
-    }
-    for wait in waits.all.iter().filter(|it| is_for_a_message(it) && length(&it.span) >= LONG_WAIT)
-    {
-        if let Some(flow) = flows.get_mut(&wait.site) {
-            flow.seconds.add(cast[wait.actor].rank(), -wait.cost());
+        flows.retain(|_, it| {
+            it.messages >= MIN_MESSAGES && it.bytes <= MAX_MEAN_BYTES * it.messages
+        });
+        for wait in
+            waits.all.iter().filter(|it| is_for_a_message(it) && length(&it.span) >= LONG_WAIT)
+        {
+            if let Some(flow) = flows.get_mut(&wait.site) {
+                flow.seconds.add(locations[wait.location].rank(), -wait.cost());
+            }
         }
+        flows.retain(|_, it| it.seconds.total() <= MAX_MEAN_SECONDS * it.messages);
+        Self(flows)
     }
-    flows
+
+    /// Whether the wait's cost is part of the flood's.
+    pub fn explains(&self, wait: &Wait) -> bool {
+        is_for_a_message(wait) && length(&wait.span) < LONG_WAIT && self.0.contains_key(&wait.site)
+    }
 }
 
-impl Floods {
-    pub fn find(cast: &Cast, waits: &Waits) -> Self {
-        let mut flows = flows(cast, waits);
-        flows.retain(|_, flow| {
-            flow.messages >= MIN_MESSAGES
-                && flow.bytes <= MAX_MEAN_BYTES * flow.messages
-                && flow.seconds.total() <= MAX_MEAN_SECONDS * flow.messages
-        });
-        let sent: Tally<_> = flows.iter().map(|(site, flow)| (*site, flow.sent.total())).collect();
-        let Some((&site, count)) = sent.largest() else {
-            return Self { sites: BTreeSet::new(), draft: None };
-        };
-        let mut draft = Draft::new(Kind::TinyMessages, Some(site));
-        let (bytes, all) = (flows[&site].bytes / flows[&site].messages, sent.total());
-        let others = match share(count, all) {
-            ..0.995 => format!(", and other lines send {:.0} more", all - count),
-            _ => String::new(),
-        };
-        draft.detail =
-            Some(format!("They are {count:.0}, of {bytes:.0} bytes on average{others}."));
-        let sites = flows.keys().copied().collect();
-        for flow in flows.into_values() {
-            draft.losers.extend(flow.seconds.0.into_iter().filter(|(_, seconds)| *seconds > 0.0));
-            draft.culprits.extend(flow.sent.0);
-        }
-        Self { sites, draft: Some(draft) }
+/// At most one for the job, since a flood's sends and receives are at different sites.
+pub(super) fn find(evidence: &Evidence) -> Vec<Candidate> {
+    let Floods(flows) = Floods::of(evidence);
+    let sent: Amounts<_> = flows.iter().map(|(site, flow)| (*site, flow.sent.total())).collect();
+    let Some((&site, count)) = sent.largest() else { return Vec::new() };
+    let mut found = Candidate::new(TINY_MESSAGES, Some(site));
+    let (bytes, all) = (flows[&site].bytes / flows[&site].messages, sent.total());
+    let others = match share(count, all) {
+        ..0.995 => format!(", and other lines send {:.0} more", all - count),
+        _ => String::new(),
+    };
+    found.details.push(format!("They are {count:.0}, of {bytes:.0} bytes on average{others}."));
+    for flow in flows.into_values() {
+        found.losers.extend(flow.seconds.0.into_iter().filter(|(_, seconds)| *seconds > 0.0));
+        found.culprits.extend(flow.sent.0);
     }
-
-    /// Its cost is then the flood's.
-    pub fn explains(&self, wait: &Wait) -> bool {
-        is_for_a_message(wait) && length(&wait.span) < LONG_WAIT && self.sites.contains(&wait.site)
-    }
+    vec![found]
 }

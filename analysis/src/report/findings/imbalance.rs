@@ -2,38 +2,46 @@
 
 use std::collections::BTreeMap;
 
-use super::Draft;
-use crate::report::Kind;
-use crate::report::cast::Cast;
+use super::{Candidate, Evidence, Kind};
+use crate::locations::Role;
+use crate::report::amounts::Amounts;
 use crate::report::samples::Sampled;
-use crate::report::sites::Role;
-use crate::report::tally::Tally;
 use crate::report::totals::loads_of_ranks;
 
-pub fn find(cast: &Cast) -> Draft {
-    let loads = loads_of_ranks(cast);
-    let useful: Tally<u32> = loads.iter().map(|(rank, load)| (*rank, load.useful)).collect();
+const LOAD_IMBALANCE: Kind = Kind {
+    key: "load_imbalance",
+    title: "Load imbalance",
+    advice: "Even out the work. From a timeline, 'rexec report' can say more.",
+    ..Kind::BASE
+};
+
+pub(super) fn find(&Evidence { locations, has_timeline, .. }: &Evidence) -> Vec<Candidate> {
+    if has_timeline {
+        return Vec::new();
+    }
+    let loads = loads_of_ranks(locations);
+    let useful: Amounts<u32> = loads.iter().map(|(rank, load)| (*rank, load.useful)).collect();
     let spread = useful.spread();
-    let mut sites = BTreeMap::<_, Tally<u32>>::new();
-    for actor in cast.counted() {
-        for call in actor.calls.iter().filter(|it| it.role.is_mpi() && it.role != Role::MpiInit) {
-            sites.entry(call.site).or_default().add(actor.rank(), call.seconds);
+    let mut sites = BTreeMap::<_, Amounts<u32>>::new();
+    for (rank, call) in locations.counted_calls() {
+        if call.role.is_mpi() && call.role != Role::MpiInit {
+            sites.entry(call.site).or_default().add(rank, call.seconds);
         }
     }
-    let beyond_the_busiest = |(site, seconds): (_, Tally<u32>)| {
+    let beyond_the_busiest = |(site, seconds): (_, Amounts<u32>)| {
         (site, seconds.total() - seconds.0.len() as f64 * seconds.get(&spread.max_rank))
     };
-    let excesses: Tally<_> = sites.into_iter().map(beyond_the_busiest).collect();
+    let excesses: Amounts<_> = sites.into_iter().map(beyond_the_busiest).collect();
 
-    let mut draft = Draft::new(Kind::LoadImbalance, excesses.largest().map(|(site, _)| *site));
+    let mut found = Candidate::new(LOAD_IMBALANCE, excesses.largest().map(|(site, _)| *site));
     for (&rank, load) in &loads {
-        draft.losers.add(rank, (spread.max - load.useful).min(load.runtime - load.useful));
-        draft.culprits.add(rank, load.useful - spread.mean);
+        found.losers.add(rank, (spread.max - load.useful).min(load.runtime - load.useful));
+        found.culprits.add(rank, load.useful - spread.mean);
     }
     for (rank, sign) in [(spread.max_rank, 1.0), (spread.min_rank, -1.0)] {
-        let actors = cast.actors.iter().filter(|it| it.is_program && it.rank() == rank);
-        let functions = Sampled::of(cast, actors).functions.0;
-        draft.meanwhile.extend(functions.into_iter().map(|(name, it)| (name, sign * it)));
+        let threads = locations.programs().filter(|it| it.rank() == rank);
+        let functions = Sampled::of(locations, threads).functions.0;
+        found.meanwhile.extend(functions.into_iter().map(|(name, it)| (name, sign * it)));
     }
-    draft
+    vec![found]
 }

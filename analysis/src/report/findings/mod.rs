@@ -1,4 +1,7 @@
 //! What costs the job time, with who and where.
+//!
+//! Each module finds one family of problems, and has their [`Kind`]s with all their sentences.
+//! [`DETECTORS`] lists the modules.
 
 mod crowding;
 mod floods;
@@ -8,93 +11,132 @@ mod locks;
 mod openmp;
 mod sentences;
 
-use super::cast::{Cast, share};
-use super::sites::SiteId;
-use super::tally::Tally;
-use super::waits::Waits;
-use super::waits::activity::Question;
-use super::{Finding, Hot, Kind};
+use super::amounts::{Amounts, share};
+use super::waits::activity::Query;
+use super::{Finding, Hot};
+use crate::dependencies::Waits;
+use crate::locations::{Locations, SiteId};
 
-/// Less than this, of all time or outright, is not worth anyone's effort.
+/// Findings of equal cost stay in this order.
+const DETECTORS: &[fn(&Evidence) -> Vec<Candidate>] =
+    &[lateness::find, floods::find, locks::find, openmp::find, crowding::find, imbalance::find];
+
+/// A finding that costs less than this share of all time, or than these seconds, is dropped.
 const MIN_SHARE: f64 = 0.02;
 const MIN_SECONDS: f64 = 0.02;
-/// Of the largest loser's and the largest culprit's seconds.
+/// A rank is named if it has this share of the largest loss, or of the largest blame.
 const MIN_LOSS: f64 = 0.1;
 const MIN_BLAME: f64 = 0.25;
 const MAX_MEANWHILE: usize = 5;
 
-/// A finding, before it is put into words.
-pub struct Draft {
-    kind: Kind,
-    /// Seconds by rank.
-    losers: Tally<u32>,
-    /// By rank, in any unit.
-    culprits: Tally<u32>,
+/// What a detector is given.
+struct Evidence<'a> {
+    locations: &'a Locations<'a>,
+    waits: &'a Waits,
+    has_timeline: bool,
+    /// A cheaper finding will be dropped.
+    min_seconds: f64,
+}
+
+/// A kind of finding.
+#[derive(Clone, Copy)]
+pub struct Kind {
+    /// Its `kind` in the JSON.
+    key: &'static str,
+    title: &'static str,
+    /// Its first sentence: who loses the time, and where.
+    who: fn(&Finding) -> String,
+    /// The words before the list of what ran meanwhile, unless that is a late rank's extra time.
+    meanwhile: Option<&'static str>,
+    advice: &'static str,
+    /// Its cost comes from the timeline, and not from the totals.
+    pub needs_timeline: bool,
+}
+
+impl Kind {
+    /// What a kind starts from.
+    const BASE: Self = Self {
+        key: "",
+        title: "",
+        who: sentences::ranks_wait,
+        meanwhile: None,
+        advice: "",
+        needs_timeline: false,
+    };
+}
+
+/// A finding, before it is ranked and put into words.
+pub struct Candidate {
+    pub kind: Kind,
     site: Option<SiteId>,
     /// For a finding that is in no call.
     place: Option<String>,
+    /// Seconds by rank. Their sum is the finding's cost.
+    losers: Amounts<u32>,
+    /// By rank, in any unit.
+    culprits: Amounts<u32>,
     culprit_site: Option<SiteId>,
     chain: Vec<u32>,
-    /// A sentence that only this kind has.
-    detail: Option<String>,
+    /// The sentences that follow the first.
+    details: Vec<String>,
     /// Asks the timeline for `meanwhile`.
-    pub question: Question,
-    pub meanwhile: Tally<String>,
+    pub query: Query,
+    pub meanwhile: Amounts<String>,
 }
 
-impl Draft {
+impl Candidate {
     fn new(kind: Kind, site: Option<SiteId>) -> Self {
-        let (losers, culprits, place, culprit_site, chain, detail, question, meanwhile) =
-            Default::default();
         Self {
             kind,
             site,
-            losers,
-            culprits,
-            place,
-            culprit_site,
-            chain,
-            detail,
-            question,
-            meanwhile,
+            place: None,
+            losers: Amounts::default(),
+            culprits: Amounts::default(),
+            culprit_site: None,
+            chain: Vec::new(),
+            details: Vec::new(),
+            query: Query::default(),
+            meanwhile: Amounts::default(),
         }
     }
 
     /// `all_time` is that of all counted threads.
-    pub fn finish(self, cast: &Cast, all_time: f64) -> Finding {
-        let seconds = self.losers.total();
-        let site = self.site.map(|site| &cast.sites[site]);
+    pub fn finish(self, locations: &Locations, all_time: f64) -> Finding {
+        let (kind, seconds) = (self.kind, self.losers.total());
+        let site = self.site.map(|site| &locations.sites[site]);
         let scaled = |hot: Hot| Hot { seconds: hot.share * seconds, ..hot };
         let mut finding = Finding {
-            kind: self.kind,
-            title: sentences::title(self.kind),
+            kind: kind.key,
+            title: kind.title,
             seconds,
             share: share(seconds, all_time),
             ranks: self.losers.leaders(MIN_LOSS),
             caused_by: self.culprits.leaders(MIN_BLAME),
             call: site.map(|site| site.call.clone()),
             site: site.map(|site| site.place.clone()).or(self.place),
-            culprit_site: self.culprit_site.map(|site| cast.sites[site].to_string()),
+            culprit_site: self.culprit_site.map(|site| locations.sites[site].to_string()),
             meanwhile: self.meanwhile.hottest(MAX_MEANWHILE).into_iter().map(scaled).collect(),
             chain: self.chain,
-            explanation: Vec::new(),
+            explanation: self.details,
         };
-        finding.explanation = sentences::explain(&finding, self.detail);
+        finding.explanation.insert(0, (kind.who)(&finding));
+        let meanwhile = sentences::meanwhile(&finding, kind.meanwhile);
+        finding.explanation.extend(meanwhile.into_iter().chain([kind.advice.into()]));
         finding
     }
 }
 
-/// Costliest first. Without `has_timeline`, totals must tell what they can of late ranks.
-pub fn draft(cast: &Cast, waits: &Waits, has_timeline: bool, all_time: f64) -> Vec<Draft> {
-    let least = MIN_SECONDS.max(MIN_SHARE * all_time);
-    let floods = floods::Floods::find(cast, waits);
-    let mut drafts = lateness::find(cast, waits, &floods, least);
-    drafts.extend(floods.draft);
-    drafts.extend(locks::find(cast, waits));
-    drafts.extend(openmp::find(cast));
-    drafts.extend(crowding::find(cast));
-    drafts.extend((!has_timeline).then(|| imbalance::find(cast)));
-    drafts.retain(|draft| draft.losers.total() >= least);
-    drafts.sort_by(|a, b| b.losers.total().total_cmp(&a.losers.total()));
-    drafts
+/// Costliest first.
+pub fn find(
+    locations: &Locations,
+    waits: &Waits,
+    has_timeline: bool,
+    all_time: f64,
+) -> Vec<Candidate> {
+    let min_seconds = MIN_SECONDS.max(MIN_SHARE * all_time);
+    let evidence = Evidence { locations, waits, has_timeline, min_seconds };
+    let mut found = Vec::from_iter(DETECTORS.iter().flat_map(|find| find(&evidence)));
+    found.retain(|it| it.losers.total() >= min_seconds);
+    found.sort_by(|a, b| b.losers.total().total_cmp(&a.losers.total()));
+    found
 }

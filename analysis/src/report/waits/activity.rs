@@ -1,30 +1,31 @@
-//! What threads ran during chosen stretches of time, for several questions in one walk.
+//! What threads ran during chosen stretches of time, for several queries in one pass over the trace.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::walk::{Call, Visitor, walk};
-use super::{Reason, Waits};
-use crate::report::cast::{ActorId, Cast, pauses_of};
+use crate::dependencies::{Item, WaitKind, Waits, scan};
+use crate::locations::{LocationId, Locations, SiteId};
+use crate::report::amounts::Amounts;
 use crate::report::samples;
-use crate::report::sites::SiteId;
-use crate::report::tally::Tally;
+use crate::trace::Excerpt;
+use crate::{Progress, parallel};
 
+/// Stretches of time on some threads, each with a weight. Its answer is what ran in them.
 #[derive(Default)]
-pub struct Question {
-    /// By actor: the times at which the weight of its activity changes, and by how much.
-    changes: BTreeMap<ActorId, Vec<(f64, f64)>>,
+pub struct Query {
+    /// By location: the times at which the weight of its activity changes, and by how much.
+    changes: BTreeMap<LocationId, Vec<(f64, f64)>>,
     /// Waits for locks are then left out, as those for late partners always are.
     pub is_about_locks: bool,
 }
 
-impl Question {
-    pub fn add(&mut self, actor: ActorId, span: Range<f64>, weight: f64) {
+impl Query {
+    pub fn add(&mut self, location: LocationId, span: Range<f64>, weight: f64) {
         if span.start < span.end {
             self.changes
-                .entry(actor)
+                .entry(location)
                 .or_default()
                 .extend([(span.start, weight), (span.end, -weight)]);
         }
@@ -38,10 +39,10 @@ struct Step {
     before: f64,
 }
 
-/// One actor's weight in one question, over time.
+/// One location's weight in one query, over time.
 struct Curve {
-    question: usize,
-    /// The first is since ever.
+    query: usize,
+    /// The first has no start.
     steps: Vec<Step>,
     /// Events come almost in time order, so the next one's step is near.
     cursor: usize,
@@ -49,7 +50,7 @@ struct Curve {
 
 impl Curve {
     /// The weight is 0 during `masks`.
-    fn new(question: usize, changes: Vec<(f64, f64)>, masks: Vec<&Range<f64>>) -> Self {
+    fn new(query: usize, changes: Vec<(f64, f64)>, masks: Vec<&Range<f64>>) -> Self {
         let mut edges: Vec<_> = changes.into_iter().map(|(time, by)| (time, by, 0)).collect();
         edges.extend(masks.into_iter().flat_map(|it| [(it.start, 0.0, 1), (it.end, 0.0, -1)]));
         edges.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -60,7 +61,7 @@ impl Curve {
             let before = steps[steps.len() - 1].integral(since);
             steps.push(Step { since, weight: if masked > 0 { 0.0 } else { weight }, before });
         }
-        Self { question, steps, cursor: 0 }
+        Self { query, steps, cursor: 0 }
     }
 
     fn at(&mut self, time: f64) -> &Step {
@@ -88,113 +89,98 @@ impl Step {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Activity {
     Call(SiteId),
-    Sample(ActorId, u32),
+    Sample(LocationId, u32),
 }
 
-/// For one part.
-struct Answers {
-    first_actor: ActorId,
-    /// By actor, from that one on.
-    curves: Vec<Vec<Curve>>,
-    /// By actor and frame, for those outside calls.
-    seconds_per_period: FxHashMap<(ActorId, u32), f64>,
-    seconds: Vec<FxHashMap<Activity, f64>>,
-}
-
-impl Answers {
-    fn new(
-        cast: &Cast,
-        actors: Range<ActorId>,
-        curves: Vec<Vec<Curve>>,
-        question_count: usize,
-    ) -> Self {
-        let mut seconds_per_period = FxHashMap::default();
-        for (id, _) in actors.clone().zip(&curves).filter(|(_, curves)| !curves.is_empty()) {
-            for sample in cast[id].samples().iter().filter(|sample| !cast[id].is_in_call(sample)) {
-                let period = samples::seconds(sample) / sample.share.count.max(1) as f64;
-                seconds_per_period.insert((id, sample.context.frame), period);
+/// For each query, the weighted seconds of one recording's calls and samples. `curves` are by thread.
+fn measure(
+    locations: &Locations,
+    (index, curves): (usize, &mut [Vec<Curve>]),
+    excerpt: &Excerpt,
+    query_count: usize,
+    progress: Progress,
+) -> Vec<FxHashMap<Activity, f64>> {
+    let (ids, mut totals) =
+        (&locations.by_recording[index], vec![FxHashMap::default(); query_count]);
+    if curves.iter().all(Vec::is_empty) {
+        return totals;
+    }
+    // By location and frame, for the samples outside calls: the seconds of one period.
+    let mut periods = FxHashMap::default();
+    for (id, _) in ids.clone().zip(&*curves).filter(|(_, curves)| !curves.is_empty()) {
+        for sample in locations[id].own_samples() {
+            let period = samples::seconds(sample) / sample.share.count.max(1) as f64;
+            periods.insert((id, sample.context.frame), period);
+        }
+    }
+    let add = |item| match item {
+        Item::Call(call) => {
+            for curve in &mut curves[(call.location - ids.start) as usize] {
+                let seconds = curve.over(call.start, call.end);
+                if seconds != 0.0 {
+                    *totals[curve.query].entry(Activity::Call(call.site)).or_default() += seconds;
+                }
             }
         }
-        Self {
-            first_actor: actors.start,
-            curves,
-            seconds_per_period,
-            seconds: vec![FxHashMap::default(); question_count],
-        }
-    }
-}
-
-impl Visitor for Answers {
-    fn is_interested(&self) -> bool {
-        self.curves.iter().any(|curves| !curves.is_empty())
-    }
-
-    fn call(&mut self, call: Call) {
-        for curve in &mut self.curves[(call.actor - self.first_actor) as usize] {
-            let seconds = curve.over(call.start, call.end);
-            if seconds != 0.0 {
-                *self.seconds[curve.question].entry(Activity::Call(call.site)).or_default() +=
-                    seconds;
+        Item::Sample(id, time, frame, count) => {
+            let Some(period) = periods.get(&(id, frame)) else { return };
+            for curve in &mut curves[(id - ids.start) as usize] {
+                let seconds = curve.at(time).weight * period * count as f64;
+                *totals[curve.query].entry(Activity::Sample(id, frame)).or_default() += seconds;
             }
         }
-    }
-
-    fn sample(&mut self, actor: ActorId, time: f64, frame: u32, periods: u64) {
-        let Some(period) = self.seconds_per_period.get(&(actor, frame)) else { return };
-        for curve in &mut self.curves[(actor - self.first_actor) as usize] {
-            let seconds = curve.at(time).weight * period * periods as f64;
-            *self.seconds[curve.question].entry(Activity::Sample(actor, frame)).or_default() +=
-                seconds;
-        }
-    }
-}
-
-/// For each question, the weighted seconds by function or call.
-pub fn answer(cast: &Cast, waits: &Waits, questions: Vec<Question>) -> Vec<Tally<String>> {
-    let mut waits_by_actor = vec![Vec::new(); cast.actors.len()];
-    waits.all.iter().for_each(|wait| waits_by_actor[wait.actor as usize].push(wait));
-    let mut all = vec![Tally::default(); questions.len()];
-    let remainder = samples::remainder_name(cast);
-    let curves_of = |actor: ActorId| {
-        let asked = questions
-            .iter()
-            .enumerate()
-            .filter_map(|(index, it)| Some((index, it, it.changes.get(&actor)?)));
-        let curve = |(index, question, changes): (_, &Question, &Vec<_>)| {
-            let is_left_out =
-                |it: Reason| it.is_lateness() || (question.is_about_locks && it == Reason::Lock);
-            let own = waits_by_actor[actor as usize].iter().filter(|it| is_left_out(it.reason));
-            let pauses = Vec::from_iter(pauses_of(cast.job, cast[actor].part, cast[actor].process));
-            Curve::new(
-                index,
-                changes.clone(),
-                own.map(|wait| &wait.span).chain(waits.gaps.iter()).chain(&pauses).collect(),
-            )
-        };
-        asked.map(curve).collect()
+        _ => {}
     };
-    let visitor = |actors: Range<_>| {
-        Answers::new(cast, actors.clone(), actors.map(curves_of).collect(), questions.len())
+    scan(locations, index, excerpt, progress, add);
+    totals
+}
+
+/// For each query, the weighted seconds by function or call.
+pub fn answer(
+    locations: &Locations,
+    waits: &Waits,
+    excerpt: &Excerpt,
+    queries: Vec<Query>,
+    progress: Progress,
+) -> Vec<Amounts<String>> {
+    let mut waits_by_location = vec![Vec::new(); locations.all.len()];
+    waits.all.iter().for_each(|wait| waits_by_location[wait.location as usize].push(wait));
+    let curves_of = |id: LocationId| {
+        let curve = |(index, query): (usize, &Query)| {
+            let (changes, pauses) =
+                (query.changes.get(&id)?, Vec::from_iter(locations[id].pauses()));
+            let is_left_out =
+                |it: WaitKind| it.is_lateness() || (query.is_about_locks && it == WaitKind::Lock);
+            let own = waits_by_location[id as usize].iter().filter(|it| is_left_out(it.kind));
+            let masks = own.map(|wait| &wait.span).chain(waits.gaps.iter()).chain(&pauses);
+            Some(Curve::new(index, changes.clone(), masks.collect()))
+        };
+        Vec::from_iter(queries.iter().enumerate().filter_map(curve))
+    };
+    let read = |index: usize, progress: Progress| {
+        let mut curves = Vec::from_iter(locations.by_recording[index].clone().map(curves_of));
+        let totals = measure(locations, (index, &mut curves), excerpt, queries.len(), progress);
+        (locations.by_recording[index].clone().zip(curves), totals)
     };
     let name = |activity| match activity {
-        Activity::Call(site) => Some(cast.sites[site].call.clone()),
-        Activity::Sample(actor, frame) => samples::function(cast[actor].part, frame),
+        Activity::Call(site) => Some(locations.sites[site].call.clone()),
+        Activity::Sample(id, frame) => samples::function(locations[id].recording, frame),
     };
-    walk("explaining waits", cast, &cast.job.excerpt(), &|| {}, visitor, |part| {
-        for (actor, curves) in (part.first_actor..).zip(part.curves) {
+    let (mut answers, remainder) =
+        (vec![Amounts::default(); queries.len()], samples::remainder_name(locations));
+    let count = locations.by_recording.len();
+    parallel::each("explaining waits", count, progress, read, |(curves, totals)| {
+        for (id, curves) in curves {
+            let life = &locations[id].life;
             for mut curve in curves {
-                all[curve.question].add(
-                    remainder.into(),
-                    curve.over(cast[actor].life.start, cast[actor].life.end),
-                );
+                answers[curve.query].add(remainder.into(), curve.over(life.start, life.end));
             }
         }
-        for (tally, seconds) in all.iter_mut().zip(part.seconds) {
-            tally.add(remainder.into(), -seconds.values().sum::<f64>());
-            tally.extend(
-                seconds.into_iter().filter_map(|(activity, it)| Some((name(activity)?, it))),
-            );
+        for (answer, totals) in answers.iter_mut().zip(totals) {
+            answer.add(remainder.into(), -totals.values().sum::<f64>());
+            answer
+                .extend(totals.into_iter().filter_map(|(it, seconds)| Some((name(it)?, seconds))));
         }
     });
-    all
+    answers
 }

@@ -6,18 +6,22 @@
 
 use rustc_hash::FxHashMap;
 
-use super::spans::Spans;
-use super::{Reason, Waits};
-use crate::report::cast::length;
+use crate::dependencies::{WaitKind, Waits};
+use crate::spans::{Spans, length};
 
 /// An index into [`Waits::all`].
 pub type WaitId = u32;
 
+/// How one wait divides into three causes, in seconds.
+#[derive(Default)]
 pub struct Blame {
     /// When the two last met.
     pub since: f64,
+    /// The partner's own work.
     pub own: f64,
+    /// rexec's stalls.
     pub stalled: f64,
+    /// The partner's waiting for others.
     pub passed_on: f64,
     /// The partner's wait that `passed_on` goes to.
     pub through: Option<WaitId>,
@@ -41,25 +45,16 @@ struct History {
 /// One for each wait.
 pub fn assign(waits: &Waits) -> Vec<Blame> {
     let mut histories = vec![History::default(); waits.stalls.len()];
-    let mut last_meetings = FxHashMap::default();
+    let mut last_met = FxHashMap::default();
     let mut blames = Vec::<Blame>::with_capacity(waits.all.len());
     for (id, wait) in (0..).zip(&waits.all) {
         let (start, end, seconds) = (wait.span.start, wait.span.end, length(&wait.span));
-        let [waiter, partner] = [wait.actor, wait.partner].map(|actor| actor as usize);
-        if !wait.reason.is_lateness() {
-            let (stalled, passed_on, origin) = (0.0, 0.0, id);
-            blames.push(Blame {
-                since: start,
-                own: seconds,
-                stalled,
-                passed_on,
-                through: None,
-                links: 0,
-                origin,
-            });
+        let [waiter, partner] = [wait.location, wait.partner].map(|location| location as usize);
+        if !wait.kind.is_lateness() {
+            blames.push(Blame { since: start, own: seconds, origin: id, ..Blame::default() });
             continue;
         }
-        let met = last_meetings.insert((waiter.min(partner), waiter.max(partner)), end);
+        let met = last_met.insert((waiter.min(partner), waiter.max(partner)), end);
         let known_since = waits.gaps.end_before(start).max(waits.thinning.whole_since(start));
         let since = met.unwrap_or(0.0).max(histories[waiter].last_collective);
         let since = since.max(known_since).min(start);
@@ -95,7 +90,7 @@ pub fn assign(waits: &Waits) -> Vec<Blame> {
         history.stalled.push(end - stalled..end);
         history.last_stall = history.last_stall.max(last_stall);
         history.ids.push(id);
-        if matches!(wait.reason, Reason::Collective | Reason::Barrier) {
+        if matches!(wait.kind, WaitKind::Collective | WaitKind::Barrier) {
             history.last_collective = end;
         }
     }
@@ -103,9 +98,9 @@ pub fn assign(waits: &Waits) -> Vec<Blame> {
 }
 
 impl Blame {
-    /// Its seconds by the wait whose partner's own work they are. `None` is rexec.
-    pub fn parts(&self, id: WaitId, all: &[Self]) -> [(Option<WaitId>, f64); 3] {
+    /// Its seconds that are some partner's own work, each with the wait for that partner.
+    pub fn parts(&self, id: WaitId, all: &[Self]) -> [(Option<WaitId>, f64); 2] {
         let root = self.through.map(|through| all[through as usize].origin);
-        [(Some(id), self.own), (None, self.stalled), (root, self.passed_on)]
+        [(Some(id), self.own), (root, self.passed_on)]
     }
 }

@@ -2,37 +2,37 @@
 
 use std::ops::Range;
 
-use super::{Reason, Waits};
-use crate::report::cast::{ActorId, Cast, time_of};
+use crate::dependencies::{WaitKind, Waits};
+use crate::locations::{LocationId, Locations};
 
 /// Latest first.
-pub fn path(cast: &Cast, waits: &Waits) -> Vec<(ActorId, Range<f64>)> {
-    let programs = (0..).zip(&cast.actors).filter(|(_, actor)| actor.is_program);
-    let Some((mut actor, last)) = programs.max_by(|a, b| a.1.life.end.total_cmp(&b.1.life.end))
+pub fn path(locations: &Locations, waits: &Waits) -> Vec<(LocationId, Range<f64>)> {
+    let programs = (0..).zip(&locations.all).filter(|(_, location)| location.is_program);
+    let Some((mut location, last)) = programs.max_by(|a, b| a.1.life.end.total_cmp(&b.1.life.end))
     else {
         return Vec::new();
     };
     let (mut stretches, mut time) = (Vec::new(), last.life.end);
     let mut earlier = waits.all.iter().rev().peekable();
     loop {
-        let current = &cast[actor];
+        let current = &locations[location];
         let mut next = None;
         while let Some(wait) = earlier.next_if(|wait| wait.span.end > current.life.start) {
             // A lock may have changed hands, and its first holder have ended, during the wait.
             let is_there =
-                wait.reason != Reason::Lock || wait.span.end <= cast[wait.partner].life.end;
-            if wait.actor == actor && wait.span.end <= time && is_there {
+                wait.kind != WaitKind::Lock || wait.span.end <= locations[wait.partner].life.end;
+            if wait.location == location && wait.span.end <= time && is_there {
                 next = Some(wait);
                 break;
             }
         }
         let from = next.map_or(current.life.start.min(time), |wait| wait.span.end);
-        stretches.push((actor, from..time));
-        (actor, time) = match next {
+        stretches.push((location, from..time));
+        (location, time) = match next {
             Some(wait) => (wait.partner, from),
             // The recording does not say which thread created it.
-            None if actor != current.main => {
-                (current.main, time_of(cast.job, current.part, current.thread.created).min(from))
+            None if location != current.main => {
+                (current.main, current.time(current.thread.created).min(from))
             }
             None => return stretches,
         };

@@ -6,7 +6,7 @@ mod machine;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use rexec_analysis::words::printable;
+use rexec_analysis::humanize::printable;
 use rexec_record::sources::Source;
 
 use crate::launch::sources;

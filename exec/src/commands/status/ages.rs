@@ -37,18 +37,18 @@ impl Ages {
 
     /// `read_ns` is the monotonic time before `job` was read, so that slow reading ages nothing.
     pub fn of<'a>(&'a self, job: &Job, read_ns: u64) -> impl Fn(&RankRecording) -> Age + 'a {
-        let written = |part: &RankRecording| part.timebase.wall_ns(part.checkpoint.clock.last.tick);
-        let newest = job.parts.iter().map(written).max().unwrap_or(0);
-        move |part| {
-            let checkpoint = &part.checkpoint;
-            let limit = GRACE_SECONDS + f64::from(checkpoint.launch.checkpoint_seconds());
-            let behind = newest.saturating_sub(written(part)) as f64 / 1e9;
+        let written =
+            |recording: &RankRecording| recording.timebase.wall_ns(recording.clock.last.tick);
+        let newest = job.recordings.iter().map(written).max().unwrap_or(0);
+        move |recording| {
+            let limit = GRACE_SECONDS + f64::from(recording.launch.checkpoint_seconds());
+            let behind = newest.saturating_sub(written(recording)) as f64 / 1e9;
             let at_least = |time: Duration| behind.max(time.as_secs_f64());
-            let is_here = checkpoint.clock.is_of_boot(&self.boot_id);
-            let (seconds, is_stale) = match self.watch.of_rank(part.rank()) {
+            let is_here = recording.clock.is_of_boot(&self.boot_id);
+            let (seconds, is_stale) = match self.watch.of_rank(recording.rank()) {
                 _ if is_here => {
                     let age =
-                        read_ns.saturating_sub(checkpoint.clock.last.monotonic_ns) as f64 / 1e9;
+                        read_ns.saturating_sub(recording.clock.last.monotonic_ns) as f64 / 1e9;
                     (age, age > limit)
                 }
                 Some((Sign::Silent, quiet)) => (at_least(quiet), true),
@@ -60,7 +60,7 @@ impl Ages {
                 }
                 _ => (behind, behind > limit),
             };
-            Age { seconds, is_stale: is_stale && !checkpoint.last }
+            Age { seconds, is_stale: is_stale && !recording.is_finished }
         }
     }
 }

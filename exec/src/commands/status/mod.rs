@@ -9,11 +9,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use rexec_analysis::status::{self, JobState, Status};
+use rexec_analysis::{Job, Progress};
 use rexec_record::clock::monotonic_ns;
 
 use self::ages::Ages;
 use crate::messages::summary::shown;
-use crate::results::naming;
+use crate::results::symbolize;
 use crate::rundir::Run;
 use crate::settings::Settings;
 use crate::terminal::{print, print_json, warn};
@@ -43,15 +44,14 @@ pub fn status(
 /// Also returns warnings.
 fn look(run: &Run, settings: &Settings, ages: &Ages) -> Result<(Status, Vec<String>)> {
     let read_ns = monotonic_ns();
-    let folders = Vec::from_iter(run.ranks().into_iter().map(|rank| (rank, run.rank_folder(rank))));
-    let mut job = status::read(&run.folder, &folders);
+    let mut job = Job::open_live_state(&run.folder, &run.ranks());
     match job.problems.first() {
-        _ if !job.parts.is_empty() => {}
+        _ if !job.recordings.is_empty() => {}
         Some(reason) => bail!("cannot read {}: {reason}", shown(&run.folder)),
         None if !run.is_a_recording() => bail!("{} is gone", shown(&run.folder)),
         None => {}
     }
-    naming::find_names(&mut job, &run.folder, settings, &[], &|| {});
+    symbolize::find_names(&mut job, &run.folder, settings, &[], Progress::NONE);
     let status = status::status(&job, &ages.of(&job, read_ns));
     job.problems.truncate(MAX_PROBLEMS);
     Ok((status, job.problems))

@@ -1,7 +1,7 @@
 //! A status for a terminal: the findings, and then a line for each group of like ranks.
 
+use rexec_analysis::humanize::{counted, duration, printable};
 use rexec_analysis::status::{Group, JobState, State, Status, finding_lines, group, named};
-use rexec_analysis::words::{counted, duration, printable};
 
 const MAX_GROUPS: usize = 24;
 
@@ -23,7 +23,7 @@ pub fn render(status: &Status, folder: &str) -> String {
 }
 
 fn table(status: &Status) -> Vec<String> {
-    let rows = status.ranks.iter().map(|it| (it.rank, (it.state, &it.ending), &it.doing));
+    let rows = status.ranks.iter().map(|it| (it.rank, (it.state, &it.ending), &it.position));
     let mut groups = group(rows, status.ranks.len() as u32);
     if groups.is_empty() {
         return Vec::new();

@@ -1,12 +1,12 @@
-//! A part's readings of memory, as each rank's highest level in equal steps of the run.
+//! A recording's readings of memory, as each rank's highest level in equal steps of the run.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 
-use rexec_analysis::{Arrival, MessageId, Observer, RankRecording, replay};
-use rexec_record::stored::schema::{Gauge, Outcome};
-use rexec_record::stored::timeline::Event;
+use rexec_analysis::recording::Gauge;
+use rexec_analysis::trace::{Event, EventKind, Trace};
+use rexec_analysis::{Progress, RankRecording};
 
 pub const STEPS: usize = 240;
 pub const GAUGES: [Gauge; 2] = [Gauge::ResidentBytes, Gauge::Heap];
@@ -31,22 +31,35 @@ struct Step {
 }
 
 struct Readings<'a> {
-    part: &'a RankRecording,
+    recording: &'a RankRecording,
     span_ns: &'a Range<u64>,
-    process_of_thread: Vec<usize>,
     /// For each gauge, by process and step.
     steps: [BTreeMap<(usize, usize), Step>; GAUGES.len()],
     gaps: Vec<Range<usize>>,
 }
 
 /// For each of [`GAUGES`].
-pub fn read(part: &RankRecording, span_ns: &Range<u64>) -> io::Result<[Vec<Levels>; GAUGES.len()]> {
-    let processes = part.processes.iter().enumerate();
-    let process_of_thread =
-        processes.flat_map(|(place, it)| std::iter::repeat_n(place, it.threads.len())).collect();
-    let (steps, gaps) = Default::default();
-    let mut readings = Readings { part, span_ns, process_of_thread, steps, gaps };
-    replay(part, &mut readings)?;
+pub fn read(
+    recording: &RankRecording,
+    span_ns: &Range<u64>,
+    progress: Progress,
+) -> io::Result<[Vec<Levels>; GAUGES.len()]> {
+    let processes = recording.processes.iter().enumerate();
+    let process_of_thread: Vec<_> =
+        processes.flat_map(|(index, it)| std::iter::repeat_n(index, it.threads.len())).collect();
+    let mut readings = Readings { recording, span_ns, steps: Default::default(), gaps: Vec::new() };
+    for Event { time: ns, thread, kind } in Trace::whole(recording, progress)? {
+        match kind {
+            EventKind::Gauge { gauge, value: bytes } => {
+                readings.add(gauge, process_of_thread[thread], Reading { ns, bytes })
+            }
+            EventKind::Gap { until, .. } if thread == 0 => {
+                let steps = readings.step_at(ns) + 1..readings.step_at(until);
+                readings.gaps.extend(Some(steps).filter(|steps| !steps.is_empty()));
+            }
+            _ => {}
+        }
+    }
     Ok(std::array::from_fn(|gauge| readings.levels(gauge)))
 }
 
@@ -57,12 +70,24 @@ impl Readings<'_> {
         ((share * STEPS as f64) as usize).min(STEPS - 1)
     }
 
+    fn add(&mut self, gauge: Gauge, process: usize, reading: Reading) {
+        let Some(gauge) = GAUGES.iter().position(|wanted| *wanted == gauge) else { return };
+        let key = (process, self.step_at(reading.ns));
+        let step = self.steps[gauge].entry(key).or_insert(Step { highest: reading, last: reading });
+        if reading.bytes > step.highest.bytes {
+            step.highest = reading;
+        }
+        if reading.ns >= step.last.ns {
+            step.last = reading;
+        }
+    }
+
     fn levels(&self, gauge: usize) -> Vec<Levels> {
         // By rank: a time, a process, and its new level or `None` for its end.
         let mut changes = BTreeMap::<u32, Vec<(u64, usize, Option<u64>)>>::new();
-        for (place, process) in self.part.processes.iter().enumerate() {
+        for (place, process) in self.recording.processes.iter().enumerate() {
             let until = process.threads.iter().map(|thread| thread.until).max().unwrap_or(0);
-            let end_ns = self.part.timebase.wall_ns(until);
+            let end_ns = self.recording.timebase.wall_ns(until);
             let steps = self.steps[gauge].range((place, 0)..(place, STEPS));
             let readings = steps.flat_map(|(_, step)| [step.highest, step.last]);
             let of_rank = changes.entry(process.rank).or_default();
@@ -93,31 +118,4 @@ impl Readings<'_> {
         self.gaps.iter().for_each(|gap| steps[gap.clone()].fill(None));
         steps
     }
-}
-
-impl Observer for Readings<'_> {
-    fn aside(&mut self, thread: usize, time: u64, event: Event) {
-        let Event::Gauge { gauge, value: bytes } = event else { return };
-        let Some(gauge) = GAUGES.iter().position(|wanted| *wanted == gauge) else { return };
-        let reading = Reading { ns: self.part.timebase.wall_ns(time), bytes };
-        let key = (self.process_of_thread[thread], self.step_at(reading.ns));
-        let step = self.steps[gauge].entry(key).or_insert(Step { highest: reading, last: reading });
-        if reading.bytes > step.highest.bytes {
-            step.highest = reading;
-        }
-        if reading.ns >= step.last.ns {
-            step.last = reading;
-        }
-    }
-
-    fn gap(&mut self, from: u64, to: u64) {
-        let [from, to] = [from, to].map(|tick| self.step_at(self.part.timebase.wall_ns(tick)));
-        self.gaps.extend(Some(from + 1..to).filter(|steps| !steps.is_empty()));
-    }
-
-    fn begin(&mut self, _: usize, _: u64, _: u32, _: &[MessageId]) {}
-    fn end(&mut self, _: usize, _: u64, _: u32, _: Outcome, _: &[Event]) {}
-    fn arrival(&mut self, _: Arrival, _: Option<MessageId>) {}
-    fn lost(&mut self, _: usize, _: u64, _: u64) {}
-    fn block_done(&mut self) {}
 }

@@ -5,12 +5,12 @@ mod levels;
 use std::io;
 
 use maud::{Markup, html};
-use rexec_analysis::Job;
 use rexec_analysis::report::{Report, Spread};
+use rexec_analysis::{Job, Progress};
 use serde::Serialize;
 
 use self::levels::{GAUGES, Levels, STEPS};
-use super::pieces::{absent, bytes, chart};
+use super::widgets::{absent, bytes, chart};
 
 const MAX_LINES: usize = 8;
 const PERCENTILES: [usize; 5] = [0, 10, 50, 90, 100];
@@ -47,15 +47,14 @@ impl Shape {
     }
 }
 
-pub fn section(job: &Job, report: &Report) -> io::Result<Markup> {
+pub fn section(job: &Job, report: &Report, progress: Progress) -> io::Result<Markup> {
     let mut levels: [Vec<Levels>; GAUGES.len()] = Default::default();
-    for part in &job.parts {
-        for (all, more) in levels.iter_mut().zip(levels::read(part, &job.span_ns)?) {
+    for recording in &job.recordings {
+        for (all, more) in levels.iter_mut().zip(levels::read(recording, &job.span_ns, progress)?) {
             all.extend(more);
         }
     }
-    let step_seconds =
-        job.span_ns.end.saturating_sub(job.span_ns.start) as f64 / 1e9 / STEPS as f64;
+    let step_seconds = job.seconds() / STEPS as f64;
     let has_readings = levels.iter().any(|ranks| !ranks.is_empty());
     let panel = |title: &str, peaks: &Spread, ranks: Vec<Levels>| {
         html! {

@@ -3,8 +3,8 @@
 mod mpi;
 
 use rexec_analysis::RankRecording;
-use rexec_record::stored::schema::Work;
-use rexec_record::stored::timeline::Event;
+use rexec_analysis::recording::Work;
+use rexec_analysis::trace::EventKind;
 
 use super::schema::field::{annotation, event};
 use super::wire::Wire;
@@ -22,7 +22,12 @@ macro_rules! keys {
     };
 }
 
-mpi::and_mpi_keys!(keys { bytes polls polling_ns object outcome records site file how stack kernel });
+keys! {
+    bytes polls polling_ns object outcome records site file how stack kernel
+    peer tag communicator recv_peer recv_tag recv_bytes messages
+    root ranks ordinal sent_bytes received_bytes collectives neighbours
+    window read_bytes written_bytes provider
+}
 
 pub enum Value<'a> {
     Int(u64),
@@ -57,22 +62,24 @@ impl Arguments<'_> {
         self.add(key, Value::Int(number));
     }
 
-    pub fn of_call(&mut self, part: &RankRecording, details: &[Event]) {
+    pub fn of_call(&mut self, recording: &RankRecording, details: &[EventKind]) {
         for detail in details {
             match *detail {
-                Event::Polls { count, ticks } => {
+                EventKind::Folded { count, busy_ns } => {
                     self.number(Key::polls, count);
-                    self.number(Key::polling_ns, part.timebase.duration_ns(ticks));
+                    self.number(Key::polling_ns, busy_ns);
                 }
-                Event::Object { address } => self.add(Key::object, Value::Pointer(address)),
-                Event::File { file } => self.add(Key::file, Value::Text(&part.file_name(file))),
-                Event::Kernel { name } => {
-                    self.add(Key::kernel, Value::Text(&part.work_name(Work::Kernel, name)))
+                EventKind::Object { address } => self.add(Key::object, Value::Pointer(address)),
+                EventKind::File { file } => {
+                    self.add(Key::file, Value::Text(&recording.file_name(file)))
                 }
-                Event::Moved { bytes } => self.number(Key::bytes, bytes),
+                EventKind::Kernel { name } => {
+                    self.add(Key::kernel, Value::Text(&recording.work_name(Work::Kernel, name)))
+                }
+                EventKind::Moved { bytes } => self.number(Key::bytes, bytes),
                 _ => {}
             }
         }
-        self.of_mpi_call(part, details);
+        self.of_mpi_call(recording, details);
     }
 }

@@ -1,0 +1,149 @@
+//! Stacks as people read them, and the time or memory of each.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use super::{Category, Code, Process, RankRecording, StackTotal, Tally};
+use crate::humanize::file_name;
+
+/// One frame, of a function or of one that is inlined in it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Place<'a> {
+    /// Without a symbol, the module's file name and the function's offset in it.
+    pub function: Cow<'a, str>,
+    /// Whether `function` is a real name.
+    pub has_symbol: bool,
+    /// Empty, with line 0, where there is no debug information.
+    pub file: &'a str,
+    /// From 1.
+    pub line: u32,
+    /// The path of the executable or library, or empty.
+    pub module: Cow<'a, str>,
+}
+
+/// What a stack can be weighed by.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Weight {
+    /// Its CPU samples.
+    #[default]
+    Samples,
+    /// All bytes that it allocated.
+    Allocated,
+    /// The bytes that it held when its process's heap was largest.
+    Peak,
+    /// The bytes that it still held at the end.
+    Leaked,
+}
+
+/// Compilers make a function of each region, and most name it after the one that it came from.
+fn around_openmp_region(function: &str) -> Option<&str> {
+    let (name, _) = function.split_once("._omp_fn.").or(function.split_once(".omp_outlined"))?;
+    Some(if name.is_empty() { "[OpenMP region]" } else { name.trim_end_matches(" [clone ") })
+}
+
+impl std::fmt::Display for Place<'_> {
+    /// Such as `solve (grid.c:40)`.
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self.file {
+            "" => formatter.write_str(&self.function),
+            file => write!(formatter, "{} ({}:{})", self.function, file_name(file), self.line),
+        }
+    }
+}
+
+impl RankRecording {
+    /// The function that `code` is in, and then each that is inlined there. Never empty.
+    pub fn places(&self, code: Code) -> Vec<Place<'_>> {
+        let (module, symbol) = (self.module(code), self.symbols.get(&code));
+        let path = String::from_utf8_lossy(module.map_or(&[], |module| &module.path));
+        let place = |function, has_symbol, file, line| Place {
+            function,
+            has_symbol,
+            file,
+            line,
+            module: path.clone(),
+        };
+        if let Some(script) = code.script() {
+            let line = self.checkpoint.stacks.scripts.get(script);
+            let named =
+                line.map(|it| place(it.function.as_str().into(), true, &it.file, it.number));
+            return vec![named.unwrap_or_else(|| place("[Python]".into(), true, "", 0))];
+        }
+        let special = match code {
+            Code::UNKNOWN_CALLERS => "[unknown callers]",
+            Code::FRAMES_LEFT_OUT => "[frames left out]",
+            _ if module.is_none() => "[generated code]",
+            _ if module.is_some_and(|module| module.is_rexec()) => "[rexec]",
+            _ if path == "[vdso]" => "[vdso]",
+            _ => "",
+        };
+        match symbol.map_or(&[][..], |symbol| &symbol.lines) {
+            _ if !special.is_empty() => vec![place(special.into(), true, "", 0)],
+            [] => {
+                let start = symbol.map_or(code.offset, |symbol| symbol.function_offset);
+                vec![place(format!("{}+{start:#x}", file_name(&path)).into(), false, "", 0)]
+            }
+            lines => lines
+                .iter()
+                .map(|it| place(it.function.as_str().into(), true, &it.file, it.number))
+                .collect(),
+        }
+    }
+
+    /// Where a site's call is written.
+    pub fn call_site(&self, site: u32) -> Place<'_> {
+        let code = self.site(site).instruction;
+        let mut places = self.places(code);
+        let mut place = places.swap_remove(places.len() - 1);
+        // Without a line, only the offset tells two calls in a function apart.
+        if place.file.is_empty() && code.script().is_none() {
+            let start = self.symbols.get(&code).map_or(code.offset, |it| it.function_offset);
+            place.function =
+                format!("{}+{:#x}", place.function, code.offset.saturating_sub(start)).into();
+        } else if let Some(name) = around_openmp_region(&place.function) {
+            place.function = name.to_owned().into();
+        }
+        place
+    }
+
+    /// The name of a site's slices and timers.
+    pub fn site_name(&self, number: u32) -> String {
+        let site = self.site(number);
+        let place = || self.places(site.code).swap_remove(0);
+        match site.category {
+            Category::Python => place().to_string(),
+            category if category.is_named_by_code() => place().function.into(),
+            Category::OpenMpWork => format!("{} at {}", site.function, self.call_site(number)),
+            _ => site.function.clone(),
+        }
+    }
+
+    /// A stack, outermost first, with inlined frames.
+    pub fn stack_places(&self, frame: u32) -> Vec<Place<'_>> {
+        let mut places: Vec<_> =
+            self.stack(frame).flat_map(|code| self.places(code).into_iter().rev()).collect();
+        places.reverse();
+        places
+    }
+}
+
+impl Process {
+    /// What each of its stacks weighs, by the innermost frame.
+    pub fn weigh(&self, weight: Weight) -> BTreeMap<u32, Tally> {
+        let mut weights = BTreeMap::<u32, Tally>::new();
+        let mut add = |frame, share: Tally| {
+            if share.count > 0 {
+                weights.entry(frame).or_default().add(share);
+            }
+        };
+        let (threads, holders) = (self.threads.iter(), self.heap.holders.iter());
+        let add_total = |it: &StackTotal| add(it.context.frame, it.share);
+        match weight {
+            Weight::Samples => threads.flat_map(|it| &it.samples).for_each(add_total),
+            Weight::Allocated => threads.flat_map(|it| &it.allocations).for_each(add_total),
+            Weight::Peak => holders.for_each(|it| add(it.frame, it.at_peak)),
+            Weight::Leaked => holders.for_each(|it| add(it.frame, it.now)),
+        }
+        weights
+    }
+}

@@ -1,0 +1,159 @@
+//! Symbolizing: names, files and lines for addresses.
+//!
+//! Each build is read once for the whole job, and the names are kept with it.
+
+pub mod debug_file;
+mod module;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rexec_record::build_id;
+use rexec_record::stored::block::Kind;
+use rexec_record::stored::schema::{BuildSymbols, Line, Module, Symbol, Symbols};
+
+pub use self::module::{demangle, unmangled};
+use super::{Category, Code, Job, RankRecording, SYMBOLS_FILE, checkpoint};
+use crate::Progress;
+
+/// By build id, and then by offset.
+type Known = BTreeMap<Vec<u8>, BTreeMap<u64, Arc<Symbol>>>;
+
+/// Where to look for the files that have the names.
+#[derive(Clone, Copy, Default)]
+pub struct Search<'a> {
+    /// Where separate debug files are, besides the system's own folder.
+    pub debug_folders: &'a [PathBuf],
+    /// Modules that may no longer be at their paths.
+    pub open_files: &'a [File],
+}
+
+/// What the search came to.
+#[derive(Default)]
+pub struct Outcome {
+    /// The new content of the run's symbols file, if it has grown.
+    pub to_store: Option<Vec<u8>>,
+    /// Modules that have been changed or removed since they ran.
+    pub unreadable: BTreeSet<PathBuf>,
+}
+
+/// Names threads' routines and the like from symbol tables alone, which is quick enough for every
+/// rank to do.
+pub fn name_routines(job: &mut Job) {
+    let routines = |recording: &RankRecording| {
+        let sites = recording.sites.iter();
+        let is_wanted = |it: Category| it.is_named_by_code() || it.is_openmp();
+        sites.filter(|site| is_wanted(site.category)).map(|site| site.instruction).collect()
+    };
+    let mut known = Known::new();
+    for (module, offsets) in wanted(job, &known, routines) {
+        if let Some(path) = path_to(module, &[]) {
+            add(&mut known, module, module::from_symbol_tables(&path, None, &offsets));
+        }
+    }
+    job.recordings.iter_mut().for_each(|recording| attach(recording, &known));
+}
+
+/// Names all code, from what `run` has stored and, for the rest, from the modules themselves.
+pub fn name_all(job: &mut Job, run: &Path, search: Search, progress: Progress) -> Outcome {
+    let (mut known, mut outcome) = (load(run), Outcome::default());
+    let open: Vec<_> = search.open_files.iter().map(|file| (build_id::of(file), file)).collect();
+    let mut has_grown = false;
+    for (module, offsets) in wanted(job, &known, all_code) {
+        let ran_at = Path::new(OsStr::from_bytes(&module.path));
+        match path_to(module, &open) {
+            Some(path) => {
+                add(&mut known, module, module::resolve(&path, ran_at, &offsets, search, progress));
+                has_grown = true;
+            }
+            None => outcome.unreadable.extend(ran_at.is_absolute().then(|| ran_at.into())),
+        }
+    }
+    job.recordings.iter_mut().for_each(|recording| attach(recording, &known));
+    outcome.to_store = has_grown.then(|| pack(known)).flatten();
+    outcome
+}
+
+fn all_code(recording: &RankRecording) -> Vec<Code> {
+    let sites = recording.sites.iter().map(|site| site.instruction);
+    sites.chain(recording.frames.iter().map(|frame| frame.code)).collect()
+}
+
+/// One module of each build, with the sorted offsets that are not known yet.
+fn wanted<'a>(
+    job: &'a Job,
+    known: &Known,
+    code_in: impl Fn(&RankRecording) -> Vec<Code>,
+) -> Vec<(&'a Module, Vec<u64>)> {
+    let mut wanted = BTreeMap::<&[u8], (&Module, BTreeSet<u64>)>::new();
+    for recording in &job.recordings {
+        for code in code_in(recording) {
+            let Some(module) = recording.module(code).filter(|module| !module.is_rexec()) else {
+                continue;
+            };
+            if !known.get(&module.build_id).is_some_and(|known| known.contains_key(&code.offset)) {
+                let key = if module.build_id.is_empty() { &module.path } else { &module.build_id };
+                wanted.entry(key).or_insert((module, BTreeSet::new())).1.insert(code.offset);
+            }
+        }
+    }
+    wanted.into_values().map(|(module, offsets)| (module, Vec::from_iter(offsets))).collect()
+}
+
+/// A path to the very build that ran.
+fn path_to(module: &Module, open: &[(Option<Vec<u8>>, &File)]) -> Option<PathBuf> {
+    let path = Path::new(OsStr::from_bytes(&module.path));
+    let wanted = Some(&module.build_id);
+    if path.is_file() && File::open(path).is_ok_and(|file| build_id::of(&file).as_ref() == wanted) {
+        return Some(path.into());
+    }
+    let (_, file) = open.iter().find(|(id, _)| id.as_ref() == wanted)?;
+    Some(format!("/proc/self/fd/{}", file.as_raw_fd()).into())
+}
+
+fn add(known: &mut Known, module: &Module, symbols: Vec<Symbol>) {
+    let symbols = symbols.into_iter().map(|symbol| (symbol.offset, Arc::new(symbol)));
+    known.entry(module.build_id.clone()).or_default().extend(symbols);
+}
+
+fn attach(recording: &mut RankRecording, known: &Known) {
+    let sites = recording.sites.iter();
+    let mains: Vec<_> =
+        sites.filter(|site| site.category == Category::Main).map(|site| site.code).collect();
+    let symbol_of = |code: Code| {
+        let symbol = known.get(&recording.module(code)?.build_id)?.get(&code.offset)?;
+        // Even a stripped program has told where its `main` is.
+        if symbol.lines.is_empty()
+            && mains.contains(&Code { offset: symbol.function_offset, ..code })
+        {
+            let lines = vec![Line { function: "main".into(), ..Line::default() }];
+            return Some((code, Arc::new(Symbol { lines, ..Symbol::clone(symbol) })));
+        }
+        Some((code, symbol.clone()))
+    };
+    recording.symbols = all_code(recording).into_iter().filter_map(symbol_of).collect();
+}
+
+fn load(run: &Path) -> Known {
+    let stored: Symbols =
+        checkpoint::load(&run.join(SYMBOLS_FILE), Kind::Symbols).unwrap_or_default();
+    let mut known = Known::new();
+    for BuildSymbols { build_id, symbols } in stored.builds {
+        add(&mut known, &Module { build_id, ..Module::default() }, symbols);
+    }
+    known
+}
+
+fn pack(known: Known) -> Option<Vec<u8>> {
+    let build = |(build_id, symbols): (_, BTreeMap<_, _>)| BuildSymbols {
+        build_id,
+        symbols: symbols.into_values().map(Arc::unwrap_or_clone).collect(),
+    };
+    let symbols = Symbols { builds: known.into_iter().map(build).collect() };
+    checkpoint::pack(&symbols, Kind::Symbols).ok()
+}
