@@ -1,6 +1,7 @@
 //! Errors, warnings and results, as the user sees them.
 
 use std::io::Write;
+use std::path::Path;
 
 pub const MISUSE: i32 = 2;
 
@@ -43,4 +44,21 @@ pub fn print(text: &str) -> anyhow::Result<()> {
 
 pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
     print(&(serde_json::to_string_pretty(value)? + "\n"))
+}
+
+/// Relative to the current folder, if it is inside. That folder itself is then empty.
+pub fn relative(path: &Path) -> &Path {
+    path.strip_prefix(std::env::current_dir().unwrap_or_default()).unwrap_or(path)
+}
+
+/// [`relative`], for a sentence.
+pub fn shown(path: &Path) -> String {
+    match relative(path) {
+        inside if inside.as_os_str().is_empty() => ".".into(),
+        path => path.display().to_string(),
+    }
+}
+
+pub fn cannot_write(path: &Path) -> String {
+    format!("cannot write to {}", shown(path))
 }

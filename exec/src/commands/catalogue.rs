@@ -11,8 +11,8 @@ use rexec_analysis::humanize::counted;
 use rexec_analysis::recording::find::{self, DATA_FOLDER, LATEST};
 use rexec_analysis::{Job, Progress};
 
-use crate::messages::summary::shown;
 use crate::rundir::{Certainty, DRAFT_PREFIX, Event, Run};
+use crate::terminal::shown;
 
 const MAX_READ_RANKS: usize = 16;
 

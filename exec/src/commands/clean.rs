@@ -10,9 +10,9 @@ use anyhow::{Context, Result, bail};
 use rexec_analysis::recording::find::LATEST;
 
 use crate::commands::catalogue::{self, Entry, total};
-use crate::messages::summary::{cannot_write, quoted, shown};
+use crate::messages::summary::quoted;
 use crate::rundir::{self, Certainty, Folders, Run, System};
-use crate::terminal::say;
+use crate::terminal::{cannot_write, say, shown};
 
 /// No job is suspended for longer.
 const MAX_SUSPENSION: Duration = Duration::from_secs(7 * 24 * 3600);

@@ -7,11 +7,11 @@ use anyhow::{Result, bail};
 
 use crate::commands::progress;
 use crate::launch::rank;
-use crate::messages::summary::shown;
 use crate::results::completion;
 use crate::results::merge::Occasion;
 use crate::rundir::{Life, Run};
 use crate::settings::Settings;
+use crate::terminal::shown;
 
 /// In a batch script, the latest run may be another job's.
 fn of_this_job(data: &Path) -> Option<Run> {

@@ -8,12 +8,12 @@ use rexec_analysis::recording::{Ranks, tau};
 
 use crate::commands::progress;
 use crate::messages::resources;
-use crate::messages::summary::{self, shown};
+use crate::messages::summary;
 use crate::results::merge::Occasion;
 use crate::results::{completion, symbolize};
 use crate::rundir::{Life, Run};
 use crate::settings::Settings;
-use crate::terminal::{say, warn};
+use crate::terminal::{say, shown, warn};
 
 /// It also completes a run that was killed, if it can.
 pub fn find(settings: &Settings, given: Option<&Path>) -> Result<Run> {

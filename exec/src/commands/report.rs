@@ -8,10 +8,9 @@ use rexec_exporter::{html, text};
 
 use crate::commands::export::destination::output_file;
 use crate::commands::{ncu, progress, reading};
-use crate::messages::summary::{cannot_write, shown};
 use crate::results::files;
 use crate::settings::Settings;
-use crate::terminal::{print, print_json, say};
+use crate::terminal::{cannot_write, print, print_json, say, shown};
 
 /// Where `--html` names a folder.
 const HTML_FILE: &str = "rexec.html";

@@ -20,14 +20,13 @@ use crate::launch::plan::Choice;
 use crate::launch::rank::{self, Place};
 use crate::launch::spawned::Spawner;
 use crate::messages::endings;
-use crate::messages::summary::{cannot_write, shown};
 use crate::results::completion::SPOOL_PREFIX;
 use crate::results::merge::{self, Merge, Occasion};
 use crate::results::profiles::{self, Existing};
 use crate::results::{outputs, symbolize};
 use crate::rundir::{Event, Host, Seat, System};
 use crate::settings::{ProfileFormat, Settings};
-use crate::terminal::{say, warn};
+use crate::terminal::{cannot_write, say, shown, warn};
 
 /// A larger ring means fewer wake-ups, but most processes have only one busy thread.
 const RING_BYTES: [u32; 2] = [512 << 10, 256 << 10];

@@ -9,8 +9,8 @@ use rexec_analysis::recording::find::DATA_FOLDER;
 
 use crate::launch::destinations::Destinations;
 use crate::launch::plan::Choice;
-use crate::messages::summary::shown;
 use crate::settings::{ProfileFormat, Settings};
+use crate::terminal::shown;
 
 pub fn lines(
     settings: &Settings,

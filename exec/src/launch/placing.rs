@@ -9,11 +9,10 @@ use rexec_record::stored::schema::Spawn;
 
 use crate::launch::destinations::Destinations;
 use crate::launch::rank::Place;
-use crate::messages::summary::{cannot_write, shown};
 use crate::results::outputs::{Outputs, writable};
 use crate::rundir::{OutputFolder, Run, Seat, System};
 use crate::settings::Settings;
-use crate::terminal::{Refusal, warn};
+use crate::terminal::{Refusal, cannot_write, shown, warn};
 
 pub struct Placement {
     pub seat: Seat,

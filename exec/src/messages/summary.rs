@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use crate::terminal::shown;
 use rexec_analysis::humanize::{counted, name_ranks, percent};
 use rexec_analysis::recording::Category;
 use rexec_analysis::report::first_finding;
@@ -11,23 +12,6 @@ use rexec_analysis::trace::Excerpt;
 use rexec_analysis::{Job, Process, Progress, RankRecording};
 
 use super::{gpu, user_code};
-
-/// Relative to the current folder, if it is inside. That folder itself is then empty.
-pub fn relative(path: &Path) -> &Path {
-    path.strip_prefix(std::env::current_dir().unwrap_or_default()).unwrap_or(path)
-}
-
-/// [`relative`], for a sentence.
-pub fn shown(path: &Path) -> String {
-    match relative(path) {
-        inside if inside.as_os_str().is_empty() => ".".into(),
-        path => path.display().to_string(),
-    }
-}
-
-pub fn cannot_write(path: &Path) -> String {
-    format!("cannot write to {}", shown(path))
-}
 
 /// As a shell takes it.
 pub fn quoted(path: &Path) -> String {

@@ -11,12 +11,11 @@ use rexec_analysis::{Progress, RankRecording};
 use rexec_collector::{move_segments, procfs};
 use rexec_record::live::handshake;
 
-use crate::messages::summary::{cannot_write, shown};
 use crate::results::merge::{Merge, Occasion};
 use crate::results::outputs::Outputs;
 use crate::rundir::{self, BEAT, Host, Run, Seat, System, Watch};
 use crate::settings::Settings;
-use crate::terminal::warn;
+use crate::terminal::{cannot_write, shown, warn};
 
 /// Starts the name of each rank's folder in a spool.
 pub const SPOOL_PREFIX: &str = "rexec-";

@@ -14,7 +14,7 @@ use rexec_exporter::format::Shard;
 use rexec_exporter::{perfetto, tau};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
-use crate::messages::summary::{self, cannot_write, relative, shown};
+use crate::messages::summary;
 use crate::messages::{endings, resources};
 use crate::results::outputs::Outputs;
 use crate::results::profiles::{self, Existing};
@@ -22,7 +22,7 @@ use crate::results::trace_size::{MAX_SLICES, affordable_slices};
 use crate::results::{files, symbolize};
 use crate::rundir::{Event, Run};
 use crate::settings::{ProfileFormat, Settings, values};
-use crate::terminal::{say, warn};
+use crate::terminal::{cannot_write, relative, say, shown, warn};
 
 const MIN_SLICES: u64 = 1000;
 /// A job of more ranks is *large*, and its trace shows only so many of them.

@@ -14,10 +14,9 @@ use rexec_analysis::{Progress, RankRecording};
 use rexec_exporter::perfetto::TRACE_FILE;
 use rustix::fs::{Access, access};
 
-use crate::messages::summary::{cannot_write, shown};
 use crate::results::{files, profiles};
 use crate::rundir::{Folders, OutputFolder, Run, System, once};
-use crate::terminal::warn;
+use crate::terminal::{cannot_write, shown, warn};
 
 #[derive(Clone)]
 pub struct Outputs {

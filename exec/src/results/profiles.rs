@@ -12,11 +12,10 @@ use rexec_analysis::recording::tau::{MERGED_FILE, METRIC_FOLDER_PREFIX};
 use rexec_analysis::{Job, Progress};
 use rexec_exporter::tau::{self, View};
 
-use crate::messages::summary::{cannot_write, shown};
 use crate::results::files;
 use crate::rundir::numbered;
 use crate::settings::{ProfileFormat, Settings};
-use crate::terminal::warn;
+use crate::terminal::{cannot_write, shown, warn};
 
 fn names_in(folder: &Path) -> io::Result<Vec<OsString>> {
     folder.read_dir()?.map(|entry| Ok(entry?.file_name())).collect()

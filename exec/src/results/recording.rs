@@ -8,9 +8,9 @@ use rexec_analysis::recording::find::{self, DATA_FOLDER, LATEST};
 use rexec_analysis::recording::{INDEX_FILE, Index, WRAP_UP_FILE, pack_wrap_up};
 use rexec_analysis::{Job, RankRecording};
 
-use crate::messages::summary::shown;
 use crate::results::files;
 use crate::rundir::Run;
+use crate::terminal::shown;
 
 impl Run {
     /// Takes a run's folder or name, a `rexec.data`, or the folder that holds one.

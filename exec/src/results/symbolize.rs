@@ -7,9 +7,9 @@ use rexec_analysis::recording::SYMBOLS_FILE;
 use rexec_analysis::recording::symbols::{self, Outcome, Search};
 use rexec_analysis::{Job, Progress};
 
-use crate::messages::summary::{cannot_write, shown};
 use crate::results::files;
 use crate::settings::Settings;
+use crate::terminal::{cannot_write, shown};
 
 /// What the search for names has found.
 pub struct Names(Outcome);

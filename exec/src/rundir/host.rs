@@ -13,10 +13,23 @@ use rexec_record::durable;
 use rexec_record::live::handshake::may_be_listening;
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
 
-use super::Sign;
-
 /// No file of the protocol is longer than a few paths.
 const MAX_FILE_BYTES: u64 = 1 << 16;
+
+/// What is known of a mark's holder.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Sign {
+    Unknown,
+    Running,
+    /// It is at work, but has no program.
+    Ending,
+    /// Its mark has gone while it was watched.
+    Left,
+    /// It was on this host, and is not there.
+    Dead,
+    /// It is on another host, and is dead, suspended or cut off.
+    Silent,
+}
 
 #[derive(Clone, PartialEq)]
 pub struct Content {

@@ -54,13 +54,13 @@ use std::path::{Path, PathBuf};
 use rexec_record::stored::RANK_PREFIX;
 
 pub use self::folder::{DRAFT_PREFIX, Folders, numbered};
-pub use self::host::{Host, System, address};
+pub use self::host::{Host, Sign, System, address};
 pub use self::join::agree;
 pub use self::once::once;
 pub use self::owner::OutputFolder;
 pub use self::seat::Seat;
 pub use self::tidy::{Certainty, forget_jobs};
-pub use self::watch::{BEAT, Life, Sign, Watch};
+pub use self::watch::{BEAT, Life, Watch};
 
 const JOB: &str = ".job";
 const RUNNING: &str = ".running";

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::folder::is_missing;
-use super::host::Content;
+use super::host::{Content, Sign};
 use super::{Folders, Host, RUNNING, Run, SILENT};
 
 /// The shortest time between heartbeats.
@@ -42,22 +42,7 @@ impl Mark {
     }
 }
 
-/// What is known of a mark's holder.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Sign {
-    Unknown,
-    Running,
-    /// It is at work, but has no program.
-    Ending,
-    /// Its mark has gone while it was watched.
-    Left,
-    /// It was on this host, and is not there.
-    Dead,
-    /// It is on another host, and is dead, suspended or cut off.
-    Silent,
-}
-
-/// The same of a run.
+/// What is known of a whole run.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Life {
     Running,

@@ -1,6 +1,7 @@
 //! Every setting, declared once. A row gives its flag, its variable, its key in `rexec.toml` and
 //! its line of help.
 
+mod given;
 mod origins;
 pub mod path_keys;
 pub mod spelling;
@@ -20,8 +21,8 @@ use rexec_exporter::tau::{Resolution, View};
 use rexec_record::stored::schema::{KeyValue, Window};
 use rustix::thread::CpuSet;
 
+pub use given::{Given, Level, user_folder, variable};
 use origins::Origins;
-pub use origins::{Given, Level, user_folder, variable};
 use path_keys::Template;
 
 /// As in TAU.

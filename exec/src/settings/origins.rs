@@ -1,62 +1,22 @@
 //! Where a setting's value can come from, and which of those counts.
 
 use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 use clap::{ArgMatches, Id};
 
-use super::values::{self, Expected, Parsed};
+use super::given::{Assignment, Expected, Given, Level, Parsed, is_blank};
+use super::values;
 use super::{SETTINGS, Setting, tau_conf, toml_file};
 use crate::settings::{spelling, tau_exec};
 use crate::terminal::misuse;
-
-/// Weakest first. As in TAU, its file beats its variables.
-#[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
-pub enum Level {
-    TomlFile,
-    TauVariable,
-    TauFile,
-    Variable,
-    Flag,
-}
-
-#[derive(Clone)]
-pub struct Given {
-    pub flag: &'static str,
-    pub value: OsString,
-    pub level: Level,
-    /// Such as `--io`, `TAU_TRACE` or `rexec.toml:3: io`.
-    pub origin: String,
-}
-
-/// One of TAU's variables, from the environment or from its file.
-pub struct Assignment {
-    pub name: String,
-    pub value: OsString,
-    pub level: Level,
-    pub origin: String,
-}
 
 #[derive(Default)]
 pub struct Origins {
     offered: Vec<Given>,
     pub used: Vec<Given>,
     pub warnings: Vec<String>,
-}
-
-pub(super) fn is_blank(value: &OsStr) -> bool {
-    value.as_encoded_bytes().trim_ascii().is_empty()
-}
-
-/// An empty variable counts as unset.
-pub fn variable(name: &str) -> Option<OsString> {
-    std::env::var_os(name).filter(|value| !is_blank(value))
-}
-
-/// One of XDG's folders, which is `usual` in the home folder unless its variable is set.
-pub fn user_folder(name: &str, usual: &str) -> Option<PathBuf> {
-    variable(name).map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(usual)))
 }
 
 fn from_flag(flags: &ArgMatches, setting: &Setting) -> Option<Given> {

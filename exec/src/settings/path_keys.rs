@@ -7,8 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use rexec_analysis::recording::find::{DATA_FOLDER, LATEST};
 use wildmatch::WildMatch;
 
-use super::values::{Expected, Parsed};
-use super::variable;
+use super::given::{Expected, Parsed, variable};
 use crate::settings::spelling;
 
 #[derive(Clone, Debug, PartialEq)]

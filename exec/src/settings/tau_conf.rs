@@ -4,10 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::origins::{Assignment, Level, variable};
-use crate::messages::summary::shown;
+use super::given::{Assignment, Level, variable};
 use crate::settings::text_file;
-use crate::terminal::misuse;
+use crate::terminal::{misuse, shown};
 
 const NAME: &str = "tau.conf";
 

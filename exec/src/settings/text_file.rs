@@ -8,8 +8,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 
-use crate::messages::summary::shown;
-use crate::terminal::misuse;
+use crate::terminal::{misuse, shown};
 
 /// A byte-order mark, as Windows writes one, decides the encoding.
 pub fn read(path: &Path, limit: ByteSize) -> Result<String> {

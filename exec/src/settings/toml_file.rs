@@ -7,11 +7,10 @@ use anyhow::Result;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::origins::{Given, Level, is_blank, user_folder};
+use super::given::{Given, Level, is_blank, user_folder};
 use super::{SETTINGS, Setting};
-use crate::messages::summary::shown;
 use crate::settings::{spelling, text_file};
-use crate::terminal::misuse;
+use crate::terminal::{misuse, shown};
 
 const NAME: &str = "rexec.toml";
 const LOADING_CODE: [&str; 2] = ["preload", "cupti-path"];

@@ -11,23 +11,9 @@ use rexec_record::stored::schema::KeyValue;
 use rustix::thread::CpuSet;
 
 use super::ProfileFormat;
+use super::given::{Expected, Parsed};
 use super::path_keys::Template;
 use crate::settings::spelling;
-
-/// What a bad value should have been.
-pub struct Expected {
-    pub what: String,
-    /// Empty, or a question that names the nearest choice.
-    pub hint: String,
-}
-
-impl From<&str> for Expected {
-    fn from(what: &str) -> Self {
-        Self { what: what.into(), hint: String::new() }
-    }
-}
-
-pub type Parsed<T> = Result<T, Expected>;
 
 fn one_of<T: Copy>(value: &OsStr, what: &str, choices: &[(&str, T)]) -> Parsed<T> {
     let word = word(value);

@@ -9,8 +9,8 @@ use super::Row;
 use super::libraries::{self, Loader};
 use crate::launch::plan::{is_true_here, try_counting, why_not};
 use crate::launch::{library, rank};
-use crate::messages::summary::shown;
 use crate::settings::{Settings, toml_file};
+use crate::terminal::shown;
 
 fn kernel_says(path: &str) -> String {
     std::fs::read_to_string(path).map_or("unknown".into(), |text| text.trim().into())

@@ -9,12 +9,12 @@ use rexec_exporter::format::{Format, Output, Request, Written};
 
 use super::Export;
 use crate::launch::destinations::or_here;
-use crate::messages::summary::{cannot_write, shown};
 use crate::results::outputs::writable;
 use crate::results::{files, profiles};
 use crate::rundir::{Life, OutputFolder, System};
 use crate::settings::Settings;
 use crate::settings::path_keys::Template;
+use crate::terminal::{cannot_write, shown};
 
 /// The export's file or folder, which can then be written to.
 pub fn prepare(export: &Export, settings: &Settings) -> Result<PathBuf> {

@@ -19,9 +19,9 @@ use rexec_exporter::format::{
 
 use crate::commands::{progress, reading};
 use crate::messages::endings;
-use crate::messages::summary::{self, relative};
+use crate::messages::summary;
 use crate::settings::{ProfileFormat, Settings};
-use crate::terminal::say;
+use crate::terminal::{relative, say};
 
 pub struct Export {
     pub run: Option<PathBuf>,

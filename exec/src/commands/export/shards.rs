@@ -20,11 +20,10 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{Export, destination};
 use crate::commands::{progress, reading};
 use crate::launch::rank;
-use crate::messages::summary::{cannot_write, relative, shown};
 use crate::results::{files, symbolize};
 use crate::rundir::{Folders, Host, Life, Run, System, once};
 use crate::settings::{SETTINGS, Settings};
-use crate::terminal::{misuse, say, warn};
+use crate::terminal::{cannot_write, misuse, relative, say, shown, warn};
 
 /// The name of a shard of an [`Output::File`].
 const SHARD_FILE: &str = "shard";

@@ -13,11 +13,10 @@ use rexec_analysis::{Job, Progress};
 use rexec_record::clock::monotonic_ns;
 
 use self::ages::Ages;
-use crate::messages::summary::shown;
 use crate::results::symbolize;
 use crate::rundir::Run;
 use crate::settings::Settings;
-use crate::terminal::{print, print_json, warn};
+use crate::terminal::{print, print_json, shown, warn};
 
 /// As often as checkpoints come.
 const REFRESH: Duration = Duration::from_secs(1);
