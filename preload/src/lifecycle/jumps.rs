@@ -3,15 +3,15 @@
 
 use rexec_record::live::Record;
 
+use super::SOURCES;
 use crate::interpose::{Real, next};
 use crate::recorder::thread;
 use crate::sys::arch;
 
 fn before_jump(buffer: &arch::JumpBuffer) {
     let stack = arch::stack_in(buffer);
-    if super::note_longjmp(stack)
-        && let Some(thread) = thread::existing()
-    {
+    let leaves_calls = SOURCES.iter().fold(false, |any, source| source.longjmp(stack) | any);
+    if leaves_calls && let Some(thread) = thread::existing() {
         thread.write_now(Record::Landed { stack });
     }
 }

@@ -9,35 +9,24 @@ mod process;
 mod system_calls;
 
 use crate::interpose::Interposer;
-use crate::recorder::events::{Lifecycle, Sources};
+use crate::recorder::events::Sources;
 use crate::sources::{crash, functions, gpu, heap, io, mpi, openmp, pthread, python, sampling};
 
-macro_rules! sources {
-    ($($source:path,)*) => {
-        const SOURCES: Sources = &[$(&$source),*];
-
-        /// Some interpreters jump millions of times, so these calls are direct.
-        fn note_longjmp(stack: u64) -> bool {
-            $($source.longjmp(stack))|*
-        }
-    };
-}
-
-// Every source that has an event to handle, in the order in which they get each one. Those that
-// only export hooks, such as `fabric` and `regions`, need no entry.
-sources! {
+/// Every source that has an event to handle, in the order in which they get each one. Those that
+/// only export hooks, such as `fabric` and `regions`, need no entry.
+const SOURCES: Sources = &[
     // Before `sampling`, whose handler runs on its alternate stack.
-    crash::Crash,
-    sampling::Sampling,
-    heap::Memory,
-    pthread::Pthread,
-    mpi::Mpi,
-    io::Io,
-    gpu::Gpu,
-    openmp::OpenMp,
-    functions::Functions,
-    python::Python,
-}
+    &crash::Crash,
+    &sampling::Sampling,
+    &heap::Memory,
+    &pthread::Pthread,
+    &mpi::Mpi,
+    &io::Io,
+    &gpu::Gpu,
+    &openmp::OpenMp,
+    &functions::Functions,
+    &python::Python,
+];
 
 register_sources!(SOURCES);
 

@@ -9,17 +9,26 @@ use crate::interpose::Invocation;
 use crate::recorder::{Span, process, thread};
 use crate::unwind::CallerFinder;
 
-/// How many of these are categories of GPU call.
-const fn gpu_count(categories: &[Category]) -> usize {
+/// How many of the `categories` are of GPU calls, and have a number below `limit`.
+const fn count_below(limit: usize, categories: &[Category]) -> usize {
     let [first, rest @ ..] = categories else { return 0 };
-    matches!(first.info().kind, rexec_record::sources::SliceKind::GpuCall) as usize
-        + gpu_count(rest)
+    let is_gpu = matches!(first.info().kind, rexec_record::sources::SliceKind::GpuCall);
+    (is_gpu && (*first as usize) < limit) as usize + count_below(limit, rest)
 }
+
+/// For each category's number, its place among those of GPU calls.
+static PLACES: [usize; 256] = {
+    let (mut places, mut number) = ([0; _], 0);
+    while number < places.len() {
+        (places[number], number) = (count_below(number, Category::ALL), number + 1);
+    }
+    places
+};
 
 /// The calls that a thread is in.
 pub struct OpenCalls {
     /// For each library, the frame of the outermost call, or 0.
-    frames: [Cell<u64>; gpu_count(Category::ALL)],
+    frames: [Cell<u64>; count_below(usize::MAX, Category::ALL)],
     /// CUPTI's domain and id for the outermost CUDA call, and its correlation. The domain is 0
     /// outside one.
     pub in_cupti: Cell<(u32, u32, u32)>,
@@ -32,8 +41,7 @@ source_state!(OpenCalls, Cuda);
 impl OpenCalls {
     /// `library` is a category of GPU call.
     pub fn frame(&self, library: Category) -> &Cell<u64> {
-        let mut all = Category::ALL.iter().filter(|it| it.is_gpu());
-        &self.frames[all.position(|it| *it == library).unwrap_or(0)]
+        &self.frames[PLACES[library as usize]]
     }
 
     pub fn is_inside(&self, frame: u64) -> bool {
@@ -42,6 +50,9 @@ impl OpenCalls {
 
     /// Forgets the calls below the stack pointer `stack`, and returns whether there were any.
     pub fn leave_below(&self, stack: u64) -> bool {
+        if self.frames.iter().all(|frame| frame.get() == 0) {
+            return false;
+        }
         let left = self.frames.iter().filter(|frame| (1..stack).contains(&frame.get()));
         let has_left = left.map(Cell::take).fold(0, u64::max) != 0;
         if self.frame(Category::Cuda).get() == 0 {
