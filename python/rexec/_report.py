@@ -21,6 +21,9 @@ class Hot(TypedDict):
 class Finding(TypedDict):
     kind: str
     title: str
+    cause: str
+    where: list[str]
+    gain_seconds: float
     seconds: float
     share: float
     ranks: list[int]

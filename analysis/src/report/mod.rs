@@ -1,6 +1,7 @@
 //! Where a job's time went, and why.
 
 mod amounts;
+mod cause;
 pub mod diff;
 mod findings;
 mod gpu;
@@ -19,6 +20,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use self::amounts::{Amounts, share};
+pub use self::cause::Cause;
 use self::findings::Candidate;
 pub use self::model::*;
 pub use self::outliers::representative_ranks;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::Cause;
 use crate::humanize::duration;
 use crate::locations::Split;
 
@@ -52,7 +53,7 @@ pub struct Report {
     pub memory: Memory,
     /// Absent for TAU's profiles, and for recordings of format version 2.
     pub overhead: Option<Overhead>,
-    /// Costliest first.
+    /// By the wall time that the job would gain, most first.
     pub findings: Vec<Finding>,
     /// Absent without a timeline.
     pub critical_path: Option<CriticalPath>,
@@ -241,6 +242,13 @@ pub struct Finding {
     pub kind: &'static str,
     /// The kind for people, such as `Late sender`.
     pub title: &'static str,
+    /// What to change.
+    pub cause: Cause,
+    /// The user's frames in which the cause lies, innermost first, as `solve (grid.c:40)`.
+    #[serde(rename = "where")]
+    pub frames: Vec<String>,
+    /// An estimate of the wall time that the job would gain without the cause.
+    pub gain_seconds: f64,
     /// Added up over the threads that lose them.
     pub seconds: f64,
     /// Of [`Split::total`].

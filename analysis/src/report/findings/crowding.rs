@@ -6,12 +6,14 @@ use super::{Candidate, Evidence, Kind, sentences};
 use crate::humanize::counted;
 use crate::locations::Location;
 use crate::recording::Scheduling;
+use crate::report::Cause;
 use crate::report::amounts::share;
 use crate::report::samples::{self, Sampled};
 
 const CROWDED_CORES: Kind = Kind {
     key: "crowded_cores",
     title: "Crowding on cores",
+    cause: Cause::CrowdedCores,
     who: |it| format!("Threads of {} queue for a CPU.", sentences::ranks(&it.ranks)),
     meanwhile: Some("They run"),
     advice: "Run fewer threads, or give them more cores (mpirun --bind-to, srun --cpus-per-task).",

@@ -7,12 +7,14 @@ use super::{Candidate, Evidence, Kind};
 use crate::dependencies::{Wait, WaitKind};
 use crate::locations::SiteId;
 use crate::recording::Transfer;
+use crate::report::Cause;
 use crate::report::amounts::{Amounts, share};
 use crate::spans::length;
 
 const TINY_MESSAGES: Kind = Kind {
     key: "tiny_messages",
     title: "Flood of tiny messages",
+    cause: Cause::Communication,
     who: |it| format!("{} tiny messages{}.", subject(&it.caused_by, "send"), place(it)),
     advice: "Pack them into fewer, larger messages.",
     ..Kind::BASE

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Candidate, Evidence, Kind};
 use crate::locations::Role;
+use crate::report::Cause;
 use crate::report::amounts::Amounts;
 use crate::report::samples::Sampled;
 use crate::report::totals::loads_of_ranks;
@@ -11,6 +12,7 @@ use crate::report::totals::loads_of_ranks;
 const LOAD_IMBALANCE: Kind = Kind {
     key: "load_imbalance",
     title: "Load imbalance",
+    cause: Cause::UnevenWork,
     advice: "Even out the work. From a timeline, 'rexec report' can say more.",
     ..Kind::BASE
 };

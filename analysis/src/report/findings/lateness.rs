@@ -7,6 +7,7 @@ use super::{Candidate, Evidence, Kind, sentences};
 use crate::dependencies::{WaitKind, Waits};
 use crate::humanize::arrows;
 use crate::locations::Locations;
+use crate::report::Cause;
 use crate::report::amounts::Amounts;
 use crate::report::waits::blame::{self, Blame, WaitId};
 
@@ -39,6 +40,7 @@ const BARRIER_WAIT: Kind = Kind {
 const REXEC_STALL: Kind = Kind {
     key: "rexec_stall",
     title: "Stalling by rexec",
+    cause: Cause::Rexec,
     who: |it| format!("{} for ranks that rexec held up.", sentences::subject(&it.ranks, "wait")),
     advice: "Give the collector a core with --collector-cpus, or use --no-trace.",
     ..LATENESS
@@ -73,6 +75,7 @@ pub(super) fn find(evidence: &Evidence) -> Vec<Candidate> {
             WaitKind::Lock | WaitKind::Join => continue,
         };
         let mut found = gather(Candidate::new(kind, Some(site)), &ids, locations, waits, &blames);
+        found.is_symptom = true;
         found.details.extend(chain_sentence(&found.chain));
         if let Some(site) = found.culprit_site.filter(|_| is_for_a_message || found.chain.len() > 2)
         {

@@ -6,10 +6,12 @@ use super::{Candidate, Evidence, Kind, sentences};
 use crate::dependencies::WaitKind;
 use crate::humanize::counted;
 use crate::locations::Role;
+use crate::report::Cause;
 
 const LOCK_CONTENTION: Kind = Kind {
     key: "lock_contention",
     title: "Lock contention",
+    cause: Cause::Lock,
     who: sentences::threads_wait,
     meanwhile: Some("Meanwhile the holder is in"),
     advice: "Hold the lock for less time, or split it.",

@@ -1,19 +1,22 @@
 //! What costs the job time, with who and where.
 //!
 //! Each module finds one family of problems, and has their [`Kind`]s with all their sentences.
-//! [`DETECTORS`] lists the modules.
+//! [`DETECTORS`] lists the modules. A module gives each [`Candidate`] its `losers`, and may set its
+//! `cause`, `frames`, `gain` and `advice`. Waits that have the same cause as another finding are
+//! then [merged](merge) into it.
 
 mod crowding;
 mod floods;
 mod imbalance;
 mod lateness;
 mod locks;
+mod merge;
 mod openmp;
 mod sentences;
 
 use super::amounts::{Amounts, share};
 use super::waits::activity::Query;
-use super::{Finding, Hot};
+use super::{Cause, Finding, Hot};
 use crate::dependencies::Waits;
 use crate::locations::{Locations, SiteId};
 
@@ -44,6 +47,8 @@ pub struct Kind {
     /// Its `kind` in the JSON.
     key: &'static str,
     title: &'static str,
+    /// That of its findings, unless they set another.
+    cause: Cause,
     /// Its first sentence: who loses the time, and where.
     who: fn(&Finding) -> String,
     /// The words before the list of what ran meanwhile, unless that is a late rank's extra time.
@@ -58,6 +63,7 @@ impl Kind {
     const BASE: Self = Self {
         key: "",
         title: "",
+        cause: Cause::Unknown,
         who: sentences::ranks_wait,
         meanwhile: None,
         advice: "",
@@ -68,6 +74,15 @@ impl Kind {
 /// A finding, before it is ranked and put into words.
 pub struct Candidate {
     pub kind: Kind,
+    cause: Cause,
+    /// The user's frames in which the cause lies, innermost first. Without any, the site is taken.
+    frames: Vec<String>,
+    /// The wall time that the job would gain. Without it, the mean thread's loss is taken.
+    gain: Option<f64>,
+    /// In place of the kind's.
+    advice: Option<String>,
+    /// It is a wait for the cause, and another finding may have the cause itself.
+    is_symptom: bool,
     site: Option<SiteId>,
     /// For a finding that is in no call.
     place: Option<String>,
@@ -88,6 +103,11 @@ impl Candidate {
     fn new(kind: Kind, site: Option<SiteId>) -> Self {
         Self {
             kind,
+            cause: kind.cause,
+            frames: Vec::new(),
+            gain: None,
+            advice: None,
+            is_symptom: false,
             site,
             place: None,
             losers: Amounts::default(),
@@ -100,14 +120,25 @@ impl Candidate {
         }
     }
 
+    fn gain(&self) -> f64 {
+        self.gain.unwrap_or(0.0)
+    }
+
     /// `all_time` is that of all counted threads.
     pub fn finish(self, locations: &Locations, all_time: f64) -> Finding {
         let (kind, seconds) = (self.kind, self.losers.total());
         let site = self.site.map(|site| &locations.sites[site]);
         let scaled = |hot: Hot| Hot { seconds: hot.share * seconds, ..hot };
+        let (gain_seconds, mut frames) = (self.gain(), self.frames);
+        if frames.is_empty() && !self.is_symptom && !self.cause.is_outside_the_code() {
+            frames.extend(site.map(|site| site.place.clone()).or(self.place.clone()));
+        }
         let mut finding = Finding {
             kind: kind.key,
             title: kind.title,
+            cause: self.cause,
+            frames,
+            gain_seconds,
             seconds,
             share: share(seconds, all_time),
             ranks: self.losers.leaders(MIN_LOSS),
@@ -121,12 +152,14 @@ impl Candidate {
         };
         finding.explanation.insert(0, (kind.who)(&finding));
         let meanwhile = sentences::meanwhile(&finding, kind.meanwhile);
-        finding.explanation.extend(meanwhile.into_iter().chain([kind.advice.into()]));
+        finding
+            .explanation
+            .extend(meanwhile.into_iter().chain([self.advice.unwrap_or(kind.advice.into())]));
         finding
     }
 }
 
-/// Costliest first.
+/// By their gains, largest first.
 pub fn find(
     locations: &Locations,
     waits: &Waits,
@@ -137,6 +170,11 @@ pub fn find(
     let evidence = Evidence { locations, waits, has_timeline, min_seconds };
     let mut found = Vec::from_iter(DETECTORS.iter().flat_map(|find| find(&evidence)));
     found.retain(|it| it.losers.total() >= min_seconds);
-    found.sort_by(|a, b| b.losers.total().total_cmp(&a.losers.total()));
+    let longest = locations.counted().map(|it| it.recorded()).fold(0.0, f64::max);
+    for it in &mut found {
+        it.gain.get_or_insert(share(it.losers.total(), all_time) * longest);
+    }
+    let mut found = merge::by_cause(found, locations);
+    found.sort_by(|a, b| b.gain().total_cmp(&a.gain()));
     found
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Candidate, Evidence, Kind, sentences};
 use crate::humanize::duration;
+use crate::report::Cause;
 use crate::report::amounts::share;
 use crate::report::openmp::{Member, teams};
 use crate::report::samples;
@@ -11,6 +12,7 @@ use crate::report::samples;
 const OPENMP_IMBALANCE: Kind = Kind {
     key: "openmp_imbalance",
     title: "OpenMP imbalance",
+    cause: Cause::UnevenWork,
     who: sentences::threads_wait,
     meanwhile: Some("The busiest thread's extra time goes to"),
     advice: "Even out the threads' work, as with schedule(dynamic), or use fewer barriers.",
