@@ -15,7 +15,7 @@ use std::path::Path;
 use rexec_record::live::SPAWNED_FLAG;
 
 use command_line::Request;
-use commands::{avail, catalogue, clean, diff, export, finish, report, status};
+use commands::{annotate, avail, catalogue, clean, diff, export, finish, report, status, view};
 use settings::tau_exec;
 use terminal::{MISUSE, Refusal, print, say};
 
@@ -33,9 +33,9 @@ pub fn main(mut arguments: impl Iterator<Item = OsString>) -> i32 {
     let result = request.and_then(|request| match request {
         Request::Launch { settings, command } => launch::launch(&settings, &command),
         Request::Spawned(arguments) => launch::spawned::launch(&arguments),
-        Request::Report { settings, run, form, ncu } => {
-            report::report(&settings, run.as_deref(), &form, ncu.as_deref())
-        }
+        Request::Report { settings, question } => report::report(&settings, &question),
+        Request::Annotate { settings, annotate } => annotate::annotate(&settings, &annotate),
+        Request::View { settings, view } => view::view(&settings, &view),
         Request::Status { settings, run, is_json, is_watching } => {
             status::status(&settings, run.as_deref(), is_json, is_watching)
         }

@@ -4,6 +4,10 @@ use std::io::Write;
 use std::path::Path;
 
 pub const MISUSE: i32 = 2;
+/// In a pipe or a file, whatever the terminal.
+const USUAL_WIDTH: usize = 100;
+const MIN_WIDTH: usize = 40;
+const MAX_WIDTH: usize = 10_000;
 
 /// An error that has an exit status of its own. Any other gives 1.
 #[derive(Debug)]
@@ -61,4 +65,11 @@ pub fn shown(path: &Path) -> String {
 
 pub fn cannot_write(path: &Path) -> String {
     format!("cannot write to {}", shown(path))
+}
+
+/// The columns that printed text may fill: `COLUMNS`, or else those of the terminal that gets it.
+pub fn width() -> usize {
+    let given = std::env::var("COLUMNS").ok().and_then(|it| it.trim().parse().ok());
+    let measured = || terminal_size::terminal_size_of(std::io::stdout()).map(|(it, _)| it.0.into());
+    given.filter(|it| *it > 0).or_else(measured).unwrap_or(USUAL_WIDTH).clamp(MIN_WIDTH, MAX_WIDTH)
 }

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use rexec_analysis::humanize::printable;
+use rexec_analysis::recording::ALL_TIME;
 use rexec_analysis::recording::stacks::{Place, Weight};
 
 use crate::format::{Format, Info, Options, Output, Request, Timeline, Written};
@@ -14,7 +15,7 @@ pub struct Folded;
 impl Format for Folded {
     fn info(&self) -> Info {
         let output = Output::File { name: "rexec.folded", is_text: true };
-        Info { name: "folded", output, timeline: Timeline::Unused }
+        Info { name: "folded", output, timeline: Timeline::Optional }
     }
 
     /// Equal stacks of all ranks and threads are added up.
@@ -28,8 +29,11 @@ impl Format for Folded {
             let name = if with_lines { place.to_string() } else { place.function.to_string() };
             printable(&name).replace(';', ",")
         };
+        let bounds = request.excerpt.bounds.clone();
+        let window = (bounds != ALL_TIME).then(|| request.job.within(bounds, request.progress));
+        let window = window.transpose().map_err(io::Error::other)?;
         let mut stacks = BTreeMap::<String, u64>::new();
-        for (recording, process) in request.job.processes() {
+        for (recording, process) in window.as_ref().unwrap_or(request.job).processes() {
             for (frame, tally) in process.weigh(weight) {
                 let names: Vec<_> = recording.stack_places(frame).iter().map(name).collect();
                 let amount = if weight == Weight::Samples { tally.count } else { tally.amount };

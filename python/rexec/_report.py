@@ -50,6 +50,8 @@ class Report(TypedDict):
     time_by_rank: list[dict[str, Any]]
     functions: list[Hot]
     lines: list[Hot]
+    inclusive: list[dict[str, Any]]
+    libraries: list[Hot]
     timers: list[dict[str, Any]]
     counters: list[dict[str, Any]]
     metadata: dict[str, str]

@@ -156,6 +156,9 @@ def load(
     paths: Sequence[_Path] = [cast(_Path, path)] if is_one else list(cast(Iterable[_Path], path))
     if not paths:
         raise ValueError("there are no paths to load")
+    # A glob names `latest` beside its target.
+    targets = {os.path.realpath(each) for each in paths if not os.path.islink(each)}
+    paths = [it for it in paths if not (os.path.islink(it) and os.path.realpath(it) in targets)]
     recordings = [_native.Recording(each, chosen, start, end) for each in paths]
     for recording in recordings:
         for problem in recording.problems():

@@ -51,6 +51,19 @@ impl Split {
         ]
     }
 
+    /// The field that has the calls of a role. `None` if they are compute, or no part of the time.
+    pub fn part_of(&mut self, role: Role) -> Option<&mut f64> {
+        Some(match role {
+            Role::MpiInit => &mut self.mpi_startup,
+            Role::Mpi | Role::MpiImmediate | Role::MpiProbe | Role::MpiFinalize => &mut self.mpi,
+            Role::Lock => &mut self.locks,
+            Role::Barrier | Role::Join | Role::Condition => &mut self.thread_waits,
+            Role::Io => &mut self.io,
+            Role::Gpu => &mut self.gpu,
+            Role::Routine | Role::Other | Role::Idle => return None,
+        })
+    }
+
     /// The sum of all fields.
     pub fn total(&self) -> f64 {
         self.parts().iter().map(|(_, seconds)| seconds).sum()
@@ -161,17 +174,9 @@ impl Location<'_> {
     fn split_time(&self, finalizing: f64) -> Split {
         let mut split = Split::default();
         for call in &self.calls {
-            *match call.role {
-                Role::MpiInit => &mut split.mpi_startup,
-                Role::Mpi | Role::MpiImmediate | Role::MpiProbe | Role::MpiFinalize => {
-                    &mut split.mpi
-                }
-                Role::Lock => &mut split.locks,
-                Role::Barrier | Role::Join | Role::Condition => &mut split.thread_waits,
-                Role::Io => &mut split.io,
-                Role::Gpu => &mut split.gpu,
-                Role::Routine | Role::Other | Role::Idle => continue,
-            } += call.seconds;
+            if let Some(part) = split.part_of(call.role) {
+                *part += call.seconds;
+            }
         }
         let finalizing = finalizing.min(self.seconds_in(Role::MpiFinalize));
         split.mpi = (split.mpi - finalizing).max(0.0);

@@ -84,7 +84,9 @@ pub struct Job {
     /// From the first thread's start to the last one's end.
     pub span_ns: Range<u64>,
     /// The time that its totals cover: [`ALL_TIME`], unless it comes from [`Self::within`].
-    pub(crate) bounds_ns: Range<u64>,
+    pub bounds_ns: Range<u64>,
+    /// If present, findings count only what these ranks lose.
+    pub(crate) chosen_ranks: Option<Ranks>,
     /// The ranks that were started and have left nothing here.
     pub missing_ranks: Vec<Range<u32>>,
     /// It is made of TAU's profiles, and not of a recording.
@@ -152,6 +154,7 @@ impl Job {
             alignment: None,
             span_ns: 0..0,
             bounds_ns: ALL_TIME,
+            chosen_ranks: None,
             missing_ranks: Vec::new(),
             is_from_profiles: false,
         };
@@ -161,6 +164,12 @@ impl Job {
     /// Its length.
     pub fn seconds(&self) -> f64 {
         self.seconds_at(self.span_ns.end)
+    }
+
+    /// The part of its span that its totals cover.
+    pub fn window_ns(&self) -> Range<u64> {
+        let inside = |ns: u64| ns.max(self.span_ns.start).min(self.span_ns.end);
+        inside(self.bounds_ns.start)..inside(self.bounds_ns.end)
     }
 
     /// The seconds from its start to a time.
@@ -204,6 +213,11 @@ impl Job {
             recording.processes.retain(|process| ranks.contains(process.rank));
         }
         self.recordings.retain(|recording| !recording.processes.is_empty());
+    }
+
+    /// Whether findings count what this rank loses.
+    pub(crate) fn is_chosen(&self, rank: u32) -> bool {
+        self.chosen_ranks.as_ref().is_none_or(|ranks| ranks.contains(rank))
     }
 
     /// The ranks that have a process here.

@@ -116,6 +116,12 @@ impl Process {
         self.metadata.iter().find(|it| it.key == key).map(|it| it.value.as_str())
     }
 
+    /// Whether it is the daemon that an MPI library starts for a program that has no launcher.
+    pub fn is_mpi_daemon(&self) -> bool {
+        let daemons = ["orted", "prte", "prted", "hydra_pmi_proxy", "mpiexec.hydra"];
+        self.metadata("Executable").is_some_and(|path| daemons.contains(&file_name(path)))
+    }
+
     /// Whether it is one of several ranks in an MPI job.
     pub(crate) fn has_peers(&self) -> bool {
         self.world.is_some_and(|world| world.size > 1)

@@ -95,7 +95,10 @@ impl Changes {
 }
 
 /// How many of `threads` are alive on average, but at least one for each rank.
-fn concurrency<'a>(locations: &Locations, threads: impl Iterator<Item = &'a Location<'a>>) -> f64 {
+pub(super) fn concurrency<'a>(
+    locations: &Locations,
+    threads: impl Iterator<Item = &'a Location<'a>>,
+) -> f64 {
     let mut ranks = BTreeMap::<u32, [f64; 2]>::new();
     for location in threads {
         let [sum, longest] = ranks.entry(location.rank()).or_default();

@@ -2,6 +2,7 @@
 
 mod amounts;
 mod cause;
+pub mod code;
 pub mod diff;
 mod findings;
 mod gpu;
@@ -9,8 +10,11 @@ mod model;
 pub mod ncu;
 mod openmp;
 mod outliers;
+pub mod over_time;
 mod overhead;
 mod samples;
+pub mod scaling;
+pub mod selection;
 mod totals;
 mod user_code;
 mod verdict;
@@ -51,7 +55,8 @@ fn command(locations: &Locations) -> String {
 
 fn all_time(locations: &Locations) -> Split {
     let mut all = Split::default();
-    locations.counted().for_each(|location| all += location.split);
+    let chosen = locations.counted().filter(|location| locations.job.is_chosen(location.rank()));
+    chosen.for_each(|location| all += location.split);
     all
 }
 
@@ -75,6 +80,11 @@ pub fn first_finding(job: &Job, excerpt: &Excerpt, progress: Progress) -> Option
 impl Report {
     /// The report on a job whose code has its names. `limits` are usually [`LIMITS`].
     pub fn of(job: &Job, limits: Limits, progress: Progress) -> Self {
+        Self::with_rows(job, limits, MAX_HOT, progress)
+    }
+
+    /// Its lists of hot code have at most `max_hot` rows.
+    fn with_rows(job: &Job, limits: Limits, max_hot: usize, progress: Progress) -> Self {
         let (locations, excerpt) = (&Locations::of(job), &Excerpt::between(job.bounds_ns.clone()));
         let waits = &Waits::find(locations, excerpt, limits, progress);
         let (time, coverage) = (all_time(locations), coverage(job, waits));
@@ -82,7 +92,7 @@ impl Report {
         let critical_path = (coverage > 0.0)
             .then(|| examine_activity(locations, waits, excerpt, &mut found, progress));
         let sampled = Sampled::of(locations, locations.programs());
-        let max_functions = if sampled.lines.0.is_empty() { 0 } else { MAX_HOT };
+        let max_functions = if sampled.lines.0.is_empty() { 0 } else { max_hot };
         let time_by_rank = totals::time_by_rank(locations);
         let Range { start, end } = job.bounds_ns;
         let hosts: BTreeSet<_> = time_by_rank.iter().map(|rank| &rank.host).collect();
@@ -99,7 +109,8 @@ impl Report {
             efficiency: totals::efficiency(locations),
             time,
             functions: sampled.functions.hottest(max_functions),
-            lines: sampled.lines.hottest_of(sampled.functions.total(), MAX_HOT),
+            lines: sampled.lines.hottest_of(sampled.functions.total(), max_hot),
+            code: code::Stacks::of_locations(locations).summary(max_hot),
             timers: user_code::timers(locations),
             counters: user_code::counters(locations),
             metadata: user_code::metadata(locations),

@@ -37,6 +37,9 @@ pub struct Report {
     pub functions: Vec<Hot>,
     /// The same, by source line.
     pub lines: Vec<Hot>,
+    /// Inclusive times, libraries, and the trees and the source if they are asked for.
+    #[serde(flatten)]
+    pub code: super::code::Code,
     /// Instrumented functions, Python's, and regions. Largest first, by their own time.
     pub timers: Vec<Timer>,
     /// The values that the program has given its counters.

@@ -9,6 +9,7 @@ use super::{Finding, Gpu, Ncu, Report};
 use crate::dependencies::Waits;
 use crate::humanize::{counted, duration, name_ranks, percent};
 use crate::locations::Locations;
+use crate::recording::ALL_TIME;
 
 impl Finding {
     /// Such as `Late sender costs 2.70 s (62% of all time)`.
@@ -91,7 +92,8 @@ pub fn sentence(line: &str) -> String {
 pub fn ending(locations: &Locations) -> Option<String> {
     let unfinished = locations.job.recordings.iter().filter(|recording| !recording.is_finished);
     let what = locations.job.failure().or_else(|| {
-        Some(format!("the recording of {} has no end", name_ranks(unfinished.map(|it| it.rank()))?))
+        let ranks = name_ranks(unfinished.map(|it| it.rank()))?;
+        Some(format!("it is still running on {ranks}, or was killed there together with rexec"))
     })?;
     Some(format!(
         "The job has not run to its end: {what}. 'rexec status' shows each rank's last call."
@@ -104,9 +106,10 @@ pub fn coverage_notes(locations: &Locations, waits: &Waits, coverage: f64) -> Ve
     let interval = job.recordings.first().and_then(|first| job.recorded_interval(first));
     if let Some(Range { start, end }) = interval {
         let [start, end] = [start, end].map(|time| duration(time.min(seconds)));
-        notes.push(format!(
-            "Only the time from {start} to {end} was recorded, and the shares are of that."
-        ));
+        notes.push(match job.bounds_ns == ALL_TIME {
+            true => format!("Only the time from {start} to {end} was recorded, and the shares are of that."),
+            false => format!("This is only about the time from {start} to {end}, but memory's peaks and the overhead are those of the whole run."),
+        });
     }
     let paused = locations.counted().map(|it| it.paused).fold(0.0, f64::max);
     if paused > 0.0 {

@@ -16,6 +16,8 @@ const MAX_TIMES: u64 = 100_000;
 /// No total counts the readings of a process's heap and its other gauges. These allow for them.
 const READINGS_AT_FIRST: u64 = 30_000;
 const READINGS_A_SECOND: u64 = 20;
+/// A sample counts as so many items, since a trace also makes slices of it.
+const ITEMS_PER_SAMPLE: u64 = 3;
 
 /// By rank and first block: the events that were kept, and the state after the last block.
 type FastForwards = FxHashMap<(u32, u64), (Batch, Decoder)>;
@@ -107,7 +109,7 @@ fn estimate_items(job: &Job) -> u64 {
             .iter()
             .map(of_path)
             .chain(counts)
-            .fold(thread.sampled().count, u64::saturating_add)
+            .fold(thread.sampled().count.saturating_mul(ITEMS_PER_SAMPLE), u64::saturating_add)
     };
     let readings = READINGS_AT_FIRST + READINGS_A_SECOND * job.seconds() as u64;
     let of_processes = job.processes().map(|(_, process)| {
@@ -154,10 +156,13 @@ fn find_edge(
             |_, tick, raw| {
                 let is_item = matches!(raw, RawEvent::Enter { .. } | RawEvent::Receive { .. });
                 if (is_item || raw.is_async()) && ticks.contains(&tick) {
-                    until_next -= 1;
-                    if until_next == 0 {
-                        until_next = stride;
-                        noted.push(tick);
+                    let is_sample = matches!(raw, RawEvent::Sample { .. });
+                    for _ in 0..if is_sample { ITEMS_PER_SAMPLE } else { 1 } {
+                        until_next -= 1;
+                        if until_next == 0 {
+                            until_next = stride;
+                            noted.push(tick);
+                        }
                     }
                 }
             },

@@ -1,12 +1,15 @@
 //! A job's totals for one stretch of time, counted from its trace.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
 
 use super::{Event, EventKind, Excerpt, Window};
-use crate::recording::{ANY, Context, Outcome, Path, StackTotal, Tally, Thread, Traffic, Transfer};
+use crate::recording::{
+    ANY, Context, Counter, Outcome, Path, StackTotal, Tally, Thread, Traffic, Transfer,
+};
 use crate::{Job, Progress, RankRecording, parallel};
 
 /// One thread's.
@@ -22,11 +25,13 @@ struct Totals {
     samples: Vec<(u32, u64)>,
     /// By path and frame.
     periods: FxHashMap<(Option<u32>, u32), u64>,
+    counters: BTreeMap<u32, Counter>,
 }
 
-fn add_traffic(path: &mut Path, transfer: Transfer, bytes: u64) {
-    let index = path.traffic.iter().position(|it| it.transfer() == transfer).unwrap_or_else(|| {
-        path.traffic.push(Traffic { transfer: transfer.into(), peer: ANY, ..Traffic::default() });
+fn add_traffic(path: &mut Path, transfer: Transfer, peer: i32, bytes: u64) {
+    let same = |it: &Traffic| (it.transfer(), it.peer) == (transfer, peer);
+    let index = path.traffic.iter().position(same).unwrap_or_else(|| {
+        path.traffic.push(Traffic { transfer: transfer.into(), peer, ..Traffic::default() });
         path.traffic.len() - 1
     });
     path.traffic[index].bytes.add(bytes, 1);
@@ -48,10 +53,27 @@ impl Totals {
         for detail in details {
             match *detail {
                 EventKind::Folded { count, busy_ns } => folded = Some((count, busy_ns)),
-                EventKind::Send(it) => add_traffic(path, Transfer::Send, it.bytes),
-                EventKind::Recv(it) => add_traffic(path, Transfer::Receive, it.bytes),
+                EventKind::Send(it) => add_traffic(path, Transfer::Send, it.channel.peer, it.bytes),
+                EventKind::Recv(it) => add_traffic(path, Transfer::Receive, ANY, it.bytes),
+                EventKind::Neighbour { peer, bytes } => {
+                    add_traffic(path, Transfer::Neighbour, peer, bytes)
+                }
+                EventKind::Access { channel, put, got } => {
+                    let moved = [(Transfer::Put, put), (Transfer::Get, got)]
+                        .into_iter()
+                        .filter(|it| it.1 > 0);
+                    moved.for_each(|(transfer, bytes)| {
+                        add_traffic(path, transfer, channel.peer, bytes)
+                    })
+                }
+                EventKind::FileData { read, written } => {
+                    let moved = [(Transfer::FileRead, read), (Transfer::FileWrite, written)]
+                        .into_iter()
+                        .filter(|it| it.1 > 0);
+                    moved.for_each(|(transfer, bytes)| add_traffic(path, transfer, ANY, bytes))
+                }
                 EventKind::Collective(it) => {
-                    add_traffic(path, Transfer::Collective, it.sent.max(it.received))
+                    add_traffic(path, Transfer::Collective, ANY, it.sent.max(it.received))
                 }
                 _ => {}
             }
@@ -85,6 +107,7 @@ impl Totals {
         thread.samples.sort_by_key(|it| (it.context.path, it.context.frame));
         self.paths.iter_mut().for_each(|path| path.ticks = whole.timebase.ticks(path.ticks));
         thread.paths = self.paths;
+        thread.counters = self.counters.into_values().collect();
     }
 }
 
@@ -100,6 +123,14 @@ fn recount(whole: &RankRecording, excerpt: &Excerpt, progress: Progress) -> Resu
                     .leave(time - entered, if has_failed { &[] } else { window.details() })
             }
             EventKind::Sample { frame, periods } => threads[thread].samples.push((frame, periods)),
+            EventKind::Counter { name, value } => {
+                let one = Counter::of(name, value);
+                threads[thread]
+                    .counters
+                    .entry(name)
+                    .and_modify(|all| all.merge(&one))
+                    .or_insert(one);
+            }
             _ => {}
         }
     }
@@ -115,7 +146,7 @@ fn recount(whole: &RankRecording, excerpt: &Excerpt, progress: Progress) -> Resu
 }
 
 impl Job {
-    /// A copy whose call trees and samples are those of `bounds`. Its other totals stay those of
+    /// A copy whose call trees, samples and counters are those of `bounds`. Its other totals stay those of
     /// the whole run.
     pub fn within(&self, bounds: Range<u64>, progress: Progress) -> Result<Self> {
         let (excerpt, mut recordings) = (Excerpt::between(bounds), Vec::new());
@@ -129,6 +160,7 @@ impl Job {
             problems: self.problems.clone(),
             span_ns: self.span_ns.clone(),
             bounds_ns: excerpt.bounds,
+            chosen_ranks: self.chosen_ranks.clone(),
             missing_ranks: self.missing_ranks.clone(),
             ..*self
         })

@@ -1,9 +1,10 @@
 //! Reading the arguments.
 
 mod manual;
+mod views;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -13,28 +14,35 @@ use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Command, value_parser};
 
 use rexec_analysis::recording::Ranks;
 use rexec_analysis::recording::stacks::Weight;
+use rexec_analysis::report::selection::Selection;
 use rexec_exporter::FORMATS;
 use rexec_exporter::format::{Shard, Timeline};
 
+use crate::commands::annotate::Annotate;
 use crate::commands::avail::Topic;
 use crate::commands::clean::Which;
 use crate::commands::export::Export;
-use crate::commands::report::Form;
+use crate::commands::report::Question;
+use crate::commands::view::View;
 use crate::launch::program;
 use crate::settings::path_keys::Template;
 use crate::settings::tau_exec;
-use crate::settings::{SETTINGS, Setting, Settings, values};
+use crate::settings::{SETTINGS, Setting, Settings, spelling, values};
 use crate::terminal::misuse;
 
 const USAGE: &str = "rexec [OPTIONS] [--] PROGRAM [ARGS...]
-       rexec report [RUN] [--json | --html FILE] [--ncu FILE]
+       rexec report [RUN...] [--json | --html FILE] [--ranks LIST] [--from T] [--to T] [--top N]
+                    [--tree] [--callers FUNCTION] [--source] [--ncu FILE]
+       rexec annotate [RUN] [FUNCTION | FILE]
+       rexec view [RUN] [--port PORT] [--perfetto URL | DIR]
        rexec status [RUN] [--json] [--watch]
        rexec diff RUN RUN [--json] [--fail-above PCT]
        rexec export [RUN] --format {formats} [-o PATH] [--ranks LIST] [--from T] [--to T]
        rexec finish [RUN]
        rexec ls [DIR]
        rexec clean [RUN... | --older-than AGE | --all]
-       rexec avail [PROGRAM | --toml | --man | --completions SHELL]";
+       rexec avail [PROGRAM | --toml | --man | --completions SHELL]
+       rexec help [SUBCOMMAND]";
 
 const OLD: Duration = Duration::from_secs(7 * 24 * 3600);
 
@@ -54,9 +62,15 @@ pub enum Request {
     },
     Report {
         settings: Settings,
-        run: Option<PathBuf>,
-        form: Form,
-        ncu: Option<PathBuf>,
+        question: Question,
+    },
+    Annotate {
+        settings: Settings,
+        annotate: Annotate,
+    },
+    View {
+        settings: Settings,
+        view: View,
     },
     Status {
         settings: Settings,
@@ -130,23 +144,18 @@ fn switch(name: &'static str) -> Arg {
 
 /// One that reads recordings and prints an answer.
 fn question(name: &'static str, about: &'static str) -> Command {
+    reader(name, about).arg(switch("json").help("Print JSON"))
+}
+
+/// One that reads recordings.
+fn reader(name: &'static str, about: &'static str) -> Command {
     let shared =
         SETTINGS.iter().filter(|setting| ["config", "quiet", "debug-dirs"].contains(&setting.flag));
     Command::new(name)
         .about(about)
         .args_override_self(true)
-        .arg(switch("json").help("Print JSON"))
         .arg(base_option())
         .args(shared.map(Setting::argument))
-}
-
-fn report_command() -> Command {
-    let html = path("html").long("html").value_name("FILE").conflicts_with("json");
-    let ncu = path("ncu").long("ncu").value_name("FILE");
-    question("rexec report", "Say where a run's time went, and why")
-        .arg(run_argument())
-        .arg(html.help("Write one page that works offline"))
-        .arg(ncu.help("Add Nsight Compute's metrics, from a .ncu-rep or its CSV"))
 }
 
 fn status_command() -> Command {
@@ -201,9 +210,7 @@ fn export_command() -> Command {
                 .value_parser(WEIGHTS.map(|(name, _)| name))
                 .help("What folded stacks count [default: samples]"),
         )
-        .arg(option("ranks", "LIST").value_parser(ranks).help("Only these ranks, such as 0-3,17"))
-        .arg(option("from", "T").value_parser(moment).help("Start T seconds into the job"))
-        .arg(option("to", "T").value_parser(moment).help("End T seconds into the job"))
+        .args(views::selection_options())
         .arg(
             option("share", "K/N")
                 .value_parser(share)
@@ -286,8 +293,10 @@ type Reader = fn(&ArgMatches, Settings) -> Result<Request>;
 
 type Subcommand = (&'static str, fn() -> Command, Reader);
 
-const SUBCOMMANDS: [Subcommand; 8] = [
-    ("report", report_command, report_request),
+const SUBCOMMANDS: &[Subcommand] = &[
+    ("report", views::report_command, views::report_request),
+    ("annotate", views::annotate_command, views::annotate_request),
+    ("view", views::view_command, views::view_request),
     ("status", status_command, status_request),
     ("diff", diff_command, diff_request),
     ("export", export_command, export_request),
@@ -295,25 +304,45 @@ const SUBCOMMANDS: [Subcommand; 8] = [
     ("ls", ls_command, ls_request),
     ("clean", clean_command, clean_request),
     ("avail", avail_command, avail_request),
+    ("help", help_command, help_request),
+];
+/// What people guess that a subcommand is called.
+const SYNONYMS: [(&str, &str); 6] = [
+    ("open", "view"),
+    ("show", "report"),
+    ("list", "ls"),
+    ("compare", "diff"),
+    ("source", "annotate"),
+    ("version", "--version"),
 ];
 
 /// With its subcommands, for the man page and for completions.
 fn whole_command() -> Command {
     launch_command()
-        .subcommands(SUBCOMMANDS.map(|(name, command, _)| command().name(name)))
+        .subcommands(SUBCOMMANDS.iter().map(|(name, command, _)| command().name(*name)))
         .disable_help_subcommand(true)
 }
 
 /// As `tau_exec` there are no subcommands.
 pub fn parse(mut arguments: Vec<OsString>, is_tau_exec: bool) -> Result<Request> {
     let is_asked_for = |name| !is_tau_exec && arguments.first().is_some_and(|first| first == name);
-    let subcommand = SUBCOMMANDS.into_iter().find(|(name, ..)| is_asked_for(*name));
+    let subcommand = SUBCOMMANDS.iter().copied().find(|(name, ..)| is_asked_for(*name));
     let (_, command, read) = subcommand.unwrap_or(("", launch_command, launch_request));
     arguments.drain(..usize::from(subcommand.is_some()));
     let warnings = tau_exec::respell_flags(&mut arguments, subcommand.is_some())?;
     let command = command().no_binary_name(true);
     let name = command.get_name().to_owned();
     let options = Vec::from_iter(command.get_arguments().map(|it| it.get_id().clone()));
+    // Options come before a program, but after a subcommand.
+    let first_word = arguments.first().filter(|_| subcommand.is_none() && !is_tau_exec);
+    if let Some((word, meant)) =
+        first_word.and_then(|word| Some((word, meant_subcommand(word.to_str()?)?)))
+        && program::find(word).is_err()
+        && !Path::new(word).exists()
+    {
+        let hint = format!("; did you mean 'rexec {meant}'?");
+        return Err(program::refusal(word, &std::io::ErrorKind::NotFound.into(), &hint));
+    }
     let flags = match command.try_get_matches_from(arguments) {
         Ok(flags) => flags,
         Err(error) if !error.use_stderr() => return Ok(Request::Print(error.to_string())),
@@ -328,6 +357,37 @@ pub fn parse(mut arguments: Vec<OsString>, is_tau_exec: bool) -> Result<Request>
     read(&flags, settings)
 }
 
+fn meant_subcommand(word: &str) -> Option<&'static str> {
+    let (word, names) = (word.to_lowercase(), || SUBCOMMANDS.iter().map(|(name, ..)| *name));
+    if !word.chars().all(char::is_alphanumeric) {
+        return None;
+    }
+    let synonym = SYNONYMS.into_iter().find(|(guess, _)| *guess == word).map(|(_, name)| name);
+    let begun = || names().find(|name| word.len() >= 3 && name.starts_with(&word));
+    synonym.or_else(|| spelling::nearest(&word, names())).or_else(begun)
+}
+
+fn help_command() -> Command {
+    Command::new("rexec help")
+        .about("Print the help, or that of a subcommand")
+        .arg(Arg::new("SUBCOMMAND").help("Such as report"))
+}
+
+fn help_request(flags: &ArgMatches, _: Settings) -> Result<Request> {
+    let mut command = match flags.get_one::<String>("SUBCOMMAND") {
+        None => launch_command(),
+        Some(word) => SUBCOMMANDS
+            .iter()
+            .find(|(name, ..)| name == word)
+            .map(|it| it.1())
+            .ok_or_else(|| {
+                let hint = meant_subcommand(word).map(|name| format!("; did you mean '{name}'?"));
+                misuse(format!("there is no subcommand '{word}'{}", hint.unwrap_or_default()))
+            })?,
+    };
+    Ok(Request::Print(command.render_help().to_string()))
+}
+
 fn launch_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
     match flags.get_many("command") {
         Some(command) => Ok(Request::Launch { settings, command: command.cloned().collect() }),
@@ -337,16 +397,6 @@ fn launch_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
 
 fn with_base(flags: &ArgMatches, settings: Settings) -> Settings {
     Settings { output: Some(Template::literal(&base(flags, &settings))), ..settings }
-}
-
-fn report_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
-    let form = match flags.get_one("html").cloned() {
-        Some(file) => Form::Html(file),
-        None if flags.get_flag("json") => Form::Json,
-        None => Form::Text,
-    };
-    let (settings, run) = (with_base(flags, settings), flags.get_one("RUN").cloned());
-    Ok(Request::Report { settings, run, form, ncu: flags.get_one("ncu").cloned() })
 }
 
 fn status_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
@@ -367,10 +417,12 @@ fn diff_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
 fn export_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
     let word = |id| flags.get_one::<String>(id).map(|word| word.to_lowercase()).unwrap_or_default();
     let weight = WEIGHTS.into_iter().find(|(name, _)| *name == word("weight"));
-    let [from, to] = ["from", "to"].map(|id| flags.get_one::<Duration>(id).copied());
+    let Selection { ranks, from, to } = views::selection(flags)?;
     let format = FORMATS.iter().find(|it| it.info().name == word("format")).unwrap_or(&FORMATS[0]);
-    if to.is_some_and(|to| to <= from.unwrap_or_default()) {
-        return Err(misuse("--to must be later than --from"));
+    if from.or(to).is_some() && weight.is_some_and(|(_, weight)| weight != Weight::Samples) {
+        return Err(misuse(
+            "--from and --to need --weight samples: the heap's totals have no times",
+        ));
     }
     if from.or(to).is_some() && format.info().timeline == Timeline::Unused {
         let timed = format_names(|it| it != Timeline::Unused).join(" or ");
@@ -384,7 +436,7 @@ fn export_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
         output,
         from,
         to,
-        ranks: flags.get_one("ranks").cloned(),
+        ranks,
         shard: flags.get_one("share").copied(),
     };
     let output = settings.output.as_ref().map(|_| Template::literal(&settings.base()));

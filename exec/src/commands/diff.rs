@@ -8,7 +8,7 @@ use rexec_exporter::text;
 
 use crate::commands::reading;
 use crate::settings::Settings;
-use crate::terminal::{Refusal, print, print_json};
+use crate::terminal::{self, Refusal, print, print_json};
 
 /// Lets a script tell a slower run from one that cannot be read.
 const GATE_STATUS: i32 = 3;
@@ -21,7 +21,8 @@ pub fn diff(
 ) -> Result<()> {
     let open = |run: &PathBuf| reading::open_either(settings, Some(run));
     let diff = Diff::of(&open(before)?, &open(after)?);
-    if is_json { print_json(&diff) } else { print(&text::diff(&diff)) }?;
+    let layout = text::Layout { width: terminal::width(), top: None };
+    if is_json { print_json(&diff) } else { print(&text::diff(&diff, layout)) }?;
     let message = match (limit_percent, diff.change_percent) {
         (Some(_), _) if !diff.after.is_complete => "the second run did not run to its end".into(),
         (Some(_), _) if !diff.before.is_complete => "the first run did not run to its end".into(),

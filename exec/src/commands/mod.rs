@@ -1,5 +1,6 @@
 //! The subcommands, which work on recordings.
 
+pub mod annotate;
 pub mod avail;
 pub mod catalogue;
 pub mod clean;
@@ -11,3 +12,4 @@ mod progress;
 pub mod reading;
 pub mod report;
 pub mod status;
+pub mod view;

@@ -1,6 +1,7 @@
 //! Opening the recording that a subcommand is given, and saying which one that was.
 
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use rexec_analysis::Job;
@@ -15,12 +16,22 @@ use crate::rundir::{Life, Run};
 use crate::settings::Settings;
 use crate::terminal::{say, shown, warn};
 
+/// For how long a command waits for a job that is ending.
+const MAX_ENDING: Duration = Duration::from_secs(3);
+
 /// It also completes a run that was killed, if it can.
 pub fn find(settings: &Settings, given: Option<&Path>) -> Result<Run> {
     let run = Run::find(given, &settings.base())?;
     if !run.is_complete() && !run.ranks().is_empty() {
         let mut watch = run.watch_some();
+        // Just after a kill, the collectors are still writing the end.
+        let deadline = Instant::now() + MAX_ENDING;
+        while matches!(watch.await_life(&|| {}), Life::Ending) && Instant::now() < deadline {
+            watch.nap();
+            watch = run.watch_some();
+        }
         if let Life::Over | Life::Silent = watch.await_life(&|| {})
+            && !run.is_complete()
             && completion::complete(&run, &watch, Occasion::Reading, true, progress::of(settings))
                 .is_ok()
             && !settings.is_quiet()

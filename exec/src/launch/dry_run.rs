@@ -41,6 +41,6 @@ pub fn list(instrumenter: &Instrumenter, program: &Path) -> Result<()> {
         totals.skipped_count
     )?;
     print(&text)?;
-    user_code::about_patterns(&[&totals]).into_iter().for_each(warn);
+    user_code::about_patterns(&[&totals], &Default::default()).into_iter().for_each(warn);
     Ok(())
 }

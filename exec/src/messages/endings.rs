@@ -33,7 +33,8 @@ pub fn lines(job: &Job, told: Option<u32>) -> Vec<String> {
         let ranks = name_ranks(ranks)?;
         Some(format!("{ranks}: {death}"))
     });
-    let outlived = job.processes().filter(|(_, it)| it.exit_kind == ExitKind::Outlived);
+    let outlived =
+        job.processes().filter(|(_, it)| it.exit_kind == ExitKind::Outlived && !it.is_mpi_daemon());
     let outlived: BTreeSet<_> = outlived.map(|(_, process)| process.rank).collect();
     let outlived = name_ranks(outlived)
         .map(|ranks| format!("{ranks}: children ran on, and are recorded up to the program's end"));

@@ -58,7 +58,10 @@ pub fn warnings(job: &Job) -> Vec<String> {
 
 /// The largest heap, and all leaks. Empty unless every allocation was recorded.
 pub fn heap_lines(job: &Job) -> Vec<String> {
-    let exact = || job.processes().filter(|(recording, _)| recording.launch.every_allocation);
+    let exact = || {
+        job.processes()
+            .filter(|(recording, it)| recording.launch.every_allocation && !it.is_mpi_daemon())
+    };
     let held = |weight, processes: &mut dyn Iterator<Item = (&RankRecording, &Process)>| {
         let (mut all, mut by_place) = (Tally::default(), BTreeMap::<String, u64>::new());
         for (recording, process) in processes {
@@ -75,9 +78,12 @@ pub fn heap_lines(job: &Job) -> Vec<String> {
         let size = |bytes| ByteSize(bytes).display().si();
         let (place, most) = by_place.into_iter().max_by_key(|(_, bytes)| *bytes)?;
         let blocks = if all.count == 1 { "block" } else { "blocks" };
+        // The report counts in powers of 1024.
+        let in_report = (all.amount >= 1 << 20).then(|| format!(" ({})", ByteSize(all.amount)));
         Some(format!(
-            "{} in {} {blocks}, {} of it from {place}",
+            "{}{} in {} {blocks}, {} of it from {place}",
             size(all.amount),
+            in_report.unwrap_or_default(),
             all.count,
             size(most)
         ))
@@ -86,7 +92,10 @@ pub fn heap_lines(job: &Job) -> Vec<String> {
         return Vec::new();
     };
     let peak = held(Weight::Peak, &mut [largest].into_iter());
-    let leaks = held(Weight::Leaked, &mut exact());
+    let leaks = held(Weight::Leaked, &mut exact()).map(|leaks| match exact().count() {
+        1 => leaks,
+        count => format!("{leaks}; that is the sum of {count} processes"),
+    });
     let peak = peak.map(|peak| format!("heap peak, on rank {}: {peak}", largest.1.rank));
     peak.into_iter()
         .chain([format!("never freed: {}", leaks.as_deref().unwrap_or("nothing"))])

@@ -1,8 +1,10 @@
 //! Warnings about the program's own code: its patterns, its regions and its delay.
 
-use rexec_analysis::Job;
+use std::collections::BTreeSet;
+
 use rexec_analysis::humanize::{counted, duration, file_name, name_ranks};
 use rexec_analysis::recording::{Imbalance, Instrumented};
+use rexec_analysis::{Job, Process};
 
 const MAX_NAMED: usize = 3;
 
@@ -11,13 +13,17 @@ fn some_of(items: impl Iterator<Item = String>, count: usize) -> String {
     items.take(MAX_NAMED).collect::<Vec<_>>().join(", ") + more
 }
 
-/// A pattern need only match in one of the ranks, which may run different programs.
-pub fn about_patterns(ranks: &[&Instrumented]) -> Option<String> {
+/// A pattern need only match in one of the ranks, which may run different programs. It is no
+/// cause that `helpers`, which are paths of executables, are stripped.
+pub fn about_patterns(ranks: &[&Instrumented], helpers: &BTreeSet<&str>) -> Option<String> {
     let first = ranks.first()?;
     let is_everywhere =
         |pattern: &&String| ranks.iter().all(|rank| rank.unmatched.contains(pattern));
     let patterns: Vec<_> = first.unmatched.iter().filter(is_everywhere).collect();
-    let cause = match (first.unreadable.first(), first.stripped.last()) {
+    let cause = match (
+        first.unreadable.first(),
+        first.stripped.iter().rfind(|it| !helpers.contains(&it[..])),
+    ) {
         (Some(it), _) => format!("{} cannot be read: {}", it.key, it.value),
         (None, Some(path)) => {
             format!(
@@ -29,6 +35,22 @@ pub fn about_patterns(ranks: &[&Instrumented]) -> Option<String> {
     };
     let named = some_of(patterns.iter().map(|pattern| format!("'{pattern}'")), patterns.len());
     (!patterns.is_empty()).then(|| format!("no function matches {named}: {cause}"))
+}
+
+/// The executables of all processes but each rank's program: the one that starts MPI, or else the
+/// busiest, or else the first that is no shell.
+fn helpers(job: &Job) -> BTreeSet<&str> {
+    let weight = |it: &&Process| {
+        let is_shell = ["sh", "dash", "bash", "zsh"]
+            .map(Some)
+            .contains(&it.metadata("Executable").map(file_name));
+        let cpu_ns = it.threads.iter().map(|it| it.sampled().amount).max();
+        (it.world.is_some(), !is_shell, cpu_ns.filter(|_| it.profiled_threads > 0), it.number == 0)
+    };
+    let programs = job.recordings.iter().filter_map(|it| it.processes.iter().max_by_key(weight));
+    let programs = BTreeSet::from_iter(programs.filter_map(|it| it.metadata("Executable")));
+    let all = job.processes().filter_map(|(_, it)| it.metadata("Executable"));
+    all.filter(|path| !programs.contains(path)).collect()
 }
 
 fn about_skips(ranks: &[&Instrumented]) -> Option<String> {
@@ -76,7 +98,7 @@ pub fn warnings(job: &Job) -> impl Iterator<Item = String> {
     let ranks: Vec<_> =
         job.recordings.iter().filter_map(|recording| recording.instrumented()).collect();
     [
-        about_patterns(&ranks),
+        about_patterns(&ranks, &helpers(job)),
         about_skips(&ranks),
         about_regions(job),
         about_metadata(job),

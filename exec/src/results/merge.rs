@@ -10,7 +10,7 @@ use rexec_analysis::recording::ALL_TIME;
 use rexec_analysis::report::representative_ranks;
 use rexec_analysis::trace::Excerpt;
 use rexec_analysis::{Job, Progress, RankRecording, status};
-use rexec_exporter::format::Shard;
+use rexec_exporter::format::{Options, Shard};
 use rexec_exporter::{perfetto, tau};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
@@ -18,16 +18,13 @@ use crate::messages::summary;
 use crate::messages::{endings, resources};
 use crate::results::outputs::Outputs;
 use crate::results::profiles::{self, Existing};
-use crate::results::trace_size::{MAX_SLICES, affordable_slices};
+use crate::results::trace_size::{MAX_RANKS, MAX_SLICES, SHOWN_RANKS, affordable_slices};
 use crate::results::{files, symbolize};
 use crate::rundir::{Event, Run};
 use crate::settings::{ProfileFormat, Settings, values};
 use crate::terminal::{cannot_write, relative, say, shown, warn};
 
 const MIN_SLICES: u64 = 1000;
-/// A job of more ranks is *large*, and its trace shows only so many of them.
-const MAX_RANKS: u32 = 256;
-const SHOWN_RANKS: u32 = 16;
 /// A job of more is *huge*, unless its profiles are asked for. It gets none, and its merge reads
 /// only a sample of its ranks, which bounds the memory and the time on a compute node.
 const MAX_MERGED_RANKS: usize = 4096;
@@ -299,11 +296,12 @@ impl Merge<'_> {
     fn fit_trace(&self, job: &Job, file: &Path) -> io::Result<(Excerpt, Vec<u32>)> {
         use ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
         let (folder, progress) = (file.parent().unwrap_or(Path::new(".")), self.progress);
+        let options = Options { view: self.settings.view(), ..Options::default() };
         let mut max = self.settings.trace_slices.unwrap_or_else(|| affordable_slices(job));
         loop {
             let excerpt = Excerpt::of(job, ALL_TIME, Some(max), progress);
             let written = files::publish(file, |it| {
-                perfetto::write(job, &excerpt, Shard::WHOLE, folder, it, progress)
+                perfetto::write(job, &excerpt, Shard::WHOLE, options, folder, it, progress)
             });
             match written.as_ref().map_err(io::Error::kind) {
                 Err(StorageFull | QuotaExceeded | FileTooLarge) if max > MIN_SLICES => {

@@ -4,6 +4,9 @@ use rexec_analysis::{Job, parallel};
 
 /// Perfetto's UI still opens this many.
 pub const MAX_SLICES: u64 = 5_000_000;
+/// A job of more ranks is *large*, and its trace shows only so many of them.
+pub const MAX_RANKS: u32 = 256;
+pub const SHOWN_RANKS: u32 = 16;
 /// A job may wait so long for its outputs, or else this share of its length.
 const ALLOWED_SECONDS: f64 = 0.5;
 const ALLOWED_SHARE: f64 = 0.02;

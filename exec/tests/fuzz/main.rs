@@ -100,12 +100,14 @@ fn export_all(run: &Path) -> bool {
     }
     let report = Report::of(&job, LIMITS, progress);
     html::write(&job, &report, &mut sink(), progress).unwrap();
-    assert!(text::report(&report).contains("Efficiency"));
+    assert!(text::report(&report, text::Layout::default()).contains("Efficiency"));
     Report::of(&job, Limits { max_wait_points: 2, ..Limits::NONE }, progress);
     if let Ok(half) = job.within(job.span_ns.start.midpoint(job.span_ns.end)..u64::MAX, progress) {
         Report::of(&half, LIMITS, progress);
     }
-    assert!(text::diff(&Diff::of(&job, &job)).contains("as long as the first"));
+    assert!(
+        text::diff(&Diff::of(&job, &job), text::Layout::default()).contains("as long as the first")
+    );
     status::status(&job, &|_| status::Age::default());
     let live =
         Job::open_live_state(run, &Vec::from_iter(job.recordings.iter().map(RankRecording::rank)));

@@ -152,7 +152,7 @@ impl<'a> Tree<'a> {
     }
 }
 
-fn measures(report: &Report) -> Vec<Measure> {
+fn measures(job: &Job, report: &Report) -> Vec<Measure> {
     let of_all = |label: &str, weight| Measure { label: label.into(), weight, rank: None };
     // Among thousands of ranks, the one that holds up the rest would be too thin to see.
     let busiest =
@@ -164,11 +164,13 @@ fn measures(report: &Report) -> Vec<Measure> {
     });
     let of_heap =
         [of_all("Heap at its peak", Weight::Peak), of_all("All allocations", Weight::Allocated)];
+    // The heap's stacks have no times, so they cannot be cut to a window.
+    let of_heap = of_heap.into_iter().filter(|_| job.window_ns() == job.span_ns);
     [of_all("CPU time", Weight::Samples)].into_iter().chain(of_busiest).chain(of_heap).collect()
 }
 
 pub fn section(job: &Job, report: &Report) -> Markup {
-    let measures = measures(report);
+    let measures = measures(job, report);
     let tree = Tree::of(job, &measures);
     let mut views: Vec<_> = (0..measures.len()).map(|view| tree.view(view)).collect();
     let has_samples = !views[0].frames.is_empty();

@@ -3,6 +3,7 @@
 //! Text and tables are written here, so they show where scripts do not run. Each chart is a
 //! `figure` that holds its data, for the script of the same name in `assets/` to draw.
 
+mod activity;
 mod crash;
 mod findings;
 mod flames;
@@ -11,6 +12,7 @@ mod libraries;
 mod memory;
 mod overview;
 mod ranks;
+mod source;
 mod tables;
 mod traffic;
 mod user_code;
@@ -29,6 +31,7 @@ const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 
 const STYLE: &str = include_str!("assets/page.css");
 const SCRIPT: &str = concat!(
     include_str!("assets/common.js"),
+    include_str!("assets/activity.js"),
     include_str!("assets/ranks.js"),
     include_str!("assets/traffic.js"),
     include_str!("assets/flames.js"),
@@ -36,19 +39,48 @@ const SCRIPT: &str = concat!(
     include_str!("assets/page.js"),
 );
 
-/// Writes the page. It reads the job's timelines for the chart of memory.
+/// For a page that a server sends: a button that fetches the trace, and hands it to Perfetto.
+#[derive(Clone, Copy)]
+pub struct TraceButton<'a> {
+    /// The address of Perfetto's UI. It may be relative to the page, like the next.
+    pub ui: &'a str,
+    /// The address of the trace.
+    pub file: &'a str,
+}
+
+/// Writes the page. It reads the job's timelines for the charts over time.
 pub fn write(
     job: &Job,
     report: &Report,
     out: &mut dyn Write,
     progress: Progress,
 ) -> io::Result<()> {
+    write_with_button(job, report, None, out, progress)
+}
+
+/// With a button, the page may fetch from its own server, and from nowhere else.
+pub fn write_with_button(
+    job: &Job,
+    report: &Report,
+    button: Option<TraceButton>,
+    out: &mut dyn Write,
+    progress: Progress,
+) -> io::Result<()> {
+    let source = report.code.source.as_ref().map(|it| source::section(it, report.rank_count > 1));
     let sections = [
         ("crash", "Crash", crash::section(job)),
+        ("activity", "Over time", Some(activity::section(job, progress))),
         ("findings", "Findings", Some(findings::section(report))),
         ("ranks", "Time per rank", ranks::section(report)),
         ("critical-path", "Critical path", tables::critical_path(report)),
-        ("code", "Code", Some(html! { (flames::section(job, report)) (tables::hot_code(report)) })),
+        (
+            "code",
+            "Code",
+            Some(
+                html! { (flames::section(job, report)) (tables::inclusive(report)) (tables::hot_code(report)) },
+            ),
+        ),
+        ("source", "Source", source),
         ("timers", "Timers", user_code::section(report)),
         ("openmp", "OpenMP", user_code::openmp(report)),
         ("gpu", "GPU", gpu::section(report)),
@@ -62,7 +94,7 @@ pub fn write(
         html lang="en" {
             head {
                 meta charset="utf-8";
-                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                meta http-equiv="Content-Security-Policy" content={ (POLICY) @if button.is_some() { "; connect-src 'self'" } };
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 title { (widgets::shortened(&report.command)) " · rexec report" }
                 // Otherwise a browser asks the server for one.
@@ -75,6 +107,7 @@ pub fn write(
                     @for (id, title, _) in &sections { a href={ "#" (id) } { (title) } }
                 } }
                 main {
+                    @if let Some(button) = button { (trace_bar(button, report)) }
                     (overview::header(report))
                     @for (id, title, body) in &sections {
                         section #(id) { h2 { (title) } (body) }
@@ -85,6 +118,7 @@ pub fn write(
                 }
                 (libraries::scripts())
                 script { (PreEscaped(SCRIPT)) }
+                @if button.is_some() { script { (PreEscaped(include_str!("assets/perfetto.js"))) } }
             }
         }
     };
@@ -94,4 +128,14 @@ pub fn write(
 fn communication(job: &Job, report: &Report) -> Option<Markup> {
     let sites = tables::call_sites("MPI calls", &report.mpi)?;
     Some(html! { (traffic::heat_map(job)) (sites) })
+}
+
+fn trace_bar(TraceButton { ui, file }: TraceButton, report: &Report) -> Markup {
+    html! {
+        div.controls.trace {
+            output #trace-status .hint {}
+            a.hint href=(file) download { "Save the trace" }
+            button #open-trace data-ui=(ui) data-trace=(file) data-title=(report.run) { "Open the trace in Perfetto" }
+        }
+    }
 }

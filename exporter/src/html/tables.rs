@@ -2,6 +2,7 @@
 
 use maud::{Markup, html};
 use rexec_analysis::humanize::{duration, percent};
+use rexec_analysis::report::code::{FunctionTime, TreeRow};
 use rexec_analysis::report::{CallSite, Hot, Report};
 
 use super::widgets::{bytes, grouped, meter, shortened, table};
@@ -19,6 +20,38 @@ fn hot(heading: &str, items: &[Hot]) -> Markup {
     html! { @if !items.is_empty() { (table(headings, items, cells)) } }
 }
 
+pub fn inclusive(report: &Report) -> Markup {
+    let headings =
+        html! { th.name { "Function or call" } th { "Inclusive" } th { "Share" } th { "Self" } };
+    let cells = |it: &FunctionTime| {
+        html! {
+            td.name { code { (shortened(&it.name)) } }
+            td { (duration(it.seconds)) } td { (percent(it.share)) } td { (duration(it.self_seconds)) }
+        }
+    };
+    let code = &report.code;
+    html! {
+        @if !report.functions.is_empty() {
+            h3 { "With callees, and by library" }
+            div.pair { (table(headings, &code.inclusive, cells)) (hot("Library", &code.libraries)) }
+        }
+        @if let Some(rows) = &code.tree { (tree("Call tree", rows)) }
+        @if let Some(rows) = &code.callers { (tree("Callers, innermost first", rows)) }
+    }
+}
+
+fn tree(title: &str, rows: &[TreeRow]) -> Markup {
+    html! {
+        h3 { (title) }
+        div.listing { table {
+            @for row in rows { tr {
+                td.name style={ "padding-left:" (row.depth) "em" } { code { (shortened(&row.name)) } }
+                td { (duration(row.seconds)) } td { (percent(row.share)) } td { (meter(row.share)) }
+            } }
+        } }
+    }
+}
+
 pub fn hot_code(report: &Report) -> Markup {
     // Without debug information, lines only repeat the functions.
     let is_function = |line: &Hot| report.functions.iter().any(|it| it.name == line.name);
@@ -27,7 +60,8 @@ pub fn hot_code(report: &Report) -> Markup {
         @if !report.functions.is_empty() {
             h3 { "Hottest code" }
             p.hint { "Sampled time outside MPI and waits." }
-            div.pair { (hot("Function", &report.functions)) @if has_lines { (hot("Line", &report.lines)) } }
+            div.pair { (hot("Function", &report.functions)) @if has_lines { (hot("Line", &report.lines)) }
+            }
         }
     }
 }

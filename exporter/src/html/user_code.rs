@@ -68,7 +68,8 @@ pub fn openmp(report: &Report) -> Option<Markup> {
             td { (percent(it.barrier_share)) } td { (meter(it.barrier_share)) }
         }
     };
-    (!report.openmp.is_empty()).then(|| {
+    // One thread shares no work.
+    report.openmp.iter().any(|region| region.threads > 1).then(|| {
         html! {
             p.hint { "Time is added up over threads. Work is one thread's time outside barriers." }
             (table(headings, &report.openmp, cells))

@@ -1,14 +1,16 @@
 //! One Perfetto trace of a whole job: a process for each rank, and a track for each thread
-//! and stream.
+//! and stream. Above the processes, each rank has one row that its samples give.
 
 mod arguments;
 mod devices;
 mod gauges;
 mod labels;
 mod output;
+mod sampled;
 mod schema;
 mod slices;
 mod stacks;
+mod stretches;
 mod wire;
 
 use std::io::{self, Seek, Write};
@@ -20,9 +22,12 @@ use rexec_analysis::trace::Excerpt;
 use rexec_analysis::{Job, Process, Progress, RankRecording, parallel};
 use rustc_hash::FxHashSet;
 
+pub use self::output::run_name;
 use self::output::{DESCRIPTIONS, Output};
-use self::schema::{EXPLICIT_ORDER, ProcessDescriptor, ThreadDescriptor, TrackDescriptor};
-use self::slices::{Owner, Track};
+use self::schema::{
+    EXPLICIT_CHILD_ORDER, EXPLICIT_ORDER, ProcessDescriptor, ThreadDescriptor, TrackDescriptor,
+};
+use self::slices::{Owner, SampledTracks, Track};
 use self::stacks::Stacks;
 use crate::format::{self, Format, Info, Options, Request, Shard, Timeline, Written};
 
@@ -35,6 +40,14 @@ const FIRST_MADE_UP_ID: u32 = 5_000_000;
 /// A rank's slices wait for their turn in memory up to this size, and then on disk.
 const MAX_WAITING_BYTES: usize = 4 << 20;
 const MAX_IDS: u32 = 0x7000_0000;
+
+/// Perfetto 52 shows only about so many top-level tracks above the processes. More go in a group.
+const MAX_OVERVIEW_ROWS: usize = 32;
+/// A thread's or a process's further tracks have its id, with one of these bits.
+const IDLE_BIT: u64 = 1 << 57;
+const SAMPLED_BIT: u64 = 1 << 58;
+const OVERVIEW_BIT: u64 = 1 << 59;
+const LIBRARY_BIT: u64 = 1 << 60;
 
 pub(crate) struct Perfetto;
 
@@ -49,8 +62,8 @@ impl Format for Perfetto {
     }
 
     fn write(&self, request: &Request, folder: &Path, file: &mut dyn Write) -> io::Result<Written> {
-        let &Request { job, excerpt, shard, progress, .. } = request;
-        write(job, excerpt, shard, folder, file, progress)
+        let &Request { job, excerpt, shard, options, progress, .. } = request;
+        write(job, excerpt, shard, options, folder, file, progress)
     }
 
     fn summary(&self, _: &Request, path: &Path, _: &Written) -> String {
@@ -68,6 +81,7 @@ pub fn write(
     job: &Job,
     excerpt: &Excerpt,
     shard: Shard,
+    options: Options,
     folder: &Path,
     file: &mut dyn Write,
     progress: Progress,
@@ -76,14 +90,26 @@ pub fn write(
         output: Output::new(file),
         last_id: DESCRIPTIONS + MAX_IDS / shard.count * shard.number,
         system_ids: (shard.count == 1 || job.alignment.is_none()).then(FxHashSet::default),
+        has_overview_group: job.recordings.len() * shard.count as usize > MAX_OVERVIEW_ROWS,
     };
     // Lets the UI keep ranks in order, from its version 57 on.
     let [process_ordering, thread_ordering] = [EXPLICIT_ORDER; 2];
     tracks.output.describe(TrackDescriptor {
+        name: job.name.clone(),
+        child_ordering: EXPLICIT_CHILD_ORDER,
         process_ordering,
         thread_ordering,
         ..Default::default()
     });
+    if tracks.has_overview_group {
+        let (name, child_ordering) = (" All ranks (sampled)".into(), EXPLICIT_CHILD_ORDER);
+        tracks.output.describe(TrackDescriptor {
+            uuid: OVERVIEW_BIT,
+            name,
+            child_ordering,
+            ..Default::default()
+        });
+    }
     let (start, mut written) = (job.span_ns.start, Written::default());
     let end = job.span_ns.end.saturating_sub(start);
     let mut stacks = Stacks::start(tracks.new_id(), end, &mut tracks.output);
@@ -107,7 +133,8 @@ pub fn write(
             recording.timebase.wall_ns(tick).clamp(bounds.start, bounds.end).saturating_sub(start)
         };
         for ((process, thread), track) in recording.threads_with_processes().zip(&threads[index]) {
-            if thread.number == 0 {
+            // The UI would open on a heap dump, which only one who asks about the heap wants.
+            if thread.number == 0 && (options.view.heap || recording.launch.every_allocation) {
                 stacks.heap(recording, process, track.owner.pid, ns_of, &mut output);
             }
         }
@@ -124,6 +151,7 @@ struct Tracks<'a> {
     last_id: u32,
     /// The pids and tids given out. Absent if another shard may have the same from another host.
     system_ids: Option<FxHashSet<u32>>,
+    has_overview_group: bool,
 }
 
 impl Tracks<'_> {
@@ -156,23 +184,60 @@ impl Tracks<'_> {
             sibling_order_rank: Some(process.rank as i32),
             ..Default::default()
         });
+        let is_idle = |it: &Thread| {
+            it.origin == Origin::Library && it.number as usize >= process.profiled_threads
+        };
+        let child = |uuid, name, parent_uuid| TrackDescriptor {
+            uuid,
+            name,
+            parent_uuid,
+            ..Default::default()
+        };
+        if process.threads.iter().any(is_idle) {
+            self.output.describe(child(uuid | IDLE_BIT, "Idle threads".into(), uuid));
+        }
         let add_thread = |thread: &Thread| {
             let is_main = thread.number == 0 && thread.origin == Origin::Main;
             let tid = if is_main { pid } else { self.unique(thread.tid) };
-            let id = self.new_id();
+            let (id, thread_name) = (self.new_id(), thread_name(recording, thread));
+            let (own, name) = (u64::from(id), format!("{thread_name} {tid}"));
             self.output.describe(TrackDescriptor {
-                uuid: id.into(),
-                thread: Some(ThreadDescriptor {
-                    pid,
-                    tid,
-                    thread_name: thread_name(recording, thread),
-                }),
+                uuid: if is_idle(thread) { own | IDLE_BIT } else { own },
+                thread: Some(ThreadDescriptor { pid, tid, thread_name }),
                 sibling_order_rank: Some(thread.number as i32),
                 ..Default::default()
             });
-            Track::start(id, Owner { process_uuid: uuid, pid, tid }, &mut self.output)
+            let sampled = if is_idle(thread) {
+                // A thread's own track cannot be in a group.
+                self.output.describe(child(own, name, uuid | IDLE_BIT));
+                SampledTracks::default()
+            } else {
+                let has_overview = job.size() > 1 && process.number == 0 && thread.number == 0;
+                SampledTracks {
+                    // Tracks are in the order of their names, and this one comes before the counters.
+                    stacks: Some(child(own | SAMPLED_BIT, format!("(sampled) {name}"), uuid)),
+                    overview: has_overview.then(|| self.overview(job, process.rank, own)),
+                }
+            };
+            Track::start(id, Owner { process_uuid: uuid, pid, tid }, sampled, &mut self.output)
         };
         process.threads.iter().map(add_thread).collect()
+    }
+
+    /// Perfetto 52 sorts processes by their sizes, but top-level tracks by their names. The spaces in
+    /// front, which it does not show, put these first and in rank order.
+    fn overview(&self, job: &Job, rank: u32, thread: u64) -> [TrackDescriptor; 2] {
+        let spaces = 1 + job.size().max(rank).to_string().len() - rank.to_string().len();
+        let row = TrackDescriptor {
+            uuid: thread | OVERVIEW_BIT,
+            name: format!("{:spaces$}rank {rank} (sampled)", ""),
+            parent_uuid: if self.has_overview_group { OVERVIEW_BIT } else { 0 },
+            sibling_order_rank: Some(rank as i32),
+            ..Default::default()
+        };
+        let (uuid, name) = (thread | LIBRARY_BIT, "library (sampled)".into());
+        let child = TrackDescriptor { uuid, name, parent_uuid: row.uuid, ..Default::default() };
+        [row, child]
     }
 }
 

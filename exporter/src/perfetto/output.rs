@@ -3,7 +3,9 @@
 use std::io::{self, Read, Write};
 
 use flate2::Compression;
+use flate2::read::ZlibDecoder;
 use flate2::write::ZlibEncoder;
+use prost::Message;
 
 use super::schema::{TracePacket, TrackDescriptor};
 use super::wire::Wire;
@@ -80,4 +82,16 @@ impl<'a> Output<'a> {
         self.flush();
         self.result
     }
+}
+
+/// The run that a trace was made of, which its first packet names. `start` is its first megabyte.
+pub fn run_name(start: &[u8]) -> Option<String> {
+    // One byte of key comes before a packet's length.
+    let first = |bytes: &[u8]| TracePacket::decode_length_delimited(bytes.get(1..)?).ok();
+    let mut batch = Vec::new();
+    ZlibDecoder::new(&first(start)?.compressed_packets[..])
+        .take(4096)
+        .read_to_end(&mut batch)
+        .ok()?;
+    Some(first(&batch)?.track_descriptor?.name).filter(|name| !name.is_empty())
 }

@@ -18,6 +18,7 @@ pub const INSTANT: u32 = 3;
 pub const COUNTER: u32 = 4;
 
 pub const EXPLICIT_ORDER: u32 = 1;
+pub const EXPLICIT_CHILD_ORDER: u32 = 3;
 
 /// The numbers of the fields that slices are written with, in a module for each message.
 pub mod field {
@@ -127,7 +128,7 @@ pub struct TrackEventDefaults {
     pub track_uuid: u64,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct TrackDescriptor {
     #[prost(uint64, required, tag = 1)]
     pub uuid: u64,
@@ -141,6 +142,8 @@ pub struct TrackDescriptor {
     pub parent_uuid: u64,
     #[prost(message, optional, tag = 8)]
     pub counter: Option<CounterDescriptor>,
+    #[prost(uint32, tag = 11)]
+    pub child_ordering: u32,
     #[prost(int32, optional, tag = 12)]
     pub sibling_order_rank: Option<i32>,
     #[prost(uint32, tag = 19)]
@@ -149,13 +152,13 @@ pub struct TrackDescriptor {
     pub thread_ordering: u32,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct CounterDescriptor {
     #[prost(uint32, tag = 3)]
     pub unit: u32,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct ProcessDescriptor {
     #[prost(uint32, tag = 1)]
     pub pid: u32,
@@ -165,7 +168,7 @@ pub struct ProcessDescriptor {
     pub process_labels: Vec<String>,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct ThreadDescriptor {
     #[prost(uint32, tag = 1)]
     pub pid: u32,
@@ -262,6 +265,8 @@ pub struct PerfSample {
     pub callstack_iid: u64,
     #[prost(uint32, tag = 5)]
     pub cpu_mode: u32,
+    #[prost(uint64, tag = 6)]
+    pub timebase_count: u64,
 }
 
 #[derive(Message)]

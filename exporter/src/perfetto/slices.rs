@@ -12,12 +12,16 @@ use super::devices::{Streams, flow_id};
 use super::gauges::Gauges;
 use super::labels::{CATEGORIES, Label};
 use super::output::Output;
+use super::sampled::Sampled;
 use super::schema::*;
 use super::stacks::Sample;
+use super::stretches::Stretches;
 use super::wire::Wire;
 
 /// Perfetto drops a slice that is more than 255 deep, and then ends the wrong ones.
 const MAX_DEPTH: usize = 240;
+/// A recording's sampled slices are on the sequence that has its first thread's id with this bit.
+const SAMPLED_SEQUENCE_BIT: u32 = 1 << 31;
 
 /// What the trace calls a thread and its process.
 #[derive(Clone, Copy, Default)]
@@ -27,11 +31,19 @@ pub struct Owner {
     pub tid: u32,
 }
 
+/// The tracks that a thread's samples may get. Each is described only if it has any slice.
+#[derive(Clone, Default)]
+pub struct SampledTracks {
+    pub stacks: Option<TrackDescriptor>,
+    pub overview: Option<[TrackDescriptor; 2]>,
+}
+
 /// A thread's track and its sequence, which share an id.
 #[derive(Clone, Default)]
 pub struct Track {
     id: u32,
     pub owner: Owner,
+    sampled: SampledTracks,
     /// Of the last packet, which the next one's is a step from.
     time: u64,
     /// By the ids of the names that it has interned: their categories.
@@ -47,7 +59,7 @@ pub struct Track {
 
 impl Track {
     /// Starts the sequence, whose events then need name neither their track nor their clock.
-    pub fn start(id: u32, owner: Owner, output: &mut Output) -> Self {
+    pub fn start(id: u32, owner: Owner, sampled: SampledTracks, output: &mut Output) -> Self {
         let named = |(iid, name): (u64, &&str)| InternedName { iid, name: (*name).into() };
         output.push(&TracePacket {
             trace_packet_defaults: Some(Box::new(TracePacketDefaults {
@@ -61,7 +73,7 @@ impl Track {
             })),
             ..TracePacket::first_on(id, &[BOOTTIME_CLOCK, SEQUENCE_CLOCK])
         });
-        Self { id, owner, ..Self::default() }
+        Self { id, owner, sampled, ..Self::default() }
     }
 
     #[inline(always)]
@@ -95,6 +107,7 @@ struct Slices<'a> {
     /// By thread, like the next.
     processes: Vec<&'a Process>,
     tracks: Vec<Track>,
+    stretches: Vec<Stretches>,
     /// The trace's time 0.
     start_ns: u64,
     output: Output<'a>,
@@ -117,6 +130,7 @@ pub fn write(
         streams: Streams::default(),
         processes: recording.threads_with_processes().map(|(process, _)| process).collect(),
         tracks,
+        stretches: recording.threads().map(Stretches::of).collect(),
         start_ns,
         output: Output::new(file),
     };
@@ -136,6 +150,7 @@ pub fn write(
         }
         progress.beat();
     }
+    slices.write_sampled(excerpt, progress);
     slices.output.finish().map(|()| (slices.samples, window.has_gaps()))
 }
 
@@ -147,11 +162,15 @@ impl Slices<'_> {
         match kind {
             EventKind::Enter { site } => {
                 self.begin_slice(thread);
+                if self.recording.site(site).category.is_call() {
+                    self.stretches[thread].enter(site, ns, self.tracks[thread].open.len());
+                }
                 self.tracks[thread].open.push(ns);
                 self.tracks[thread].unwritten = Some(site);
             }
             EventKind::Leave { site, outcome, .. } => {
-                self.end_slice(thread, ns, site, outcome, window.details())
+                self.end_slice(thread, ns, site, outcome, window.details());
+                self.stretches[thread].leave(ns, self.tracks[thread].open.len(), window.details())
             }
             EventKind::Send(Message { id: Some(id), .. }) if track.unwritten.is_some() => {
                 track.flows.push(id.0)
@@ -171,7 +190,9 @@ impl Slices<'_> {
                 self.mark(thread, until, Label::GapEnd);
             }
             EventKind::Sample { frame, periods } => {
-                self.samples.push(Sample { pid, tid, ns, frame, periods })
+                let period_ns = self.stretches[thread].period_ns;
+                self.stretches[thread].sample(ns, frame, periods);
+                self.samples.push(Sample { pid, tid, ns, frame, periods, period_ns })
             }
             EventKind::Gauge { gauge, value } => {
                 self.gauges.write(process_uuid, gauge, ns, value, &mut self.output)
@@ -183,6 +204,27 @@ impl Slices<'_> {
             EventKind::Work { .. } => self.write_work(thread, ns, kind),
             // Other details become arguments when their call ends.
             _ => {}
+        }
+    }
+
+    fn write_sampled(&mut self, excerpt: &Excerpt, progress: Progress) {
+        let Some(first) = self.tracks.first() else { return };
+        let mut sampled = Sampled::new(self.recording, first.id | SAMPLED_SEQUENCE_BIT);
+        let ns = |tick| {
+            let time = self.recording.timebase.wall_ns(tick);
+            time.clamp(excerpt.bounds.start, excerpt.bounds.end).saturating_sub(self.start_ns)
+        };
+        let threads = self.recording.threads().zip(std::mem::take(&mut self.stretches));
+        for ((thread, stretches), track) in threads.zip(&mut self.tracks) {
+            let SampledTracks { stacks, overview } = std::mem::take(&mut track.sampled);
+            let stretches = stretches.finish(ns(thread.started)..ns(thread.until));
+            stacks
+                .into_iter()
+                .for_each(|it| sampled.write_stacks(it, &stretches, &mut self.output));
+            overview
+                .into_iter()
+                .for_each(|it| sampled.write_overview(it, &stretches, &mut self.output));
+            progress.beat();
         }
     }
 

@@ -1,6 +1,6 @@
 //! CPU samples and heap dumps, which the UI shows as flame graphs.
 //!
-//! All ranks share one sequence: each further one would add an empty track to the top of the UI.
+//! All ranks share one sequence: each further one would add a `cpu-clock` track to the top of the UI.
 
 use indexmap::IndexMap;
 use rexec_analysis::recording::stacks::{Place, Weight};
@@ -12,10 +12,14 @@ use super::output::Output;
 use super::schema::*;
 
 const USER_MODE: u32 = 2;
+/// Packets are kept small, so new stacks go ahead of their use.
+const MAX_NEW_STACKS: usize = 64;
 /// Frames have made-up addresses, so no tool must take them for those of a real build.
 const BUILD_ID: &str = "rexec";
 /// A sample that stands for several periods is repeated, as the UI counts samples.
 const MAX_REPEATS: u64 = 1000;
+/// The `cpu-clock` track shows the job's use of CPUs, in so many steps.
+const CLOCK_STEPS: u64 = 100;
 
 pub struct Sample {
     pub pid: u32,
@@ -23,6 +27,7 @@ pub struct Sample {
     pub ns: u64,
     pub frame: u32,
     pub periods: u64,
+    pub period_ns: u64,
 }
 
 #[derive(Default)]
@@ -42,6 +47,8 @@ pub struct Stacks<'a> {
     /// No sample is later.
     end_ns: u64,
     dumps: u64,
+    /// Each with its callstack. They are written last, as their counter runs through all ranks.
+    samples: Vec<(Sample, u64)>,
     /// Only for the current recording.
     frames_of_code: FxHashMap<Code, Vec<u64>>,
     callstack_of_frame: FxHashMap<u32, u64>,
@@ -139,12 +146,43 @@ impl<'a> Stacks<'a> {
     }
 
     pub fn sample(&mut self, recording: &'a RankRecording, sample: Sample, output: &mut Output) {
-        let Sample { pid, tid, ns, frame, periods } = sample;
-        let Some(callstack_iid) = self.callstack(recording, frame) else { return };
-        self.end_ns = self.end_ns.max(ns);
-        for _ in 0..periods.min(MAX_REPEATS) {
-            let sample = PerfSample { cpu: 0, pid, tid, callstack_iid, cpu_mode: USER_MODE };
-            output.push(&TracePacket { perf_sample: Some(Box::new(sample)), ..self.packet(ns) });
+        let Some(callstack) = self.callstack(recording, sample.frame) else { return };
+        self.end_ns = self.end_ns.max(sample.ns);
+        self.samples.push((sample, callstack));
+        if self.new.callstacks.len() >= MAX_NEW_STACKS {
+            output.push(&self.packet(self.end_ns));
+        }
+    }
+
+    /// The UI shows the rate of the samples' counter. So that this is no noise, the CPU time of each
+    /// step is spread evenly over it.
+    fn write_samples(&mut self, output: &mut Output) {
+        let (mut samples, step_ns) =
+            (std::mem::take(&mut self.samples), self.end_ns / CLOCK_STEPS + 1);
+        samples.sort_by_key(|(sample, _)| sample.ns);
+        let mut before = 0.0;
+        for step in samples.chunk_by(|a, b| a.0.ns / step_ns == b.0.ns / step_ns) {
+            let cpu_ns: f64 =
+                step.iter().map(|(it, _)| it.periods as f64 * it.period_ns as f64).sum();
+            for &(Sample { pid, tid, ns, periods, .. }, callstack_iid) in step {
+                let timebase_count =
+                    (before + cpu_ns * (ns % step_ns) as f64 / step_ns as f64) as u64;
+                for _ in 0..periods.min(MAX_REPEATS) {
+                    let sample = PerfSample {
+                        cpu: 0,
+                        pid,
+                        tid,
+                        callstack_iid,
+                        cpu_mode: USER_MODE,
+                        timebase_count,
+                    };
+                    output.push(&TracePacket {
+                        perf_sample: Some(Box::new(sample)),
+                        ..self.packet(ns)
+                    });
+                }
+            }
+            before += cpu_ns;
         }
     }
 
@@ -172,8 +210,7 @@ impl<'a> Stacks<'a> {
                     all_allocated.add(allocated);
                     all_held.add(held);
                 }
-                // Packets are kept small, so the stacks go ahead of the dump.
-                if self.new.callstacks.len() >= 64 {
+                if self.new.callstacks.len() >= MAX_NEW_STACKS {
                     output.push(&self.packet(self.end_ns));
                 }
             }
@@ -197,8 +234,9 @@ impl<'a> Stacks<'a> {
         }
     }
 
-    /// Gives the frames their files and lines, which must come after the last use of any.
-    pub fn finish(self, output: &mut Output) {
+    /// Writes the samples, and gives the frames their files and lines, which must come after the last use of any.
+    pub fn finish(mut self, output: &mut Output) {
+        self.write_samples(output);
         for (path, (_, address_symbols)) in self.mappings {
             if !address_symbols.is_empty() {
                 let symbols = ModuleSymbols { path, build_id: BUILD_ID.into(), address_symbols };

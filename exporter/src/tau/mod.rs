@@ -267,3 +267,10 @@ impl Profile<'_> {
         events.into_iter().try_for_each(|(name, numbers)| writeln!(out, "\"{name}\" {numbers}"))
     }
 }
+
+/// The run that a profile was made of, if rexec wrote it. `start` is the start of the file.
+pub fn run_name(start: &[u8]) -> Option<String> {
+    let text = String::from_utf8_lossy(start);
+    let (_, rest) = text.split_once(&format!("<name>{}</name><value>", metadata::RUN_KEY))?;
+    Some(rest.split_once('<')?.0.into())
+}

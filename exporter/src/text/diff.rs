@@ -3,17 +3,17 @@
 use rexec_analysis::humanize::{counted, duration, percent};
 use rexec_analysis::report::diff::{Change, Diff, Side};
 
-use super::{Screen, shortened};
+use super::{Layout, Screen};
 
 const MAX_ROWS: usize = 8;
 /// Of the longer run.
 const MIN_CHANGE: f64 = 0.005;
 
 /// The text of `rexec diff`.
-pub fn diff(diff: &Diff) -> String {
-    let mut screen = Screen::default();
+pub fn diff(diff: &Diff, layout: Layout) -> String {
+    let mut screen = Screen::new(layout);
     let (before, after) = (duration(diff.before.seconds), duration(diff.after.seconds));
-    screen.row(&match diff.change_percent {
+    screen.paragraph("", &match diff.change_percent {
         _ if !diff.after.is_complete => format!("The second run did not run to its end, so its {after} cannot be compared with {before}."),
         _ if !diff.before.is_complete => format!("The first run did not run to its end, so its {before} cannot be compared with {after}."),
         -0.5..0.5 => format!("The second run takes as long as the first: {after}."),
@@ -23,7 +23,7 @@ pub fn diff(diff: &Diff) -> String {
         ),
         more => format!("The second run takes {more:.1}% more time: {before} → {after}."),
     });
-    screen.0.push('\n');
+    screen.blank();
     side(&mut screen, "Before", &diff.before);
     side(&mut screen, "After", &diff.after);
     let least = MIN_CHANGE * diff.before.seconds.max(diff.after.seconds);
@@ -42,10 +42,10 @@ pub fn diff(diff: &Diff) -> String {
                     "before", "after", "change", diff.per
                 ));
             }
-            screen.row(&row(change));
+            row(&mut screen, change);
         }
     }
-    screen.0
+    screen.text
 }
 
 fn side(screen: &mut Screen, label: &str, side: &Side) {
@@ -61,12 +61,14 @@ fn side(screen: &mut Screen, label: &str, side: &Side) {
     screen.row(&format!("{line}: {}", side.command));
 }
 
-fn row(change: &Change) -> String {
+fn row(screen: &mut Screen, change: &Change) {
     let (before, after) = (duration(change.before_seconds), duration(change.after_seconds));
     let sign = if change.change_seconds > 0.0 { "+" } else { "" };
     let by = format!("{sign}{}", duration(change.change_seconds));
     let counts = change.counts.map(|counts| counts.map(f64::round)).filter(|[a, b]| a != b);
     let counts = counts.map(|[a, b]| format!(" ({a} → {b} calls)")).unwrap_or_default();
-    let name = shortened(&change.name, 68_usize.saturating_sub(counts.chars().count()).max(20));
-    format!("{before:>9} {after:>9} {by:>10}  {name}{counts}")
+    screen.named_row(
+        &format!("{before:>9} {after:>9} {by:>10}"),
+        &format!("{}{counts}", change.name),
+    );
 }

@@ -4,13 +4,13 @@ use bytesize::ByteSize;
 use rexec_analysis::humanize::{counted, duration, percent, printable};
 use rexec_analysis::report::{Gpu, Kernel, Ncu};
 
-use super::{MAX_ROWS, Screen, shortened};
+use super::{MAX_ROWS, Screen};
 
 pub fn devices(screen: &mut Screen, gpu: &Gpu, is_parallel: bool) {
     if gpu.devices.is_empty() {
         return;
     }
-    screen.0.push('\n');
+    screen.blank();
     screen.paragraph("Devices     ", &gpu.summary());
     let transfers = gpu.transfers.iter().map(|it| {
         let name = it.name.trim_start_matches("Memory ").to_lowercase();
@@ -20,13 +20,16 @@ pub fn devices(screen: &mut Screen, gpu: &Gpu, is_parallel: bool) {
         screen.paragraph("Transfers   ", &transfers.collect::<Vec<_>>().join(", "));
     }
     // One that ncu has measured is shown, however small.
-    let shown = (0..).zip(&gpu.kernels).filter(|(place, it)| *place < MAX_ROWS || it.ncu.is_some());
-    for (place, Kernel { name, calls, seconds, share, ncu, .. }) in shown.take(2 * MAX_ROWS) {
+    let most = screen.rows(MAX_ROWS);
+    let shown = (0..).zip(&gpu.kernels).filter(|(place, it)| *place < most || it.ncu.is_some());
+    for (place, Kernel { name, calls, seconds, share, ncu, .. }) in
+        shown.take(screen.rows(2 * MAX_ROWS))
+    {
         if place == 0 {
             screen.heading(&format!("{:14} {:>9}", "Kernels", "calls"));
         }
-        let (seconds, share, name) = (duration(*seconds), percent(*share), shortened(name, 73));
-        screen.row(&format!("{seconds:>9} {share:>4} {calls:>9}  {name}"));
+        let (seconds, share) = (duration(*seconds), percent(*share));
+        screen.named_row(&format!("{seconds:>9} {share:>4} {calls:>9}"), name);
         if let Some(ncu) = ncu {
             screen.paragraph(&format!("{:26}ncu: ", ""), &metrics(ncu));
         }
@@ -38,7 +41,7 @@ pub fn devices(screen: &mut Screen, gpu: &Gpu, is_parallel: bool) {
             "To look inside the hottest, run this{launcher}, then rexec report --ncu FILE:"
         ));
         // Wrapped or shortened, it could not be pasted.
-        screen.0 += &format!("  {}\n", printable(command));
+        screen.text += &format!("  {}\n", printable(command));
     }
 }
 

@@ -4,44 +4,65 @@ use bytesize::ByteSize;
 use rexec_analysis::humanize::{counted, duration, percent};
 use rexec_analysis::report::{CallSite, Hot, Report, Spread};
 
-use super::{MAX_ROWS, Screen, gpu, shortened, user_code};
+use super::{Layout, MAX_ROWS, Screen, code, gpu, shortened, source, user_code};
 
 const MAX_FINDINGS: usize = 3;
+/// Unless the user asks for more rows, one needs this share of its list's time.
+const MIN_SHARE: f64 = 0.005;
+/// Likewise for a call site, of all time.
+const MIN_CALL_SHARE: f64 = 0.001;
 
-/// The text of `rexec report`.
-pub fn report(report: &Report) -> String {
-    let mut screen = Screen::default();
+/// The text of `rexec report`. A call tree or callers take the place of the usual lists.
+pub fn report(report: &Report, layout: Layout) -> String {
+    let mut screen = Screen::new(layout);
     screen.paragraph("", &report.verdict);
     report.notes.iter().for_each(|note| screen.paragraph("", note));
     overview(&mut screen, report);
+    code::libraries(&mut screen, &report.code);
     report.overhead.iter().for_each(|it| screen.paragraph("Overhead    ", &it.sentence()));
-    hot_code(&mut screen, "Hot functions", &report.functions);
-    // Without debug information, lines only repeat the functions.
-    let is_news = |line: &Hot| report.functions.iter().all(|function| function.name != line.name);
-    if report.lines.iter().take(MAX_ROWS).any(is_news) {
-        hot_code(&mut screen, "Hot lines", &report.lines);
+    if !code::trees(&mut screen, &report.code) {
+        lists(&mut screen, report);
     }
-    user_code::timers(&mut screen, &report.timers);
-    user_code::openmp(&mut screen, &report.openmp);
-    calls(&mut screen, "MPI", &report.mpi);
-    if let Some(gpu) = &report.gpu {
-        calls(&mut screen, "GPU calls", &gpu.calls);
-        gpu::devices(&mut screen, gpu, report.rank_count > 1);
-    }
-    findings(&mut screen, report);
-    if let Some(path) = &report.critical_path {
-        screen.heading(&format!("Critical path, {}", duration(path.seconds)));
-        screen.paragraph("  in  ", &list(&path.functions));
-        if report.rank_count > 1 {
-            screen.paragraph("  on  ", &list(&path.ranks));
+    match report.code.source.as_deref() {
+        Some([]) => screen.heading("No source line has any time: build the program with -g."),
+        Some(listings) => {
+            screen.blank();
+            screen.text += &source(listings, report.rank_count > 1, layout);
         }
+        None => {}
     }
-    screen.0
+    screen.text
 }
 
-fn list(items: &[Hot]) -> String {
-    let shown = items.iter().take(MAX_ROWS).filter(|hot| hot.share >= 0.005);
-    let named = shown.map(|hot| format!("{} {}", shortened(&hot.name, 60), percent(hot.share)));
+fn lists(screen: &mut Screen, report: &Report) {
+    hot_code(screen, "Hot functions", &report.functions);
+    code::inclusive(screen, &report.code);
+    // Without debug information, lines only repeat the functions.
+    let is_news = |line: &Hot| report.functions.iter().all(|function| function.name != line.name);
+    if report.lines.iter().take(screen.rows(MAX_ROWS)).any(is_news) {
+        hot_code(screen, "Hot lines", &report.lines);
+    }
+    user_code::timers(screen, &report.timers);
+    user_code::openmp(screen, &report.openmp);
+    calls(screen, "MPI", &report.mpi, report.time.total());
+    if let Some(gpu) = &report.gpu {
+        calls(screen, "GPU calls", &gpu.calls, report.time.total());
+        gpu::devices(screen, gpu, report.rank_count > 1);
+    }
+    findings(screen, report);
+    if let Some(path) = &report.critical_path {
+        screen.heading(&format!("Critical path, {}", duration(path.seconds)));
+        screen.paragraph("  in  ", &list(screen, &path.functions));
+        if report.rank_count > 1 {
+            screen.paragraph("  on  ", &list(screen, &path.ranks));
+        }
+    }
+}
+
+fn list(screen: &Screen, items: &[Hot]) -> String {
+    let shown = items.iter().take(screen.rows(MAX_ROWS)).filter(|hot| hot.share >= MIN_SHARE);
+    let room = screen.layout.width * 3 / 5;
+    let named = shown.map(|hot| format!("{} {}", shortened(&hot.name, room), percent(hot.share)));
     named.collect::<Vec<_>>().join(", ")
 }
 
@@ -58,13 +79,16 @@ fn overview(screen: &mut Screen, report: &Report) {
     let parts = parts.collect::<Vec<_>>().join(", ");
     screen.paragraph("All time    ", &format!("{} over {over}: {parts}", duration(time.total())));
     if let Some(efficiency) = efficiency {
-        screen.row(&format!(
-            "Efficiency  parallel {} = load balance {} × communication {}, across {}",
-            percent(efficiency.parallel),
-            percent(efficiency.load_balance),
-            percent(efficiency.communication),
-            efficiency.across
-        ));
+        screen.paragraph(
+            "Efficiency  ",
+            &format!(
+                "parallel {} = load balance {} × communication {}, across {}",
+                percent(efficiency.parallel),
+                percent(efficiency.load_balance),
+                percent(efficiency.communication),
+                efficiency.across
+            ),
+        );
     }
     let peak = |(name, spread): (&str, Spread)| {
         let [max, mean] = [spread.max, spread.mean].map(|bytes| ByteSize(bytes as u64));
@@ -82,39 +106,47 @@ fn overview(screen: &mut Screen, report: &Report) {
 }
 
 fn hot_code(screen: &mut Screen, heading: &str, items: &[Hot]) {
-    if !items.is_empty() {
+    // The overhead has its own line.
+    let is_shown = |hot: &&Hot| {
+        screen.layout.top.is_some() || (hot.share >= MIN_SHARE && hot.name != "[rexec]")
+    };
+    let shown = Vec::from_iter(items.iter().filter(is_shown).take(screen.rows(MAX_ROWS)));
+    if !shown.is_empty() {
         screen.heading(heading);
     }
-    for hot in items.iter().take(MAX_ROWS).filter(|hot| hot.share >= 0.005) {
-        let (seconds, share) = (duration(hot.seconds), percent(hot.share));
-        screen.row(&format!("{seconds:>9} {share:>4}  {}", hot.name));
+    for hot in shown {
+        screen.named_row(
+            &format!("{:>9} {:>4}", duration(hot.seconds), percent(hot.share)),
+            &hot.name,
+        );
     }
 }
 
-fn calls(screen: &mut Screen, heading: &str, sites: &[CallSite]) {
-    let is_shown = |site: &&CallSite| !site.is_startup;
-    let mut sites = sites.iter().filter(is_shown).take(MAX_ROWS).peekable();
-    if sites.peek().is_some() {
-        let (least, most) = ("least (rank)", "most (rank)");
-        screen.heading(&format!("{heading:9} {:>9} {least:>15} {most:>15}", "calls"));
-    }
-    for CallSite { call, site, calls, seconds, spread, .. } in sites {
+fn calls(screen: &mut Screen, heading: &str, sites: &[CallSite], all_time: f64) {
+    let min_seconds = if screen.layout.top.is_some() { 0.0 } else { MIN_CALL_SHARE * all_time };
+    let sites = sites.iter().filter(|site| !site.is_startup).take(screen.rows(MAX_ROWS));
+    for (place, CallSite { call, site, calls, seconds, spread, .. }) in sites.enumerate() {
+        if place == 0 {
+            let (least, most) = ("least (rank)", "most (rank)");
+            screen.heading(&format!("{heading:9} {:>9} {least:>14} {most:>14}", "calls"));
+        } else if *seconds < min_seconds {
+            break;
+        }
         let least = format!("{} ({})", duration(spread.min), spread.min_rank);
         let most = format!("{} ({})", duration(spread.max), spread.max_rank);
-        let (seconds, name) = (duration(*seconds), shortened(&format!("{call} at {site}"), 47));
-        screen.row(&format!("{seconds:>9} {calls:>9} {least:>15} {most:>15}  {name}"));
+        let figures = format!("{:>9} {calls:>9} {least:>14} {most:>14}", duration(*seconds));
+        screen.named_row(&figures, &format!("{call} at {site}"));
     }
 }
 
 fn findings(screen: &mut Screen, report: &Report) {
+    let most = screen.rows(MAX_FINDINGS);
     match report.findings.len() {
         0 => {}
-        1..=MAX_FINDINGS => screen.heading("Findings"),
-        all => {
-            screen.heading(&format!("Findings ({MAX_FINDINGS} of {all}; --html has the others)"))
-        }
+        all if all <= most => screen.heading("Findings"),
+        all => screen.heading(&format!("Findings ({most} of {all}; --top {all} has the others)")),
     }
-    for (number, finding) in (1..).zip(report.findings.iter().take(MAX_FINDINGS)) {
+    for (number, finding) in (1..).zip(report.findings.iter().take(most)) {
         let text = format!("{}. {}", finding.headline(), finding.explanation.join(" "));
         screen.paragraph(&format!("  {number}. "), &text);
     }

@@ -169,6 +169,7 @@ pub fn find(
     let min_seconds = MIN_SECONDS.max(MIN_SHARE * all_time);
     let evidence = Evidence { locations, waits, has_timeline, min_seconds };
     let mut found = Vec::from_iter(DETECTORS.iter().flat_map(|find| find(&evidence)));
+    found.iter_mut().for_each(|it| it.losers.0.retain(|rank, _| locations.job.is_chosen(*rank)));
     found.retain(|it| it.losers.total() >= min_seconds);
     let longest = locations.counted().map(|it| it.recorded()).fold(0.0, f64::max);
     for it in &mut found {

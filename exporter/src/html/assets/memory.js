@@ -1,10 +1,10 @@
 // Memory over time: a line for each rank, or bands of percentiles.
-charts.memory = (figure, {step_seconds: stepSeconds, lines, bands}, width) => {
+charts.memory = (figure, {start, step_seconds: stepSeconds, lines, bands}, width) => {
   const COLOUR = 'var(--part-0)';
   const highest = lines ? d3.max(lines, ([, levels]) => d3.max(levels)) : d3.max(bands, (band) => band?.[0].at(-1));
   const unit = byteUnit(highest);
   const steps = d3.range((bands ?? lines[0][1]).length);
-  const x = (step) => (step + 0.5) * stepSeconds;
+  const x = (step) => start + (step + 0.5) * stepSeconds;
   // Plot breaks a line where it has no number.
   const scaled = (level) => (level ?? NaN) / unit.factor;
   const tip = (top, describe) => {
@@ -50,7 +50,7 @@ charts.memory = (figure, {step_seconds: stepSeconds, lines, bands}, width) => {
   const {entries, marks} = lines ? ofRanks() : ofPercentiles();
   plot(figure, {
     width, height: 230, marginLeft: 64, marginTop: 10, marginBottom: 24, marks: [Plot.ruleY([0], {stroke: 'var(--rule)'}), marks],
-    x: {domain: [0, steps.length * stepSeconds], label: null, ticks: 4, tickFormat: duration},
+    x: {domain: [start, start + steps.length * stepSeconds], label: null, ticks: 4, tickFormat: duration},
     y: {label: null, grid: true, nice: 4, ticks: 4, tickSize: 0, tickFormat: (level) => `${count(level)} ${unit.name}`},
   });
   if (entries.length) legend(figure, entries);

@@ -72,9 +72,14 @@ impl Readings<'_> {
 
     fn add(&mut self, gauge: Gauge, process: usize, reading: Reading) {
         let Some(gauge) = GAUGES.iter().position(|wanted| *wanted == gauge) else { return };
+        if reading.ns > self.span_ns.end {
+            return;
+        }
+        // Of the readings before a window, only the last still holds.
+        let is_early = reading.ns < self.span_ns.start;
         let key = (process, self.step_at(reading.ns));
         let step = self.steps[gauge].entry(key).or_insert(Step { highest: reading, last: reading });
-        if reading.bytes > step.highest.bytes {
+        if is_early || reading.bytes > step.highest.bytes {
             step.highest = reading;
         }
         if reading.ns >= step.last.ns {

@@ -17,6 +17,7 @@ const PERCENTILES: [usize; 5] = [0, 10, 50, 90, 100];
 
 #[derive(Serialize)]
 struct Chart {
+    start: f64,
     step_seconds: f64,
     #[serde(flatten)]
     shape: Shape,
@@ -50,11 +51,14 @@ impl Shape {
 pub fn section(job: &Job, report: &Report, progress: Progress) -> io::Result<Markup> {
     let mut levels: [Vec<Levels>; GAUGES.len()] = Default::default();
     for recording in &job.recordings {
-        for (all, more) in levels.iter_mut().zip(levels::read(recording, &job.span_ns, progress)?) {
+        for (all, more) in
+            levels.iter_mut().zip(levels::read(recording, &job.window_ns(), progress)?)
+        {
             all.extend(more);
         }
     }
-    let step_seconds = job.seconds() / STEPS as f64;
+    let (start, step_seconds) =
+        (job.seconds_at(job.window_ns().start), report.seconds / STEPS as f64);
     let has_readings = levels.iter().any(|ranks| !ranks.is_empty());
     let panel = |title: &str, peaks: &Spread, ranks: Vec<Levels>| {
         html! {
@@ -63,7 +67,7 @@ pub fn section(job: &Job, report: &Report, progress: Progress) -> io::Result<Mar
                     h3 { (title) }
                     p.hint { (peak_sentence(peaks)) }
                     @if !ranks.is_empty() {
-                        (chart("memory", &Chart { step_seconds, shape: Shape::of(ranks) }))
+                        (chart("memory", &Chart { start, step_seconds, shape: Shape::of(ranks) }))
                     }
                 }
             }
