@@ -54,13 +54,13 @@ use std::path::{Path, PathBuf};
 use rexec_record::stored::RANK_PREFIX;
 
 pub use self::folder::{DRAFT_PREFIX, Folders, numbered};
-pub use self::host::{Host, System, address};
+pub use self::host::{Host, Sign, System, address};
 pub use self::join::agree;
 pub use self::once::once;
 pub use self::owner::OutputFolder;
 pub use self::seat::Seat;
 pub use self::tidy::{Certainty, forget_jobs};
-pub use self::watch::{BEAT, Life, Sign, Watch};
+pub use self::watch::{BEAT, Life, Watch};
 
 const JOB: &str = ".job";
 const RUNNING: &str = ".running";
@@ -91,7 +91,7 @@ impl Run {
 
     /// Returns the one that was. A file system without links has none.
     pub fn become_latest(&self) -> Option<Self> {
-        let previous = self.data().join(rexec_analysis::find::LATEST).read_link();
+        let previous = self.data().join(rexec_analysis::recording::find::LATEST).read_link();
         self.mark_latest().ok()?;
         Some(Self::at(self.data().join(previous.ok()?)))
     }
@@ -101,7 +101,7 @@ impl Run {
         let link = tempfile::Builder::new()
             .prefix(DRAFT_PREFIX)
             .make_in(data, |path| std::os::unix::fs::symlink(name, path))?;
-        Ok(link.persist(data.join(rexec_analysis::find::LATEST))?)
+        Ok(link.persist(data.join(rexec_analysis::recording::find::LATEST))?)
     }
 }
 

@@ -4,11 +4,10 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Component, Path, PathBuf};
 
-use rexec_analysis::find::{DATA_FOLDER, LATEST};
+use rexec_analysis::recording::find::{DATA_FOLDER, LATEST};
 use wildmatch::WildMatch;
 
-use super::values::{Expected, Parsed};
-use super::variable;
+use super::given::{Expected, Parsed, variable};
 use crate::settings::spelling;
 
 #[derive(Clone, Debug, PartialEq)]
