@@ -117,7 +117,7 @@ impl Sites {
             for (number, site @ &Site { category, action, .. }) in (0..).zip(&recording.sites) {
                 let (function, place) = (&site.function, recording.call_site(number).to_string());
                 ids.push(*known.entry((function, category, place.clone())).or_insert_with(|| {
-                    let caller = recording.places(site.instruction).pop().map(|it| it.function);
+                    let caller = recording.places(site.instruction).pop().map(|it| it.short);
                     let (caller, role) = (caller.unwrap_or_default().into_owned(), Role::of(site));
                     let own_name = category.is_named_by_code().then(|| recording.site_name(number));
                     let call = own_name.unwrap_or_else(|| function.clone());

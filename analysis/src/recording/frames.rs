@@ -62,7 +62,10 @@ pub(crate) fn named<'a>(places: impl Iterator<Item = Place<'a>>) -> Vec<Place<'a
 
 impl RankRecording {
     /// Innermost first, with inlined frames.
-    pub(crate) fn places_of(&self, stack: impl Iterator<Item = Code>) -> impl Iterator<Item = Place<'_>> {
+    pub(crate) fn places_of(
+        &self,
+        stack: impl Iterator<Item = Code>,
+    ) -> impl Iterator<Item = Place<'_>> {
         stack.flat_map(|code| self.places(code).into_iter().rev())
     }
 
@@ -76,7 +79,8 @@ impl RankRecording {
     /// The frames that the user can change, innermost first. Where there are none, as in an
     /// installed program, it gives the [named](Self::named_frames) ones.
     pub fn user_frames(&self, frame: u32) -> Vec<Place<'_>> {
-        let own = named(self.places_of(self.stack(frame)).filter(|it| it.owner() != Owner::Library));
+        let own =
+            named(self.places_of(self.stack(frame)).filter(|it| it.owner() != Owner::Library));
         // Every program has a `main`, so that alone says nothing without a line.
         let tells = |it: &Place| it.has_symbol && (it.function != "main" || !it.file.is_empty());
         if own.iter().any(tells) { own } else { self.named_frames(frame) }

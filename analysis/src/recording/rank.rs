@@ -9,6 +9,7 @@ use anyhow::Result;
 use rexec_record::stored::schema::{self, Checkpoint, Frame, Module, Overhead, Symbol};
 use rustc_hash::FxHashMap;
 
+use super::names::Names;
 use super::{
     Action, Category, ClockInfo, Code, ExitKind, Group, Instrumented, Launch, Mode, Process,
     Thread, Timebase, checkpoint, process,
@@ -82,6 +83,8 @@ pub struct RankRecording {
     pub(super) checkpoint: Checkpoint,
     /// Empty until [`super::symbols`] has filled it.
     pub(super) symbols: FxHashMap<Code, Arc<Symbol>>,
+    /// The same holds for these, which the whole job shares.
+    pub(super) names: Arc<Names>,
     /// Damage that has cost some of the recording, but not all.
     pub(super) problem: Option<String>,
     /// The launched process is a program that was not recorded, or has exec'd one.
@@ -115,6 +118,7 @@ impl RankRecording {
             frames: take(&mut checkpoint.stacks.frames),
             checkpoint,
             symbols: FxHashMap::default(),
+            names: Arc::default(),
             problem: None,
         }
     }

@@ -3,14 +3,21 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use rexec_record::stored::schema::Line;
+
+use super::names::{Owner, owner};
 use super::{Category, Code, Process, RankRecording, StackTotal, Tally};
 use crate::humanize::file_name;
 
 /// One frame, of a function or of one that is inlined in it.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Place<'a> {
-    /// Without a symbol, the module's file name and the function's offset in it.
+    /// The whole name. Without a symbol, the module's file name and the function's offset in it.
     pub function: Cow<'a, str>,
+    /// The name for tables and sentences: without C++'s types, and unlike any other in the job.
+    pub short: Cow<'a, str>,
+    /// As `function`, but Fortran's names are as the linker has them, as in TAU's profiles.
+    pub symbol: Cow<'a, str>,
     /// Whether `function` is a real name.
     pub has_symbol: bool,
     /// Empty, with line 0, where there is no debug information.
@@ -41,12 +48,35 @@ fn around_openmp_region(function: &str) -> Option<&str> {
     Some(if name.is_empty() { "[OpenMP region]" } else { name.trim_end_matches(" [clone ") })
 }
 
+impl<'a> Place<'a> {
+    fn new(name: Cow<'a, str>, has_symbol: bool, module: Cow<'a, str>) -> Self {
+        let (short, symbol) = (name.clone(), name.clone());
+        Self { function: name, short, symbol, has_symbol, file: "", line: 0, module }
+    }
+
+    /// Whose code it is.
+    pub fn owner(&self) -> Owner {
+        owner::of(&self.short, self.file, &self.module)
+    }
+
+    fn rename(&mut self, change: impl Fn(&str) -> Option<String>) {
+        for name in [&mut self.function, &mut self.short, &mut self.symbol] {
+            if let Some(changed) = change(name) {
+                *name = changed.into();
+            }
+        }
+    }
+}
+
 impl std::fmt::Display for Place<'_> {
     /// Such as `solve (grid.c:40)`.
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        match self.file {
-            "" => formatter.write_str(&self.function),
-            file => write!(formatter, "{} ({}:{})", self.function, file_name(file), self.line),
+        let (name, file) = (&*self.short, file_name(self.file));
+        // The file need not be said twice.
+        let plain = name.strip_suffix(']').and_then(|it| it.strip_suffix(file)?.strip_suffix(" ["));
+        match file {
+            "" => formatter.write_str(name),
+            _ => write!(formatter, "{} ({file}:{})", plain.unwrap_or(name), self.line),
         }
     }
 }
@@ -56,18 +86,11 @@ impl RankRecording {
     pub fn places(&self, code: Code) -> Vec<Place<'_>> {
         let (module, symbol) = (self.module(code), self.symbols.get(&code));
         let path = String::from_utf8_lossy(module.map_or(&[], |module| &module.path));
-        let place = |function, has_symbol, file, line| Place {
-            function,
-            has_symbol,
-            file,
-            line,
-            module: path.clone(),
-        };
+        let marker = |name: &'static str| vec![Place::new(name.into(), true, path.clone())];
         if let Some(script) = code.script() {
             let line = self.checkpoint.stacks.scripts.get(script);
-            let named =
-                line.map(|it| place(it.function.as_str().into(), true, &it.file, it.number));
-            return vec![named.unwrap_or_else(|| place("[Python]".into(), true, "", 0))];
+            return line
+                .map_or_else(|| marker("[Python]"), |it| vec![self.place(it, path.clone())]);
         }
         let special = match code {
             Code::UNKNOWN_CALLERS => "[unknown callers]",
@@ -78,16 +101,22 @@ impl RankRecording {
             _ => "",
         };
         match symbol.map_or(&[][..], |symbol| &symbol.lines) {
-            _ if !special.is_empty() => vec![place(special.into(), true, "", 0)],
+            _ if !special.is_empty() => marker(special),
             [] => {
                 let start = symbol.map_or(code.offset, |symbol| symbol.function_offset);
-                vec![place(format!("{}+{start:#x}", file_name(&path)).into(), false, "", 0)]
+                vec![Place::new(format!("{}+{start:#x}", file_name(&path)).into(), false, path)]
             }
-            lines => lines
-                .iter()
-                .map(|it| place(it.function.as_str().into(), true, &it.file, it.number))
-                .collect(),
+            lines => lines.iter().map(|line| self.place(line, path.clone())).collect(),
         }
+    }
+
+    fn place<'a>(&'a self, line: &'a Line, module: Cow<'a, str>) -> Place<'a> {
+        let mut place = Place::new(line.function.as_str().into(), true, module);
+        if let Some(name) = self.names.get(&line.function, &line.file) {
+            place.short = name.short.as_str().into();
+            place.function = name.demangled.as_ref().unwrap_or(&line.function).into();
+        }
+        Place { file: &line.file, line: line.number, ..place }
     }
 
     /// Where a site's call is written.
@@ -96,12 +125,14 @@ impl RankRecording {
         let mut places = self.places(code);
         let mut place = places.swap_remove(places.len() - 1);
         // Without a line, only the offset tells two calls in a function apart.
-        if place.file.is_empty() && code.script().is_none() {
+        if !place.has_symbol {
+            let name = format!("{}+{:#x}", file_name(&place.module), code.offset);
+            place = Place::new(name.into(), false, place.module);
+        } else if place.file.is_empty() && code.module.is_some() {
             let start = self.symbols.get(&code).map_or(code.offset, |it| it.function_offset);
-            place.function =
-                format!("{}+{:#x}", place.function, code.offset.saturating_sub(start)).into();
-        } else if let Some(name) = around_openmp_region(&place.function) {
-            place.function = name.to_owned().into();
+            place.rename(|name| Some(format!("{name}+{:#x}", code.offset.saturating_sub(start))));
+        } else {
+            place.rename(|name| around_openmp_region(name).map(Into::into));
         }
         place
     }

@@ -5,7 +5,6 @@ use rustc_hash::FxHashMap;
 use super::amounts::Amounts;
 use crate::RankRecording;
 use crate::locations::{Location, Locations};
-use crate::recording::stacks::Place;
 use crate::recording::{Degradation, StackTotal};
 
 #[derive(Default)]
@@ -19,13 +18,8 @@ pub fn seconds(sample: &StackTotal) -> f64 {
     sample.share.amount as f64 / 1e9
 }
 
-/// The function that a stack ends in, and then those that are inlined there.
-fn leaf(recording: &RankRecording, frame: u32) -> Vec<Place<'_>> {
-    recording.stack(frame).next().map(|code| recording.places(code)).unwrap_or_default()
-}
-
 pub fn function(recording: &RankRecording, frame: u32) -> Option<String> {
-    Some(leaf(recording, frame).first()?.function.to_string())
+    recording.function_of(frame)
 }
 
 /// The name for a thread's time outside calls that no sample accounts for.
@@ -47,9 +41,9 @@ impl Sampled {
             }
             for (frame, seconds) in frames {
                 if let [function, .., line] | [function @ line] =
-                    &leaf(location.recording, frame)[..]
+                    &location.recording.leaf(frame)[..]
                 {
-                    sampled.functions.add(function.function.to_string(), seconds);
+                    sampled.functions.add(function.short.to_string(), seconds);
                     sampled.lines.add(line.to_string(), seconds);
                 }
             }

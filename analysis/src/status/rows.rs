@@ -8,18 +8,14 @@ use super::model::{OperationKind, Position, Rank, State, Thread};
 use super::snapshot::{BlockedOn, LiveThread, MIN_STUCK_NS, RankState};
 use super::{AgeOf, Diagnosis, MAX_RANKS};
 use crate::humanize::printable;
-use crate::recording::stacks::Place;
 use crate::recording::{ANY, ExitKind, Transfer};
 use crate::{Job, RankRecording};
 
 /// The innermost frame that is the program's own, as far as one can tell.
 pub fn own_place(recording: &RankRecording, frame: u32) -> Option<String> {
-    let places = recording.stack_places(frame);
-    let is_own = |place: &&Place| {
-        !place.file.is_empty()
-            && !["/usr/lib", "/lib"].iter().any(|it| place.module.starts_with(it))
-    };
-    places.iter().rfind(is_own).or(places.last()).map(|place| printable(&place.to_string()))
+    let innermost = || recording.leaf(frame).pop();
+    let place = recording.user_frames(frame).into_iter().next().or_else(innermost);
+    place.map(|place| printable(&place.to_string()))
 }
 
 impl Diagnosis<'_> {

@@ -70,12 +70,12 @@ impl Timer {
 fn routine(recording: &RankRecording, code: Code, view: View) -> String {
     let mut place = recording.places(code).swap_remove(0);
     if !place.has_symbol {
-        place.function = format!("addr=<{:#x}>", code.offset).into();
+        place.symbol = format!("addr=<{:#x}>", code.offset).into();
     }
     if view.call_paths || view.samples {
         format!("[PTHREAD] {}", located(&place))
     } else {
-        let (function, file) = (plain(&place.function), plain(source_of(&place)));
+        let (function, file) = (plain(&place.symbol), plain(source_of(&place)));
         format!("[PTHREAD] {function} [{{{file}}} {{{}, 0}}]", place.line)
     }
 }
@@ -99,7 +99,7 @@ pub fn location(place: &Place) -> String {
 }
 
 pub fn located(place: &Place) -> String {
-    format!("{} {}", unbraced(&place.function), location(place))
+    format!("{} {}", unbraced(&place.symbol), location(place))
 }
 
 /// The format has no escapes, so what would end a name or make it a path is replaced.

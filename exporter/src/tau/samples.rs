@@ -13,7 +13,7 @@ use crate::format::{Resolution, View};
 const MAX_STACK_BYTES: usize = 40_000;
 
 fn unresolved(place: &Place, view: View) -> String {
-    match place.function.rsplit_once('+').filter(|_| view.addresses) {
+    match place.symbol.rsplit_once('+').filter(|_| view.addresses) {
         Some((_, offset)) => format!("UNRESOLVED {} ADDR {offset}", source(place)),
         None => format!("UNRESOLVED {}", source(place)),
     }

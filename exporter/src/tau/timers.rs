@@ -170,7 +170,7 @@ fn add_call_sites(rows: &mut Rows, profile: &Profile, view: View, by_path: &[u64
         }
         let (Timer { name, group }, place) =
             (Timer::of(recording, path.site, view), recording.call_site(path.site));
-        let (function, location) = (names::unbraced(&place.function), names::location(&place));
+        let (function, location) = (names::unbraced(&place.symbol), names::location(&place));
         let [own, total] = [exclusive[index], by_path[index]].map(|raw| profile.in_units(raw));
         let name = format!("[CALLSITE] {name} [@] [{function}] {location}");
         add(rows, name, &format!("TAU_CALLSITE|{group}"), path.calls, own, total);

@@ -31,7 +31,9 @@ pub fn demangle(symbol: &str, file: &str, declared: &str) -> Option<String> {
         Some(declared).filter(|it| is_identifier(it)).unwrap_or("MAIN").into()
     } else if let Some(rest) = symbol.strip_prefix("_Q") {
         flang(rest)?
-    } else if let Some((module, name)) = symbol.strip_prefix("__").and_then(|it| it.split_once("_MOD_")) {
+    } else if let Some((module, name)) =
+        symbol.strip_prefix("__").and_then(|it| it.split_once("_MOD_"))
+    {
         format!("{}::{name}", module.replace('.', "::"))
     } else if let Some(stem) = symbol.strip_suffix('_') {
         let plain = stem.replace("_IP_", "_");

@@ -38,9 +38,12 @@ fn tell_apart<'a>(names: impl Iterator<Item = (&'a str, String)>) -> FxHashMap<&
         }
         let mut counts = FxHashMap::<&str, usize>::default();
         for name in &group {
-            FxHashSet::from_iter(words(name)).iter().for_each(|it| *counts.entry(it).or_default() += 1);
+            FxHashSet::from_iter(words(name))
+                .iter()
+                .for_each(|it| *counts.entry(it).or_default() += 1);
         }
-        let with = |name, parameters, templates| cpp::shorten(name, Detail { parameters, templates });
+        let with =
+            |name, parameters, templates| cpp::shorten(name, Detail { parameters, templates });
         let forms: [&dyn Fn(&'a str) -> String; 5] = [
             &|_| short.clone(),
             &|name| with(name, true, false),
@@ -162,8 +165,12 @@ mod tests {
     #[test]
     fn functions_of_one_name_go_by_their_files() {
         let files = ["/src/a.c", "/src/b.c"];
-        let mention = |file| Mention { symbol: "init", file, home: file, declared: "", is_script: false };
+        let mention =
+            |file| Mention { symbol: "init", file, home: file, declared: "", is_script: false };
         let names = Names::of(&files.into_iter().map(mention).collect());
-        assert_eq!(files.map(|it| &names.get("init", it).unwrap().short), ["init [a.c]", "init [b.c]"]);
+        assert_eq!(
+            files.map(|it| &names.get("init", it).unwrap().short),
+            ["init [a.c]", "init [b.c]"]
+        );
     }
 }

@@ -29,8 +29,16 @@ const RUNTIME_NAMES: &str = "[ std:: __gnu_cxx:: __gthread_ core:: alloc:: boost
 /// Parts of the paths of such code's sources.
 const RUNTIME_FILES: [&str; 6] =
     ["/include/c++/", "/boost/mpi/", "/rustc/", ".stub.c", "/bits/", "/cuda_runtime.h"];
-const SYSTEM_FOLDERS: [&str; 8] =
-    ["/usr/lib", "/lib", "/usr/bin/", "/bin/", "/usr/sbin/", "/usr/include/", "/usr/share/", "/nix/"];
+const SYSTEM_FOLDERS: [&str; 8] = [
+    "/usr/lib",
+    "/lib",
+    "/usr/bin/",
+    "/bin/",
+    "/usr/sbin/",
+    "/usr/include/",
+    "/usr/share/",
+    "/nix/",
+];
 
 fn is_package(path: &str) -> bool {
     path.contains("/site-packages/") || path.contains("/dist-packages/")
@@ -64,7 +72,8 @@ fn of_module(module: &str, has_source: bool) -> Owner {
 
 /// For a source file, which may be a script.
 pub(super) fn of_file(file: &str) -> Owner {
-    let is_pythons = file.starts_with("<frozen") || (file.contains("/lib/python3") && !is_package(file));
+    let is_pythons =
+        file.starts_with("<frozen") || (file.contains("/lib/python3") && !is_package(file));
     if is_pythons || file.contains("/mpi4py/") || RUNTIME_FILES.iter().any(|it| file.contains(it)) {
         Owner::Runtime
     } else if is_installed(file) {

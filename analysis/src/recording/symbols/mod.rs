@@ -16,8 +16,10 @@ use std::sync::Arc;
 use rexec_record::build_id;
 use rexec_record::stored::block::Kind;
 use rexec_record::stored::schema::{BuildSymbols, Line, Module, Symbol, Symbols};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::module::{demangle, unmangled};
+use super::names::{Mention, Names};
 use super::{Category, Code, Job, RankRecording, SYMBOLS_FILE, checkpoint};
 use crate::Progress;
 
@@ -56,7 +58,7 @@ pub fn name_routines(job: &mut Job) {
             add(&mut known, module, module::from_symbol_tables(&path, None, &offsets));
         }
     }
-    job.recordings.iter_mut().for_each(|recording| attach(recording, &known));
+    attach_all(job, &known);
 }
 
 /// Names all code, from what `run` has stored and, for the rest, from the modules themselves.
@@ -74,7 +76,7 @@ pub fn name_all(job: &mut Job, run: &Path, search: Search, progress: Progress) -
             None => outcome.unreadable.extend(ran_at.is_absolute().then(|| ran_at.into())),
         }
     }
-    job.recordings.iter_mut().for_each(|recording| attach(recording, &known));
+    attach_all(job, &known);
     outcome.to_store = has_grown.then(|| pack(known)).flatten();
     outcome
 }
@@ -119,6 +121,43 @@ fn path_to(module: &Module, open: &[(Option<Vec<u8>>, &File)]) -> Option<PathBuf
 fn add(known: &mut Known, module: &Module, symbols: Vec<Symbol>) {
     let symbols = symbols.into_iter().map(|symbol| (symbol.offset, Arc::new(symbol)));
     known.entry(module.build_id.clone()).or_default().extend(symbols);
+}
+
+fn attach_all(job: &mut Job, known: &Known) {
+    let mut mentions = FxHashSet::default();
+    for symbols in known.values() {
+        let mut homes = FxHashMap::<u64, &str>::default();
+        for symbol in symbols.values() {
+            let file = symbol.lines.first().map_or("", |line| &line.file);
+            let home = homes.entry(symbol.function_offset).or_default();
+            *home = if home.is_empty() { file } else { home };
+        }
+        for Symbol { function_offset, lines, declared, .. } in symbols.values().map(|it| &**it) {
+            mentions.extend(lines.iter().enumerate().map(|(depth, line)| {
+                let home = if depth == 0 { homes[function_offset] } else { &line.file };
+                Mention {
+                    symbol: &line.function,
+                    file: &line.file,
+                    home,
+                    declared,
+                    is_script: false,
+                }
+            }));
+        }
+    }
+    let scripts = job.recordings.iter().flat_map(|it| &it.checkpoint.stacks.scripts);
+    mentions.extend(scripts.map(|Line { function: symbol, file, .. }| Mention {
+        symbol,
+        file,
+        home: file,
+        declared: "",
+        is_script: true,
+    }));
+    let names = Arc::new(Names::of(&mentions));
+    for recording in &mut job.recordings {
+        recording.names = names.clone();
+        attach(recording, known);
+    }
 }
 
 fn attach(recording: &mut RankRecording, known: &Known) {

@@ -49,7 +49,12 @@ pub fn from_symbol_tables(path: &Path, debug: Option<&Path>, offsets: &[u64]) ->
             let start = start.or_else(|| unwind_entry(file, address)).unwrap_or(address);
             let line = |name: String| Line { function: demangle(&name), ..Line::default() };
             let function_offset = offset.saturating_sub(address - start);
-            Symbol { offset, function_offset, lines: Vec::from_iter(name.map(line)) }
+            Symbol {
+                offset,
+                function_offset,
+                lines: Vec::from_iter(name.map(line)),
+                ..Symbol::default()
+            }
         };
         places.into_iter().zip(functions).map(symbol).collect()
     };
@@ -147,7 +152,10 @@ fn add_lines(symbol: &mut Symbol, address: u64, loader: &Loader) {
     // The symbol table has the fuller name: `malloc` and `ns::solve(int)`, not `__GI___libc_malloc`
     // and `solve`.
     if let Some((outermost, named)) = lines.first_mut().zip(symbol.lines.first()) {
-        outermost.function.clone_from(&named.function);
+        let declared = std::mem::replace(&mut outermost.function, named.function.clone());
+        if ["MAIN__", "_QQmain"].contains(&&*named.function) {
+            symbol.declared = declared;
+        }
     }
     if lines.first().is_some_and(|outermost| !outermost.function.is_empty()) {
         symbol.lines = lines;

@@ -122,6 +122,9 @@ pub struct Symbol {
     /// The function that it is in, and then each that is inlined there. Empty if nothing is known.
     #[prost(message, repeated, tag = 3)]
     pub lines: Vec<Line>,
+    /// The name of a Fortran main program, whose symbol is the same in all.
+    #[prost(string, tag = 30)]
+    pub declared: String,
 }
 
 /// A line of source, in its function.
