@@ -68,8 +68,17 @@ pub fn cannot_write(path: &Path) -> String {
 }
 
 /// The columns that printed text may fill: `COLUMNS`, or else those of the terminal that gets it.
-pub fn width() -> usize {
+fn known_width() -> Option<usize> {
     let given = std::env::var("COLUMNS").ok().and_then(|it| it.trim().parse().ok());
     let measured = || terminal_size::terminal_size_of(std::io::stdout()).map(|(it, _)| it.0.into());
-    given.filter(|it| *it > 0).or_else(measured).unwrap_or(USUAL_WIDTH).clamp(MIN_WIDTH, MAX_WIDTH)
+    given.filter(|it| *it > 0).or_else(measured).map(|it: usize| it.clamp(MIN_WIDTH, MAX_WIDTH))
+}
+
+pub fn width() -> usize {
+    known_width().unwrap_or(USUAL_WIDTH)
+}
+
+/// For source code, whose lines a pipe should get whole.
+pub fn source_width() -> usize {
+    known_width().unwrap_or(MAX_WIDTH)
 }

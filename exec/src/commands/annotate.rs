@@ -65,6 +65,6 @@ pub fn annotate(settings: &Settings, request: &Annotate) -> Result<()> {
     if request.is_json {
         return print_json(&json!({ "source": listings }));
     }
-    let layout = Layout { width: terminal::width(), top: None };
+    let layout = Layout { width: terminal::source_width(), top: None };
     print(&text::source(&listings, job.ranks().len() > 1, layout))
 }

@@ -14,11 +14,11 @@ use rexec_exporter::text::{self, Layout};
 
 use crate::commands::export::destination::output_file;
 use crate::commands::{annotate, ncu, progress, reading};
-use crate::messages::summary::{cannot_write, shown};
 use crate::results::files;
 use crate::rundir::Run;
 use crate::settings::Settings;
 use crate::terminal::{self, misuse, print, print_json, say};
+use crate::terminal::{cannot_write, shown};
 
 /// Where `--html` names a folder.
 const HTML_FILE: &str = "rexec.html";

@@ -7,4 +7,4 @@ pub mod outputs;
 pub mod profiles;
 mod recording;
 pub mod symbolize;
-mod trace_size;
+pub mod trace_size;

@@ -98,7 +98,7 @@ pub fn section(job: &Job, progress: Progress) -> Markup {
     let parts = Vec::from_iter(parts.filter(|part| part.microseconds.iter().any(|it| *it > 0)));
     let (start, end) = (it.span.start, it.span.end);
     let rows = it.rows.iter().map(|group| Row::of(group, &parts, (end - start) / BINS as f64));
-    let lists = [("Function", &it.functions), ("Your line", &it.lines), ("Call", &it.calls)];
+    let lists = [("Function", &it.functions), ("Line", &it.lines), ("Call", &it.calls)];
     let lists = lists.into_iter().filter_map(|(title, bins)| List::of(title, bins)).collect();
     html! {
         p.hint {

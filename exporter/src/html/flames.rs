@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 use indexmap::IndexSet;
 use maud::{Markup, html};
 use rexec_analysis::humanize::file_name;
-use rexec_analysis::recording::stacks::Weight;
+use rexec_analysis::recording::names::Owner;
+use rexec_analysis::recording::stacks::{Place, Weight};
 use rexec_analysis::report::Report;
 use rexec_analysis::{Job, RankRecording};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -33,6 +34,18 @@ struct Measure {
 struct Function<'a> {
     name: Cow<'a, str>,
     module: Cow<'a, str>,
+}
+
+impl<'a> Function<'a> {
+    /// A script has no module. The user's own goes by its file, so that it gets a colour.
+    fn of(place: Place<'a>) -> Self {
+        let module = match (&place.module[..], place.owner()) {
+            ("", Owner::User) => place.file.into(),
+            ("", Owner::Library) => "Python packages".into(),
+            _ => place.module,
+        };
+        Self { name: place.short, module }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -104,7 +117,7 @@ impl<'a> Tree<'a> {
         for frame in &recording.frames {
             let functions = functions_at.entry(frame.code).or_insert_with(|| {
                 let places = recording.places(frame.code).into_iter();
-                let functions = places.map(|it| Function { name: it.function, module: it.module });
+                let functions = places.map(Function::of);
                 functions.map(|function| self.functions.insert_full(function).0).collect()
             });
             let caller = frame.caller.map_or(ROOT, |caller| nodes[caller as usize]);

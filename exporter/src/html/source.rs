@@ -36,7 +36,7 @@ pub fn section(listings: &[Listing], has_ranks: bool) -> Markup {
 }
 
 fn row(line: &SourceLine, has_ranks: bool) -> Markup {
-    let some = |seconds: f64| (seconds > 0.0).then(|| duration(seconds)).unwrap_or_default();
+    let some = |seconds: f64| if seconds > 0.0 { duration(seconds) } else { String::new() };
     html! {
         tr {
             @if let Some(time) = &line.time {

@@ -77,6 +77,18 @@ fn slices<'n>(stretches: &[Stretch], names_of: impl Fn(&Stretch) -> &'n [Name]) 
     all
 }
 
+/// How many frames only lead to the time loop: all but the last two of those that nearly all stacks
+/// share, and more if the usual stack would still be too deep.
+fn outer_frames(mut stacks: Vec<&[Name]>) -> usize {
+    stacks.sort_unstable_by_key(|stack| stack.len());
+    let usual_depth = stacks.get(stacks.len() / 2).map_or(0, |stack| stack.len());
+    // In this order, what two stacks share is shared by all between them.
+    stacks.sort_unstable();
+    let pairs = stacks.iter().zip(&stacks[stacks.len() * 9 / 10..]);
+    let shared = pairs.map(|(a, b)| a.iter().zip(*b).take_while(|(a, b)| a == b).count()).max();
+    shared.unwrap_or(0).saturating_sub(2).max(usual_depth.saturating_sub(MAX_DEPTH - 2))
+}
+
 impl<'a> Sampled<'a> {
     pub fn new(recording: &'a RankRecording, sequence: u32) -> Self {
         let mut exact = FxHashSet::default();
@@ -125,11 +137,7 @@ impl<'a> Sampled<'a> {
         self.name_stacks(stretches);
         let of =
             |it: &Stretch| it.frame.map_or(&[][..], |frame| &self.stacks[&frame].functions[..]);
-        // The frames that lead to the time loop are the same in nearly all stacks, so they go first.
-        let mut depths =
-            Vec::from_iter(stretches.iter().map(|it| of(it).len()).filter(|it| *it > 0));
-        depths.sort_unstable();
-        let skipped = depths.get(depths.len() / 2).map_or(0, |it| it.saturating_sub(MAX_DEPTH - 2));
+        let skipped = outer_frames(stretches.iter().map(of).filter(|it| !it.is_empty()).collect());
         let slices = slices(stretches, |stretch| {
             let names = of(stretch);
             let names = &names[skipped.min(names.len().saturating_sub(1))..];

@@ -3,7 +3,7 @@
 use rexec_analysis::humanize::{duration, percent};
 use rexec_analysis::report::code::{Code, TreeRow};
 
-use super::{MAX_ROWS, Screen};
+use super::{MAX_ROWS, Screen, shortened};
 
 const MIN_SHARE: f64 = 0.005;
 
@@ -63,6 +63,7 @@ fn tree(screen: &mut Screen, rows: &[TreeRow], with_self: bool) {
             _ => format!("{:>max_indent$}", format!("[{}] ", row.depth)),
         };
         let figures = figures(row.seconds, row.share, with_self.then_some(row.self_seconds));
-        screen.named_row(&figures, &(indent + &row.name));
+        let room = screen.layout.width.saturating_sub(figures.chars().count() + 2 + indent.len());
+        screen.row(&format!("{figures}  {indent}{}", shortened(&row.name, room)));
     }
 }

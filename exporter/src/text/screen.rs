@@ -7,7 +7,9 @@ use textwrap::{Options, WordSeparator, WordSplitter};
 /// How many rows of a list are shown, unless the user says otherwise.
 pub const MAX_ROWS: usize = 4;
 /// A name keeps so many columns, however narrow the terminal.
-const MIN_NAME: usize = 12;
+const MIN_NAME: usize = 20;
+/// A name is cut to about so many lines.
+const MAX_NAME_LINES: usize = 2;
 
 /// How much room a text has.
 #[derive(Clone, Copy)]
@@ -46,15 +48,17 @@ impl Screen {
         self.text.push('\n');
     }
 
-    /// A name gets the room that the figures leave, or else a line of its own.
+    /// A name gets the room that the figures leave, and further lines if it needs them. Where it
+    /// has hardly any, it starts on the next line.
     pub fn named_row(&mut self, figures: &str, name: &str) {
-        let room = self.layout.width.saturating_sub(display_width(figures) + 2);
-        if room >= MIN_NAME.min(display_width(name)) {
-            self.row(&format!("{figures}  {}", shortened(&printable(name), room)));
-        } else {
+        let mut label = format!("{figures}  ");
+        if self.layout.width < display_width(&label) + MIN_NAME.min(display_width(name)) {
             self.row(figures);
-            self.row(&format!("{:11}{name}", ""));
+            label = " ".repeat(11);
         }
+        let room = self.layout.width.saturating_sub(display_width(&label));
+        let words = Vec::from_iter(name.split(' ').map(|word| shortened(word, room)));
+        self.paragraph(&label, &shortened(&words.join(" "), MAX_NAME_LINES * room));
     }
 
     /// Lines after the first are indented as far as `label` reaches.

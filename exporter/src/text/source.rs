@@ -51,7 +51,7 @@ pub fn source(listings: &[Listing], has_ranks: bool, layout: Layout) -> String {
 }
 
 fn cells(time: &LineTime) -> [String; 6] {
-    let some = |seconds: f64| (seconds > 0.0).then(|| duration(seconds)).unwrap_or_default();
+    let some = |seconds: f64| if seconds > 0.0 { duration(seconds) } else { String::new() };
     [
         duration(time.seconds),
         percent(time.share),

@@ -21,9 +21,10 @@ use rexec_exporter::perfetto::{self, TRACE_FILE};
 
 use self::server::{Response, Server};
 use crate::commands::{progress, reading};
-use crate::messages::summary::{left_out_line, shown};
+use crate::messages::summary::left_out_line;
 use crate::results::trace_size::{MAX_RANKS, MAX_SLICES, SHOWN_RANKS};
 use crate::settings::Settings;
+use crate::terminal::shown;
 use crate::terminal::{print, say, warn};
 
 const PUBLIC_UI: &str = "https://ui.perfetto.dev/";

@@ -24,7 +24,7 @@ charts.flames = (figure, views, width) => {
   // The widest modules get colours of their own.
   const palette = (nodes) => {
     const widths = d3.rollup(nodes, (all) => d3.sum(all, (node) => node.value), (node) => node.owner);
-    const modules = d3.sort(widths.keys(), (owner) => -widths.get(owner))
+    const modules = d3.sort(widths.keys(), (owner) => !/\.py$/.test(owner), (owner) => -widths.get(owner))
         .filter((owner) => owner !== MPI && owner !== OTHER && widths.get(owner) > 0.05 * nodes[0].value);
     const all = [...d3.zip(modules, MODULE_COLOURS), [MPI, '#f8c389'], [OTHER, '#d8dde5']];
     return new Map(all.filter(([owner]) => widths.has(owner)));

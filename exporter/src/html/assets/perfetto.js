@@ -3,6 +3,8 @@
   const button = document.querySelector('#open-trace');
   const status = document.querySelector('#trace-status');
   const address = new URL(button.dataset.ui, location.href);
+  // On its start page, VizTracer's copy of the UI would look for a trace on a port of its own.
+  address.hash ||= '#!/viewer';
   const PATIENCE_MS = 15000;
 
   const answer = (ui) => new Promise((resolve, reject) => {
