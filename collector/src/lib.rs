@@ -16,6 +16,7 @@
 
 mod calls;
 mod config;
+mod cpus;
 mod definitions;
 mod exit_status;
 mod handle;
@@ -42,6 +43,7 @@ use rexec_record::stored::schema::{
 };
 
 pub use crate::config::{Config, RankIn, Spawns, TimelineCaps};
+use crate::cpus::CpuWatch;
 use crate::definitions::{Definitions, Stacks};
 pub use crate::handle::Handle;
 use crate::listener::{Arrival, Listener};
@@ -74,6 +76,8 @@ pub struct Collector {
     writer: Writer,
     timeline_caps: Option<TimelineCaps>,
     meter: Meter,
+    /// From the first checkpoint on, so that a short job pays nothing for it.
+    cpus: Option<CpuWatch>,
     patcher: Option<Arc<dyn Patcher>>,
 }
 
@@ -112,6 +116,7 @@ impl Collector {
             writer,
             timeline_caps: config.timeline_caps,
             meter: Meter::new(clock),
+            cpus: None,
             patcher: config.patcher,
         })
     }
@@ -284,6 +289,10 @@ impl Collector {
         }
         self.shared.timeline.flush();
         self.shared.timeline.flush_long_calls();
+        if !last && self.cpus.is_none() {
+            self.cpus = Some(CpuWatch::start(launch.pid));
+        }
+        let cpus = self.cpus.as_mut().and_then(|watch| watch.snapshot(last));
         let now = self.clock.anchor();
         let live = || self.processes.iter().map(|(process, _)| process);
         let definitions = &self.shared.definitions;
@@ -299,6 +308,7 @@ impl Collector {
             threads: live().flat_map(|process| process.thread_snapshots(now.tick)).collect(),
             retired_bytes: 0,
             withdrawn: Vec::new(),
+            cpus,
             timeline_blocks: self.shared.timeline.blocks(),
             unrecorded_calls: self.handle.control().unrecorded(),
             stacks: Default::default(),

@@ -1,6 +1,6 @@
 //! The tree of all stacks seen, and the totals that are yet to be written.
 
-use rexec_record::stored::schema::{self, Code, Context, Frame, StackTotal, Tally};
+use rexec_record::stored::schema::{self, BlockedTotal, Blocker, Code, Context, Frame, StackTotal, Tally};
 use rustc_hash::FxHashMap;
 
 /// About 150 MB. Past it, new stacks keep only their innermost frame.
@@ -11,6 +11,8 @@ pub struct Stacks {
     ids: FxHashMap<Frame, u32>,
     new_frames: Vec<Frame>,
     pub samples: FxHashMap<Context, Tally>,
+    pub in_kernel: FxHashMap<Context, Tally>,
+    pub blocked: FxHashMap<(Context, Blocker), Tally>,
     pub allocations: Vec<StackTotal>,
 }
 
@@ -36,11 +38,14 @@ impl Stacks {
     /// What is new since the last call.
     pub fn take(&mut self, scripts: Vec<schema::Line>) -> schema::Stacks {
         let total = |(context, share)| StackTotal { context, share };
+        let blocked = |((context, blocker), share)| BlockedTotal { context, blocker: blocker as i32, share };
         schema::Stacks {
             frames: std::mem::take(&mut self.new_frames),
             samples: self.samples.drain().map(total).collect(),
             allocations: std::mem::take(&mut self.allocations),
             scripts,
+            in_kernel: self.in_kernel.drain().map(total).collect(),
+            blocked: self.blocked.drain().map(blocked).collect(),
         }
     }
 }

@@ -3,7 +3,7 @@
 use rexec_record::live::ring::Consumer;
 use rexec_record::live::{CallRecord, Grouped, Record, SampleRecord, UntimedCall};
 use rexec_record::sources::FunctionId;
-use rexec_record::stored::schema::{self, LastSample, OpenCall, Outcome};
+use rexec_record::stored::schema::{self, LastSample, OpenCall, Outcome, Tally};
 use rexec_record::stored::timeline::Event;
 
 use super::activity::ActivityTracker;
@@ -42,6 +42,8 @@ pub struct Thread {
     pub recent: ActivityTracker,
     /// The untimed call that the next sample has interrupted.
     within: Option<Node>,
+    /// The next sample has fallen in the kernel.
+    is_in_kernel: bool,
     /// The one that was in progress at the end of the last pass.
     pub untimed: Option<(UntimedCall, Node)>,
 }
@@ -67,6 +69,7 @@ impl Thread {
             files: FileUsages::default(),
             recent: ActivityTracker::default(),
             within: None,
+            is_in_kernel: false,
             untimed: None,
         }
     }
@@ -295,6 +298,21 @@ impl Thread {
             }
             Within { call } => self.within = calls.node_of(call, addresses, shared),
             Sample { depth, periods, ns } => self.sample(time, depth, periods, ns, shared),
+            InKernel {} => self.is_in_kernel = true,
+            Blocked { depth, function, blocker, ns } => {
+                let mut context = self.stack.context(calls, depth, shared);
+                if function != 0 {
+                    let Shared { definitions, stacks, .. } = shared;
+                    context.frame = addresses.frame(Some(context.frame), function, definitions, stacks);
+                }
+                samples::add_blocked(context, time, blocker, ns, shared);
+            }
+            Calibrated { ticks } => {
+                let site = calls.open_sites().next_back();
+                if site.is_none_or(|it| !shared.definitions.sites[it as usize].category().is_call()) {
+                    calls.stored.calibration.get_or_insert_default().add(Tally { count: 1, amount: ticks });
+                }
+            }
             Reading { metric, value } => self.readings.add(calls, metric as usize, value),
         }
     }
@@ -319,6 +337,9 @@ impl Thread {
         let site = within.map(|node| node.site).or(self.calls.open_sites().next_back());
         let site = site.map(|site| &shared.definitions.sites[site as usize]);
         self.recent.note_sample(&self.calls, site, LastSample { frame: context.frame, time }, ns);
+        if std::mem::take(&mut self.is_in_kernel) {
+            shared.stacks.in_kernel.entry(context).or_default().add(Tally { count: periods, amount: ns });
+        }
         samples::add_sample(context, time, periods, ns, shared);
     }
 

@@ -1,7 +1,7 @@
 //! A thread's stacks, its samples, and its readings of metrics.
 
 use rexec_record::live::MAX_METRICS;
-use rexec_record::stored::schema::{Context, Tally};
+use rexec_record::stored::schema::{Blocker, Context, Tally};
 use rexec_record::stored::timeline::Event;
 
 use crate::calls::CallStack;
@@ -43,6 +43,11 @@ impl LastStack {
 pub fn add_sample(context: Context, time: u64, periods: u64, ns: u64, shared: &mut Shared) {
     shared.stacks.samples.entry(context).or_default().add(Tally { count: periods, amount: ns });
     shared.timeline.push(context.thread, time, Event::Sample { frame: context.frame, periods });
+}
+
+pub fn add_blocked(context: Context, time: u64, blocker: Blocker, ns: u64, shared: &mut Shared) {
+    shared.stacks.blocked.entry((context, blocker)).or_default().add(Tally { count: 1, amount: ns });
+    shared.timeline.push(context.thread, time, Event::Blocked { frame: context.frame, blocker, ns });
 }
 
 /// A thread's last of each metric.

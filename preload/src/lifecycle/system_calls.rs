@@ -4,17 +4,19 @@
 
 use std::ffi::{c_int, c_long};
 
-use libc::{SYS_prctl, SYS_rt_sigaction, SYS_seccomp};
+use libc::{SYS_futex, SYS_prctl, SYS_rt_sigaction, SYS_seccomp};
+use rexec_record::stored::schema::Blocker;
 
 use super::detach;
 use crate::interpose::{Real, next};
 use crate::recorder::reserved_signal;
 use crate::sources::crash;
+use crate::sources::sampling::blocked;
 use crate::sys::{SignalAction, probe};
 
 static REAL: Real = Real::new("syscall\0");
 
-selective_stub!("syscall", [SYS_prctl, SYS_rt_sigaction, SYS_seccomp], REAL, watch);
+selective_stub!("syscall", [SYS_futex, SYS_prctl, SYS_rt_sigaction, SYS_seccomp], REAL, watch);
 look_up_early!(REAL.look_up_early(next));
 
 // Any call comes here until the real function is known.
@@ -25,7 +27,11 @@ hook_fn!(fn watch(_, _, number: c_int, a: usize, b: usize, c: usize, d: usize, e
     let number = c_long::from(number);
     // SAFETY: these are the program's arguments, or null in place of an optional one.
     let call = |b: usize| unsafe { real(number, a, b, c, d, e, f) };
-    if number == SYS_rt_sigaction {
+    if number == SYS_futex {
+        if matches!(b as c_int & libc::FUTEX_CMD_MASK, libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET) {
+            return blocked::watch(|| call(b), || (REAL.known_address(), Blocker::Futex));
+        }
+    } else if number == SYS_rt_sigaction {
         // SAFETY: these are the program's arguments.
         return unsafe { change_action(a as c_int, b, c as *mut SignalAction, call) };
     } else if number == SYS_seccomp {

@@ -54,6 +54,8 @@ pub struct ThreadState {
     /// The untimed call in progress has had its `LateEnter`.
     is_entered_late: Cell<bool>,
     pub pacer: Pacer,
+    /// Set after a wait that is recorded as such, so that it is not taken for blocked time too.
+    pub has_waited: Cell<bool>,
 }
 
 // SAFETY: one thread at a time uses a state. It changes hands through the pool's lock once its
@@ -95,6 +97,7 @@ impl ThreadState {
             untimed_frame: Cell::new(0),
             is_entered_late: Cell::new(false),
             pacer: Pacer::new(clock, connection.control),
+            has_waited: Cell::new(false),
         }
     }
 
@@ -306,6 +309,7 @@ impl ThreadState {
     pub fn drain(&self) -> bool {
         let since = self.clock.now();
         let drained = self.connection.drain();
+        self.has_waited.set(true);
         let now = self.clock.now();
         // `main` may be in the middle of a write.
         self.try_write_in_signal(&record!(Stalled { ticks: now.saturating_sub(since) }).at(now));

@@ -16,6 +16,7 @@ const HALF: usize = 2048;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     Sample,
+    Blocked,
     Crash,
     EveryAllocation,
     SampledAllocation,
@@ -28,8 +29,8 @@ impl Purpose {
     }
 
     fn max_frames(self) -> usize {
-        // Sampled allocations are recorded by default, and no clock limits how often.
-        if self == Self::SampledAllocation { 256 } else { 100_000 }
+        // These are recorded by default, and nothing limits the share of the time that they take.
+        if matches!(self, Self::SampledAllocation | Self::Blocked) { 256 } else { 100_000 }
     }
 }
 
@@ -78,7 +79,7 @@ impl Buffers {
         };
         let kept = self.walker.walk::<functions::Patched>(
             from,
-            !purpose.is_heap(),
+            matches!(purpose, Purpose::Sample | Purpose::Crash),
             purpose.max_frames(),
             add,
         );

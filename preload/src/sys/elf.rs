@@ -21,7 +21,9 @@ const DT_RELA: u64 = 7;
 const DT_RELASZ: u64 = 8;
 const DT_JMPREL: u64 = 23;
 const DT_GNU_HASH: u64 = 0x6fff_fef5;
+const DT_VERSYM: u64 = 0x6fff_fff0;
 const DT_RELACOUNT: u64 = 0x6fff_fff9;
+const VERSYM_HIDDEN: u16 = 0x8000;
 const SHN_UNDEF: u16 = 0;
 const STT_OBJECT: u8 = 1;
 const STB_WEAK: u8 = 2;
@@ -34,6 +36,7 @@ pub struct Object<'a> {
     headers: &'a [Elf64_Phdr],
     strings: usize,
     symbols: usize,
+    versions: usize,
     gnu_hash: usize,
     hash: usize,
     /// The relocations that name a symbol, apart from the PLT's. Each is an offset, `r_info` and an
@@ -151,6 +154,7 @@ impl<'a> Object<'a> {
             headers,
             strings: table(DT_STRTAB),
             symbols: table(DT_SYMTAB),
+            versions: table(DT_VERSYM),
             gnu_hash: table(DT_GNU_HASH),
             hash: table(DT_HASH),
             relocations: symbolic.unwrap_or_default(),
@@ -221,7 +225,11 @@ impl<'a> Object<'a> {
         let check = |index| {
             // SAFETY: the index comes from the object's own hash table.
             let (address, symbol, found) = unsafe { self.symbol(index) };
-            (found == name && symbol.st_shndx != SHN_UNDEF && symbol.st_value != 0)
+            // SAFETY: that table has an entry for each symbol.
+            let version = || unsafe { (self.versions as *const u16).add(index).read() };
+            // An obsolete version may take other arguments, as libgomp's nested locks do.
+            let is_current = || self.versions == 0 || version() & VERSYM_HIDDEN == 0;
+            (found == name && symbol.st_shndx != SHN_UNDEF && symbol.st_value != 0 && is_current())
                 .then_some(address + std::mem::offset_of!(Elf64_Sym, st_value))
         };
         let bytes = name.iter().map(|byte| u32::from(*byte));

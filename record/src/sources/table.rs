@@ -255,6 +255,7 @@ sources! {
     category OpenMpWait = 29 { name: "openmp", tau_group: "OPENMP", kind: Call } [
         { Barrier, Blocks } omp_barrier omp_implicit_barrier
         { TaskWait, Blocks } omp_taskwait omp_taskgroup
+        { Mutex, Blocks } omp_critical omp_lock
         { Idle, Blocks } omp_idle
     ];
 

@@ -13,7 +13,7 @@ use libc::FILE;
 use rexec_record::sources::{FunctionId, Source};
 use rexec_record::stored::schema::Movement::{Neither, Read, Written};
 
-use super::{names, open, transfer};
+use super::{blocking, names, open, transfer};
 use crate::interpose::{Real, next};
 use crate::recorder::process::{self, DISABLED};
 use crate::sys::keeping_errno;
@@ -81,20 +81,25 @@ unsafe fn path_after<'a>(path: Word, descriptor: c_int) -> Option<&'a [u8]> {
 }
 
 /// `$recorded` runs while the source may be on. It calls `$call` once, and the hook returns that.
+/// With a `$function`, the time for which it blocks is recorded whether the source is on or not.
 macro_rules! io_hook {
-    ($name:ident($($parameter:ident),*) |$caller:pat_param, $call:ident| $recorded:expr) => {
+    ($name:ident($($parameter:ident),*) $([$function:ident, $descriptor:expr])? |$caller:pat_param, $call:ident| $recorded:expr) => {
         hook! {
             fn $name($($parameter: Word),*) -> Word,
             found by next, else FAILURE,
             |caller, real| {
+                let real = move || real($($parameter),*);
+                $(let real = move || {
+                    blocking::watch(FunctionId::$function, &REAL, || $descriptor as c_int, real)
+                };)?
                 if !process::is_on(Source::Io) {
-                    return real($($parameter),*);
+                    return real();
                 }
                 out_of_line(move || {
                     let ($caller, mut result) = (caller, FAILURE);
                     #[allow(unused_mut)]
                     let mut $call = || {
-                        result = real($($parameter),*);
+                        result = real();
                         result
                     };
                     $recorded;
@@ -113,7 +118,7 @@ fn out_of_line(work: impl FnOnce() -> Word) -> Word {
 
 macro_rules! transfers {
     ($($function:ident: [$($name:ident)+] $parameters:tt, $descriptor:expr, $movement:ident, |$call:ident| $bytes:expr;)*) => {$($(
-        io_hook!($name $parameters |caller, $call| {
+        io_hook!($name $parameters [$function, $descriptor] |caller, $call| {
             transfer(FunctionId::$function, caller, $descriptor as c_int, $movement, &mut || $bytes)
         });
     )+)*};
@@ -173,7 +178,7 @@ transfers! {
 
 macro_rules! openers {
     ($($function:ident: [$($name:ident)+] $parameters:tt, $path:ident, $descriptor_in:expr;)*) => {$($(
-        io_hook!($name $parameters |caller, call| {
+        io_hook!($name $parameters [$function, -1] |caller, call| {
             open(FunctionId::$function, caller, &mut || {
                 let descriptor = $descriptor_in(call()) as c_int;
                 (descriptor, path_after($path, descriptor))

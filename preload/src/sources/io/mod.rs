@@ -1,5 +1,6 @@
 //! POSIX and stdio calls, with their files and bytes.
 
+mod blocking;
 mod hooks;
 mod names;
 

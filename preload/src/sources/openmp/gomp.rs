@@ -30,6 +30,8 @@ interposers! {
     omp_implicit_barrier 0 wait: GOMP_loop_end GOMP_loop_end_cancel GOMP_sections_end GOMP_sections_end_cancel;
     omp_taskwait 0 wait: GOMP_taskwait;
     omp_taskgroup 0 wait: GOMP_taskgroup_end;
+    omp_critical 1 lock: GOMP_critical_start GOMP_critical_name_start GOMP_atomic_start GOMP_ordered_start;
+    omp_lock 1 lock: omp_set_lock omp_set_lock_ omp_set_nest_lock omp_set_nest_lock_;
     omp_task 11 task: GOMP_task GOMP_taskloop GOMP_taskloop_ull;
 }
 
@@ -98,9 +100,24 @@ unsafe extern "C-unwind" fn share(region: &Region) {
     }
 }
 
-fn wait(call: &mut Invocation) -> usize {
+/// 0 after a tail call from a region's routine.
+fn call_site(call: &Invocation) -> u64 {
     let back = original_return_address(call.caller.code());
-    let code = if is_in_rexec(back as usize) { 0 } else { back };
+    if is_in_rexec(back as usize) { 0 } else { back }
+}
+
+fn lock(call: &mut Invocation) -> usize {
+    let code = call_site(call);
+    unless_ompt(call, code, |call| {
+        super::want_lock();
+        let result = call.pass();
+        super::got_lock(call.interposer.function.unwrap_or(FunctionId::omp_lock), || code);
+        result
+    })
+}
+
+fn wait(call: &mut Invocation) -> usize {
+    let code = call_site(call);
     unless_ompt(call, code, |call| {
         super::begin_wait(call.interposer.function.unwrap_or(FunctionId::omp_barrier), code);
         let result = call.pass();

@@ -22,7 +22,12 @@ struct Work {
     hidden: Nesting,
     /// The program's call site, for a runtime that takes an interposer for its caller.
     interposed_caller: Cell<u64>,
+    /// When the thread last asked for a lock.
+    lock_wanted: Cell<u64>,
 }
+
+/// Taking a free lock is quicker, even if its line is in another core's cache.
+const MIN_LOCK_WAIT_NS: u64 = 300;
 
 source_state!(Work, OpenMp);
 // An address in the runtime whose work the thread is doing, or 0.
@@ -65,12 +70,15 @@ fn begin_region(code: u64) -> Option<OmpTeam> {
 }
 
 fn join(team: OmpTeam) {
-    thread::current()
-        .inspect(|thread| thread.write_stamped(Record::ParallelBegin { team, is_master: false }));
+    if let Some(thread) = thread::current() {
+        thread.has_waited.set(true);
+        thread.write_stamped(Record::ParallelBegin { team, is_master: false });
+    }
 }
 
 fn end_region(team: OmpTeam) {
     if let Some(thread) = thread::existing() {
+        thread.has_waited.set(true);
         work(thread).depth.update(|depth| depth.saturating_sub(1));
         thread.write_stamped(Record::ParallelEnd { team });
     }
@@ -89,6 +97,7 @@ fn open(is_wait: bool, record: Record) {
 
 fn close(record: Record) {
     if let Some(thread) = thread::existing() {
+        thread.has_waited.set(true);
         work(thread).waits.pop();
         if !work(thread).hidden.pop() {
             thread.write_stamped(record);
@@ -103,6 +112,23 @@ fn begin_wait(function: FunctionId, code: u64) {
 
 fn end_wait() {
     close(Record::WaitEnd {});
+}
+
+fn want_lock() {
+    thread::existing().inspect(|thread| work(thread).lock_wanted.set(thread.clock.now()));
+}
+
+/// Most locks are free, so a wait is written only afterwards, and only if there was one.
+fn got_lock(function: FunctionId, code: impl FnOnce() -> u64) {
+    let Some(thread) = thread::existing() else { return };
+    let (since, now) = (work(thread).lock_wanted.take(), thread.clock.now());
+    let has_waited = since != 0 && now >= since + thread.clock.ticks_in(MIN_LOCK_WAIT_NS);
+    if has_waited && process::records(Source::OpenMp) {
+        let frame = &raw const since as u64;
+        thread.has_waited.set(true);
+        thread.write_record(since, frame, Record::WaitBegin { function, code: code() });
+        thread.write_record(now, frame, Record::WaitEnd {});
+    }
 }
 
 fn begin_task(code: u64, is_resumed: bool) {

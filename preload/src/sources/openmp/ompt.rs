@@ -62,6 +62,8 @@ extern "C" fn initialize(look_up: LookUp) -> c_int {
         (6, task_schedule as *const ()),
         (7, implicit_task as *const ()),
         (16, sync_region_wait as *const ()),
+        (26, mutex_acquire as *const ()),
+        (27, mutex_acquired as *const ()),
     ] {
         set(event, callback as usize);
     }
@@ -115,6 +117,16 @@ extern "C" fn sync_region_wait(kind: c_int, endpoint: c_int, _: Data, _: Data, c
         _ => FunctionId::omp_implicit_barrier,
     };
     if endpoint == BEGIN { super::begin_wait(function, programs(code)) } else { super::end_wait() }
+}
+
+extern "C" fn mutex_acquire() {
+    super::want_lock();
+}
+
+extern "C" fn mutex_acquired(kind: c_int, _: u64, code: u64) {
+    const CRITICAL: c_int = 5;
+    let function = if kind < CRITICAL { FunctionId::omp_lock } else { FunctionId::omp_critical };
+    super::got_lock(function, || programs(code));
 }
 
 extern "C" fn task_create(_: Data, _: usize, task: Data, flags: c_int, _: c_int, code: u64) {

@@ -18,7 +18,7 @@ use std::ffi::{c_int, c_void};
 
 use rexec_record::sources::{FunctionId, Source};
 
-use crate::recorder::{Lifecycle, Span};
+use crate::recorder::{Lifecycle, Span, thread};
 use crate::sources::openmp;
 use crate::sys::Caller;
 
@@ -43,6 +43,11 @@ fn wait_for(
     holder: Option<u32>,
     wait: impl FnOnce() -> c_int,
 ) -> c_int {
+    let wait = || {
+        let result = wait();
+        thread::existing().inspect(|thread| thread.has_waited.set(true));
+        result
+    };
     // An OpenMP runtime's sleep is part of a wait that is recorded already.
     if openmp::is_waiting() {
         return wait();

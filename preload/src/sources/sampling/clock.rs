@@ -48,6 +48,8 @@ pub enum Expiry {
 pub struct Weight {
     pub periods: u64,
     pub ns: u64,
+    /// They were spent in the kernel.
+    pub is_system: bool,
 }
 
 /// A thread's timer and perf event, and the time that they have not yet accounted for.
@@ -204,7 +206,7 @@ impl SampleClock {
         let ns = u64::from(self.spare_ns.get()) + overflows * event_period(config);
         let period = timer_period(config);
         self.spare_ns.set((ns % period) as u32);
-        Weight { periods: ns / period, ns: ns - ns % period }
+        Weight { periods: ns / period, ns: ns - ns % period, is_system: false }
     }
 
     /// What a sample at the `instruction` stands for, and time that is to get no stack.
@@ -212,18 +214,21 @@ impl SampleClock {
         let (period, none) = (event_period(config), Weight::default());
         let weights = match (expiry, self.event.get()) {
             (Expiry::Timer { .. }, Alarm::Perf(_)) => {
-                [self.in_periods(config, self.weigh_tick(period, instruction)), none]
+                let weight = self.in_periods(config, self.weigh_tick(period, instruction));
+[Weight { is_system: true, ..weight }, none]
             }
             (Expiry::Timer { periods }, _) => {
+                let ticks = user_and_system_ticks();
+                let before = self.ticks.replace(ticks);
+                let [user, system] = [0, 1].map(|it| ticks[it].wrapping_sub(before[it]));
                 if self.is_deferred.take() {
-                    self.ticks.set(user_and_system_ticks());
                     self.open_event(config, true);
                 }
-                [Weight { periods, ns: periods * timer_period(config) }, none]
+                [Weight { periods, ns: periods * timer_period(config), is_system: system > user }, none]
             }
             _ if !counts_time(config) => {
                 let now = read_ns(ClockId::ThreadCPUTime);
-                [Weight { periods: 1, ns: now.saturating_sub(self.cpu_ns.replace(now)) }, none]
+                [Weight { periods: 1, ns: now.saturating_sub(self.cpu_ns.replace(now)), ..none }, none]
             }
             _ => {
                 let is_default = config.trigger == Trigger::CpuTime;

@@ -2,7 +2,10 @@
 #![allow(unsafe_code)]
 
 mod alarm;
+pub mod blocked;
+mod calibration;
 mod clock;
+mod sleeps;
 
 use std::cell::Cell;
 
@@ -11,6 +14,7 @@ use rexec_record::live::Record;
 use rexec_record::sources::Source;
 use rexec_record::stored::schema::Degradation;
 
+use self::blocked::BlockedClock;
 use self::clock::{Expiry, SampleClock, Weight};
 use crate::recorder::{Lifecycle, ThreadState, process, reserved_signal, thread};
 use crate::sources::stacks::{Purpose, StackSender, Write};
@@ -21,6 +25,8 @@ use crate::unwind::Cursor;
 /// Otherwise the handler could take all of the thread's time.
 const DEEP: u32 = 256;
 const REST_FACTOR: u64 = 50;
+/// Every so many samples, the core's speed is measured.
+const CALIBRATION_STRIDE: u32 = 3;
 
 struct Sampler {
     stack: StackSender,
@@ -28,6 +34,8 @@ struct Sampler {
     unsent: Cell<(u64, u64)>,
     /// Until this time, samples repeat the last stack, of this depth.
     resting: Cell<(u64, u32)>,
+    samples: Cell<u32>,
+    blocked: BlockedClock,
 }
 
 source_state!(Sampler, Sampling);
@@ -44,6 +52,7 @@ impl Lifecycle for Sampling {
     }
 
     fn thread_start(&self, thread: &ThreadState) {
+        thread.slots.get::<Sampler>().blocked.start(thread, process::config());
         if let Some(degradation) = start() {
             thread.degrade(degradation);
         }
@@ -97,7 +106,7 @@ fn start() -> Option<Degradation> {
 unsafe fn take_sample(mut registers: Registers, expiry: Expiry) {
     let (Some(config), Some(thread)) = (process::config(), thread::current()) else { return };
     let (clock, instruction) = (sample_clock(), registers.instruction());
-    let (known, [Weight { periods, ns }, unplaced]) =
+    let (known, [Weight { periods, ns, is_system }, unplaced]) =
         (clock.degradation(config), clock.weigh(config, expiry, instruction));
     if let Some(degradation) = clock.degradation(config).filter(|it| known != Some(*it)) {
         thread.write_in_signal(thread.clock.now(), Record::Degraded { degradation });
@@ -129,8 +138,15 @@ unsafe fn take_sample(mut registers: Registers, expiry: Expiry) {
         }
     }
     let within = || thread.untimed_call().is_none_or(|call| write(Record::Within { call }));
-    if !depth.is_some_and(|depth| within() && write(Record::Sample { depth, periods, ns })) {
+    if let Some(record) = sampler.blocked.take_unclaimed(thread, depth.unwrap_or(0)) {
+        write(record);
+    }
+    let in_kernel = || !is_system || write(Record::InKernel {});
+    if !depth.is_some_and(|depth| within() && in_kernel() && write(Record::Sample { depth, periods, ns })) {
         sampler.unsent.update(|(earlier, earlier_ns)| (earlier + periods, earlier_ns + ns));
+    }
+    if sampler.samples.replace((sampler.samples.get() + 1) % CALIBRATION_STRIDE) == 0 {
+        write(Record::Calibrated { ticks: calibration::ticks(thread.clock) });
     }
     // A thread that makes no calls would otherwise never have its metrics read.
     thread.metrics.read(|record| _ = write(record));

@@ -300,10 +300,10 @@ macro_rules! variadic_stub {
 /// is not known yet. Otherwise it jumps to `$real`, so that even a `vfork` finds its caller's
 /// frame.
 macro_rules! selective_stub {
-    ($symbol:expr, [$first:expr, $second:expr, $third:expr], $real:path, $body:path) => {
+    ($symbol:expr, [$first:expr, $second:expr, $third:expr, $fourth:expr], $real:path, $body:path) => {
         exported_stub!($symbol, [
             "hint 34",
-            ".irp watched, {first}, {second}, {third}",
+            ".irp watched, {first}, {second}, {third}, {fourth}",
             "cmp w0, \\watched",
             "b.eq 2f",
             ".endr",
@@ -312,7 +312,7 @@ macro_rules! selective_stub {
             "cbz x16, 2f",
             "br x16",
             "2: b {body}",
-        ], first = const $first, second = const $second, third = const $third, real = sym $real, body = sym $body);
+        ], first = const $first, second = const $second, third = const $third, fourth = const $fourth, real = sym $real, body = sym $body);
     };
 }
 

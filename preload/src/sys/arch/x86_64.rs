@@ -270,9 +270,9 @@ macro_rules! variadic_stub {
 /// is not known yet. Otherwise it jumps to `$real`, so that even a `vfork` finds its caller's
 /// frame.
 macro_rules! selective_stub {
-    ($symbol:expr, [$first:expr, $second:expr, $third:expr], $real:path, $body:path) => {
+    ($symbol:expr, [$first:expr, $second:expr, $third:expr, $fourth:expr], $real:path, $body:path) => {
         exported_stub!($symbol, [
-            ".irp watched, {first}, {second}, {third}",
+            ".irp watched, {first}, {second}, {third}, {fourth}",
             "cmp edi, \\watched",
             "je {body}",
             ".endr",
@@ -280,7 +280,7 @@ macro_rules! selective_stub {
             "test r11, r11",
             "jz {body}",
             "jmp r11",
-        ], first = const $first, second = const $second, third = const $third, real = sym $real, body = sym $body);
+        ], first = const $first, second = const $second, third = const $third, fourth = const $fourth, real = sym $real, body = sym $body);
     };
 }
 

@@ -1,7 +1,7 @@
 //! The types of the records' fields, each of which is one word.
 
 use crate::sources::{FunctionId, Platform, UNTIMED_FUNCTIONS};
-use crate::stored::schema::{Cause, Degradation, Movement, Origin, Outcome, Work};
+use crate::stored::schema::{Blocker, Cause, Degradation, Movement, Origin, Outcome, Work};
 
 /// In place of a root's rank: `MPI_ROOT`, the caller itself on an inter-communicator.
 pub const ROOT_HERE: i32 = -3;
@@ -38,7 +38,7 @@ macro_rules! words {
     };
 }
 
-words!(Outcome, Origin, Movement, Degradation, Platform, Work, Cause);
+words!(Outcome, Origin, Movement, Degradation, Platform, Work, Cause, Blocker);
 words! {
     u64: |value| value, |word| word;
     u32: |value| value.into(), |word| word as u32;

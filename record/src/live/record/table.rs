@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::Words;
 use super::fields::*;
 use crate::sources::{FunctionId, Platform};
-use crate::stored::schema::{Cause, Degradation, Movement, Origin, Outcome, Work};
+use crate::stored::schema::{Blocker, Cause, Degradation, Movement, Origin, Outcome, Work};
 
 macro_rules! records {
     ($(
@@ -149,6 +149,12 @@ records! {
         Frames { for_heap: bool, keep: u32, a: u64, b: u64, c: u64, d: u64 }
         /// The thread was at the `depth` outermost frames for `periods`, which took `ns`.
         Sample { depth: u32, periods: u64, ns: u64 }
+        /// The next sample has fallen in the kernel.
+        InKernel {}
+        /// The thread was blocked at the `depth` outermost frames, in `function` unless that is 0.
+        Blocked { depth: u32, function: u64, blocker: Blocker, ns: u64 }
+        /// How long a fixed loop has just taken.
+        Calibrated { ticks: u64 }
         /// The next sample has interrupted this call.
         Within { call: UntimedCall }
         /// A metric's running total.

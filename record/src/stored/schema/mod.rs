@@ -11,6 +11,7 @@ mod mpi;
 mod own;
 mod stacks;
 mod usage;
+mod wall_time;
 
 use prost::{Enumeration, Message};
 
@@ -22,6 +23,7 @@ pub use self::mpi::*;
 pub use self::own::*;
 pub use self::stacks::*;
 pub use self::usage::*;
+pub use self::wall_time::*;
 
 /// Everything but the timeline, as of one instant.
 #[derive(Clone, PartialEq, Message)]
@@ -80,6 +82,9 @@ pub struct Checkpoint {
     /// Those that are not in the `retired` file.
     #[prost(message, repeated, tag = 18)]
     pub withdrawn: Vec<Withdrawn>,
+    /// Absent if the rank ended within moments.
+    #[prost(message, optional, boxed, tag = 40)]
+    pub cpus: Option<Box<Cpus>>,
 }
 
 /// What recording has cost so far.
@@ -430,6 +435,10 @@ pub struct Thread {
     /// How much it has written for its collector.
     #[prost(uint64, tag = 19)]
     pub ring_words: u64,
+    /// How often it has run a fixed loop outside calls, and the ticks that this took in all. They
+    /// tell a slow core from more work.
+    #[prost(message, optional, tag = 40)]
+    pub calibration: Option<Tally>,
 }
 
 /// How a thread was measured less well than planned.

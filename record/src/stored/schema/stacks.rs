@@ -2,7 +2,7 @@
 
 use prost::Message;
 
-use super::{Code, Line, Sizes};
+use super::{BlockedTotal, Code, Line, Sizes};
 
 /// A collector's frames and totals are those of all its `Stacks` joined, in the order written.
 #[derive(Clone, PartialEq, Message)]
@@ -20,6 +20,12 @@ pub struct Stacks {
     /// Lines of Python: see [`Code::script`].
     #[prost(message, repeated, tag = 4)]
     pub scripts: Vec<Line>,
+    /// The part of `samples` that fell in the kernel.
+    #[prost(message, repeated, tag = 40)]
+    pub in_kernel: Vec<StackTotal>,
+    /// Time off the CPU, other than in a queue for one.
+    #[prost(message, repeated, tag = 41)]
+    pub blocked: Vec<BlockedTotal>,
 }
 
 impl Stacks {
@@ -29,6 +35,8 @@ impl Stacks {
         self.samples.extend(later.samples);
         self.allocations.extend(later.allocations);
         self.scripts.extend(later.scripts);
+        self.in_kernel.extend(later.in_kernel);
+        self.blocked.extend(later.blocked);
     }
 }
 

@@ -15,7 +15,7 @@ use std::io;
 use prost::encoding::decode_varint;
 
 use crate::stored::block::damaged;
-use crate::stored::schema::{Channel, Gauge, Outcome, ShortText, Work};
+use crate::stored::schema::{Blocker, Channel, Gauge, Outcome, ShortText, Work};
 
 /// Any `u8` and the word after it index this, so writing needs no checks. No event is half as long.
 pub(super) type EventBuffer = [u8; 256 + 8];
@@ -114,6 +114,7 @@ integer_fields! {
     u32: u64::from, |value| value as u32;
     i32: |value| zigzag(i64::from(value)), |value| unzigzag(value) as i32;
     Outcome: |value| value as u64, |value| Outcome::try_from(value as i32).unwrap_or_default();
+    Blocker: |value| value as u64, |value| Blocker::try_from(value as i32).unwrap_or_default();
     Work: |value| value as u64, |value| Work::try_from(value as i32).unwrap_or_default();
     Gauge: |value| value as u64, |value| Gauge::try_from(value as i32).unwrap_or_default();
 }

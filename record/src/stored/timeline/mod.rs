@@ -30,7 +30,7 @@ use prost::bytes::Buf;
 pub use self::encoder::{Encoder, MAX_RUN_BYTES, Run};
 use self::fields::{Field, Reader, Writer, take_varint, unzigzag};
 use super::block::{Block, Kind, damaged};
-use super::schema::{Channel, Gauge, Outcome, ShortText, Work};
+use super::schema::{Blocker, Channel, Gauge, Outcome, ShortText, Work};
 
 /// A wildcard for a peer or a tag; also "no root".
 pub const ANY: i32 = -1;
@@ -130,6 +130,8 @@ events! {
     23 Count { name: u32, bits: u64 }
     /// Opens the file of long calls, which has all that took at least so long.
     24 LongCalls { min_ticks: u64 }
+    /// The thread was blocked in this stack up to now. Of short stays, one stands for several.
+    30 Blocked { frame: u32, blocker: Blocker, ns: u64 }
 
     // Inside MPI calls.
     /// A send starts.
@@ -170,7 +172,7 @@ impl Event {
     #[inline(always)]
     pub fn is_async(self) -> bool {
         matches!(self, Self::Sample { .. } | Self::Gauge { .. } | Self::Stall { .. })
-            || matches!(self, Self::Work { .. } | Self::Count { .. })
+            || matches!(self, Self::Work { .. } | Self::Count { .. } | Self::Blocked { .. })
     }
 }
 
