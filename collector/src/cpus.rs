@@ -75,7 +75,8 @@ fn throttled_ns(folder: &Path) -> u64 {
 }
 
 fn siblings_of(cpus: &[u16]) -> Vec<String> {
-    let list = |cpu| read(format!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"));
+    let list =
+        |cpu| read(format!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"));
     let lists = cpus.iter().filter(|_| cpus.len() <= MAX_BOUND_CPUS).map(list);
     let shared = lists.filter(|list| Cpus::parse_list(list).nth(1).is_some());
     let mut cores = Vec::from_iter(shared.map(|list| list.trim().to_owned()));
@@ -160,7 +161,8 @@ impl CpuWatch {
         let percentages = |(now, first): (Option<[u64; 3]>, &Option<[u64; 3]>)| {
             let Some((now, first)) = now.zip(*first) else { return (Cpus::OFFLINE, 0) };
             let [busy, stolen, idle] = [0, 1, 2].map(|it| now[it].saturating_sub(first[it]) as f64);
-            let percent = |time: f64| (100.0 * time / (busy + stolen + idle).max(1.0)).round() as u8;
+            let percent =
+                |time: f64| (100.0 * time / (busy + stolen + idle).max(1.0)).round() as u8;
             (percent(busy), percent(stolen))
         };
         (cpus.busy, cpus.stolen) =
@@ -170,7 +172,8 @@ impl CpuWatch {
             throttled_ns: throttled_ns(folder).saturating_sub(*first),
         });
         let Ok(set) = sched_getaffinity(Pid::from_raw(self.pid as i32)) else { return };
-        let allowed = Vec::from_iter((0..CpuSet::MAX_CPU as u16).filter(|it| set.is_set((*it).into())));
+        let allowed =
+            Vec::from_iter((0..CpuSet::MAX_CPU as u16).filter(|it| set.is_set((*it).into())));
         if allowed != self.allowed {
             cpus.siblings = siblings_of(&allowed);
             self.allowed = allowed;

@@ -200,7 +200,9 @@ fn match_all(
                         return releases.push((key, it));
                     }
                     Item::Stall(..) | Item::Gap(..) => return others.push(item),
-                    Item::Release(..) | Item::Call(_) | Item::Sample(..) => return,
+                    Item::Release(..) | Item::Call(_) | Item::Sample(..) | Item::Blocked(..) => {
+                        return;
+                    }
                 };
                 if call.end - call.start >= limits.min_call_seconds {
                     batch.push(WaitPoint { key, kind, call, latest });

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::WaitKind;
 use crate::Progress;
 use crate::locations::{Location, LocationId, Locations, Role, SiteId};
-use crate::recording::{Action, Category, Channel, Outcome};
+use crate::recording::{Action, Blocker, Category, Channel, Outcome};
 use crate::trace::{
     CollectiveCall, Event, EventKind, Excerpt, GapOperation, Message, MessageId, Trace,
 };
@@ -67,6 +67,8 @@ pub enum Item {
     LockWait(Call, LocationId),
     /// A sample of the thread, with its time, its frame and its periods.
     Sample(LocationId, f64, u32, u64),
+    /// The thread was blocked in this frame. The span of a short stay stands for several.
+    Blocked(LocationId, Range<f64>, u32, Blocker),
     /// rexec has kept the thread from running.
     Stall(LocationId, Range<f64>),
     /// The rank has no timeline here, except for the calls of at least so many seconds, if given.
@@ -204,6 +206,10 @@ impl<V: FnMut(Item)> Scan<'_, V> {
             }
             EventKind::Sample { frame, periods } => {
                 (self.visit)(Item::Sample(location, job.seconds_at(time), frame, periods))
+            }
+            EventKind::Blocked { frame, blocker, ns } => {
+                let end = job.seconds_at(time);
+                (self.visit)(Item::Blocked(location, end - ns as f64 / 1e9..end, frame, blocker))
             }
             EventKind::Stall { ns } if !(state.depth > 0 && state.is_in_init) => {
                 let end = job.seconds_at(time);

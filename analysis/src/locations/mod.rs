@@ -10,7 +10,7 @@ use std::ops::Range;
 use serde::Serialize;
 
 pub use self::sites::{NamedSite, Role, SiteId, Sites};
-use crate::recording::{Category, Origin, Path, StackTotal, Thread};
+use crate::recording::{BlockedTotal, Category, Context, Origin, Path, StackTotal, Thread};
 use crate::spans::length;
 use crate::{Job, Process, RankRecording};
 
@@ -153,8 +153,18 @@ impl Location<'_> {
 
     /// Its samples that fell outside all calls, and so into the program's own work.
     pub fn own_samples(&self) -> impl Iterator<Item = &StackTotal> {
-        let is_in_call = |path: u32| self.is_in_call.get(path as usize) == Some(&true);
-        self.thread.samples.iter().filter(move |it| !it.context.path.is_some_and(is_in_call))
+        self.thread.samples.iter().filter(|it| self.is_own(it.context))
+    }
+
+    /// Its blocked time outside all calls. The innermost frame is the function that blocked, except
+    /// for [`Blocker::Unknown`](crate::recording::Blocker) and `Paging`.
+    pub fn own_blocked(&self) -> impl Iterator<Item = &BlockedTotal> {
+        self.thread.blocked.iter().filter(|it| self.is_own(it.context))
+    }
+
+    /// Whether one of its contexts is outside all calls.
+    pub fn is_own(&self, context: Context) -> bool {
+        context.path.is_none_or(|path| self.is_in_call.get(path as usize) != Some(&true))
     }
 
     /// `finalizing` is what `MPI_Finalize` takes when nobody is late.

@@ -4,9 +4,9 @@ use rexec_record::stored::schema::{self, Checkpoint, Crash, Gpu, Heap, Leak, Wor
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    Activity, Annotations, Category, Context, Counter, Degradation, ExitKind, KeyValue,
-    MessageCounts, MpiLibrary, OpenCall, Origin, Path, Platform, Scheduling, Sizes, Source,
-    StackTotal, Tally, Timebase, Usage,
+    Activity, Annotations, BlockedTotal, Category, Context, Counter, Degradation, ExitKind,
+    KeyValue, MessageCounts, MpiLibrary, OpenCall, Origin, Path, Platform, Scheduling, Sizes,
+    Source, StackTotal, Tally, Timebase, Usage,
 };
 use crate::humanize::file_name;
 
@@ -88,6 +88,12 @@ pub struct Thread {
     pub open: Vec<OpenCall>,
     /// Its CPU samples, by stack and call path.
     pub samples: Vec<StackTotal>,
+    /// The part of `samples` that fell in the kernel.
+    pub in_kernel: Vec<StackTotal>,
+    /// The time for which it was blocked, by stack and call path.
+    pub blocked: Vec<BlockedTotal>,
+    /// How often it has run a fixed loop, and the ticks that this took in all.
+    pub calibration: Tally,
     /// Its recorded allocations, by stack and call path.
     pub(crate) allocations: Vec<StackTotal>,
     /// The blocks that it allocated and nobody freed, if every allocation was recorded.
@@ -203,6 +209,8 @@ fn by_thread<T>(items: Vec<T>, context: fn(&T) -> Context) -> impl FnMut(u32) ->
 fn take_threads(checkpoint: &mut Checkpoint) -> FxHashMap<u32, Vec<Thread>> {
     use std::mem::take;
     let mut samples = by_thread(take(&mut checkpoint.stacks.samples), |it| it.context);
+    let mut in_kernel = by_thread(take(&mut checkpoint.stacks.in_kernel), |it| it.context);
+    let mut blocked = by_thread(take(&mut checkpoint.stacks.blocked), |it| it.context);
     let mut allocations = by_thread(take(&mut checkpoint.stacks.allocations), |it| it.context);
     let all_leaks = checkpoint.processes.iter_mut().flat_map(|it| take(&mut it.heap.leaks));
     let mut all_leaks = Vec::from_iter(all_leaks);
@@ -223,6 +231,9 @@ fn take_threads(checkpoint: &mut Checkpoint) -> FxHashMap<u32, Vec<Thread>> {
             paths: stored.paths,
             open: stored.open,
             samples: samples(stored.id),
+            in_kernel: in_kernel(stored.id),
+            blocked: blocked(stored.id),
+            calibration: stored.calibration.unwrap_or_default(),
             allocations: allocations(stored.id),
             leaks: leaks(stored.id),
             allocated: stored.allocated,

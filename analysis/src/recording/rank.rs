@@ -10,7 +10,7 @@ use rexec_record::stored::schema::{self, Checkpoint, Frame, Module, Overhead, Sy
 use rustc_hash::FxHashMap;
 
 use super::{
-    Action, Category, ClockInfo, Code, ExitKind, Group, Instrumented, Launch, Mode, Process,
+    Action, Category, ClockInfo, Code, Cpus, ExitKind, Group, Instrumented, Launch, Mode, Process,
     Thread, Timebase, checkpoint, process,
 };
 
@@ -165,6 +165,11 @@ impl RankRecording {
         self.checkpoint.overhead
     }
 
+    /// Its host's CPUs. Absent for a very short run, and for an older recording.
+    pub fn cpus(&self) -> Option<&Cpus> {
+        self.checkpoint.cpus.as_deref()
+    }
+
     /// Calls by threads that could get no ring. They are in no total.
     pub(crate) fn unrecorded_calls(&self) -> u64 {
         self.checkpoint.unrecorded_calls
@@ -190,6 +195,7 @@ impl RankRecording {
             for thread in &mut process.threads {
                 thread.paths.iter_mut().for_each(|it| (it.traffic, it.usage) = (Vec::new(), None));
                 (thread.samples, thread.allocations, thread.leaks) = Default::default();
+                (thread.in_kernel, thread.blocked) = Default::default();
                 kept.extend(thread.activity.last_sample.as_mut().map(|it| &mut it.frame));
             }
             for frame in kept {

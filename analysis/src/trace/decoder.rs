@@ -133,6 +133,7 @@ fn plain(raw: RawEvent, timebase: Timebase) -> Option<EventKind> {
         RawEvent::Moved { bytes } => Moved { bytes },
         RawEvent::Launch { launch } => Launch { launch },
         RawEvent::Kernel { name } => Kernel { name },
+        RawEvent::Blocked { frame, blocker, ns } => Blocked { frame, blocker, ns },
         RawEvent::Sample { frame, periods } => Sample { frame, periods },
         RawEvent::Stall { ticks } => Stall { ns: timebase.duration_ns(ticks) },
         RawEvent::Count { name, bits } => Counter { name, value: f64::from_bits(bits) },

@@ -1,6 +1,6 @@
 //! The events of a trace.
 
-use crate::recording::{Channel, Gauge, Outcome, ShortText, Work};
+use crate::recording::{Blocker, Channel, Gauge, Outcome, ShortText, Work};
 
 /// One thing that happened.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -131,6 +131,8 @@ pub enum EventKind {
 
     /// The thread is sampled in the stack `frame`, and the sample stands for so many periods.
     Sample { frame: u32, periods: u64 },
+    /// The thread was blocked in the stack `frame` up to now. Of short stays, one stands for several.
+    Blocked { frame: u32, blocker: Blocker, ns: u64 },
     /// rexec has kept the thread from running for so long, up to now.
     Stall { ns: u64 },
     /// The program gives a value to a counter, which
@@ -157,6 +159,7 @@ impl EventKind {
         use EventKind::*;
         !matches!(self, Enter { .. } | Leave { .. } | Lost { .. } | Gap { .. } | Counter { .. })
             && !matches!(self, Sample { .. } | Stall { .. } | Gauge { .. } | Work { .. })
+            && !matches!(self, Blocked { .. })
     }
 }
 

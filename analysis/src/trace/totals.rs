@@ -1,12 +1,16 @@
 //! A job's totals for one stretch of time, counted from its trace.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
 
 use super::{Event, EventKind, Excerpt, Window};
-use crate::recording::{ANY, Context, Outcome, Path, StackTotal, Tally, Thread, Traffic, Transfer};
+use crate::recording::{
+    ANY, BlockedTotal, Blocker, Context, Outcome, Path, StackTotal, Tally, Thread, Traffic,
+    Transfer,
+};
 use crate::{Job, Progress, RankRecording, parallel};
 
 /// One thread's.
@@ -22,6 +26,8 @@ struct Totals {
     samples: Vec<(u32, u64)>,
     /// By path and frame.
     periods: FxHashMap<(Option<u32>, u32), u64>,
+    /// By path, frame and what the thread waited for.
+    blocked: BTreeMap<(Option<u32>, u32, Blocker), Tally>,
 }
 
 fn add_traffic(path: &mut Path, transfer: Transfer, bytes: u64) {
@@ -65,6 +71,11 @@ impl Totals {
         }
     }
 
+    fn block(&mut self, frame: u32, blocker: Blocker, ns: u64) {
+        let path = self.open.last().map(|(path, _)| *path);
+        self.blocked.entry((path, frame, blocker)).or_default().add(Tally { count: 1, amount: ns });
+    }
+
     fn count_samples(&mut self, path: Option<u32>, first: usize) {
         for (frame, periods) in self.samples.drain(first..) {
             let count = self.periods.entry((path, frame)).or_default();
@@ -81,11 +92,37 @@ impl Totals {
             context: Context { thread: thread.id, path, frame },
             share: Tally { count, amount: count.saturating_mul(period) },
         };
-        thread.samples = self.periods.into_iter().map(total).collect();
+        let samples = self.periods.into_iter().map(total).collect();
+        let all_samples = std::mem::replace(&mut thread.samples, samples);
         thread.samples.sort_by_key(|it| (it.context.path, it.context.frame));
+        thread.in_kernel = in_kernel(&thread.samples, &all_samples, &thread.in_kernel);
+        let blocked = |((path, frame, blocker), share)| BlockedTotal {
+            context: Context { thread: thread.id, path, frame },
+            blocker: blocker as i32,
+            share,
+        };
+        thread.blocked = self.blocked.into_iter().map(blocked).collect();
         self.paths.iter_mut().for_each(|path| path.ticks = whole.timebase.ticks(path.ticks));
         thread.paths = self.paths;
     }
+}
+
+/// The timeline does not say which samples fell in the kernel, so each stack keeps the share that
+/// it has in the whole run.
+fn in_kernel(some: &[StackTotal], all: &[StackTotal], in_kernel: &[StackTotal]) -> Vec<StackTotal> {
+    let mut sums = FxHashMap::<u32, [f64; 2]>::default();
+    for (index, totals) in [in_kernel, all].into_iter().enumerate() {
+        for total in totals {
+            sums.entry(total.context.frame).or_default()[index] += total.share.amount as f64;
+        }
+    }
+    let scale = |total: &StackTotal| {
+        let [part, whole] = sums.get(&total.context.frame).filter(|[part, _]| *part > 0.0)?;
+        let scaled = |value: u64| (value as f64 * part / whole.max(*part)).round() as u64;
+        let share = Tally { count: scaled(total.share.count), amount: scaled(total.share.amount) };
+        Some(StackTotal { share, ..*total })
+    };
+    some.iter().filter_map(scale).collect()
 }
 
 fn recount(whole: &RankRecording, excerpt: &Excerpt, progress: Progress) -> Result<RankRecording> {
@@ -100,6 +137,10 @@ fn recount(whole: &RankRecording, excerpt: &Excerpt, progress: Progress) -> Resu
                     .leave(time - entered, if has_failed { &[] } else { window.details() })
             }
             EventKind::Sample { frame, periods } => threads[thread].samples.push((frame, periods)),
+            EventKind::Blocked { frame, blocker, ns } => {
+                let since_start = time.saturating_sub(excerpt.bounds.start);
+                threads[thread].block(frame, blocker, ns.min(since_start))
+            }
             _ => {}
         }
     }

@@ -1,6 +1,8 @@
 //! The tree of all stacks seen, and the totals that are yet to be written.
 
-use rexec_record::stored::schema::{self, BlockedTotal, Blocker, Code, Context, Frame, StackTotal, Tally};
+use rexec_record::stored::schema::{
+    self, BlockedTotal, Blocker, Code, Context, Frame, StackTotal, Tally,
+};
 use rustc_hash::FxHashMap;
 
 /// About 150 MB. Past it, new stacks keep only their innermost frame.
@@ -38,7 +40,8 @@ impl Stacks {
     /// What is new since the last call.
     pub fn take(&mut self, scripts: Vec<schema::Line>) -> schema::Stacks {
         let total = |(context, share)| StackTotal { context, share };
-        let blocked = |((context, blocker), share)| BlockedTotal { context, blocker: blocker as i32, share };
+        let blocked =
+            |((context, blocker), share)| BlockedTotal { context, blocker: blocker as i32, share };
         schema::Stacks {
             frames: std::mem::take(&mut self.new_frames),
             samples: self.samples.drain().map(total).collect(),

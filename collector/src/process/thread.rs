@@ -303,14 +303,20 @@ impl Thread {
                 let mut context = self.stack.context(calls, depth, shared);
                 if function != 0 {
                     let Shared { definitions, stacks, .. } = shared;
-                    context.frame = addresses.frame(Some(context.frame), function, definitions, stacks);
+                    context.frame =
+                        addresses.frame(Some(context.frame), function, definitions, stacks);
                 }
                 samples::add_blocked(context, time, blocker, ns, shared);
             }
             Calibrated { ticks } => {
                 let site = calls.open_sites().next_back();
-                if site.is_none_or(|it| !shared.definitions.sites[it as usize].category().is_call()) {
-                    calls.stored.calibration.get_or_insert_default().add(Tally { count: 1, amount: ticks });
+                if site.is_none_or(|it| !shared.definitions.sites[it as usize].category().is_call())
+                {
+                    calls
+                        .stored
+                        .calibration
+                        .get_or_insert_default()
+                        .add(Tally { count: 1, amount: ticks });
                 }
             }
             Reading { metric, value } => self.readings.add(calls, metric as usize, value),
@@ -338,7 +344,12 @@ impl Thread {
         let site = site.map(|site| &shared.definitions.sites[site as usize]);
         self.recent.note_sample(&self.calls, site, LastSample { frame: context.frame, time }, ns);
         if std::mem::take(&mut self.is_in_kernel) {
-            shared.stacks.in_kernel.entry(context).or_default().add(Tally { count: periods, amount: ns });
+            shared
+                .stacks
+                .in_kernel
+                .entry(context)
+                .or_default()
+                .add(Tally { count: periods, amount: ns });
         }
         samples::add_sample(context, time, periods, ns, shared);
     }

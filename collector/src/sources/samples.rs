@@ -46,8 +46,17 @@ pub fn add_sample(context: Context, time: u64, periods: u64, ns: u64, shared: &m
 }
 
 pub fn add_blocked(context: Context, time: u64, blocker: Blocker, ns: u64, shared: &mut Shared) {
-    shared.stacks.blocked.entry((context, blocker)).or_default().add(Tally { count: 1, amount: ns });
-    shared.timeline.push(context.thread, time, Event::Blocked { frame: context.frame, blocker, ns });
+    shared
+        .stacks
+        .blocked
+        .entry((context, blocker))
+        .or_default()
+        .add(Tally { count: 1, amount: ns });
+    shared.timeline.push(
+        context.thread,
+        time,
+        Event::Blocked { frame: context.frame, blocker, ns },
+    );
 }
 
 /// A thread's last of each metric.

@@ -215,7 +215,7 @@ impl SampleClock {
         let weights = match (expiry, self.event.get()) {
             (Expiry::Timer { .. }, Alarm::Perf(_)) => {
                 let weight = self.in_periods(config, self.weigh_tick(period, instruction));
-[Weight { is_system: true, ..weight }, none]
+                [Weight { is_system: true, ..weight }, none]
             }
             (Expiry::Timer { periods }, _) => {
                 let ticks = user_and_system_ticks();
@@ -224,11 +224,21 @@ impl SampleClock {
                 if self.is_deferred.take() {
                     self.open_event(config, true);
                 }
-                [Weight { periods, ns: periods * timer_period(config), is_system: system > user }, none]
+                [
+                    Weight {
+                        periods,
+                        ns: periods * timer_period(config),
+                        is_system: system > user,
+                    },
+                    none,
+                ]
             }
             _ if !counts_time(config) => {
                 let now = read_ns(ClockId::ThreadCPUTime);
-                [Weight { periods: 1, ns: now.saturating_sub(self.cpu_ns.replace(now)), ..none }, none]
+                [
+                    Weight { periods: 1, ns: now.saturating_sub(self.cpu_ns.replace(now)), ..none },
+                    none,
+                ]
             }
             _ => {
                 let is_default = config.trigger == Trigger::CpuTime;

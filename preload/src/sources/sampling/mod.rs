@@ -142,7 +142,9 @@ unsafe fn take_sample(mut registers: Registers, expiry: Expiry) {
         write(record);
     }
     let in_kernel = || !is_system || write(Record::InKernel {});
-    if !depth.is_some_and(|depth| within() && in_kernel() && write(Record::Sample { depth, periods, ns })) {
+    if !depth.is_some_and(|depth| {
+        within() && in_kernel() && write(Record::Sample { depth, periods, ns })
+    }) {
         sampler.unsent.update(|(earlier, earlier_ns)| (earlier + periods, earlier_ns + ns));
     }
     if sampler.samples.replace((sampler.samples.get() + 1) % CALIBRATION_STRIDE) == 0 {
