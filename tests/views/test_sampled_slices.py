@@ -23,7 +23,8 @@ def test_functions_lie_between_the_calls(phases):
         """select name from slice where category = 'sampled'
            intersect select name from slice where category != 'sampled'""",
         "select count(*) from calls where category = 'sampled'",
-        f"select distinct b.name from {OF_RANKS} a join slice b on a.parent_id = b.id where a.name = 'relax'",
+        f"""select distinct b.name from {OF_RANKS} a join slice b on a.parent_id = b.id
+            where a.name = 'relax'""",
     )
     [(rank, _, ns)] = counts
     assert rank == "rank 0" and ns > 0.3e9

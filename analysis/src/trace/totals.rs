@@ -8,7 +8,8 @@ use rustc_hash::FxHashMap;
 
 use super::{Event, EventKind, Excerpt, Window};
 use crate::recording::{
-    ANY, Context, Counter, Outcome, Path, StackTotal, Tally, Thread, Traffic, Transfer,
+    ANY, BlockedTotal, Blocker, Context, Counter, Outcome, Path, StackTotal, Tally, Thread,
+    Traffic, Transfer,
 };
 use crate::{Job, Progress, RankRecording, parallel};
 
@@ -26,6 +27,8 @@ struct Totals {
     /// By path and frame.
     periods: FxHashMap<(Option<u32>, u32), u64>,
     counters: BTreeMap<u32, Counter>,
+    /// By path, frame and what the thread waited for.
+    blocked: BTreeMap<(Option<u32>, u32, Blocker), Tally>,
 }
 
 fn add_traffic(path: &mut Path, transfer: Transfer, peer: i32, bytes: u64) {
@@ -87,6 +90,11 @@ impl Totals {
         }
     }
 
+    fn block(&mut self, frame: u32, blocker: Blocker, ns: u64) {
+        let path = self.open.last().map(|(path, _)| *path);
+        self.blocked.entry((path, frame, blocker)).or_default().add(Tally { count: 1, amount: ns });
+    }
+
     fn count_samples(&mut self, path: Option<u32>, first: usize) {
         for (frame, periods) in self.samples.drain(first..) {
             let count = self.periods.entry((path, frame)).or_default();
@@ -103,12 +111,38 @@ impl Totals {
             context: Context { thread: thread.id, path, frame },
             share: Tally { count, amount: count.saturating_mul(period) },
         };
-        thread.samples = self.periods.into_iter().map(total).collect();
+        let samples = self.periods.into_iter().map(total).collect();
+        let all_samples = std::mem::replace(&mut thread.samples, samples);
         thread.samples.sort_by_key(|it| (it.context.path, it.context.frame));
+        thread.in_kernel = in_kernel(&thread.samples, &all_samples, &thread.in_kernel);
+        let blocked = |((path, frame, blocker), share)| BlockedTotal {
+            context: Context { thread: thread.id, path, frame },
+            blocker: blocker as i32,
+            share,
+        };
+        thread.blocked = self.blocked.into_iter().map(blocked).collect();
         self.paths.iter_mut().for_each(|path| path.ticks = whole.timebase.ticks(path.ticks));
         thread.paths = self.paths;
         thread.counters = self.counters.into_values().collect();
     }
+}
+
+/// The timeline does not say which samples fell in the kernel, so each stack keeps the share that
+/// it has in the whole run.
+fn in_kernel(some: &[StackTotal], all: &[StackTotal], in_kernel: &[StackTotal]) -> Vec<StackTotal> {
+    let mut sums = FxHashMap::<u32, [f64; 2]>::default();
+    for (index, totals) in [in_kernel, all].into_iter().enumerate() {
+        for total in totals {
+            sums.entry(total.context.frame).or_default()[index] += total.share.amount as f64;
+        }
+    }
+    let scale = |total: &StackTotal| {
+        let [part, whole] = sums.get(&total.context.frame).filter(|[part, _]| *part > 0.0)?;
+        let scaled = |value: u64| (value as f64 * part / whole.max(*part)).round() as u64;
+        let share = Tally { count: scaled(total.share.count), amount: scaled(total.share.amount) };
+        Some(StackTotal { share, ..*total })
+    };
+    some.iter().filter_map(scale).collect()
 }
 
 fn recount(whole: &RankRecording, excerpt: &Excerpt, progress: Progress) -> Result<RankRecording> {
@@ -130,6 +164,10 @@ fn recount(whole: &RankRecording, excerpt: &Excerpt, progress: Progress) -> Resu
                     .entry(name)
                     .and_modify(|all| all.merge(&one))
                     .or_insert(one);
+            }
+            EventKind::Blocked { frame, blocker, ns } => {
+                let since_start = time.saturating_sub(excerpt.bounds.start);
+                threads[thread].block(frame, blocker, ns.min(since_start))
             }
             _ => {}
         }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use rexec_analysis::recording::{Action, Category, Outcome};
+use rexec_analysis::recording::{Action, Blocker, Category, Outcome};
 use rexec_analysis::trace::{Event, EventKind, Excerpt, Message, Window, outcome_name};
 use rexec_analysis::{Process, Progress, RankRecording};
 use rustc_hash::FxHashMap;
@@ -191,8 +191,14 @@ impl Slices<'_> {
             }
             EventKind::Sample { frame, periods } => {
                 let period_ns = self.stretches[thread].period_ns;
-                self.stretches[thread].sample(ns, frame, periods);
+                self.stretches[thread].add(ns, frame, periods.saturating_mul(period_ns));
                 self.samples.push(Sample { pid, tid, ns, frame, periods, period_ns })
+            }
+            // The stack of the others is that of a later sample.
+            EventKind::Blocked { frame, blocker, ns: length }
+                if !matches!(blocker, Blocker::Unknown | Blocker::Paging) =>
+            {
+                self.stretches[thread].add(ns, frame, length)
             }
             EventKind::Gauge { gauge, value } => {
                 self.gauges.write(process_uuid, gauge, ns, value, &mut self.output)

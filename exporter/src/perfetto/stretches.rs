@@ -8,7 +8,7 @@ use std::ops::Range;
 use rexec_analysis::recording::Thread;
 use rexec_analysis::trace::EventKind;
 
-/// A thread without a sample for so many periods was off the CPU, and what it did is not known.
+/// A thread without a sample for so many periods was kept from running, or blocked unseen.
 const MAX_GAP_PERIODS: u64 = 4;
 /// For a thread that has no samples.
 const USUAL_PERIOD_NS: u64 = 4_000_000;
@@ -50,8 +50,9 @@ impl Stretches {
         self.call.get_or_insert(OpenCall { site, start: ns, depth, first_stretch: self.all.len() });
     }
 
-    pub fn sample(&mut self, ns: u64, frame: u32, periods: u64) {
-        let start = ns.saturating_sub(periods.saturating_mul(self.period_ns));
+    /// The thread was in the stack `frame` for so long, up to `ns`.
+    pub fn add(&mut self, ns: u64, frame: u32, length_ns: u64) {
+        let start = ns.saturating_sub(length_ns);
         let call = self.call.as_ref().map(|call| call.site);
         self.all.push(Stretch { ns: start..ns, frame: Some(frame), call, is_exact: false });
     }

@@ -15,7 +15,10 @@ use crate::{Job, RankRecording};
 /// An index into [`Stacks::nodes`].
 type NodeId = usize;
 
-/// A line of code or, at the end of a stack, a recorded call.
+/// Ends a stack in which a thread was blocked outside calls.
+const BLOCKED: &str = "[blocked]";
+
+/// A line of code or, at the end of a stack, a recorded call or [`BLOCKED`].
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Frame<'a> {
     Code(Place<'a>, Owner),
@@ -39,7 +42,7 @@ impl Frame<'_> {
     }
 }
 
-/// The samples outside calls, and the exact time of calls. Of a runtime's frames and those without
+/// The samples and the blocked time outside calls, and the exact time of calls. Of a runtime's frames and those without
 /// names, a stack keeps only its innermost.
 pub struct Stacks<'a> {
     pub(super) job: &'a Job,
@@ -128,6 +131,15 @@ impl<'a> Builder<'a> {
             }
             node.into_iter()
                 .for_each(|node| self.add(location.rank(), node, samples::seconds(sample)));
+        }
+    }
+
+    fn add_blocked(&mut self, location: &Location<'a>) {
+        for blocked in location.own_blocked() {
+            let caller = self.stack(location.recording, blocked.context.frame);
+            let leaf = self.frame(Frame::Call { name: BLOCKED.into(), is_wait: false });
+            let node = self.node(caller, leaf);
+            self.add(location.rank(), node, blocked.share.amount as f64 / 1e9);
         }
     }
 
@@ -242,6 +254,7 @@ impl<'a> Stacks<'a> {
                 builder.stacks.seconds.entry(location.rank()).or_default();
                 builder.add_samples(location);
                 if location.is_counted {
+                    builder.add_blocked(location);
                     unsampled.extend(builder.add_calls(locations, location));
                 }
             }
