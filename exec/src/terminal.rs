@@ -3,9 +3,9 @@
 use std::io::Write;
 use std::path::Path;
 
+use rexec_exporter::text::Layout;
+
 pub const MISUSE: i32 = 2;
-/// In a pipe or a file, whatever the terminal.
-const USUAL_WIDTH: usize = 100;
 const MIN_WIDTH: usize = 40;
 const MAX_WIDTH: usize = 10_000;
 
@@ -67,18 +67,10 @@ pub fn cannot_write(path: &Path) -> String {
     format!("cannot write to {}", shown(path))
 }
 
-/// The columns that printed text may fill: `COLUMNS`, or else those of the terminal that gets it.
-fn known_width() -> Option<usize> {
+/// The room for printed text: `COLUMNS`, or else the width of the terminal that gets it.
+pub fn layout() -> Layout {
     let given = std::env::var("COLUMNS").ok().and_then(|it| it.trim().parse().ok());
-    let measured = || terminal_size::terminal_size_of(std::io::stdout()).map(|(it, _)| it.0.into());
-    given.filter(|it| *it > 0).or_else(measured).map(|it: usize| it.clamp(MIN_WIDTH, MAX_WIDTH))
-}
-
-pub fn width() -> usize {
-    known_width().unwrap_or(USUAL_WIDTH)
-}
-
-/// For source code, whose lines a pipe should get whole.
-pub fn source_width() -> usize {
-    known_width().unwrap_or(MAX_WIDTH)
+    let measured = terminal_size::terminal_size_of(std::io::stdout()).map(|(it, _)| it.0.into());
+    let width = given.filter(|it| *it > 0).or(measured).unwrap_or(Layout::default().width);
+    Layout { width: width.clamp(MIN_WIDTH, MAX_WIDTH), top: None, cuts_source: measured.is_some() }
 }

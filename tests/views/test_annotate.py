@@ -107,7 +107,7 @@ def test_source_stays_text(odd):
 
 
 def test_a_file_that_is_newer_than_the_build(odd):
-    assert "newer" not in odd.rexec("annotate").stdout
+    assert "is newer" not in odd.rexec("annotate").stdout
     later = time.time() + 5
     os.utime(odd / "odd.c", (later, later))
     assert "odd.c is newer than the build" in odd.rexec("annotate").stdout

@@ -110,12 +110,12 @@ def test_the_width(phases):
     def on_a_terminal(columns):
         ours, theirs = pty.openpty()
         termios.tcsetwinsize(theirs, (24, columns))
-        phases.run(REXEC, "report", "-q", "--top", 2, stdout=theirs)
+        phases.run(REXEC, "report", "-q", "--top", 2, stdout=theirs, env={"COLUMNS": ""})
         text = os.read(ours, 1 << 16).decode()
         os.close(ours), os.close(theirs)
         return text
 
-    assert 60 < widest(phases.rexec("report").stdout) <= 100
+    assert 80 < widest(phases.rexec("report", env={"COLUMNS": ""}).stdout) <= 100
     assert widest(on_a_terminal(60)) <= 60 and widest(on_a_terminal(200)) > 100
     assert widest(phases.rexec("report", env={"COLUMNS": "200"}).stdout) > 100
     for columns in ("1", "50", "-3", "wide"):

@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use rexec_analysis::humanize::file_name;
 use rexec_analysis::report::code::Stacks;
 use rexec_analysis::report::selection::Selection;
-use rexec_exporter::text::{self, Layout};
+use rexec_exporter::text;
 use serde_json::json;
 
 use crate::commands::{progress, reading};
@@ -65,6 +65,5 @@ pub fn annotate(settings: &Settings, request: &Annotate) -> Result<()> {
     if request.is_json {
         return print_json(&json!({ "source": listings }));
     }
-    let layout = Layout { width: terminal::source_width(), top: None };
-    print(&text::source(&listings, job.ranks().len() > 1, layout))
+    print(&text::source(&listings, job.ranks().len() > 1, terminal::layout()))
 }

@@ -21,7 +21,7 @@ pub fn diff(
 ) -> Result<()> {
     let open = |run: &PathBuf| reading::open_either(settings, Some(run));
     let diff = Diff::of(&open(before)?, &open(after)?);
-    let layout = text::Layout { width: terminal::width(), top: None };
+    let layout = terminal::layout();
     if is_json { print_json(&diff) } else { print(&text::diff(&diff, layout)) }?;
     let message = match (limit_percent, diff.change_percent) {
         (Some(_), _) if !diff.after.is_complete => "the second run did not run to its end".into(),

@@ -43,7 +43,7 @@ pub struct Question {
 
 impl Question {
     fn layout(&self) -> Layout {
-        Layout { width: terminal::width(), top: self.top }
+        Layout { top: self.top, ..terminal::layout() }
     }
 
     fn wants_stacks(&self) -> bool {

@@ -3,7 +3,7 @@
 use rexec_analysis::humanize::{counted, duration, percent};
 use rexec_analysis::report::diff::{Change, Diff, Side};
 
-use super::{Layout, Screen};
+use super::{Layout, Screen, shortened};
 
 const MAX_ROWS: usize = 8;
 /// Of the longer run.
@@ -50,15 +50,17 @@ pub fn diff(diff: &Diff, layout: Layout) -> String {
 
 fn side(screen: &mut Screen, label: &str, side: &Side) {
     let end = if side.is_complete { "" } else { " (did not run to its end)" };
-    let mut line =
-        format!("{label:7}{}{end}, {}", side.run, counted(side.rank_count.into(), "rank"));
+    let mut line = format!("{}{end}, {}", side.run, counted(side.rank_count.into(), "rank"));
     if side.thread_count > side.rank_count {
         line += &format!(", {} threads", side.thread_count);
     }
     if let Some(efficiency) = &side.efficiency {
         line += &format!(", parallel efficiency {}", percent(efficiency.parallel));
     }
-    screen.row(&format!("{line}: {}", side.command));
+    screen.paragraph(
+        &format!("{label:7}"),
+        &format!("{line}: {}", shortened(&side.command, screen.layout.width)),
+    );
 }
 
 fn row(screen: &mut Screen, change: &Change) {

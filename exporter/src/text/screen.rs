@@ -18,11 +18,13 @@ pub struct Layout {
     pub width: usize,
     /// How many rows each list shows. `None` is a few, so that a report fits one screen.
     pub top: Option<usize>,
+    /// Lines of source code are cut to the width too. A pipe should get them whole.
+    pub cuts_source: bool,
 }
 
 impl Default for Layout {
     fn default() -> Self {
-        Self { width: 100, top: None }
+        Self { width: 100, top: None, cuts_source: false }
     }
 }
 

@@ -8,6 +8,8 @@ use super::{Layout, Screen};
 
 /// A line of code keeps so many columns, however narrow the terminal.
 const MIN_CODE: usize = 20;
+/// Generated code may be one line.
+const MAX_CODE: usize = 1000;
 
 /// The text of `rexec annotate`.
 pub fn source(listings: &[Listing], has_ranks: bool, layout: Layout) -> String {
@@ -29,6 +31,7 @@ pub fn source(listings: &[Listing], has_ranks: bool, layout: Layout) -> String {
         let headings =
             figures(["time", "", "self", "waits", "least (rank)", "most (rank)"].map(Into::into));
         let room = layout.width.saturating_sub(headings.len() + digits + 4).max(MIN_CODE);
+        let room = if layout.cuts_source { room } else { MAX_CODE };
         screen.text += &format!("{headings}\n");
         for (place, stretch) in listing.lines.chunk_by(|a, b| a.number + 1 == b.number).enumerate()
         {

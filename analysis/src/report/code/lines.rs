@@ -302,8 +302,13 @@ fn function_spans(file: &TimedFile, text: &[String]) -> Vec<RangeInclusive<u32>>
     let span = |(function, (first, last)): (&str, (u32, u32))| {
         let name = super::stacks::unqualified(function).trim_end_matches('_');
         let has_name = |line: &u32| {
-            let words = text.get(*line as usize - 1).map_or("", String::as_str).split(is_boundary);
-            words.filter(|word| !word.is_empty()).any(|word| word.eq_ignore_ascii_case(name))
+            let line = text.get(*line as usize - 1).map_or("", String::as_str).trim();
+            let comment =
+                ["//", "/*", "#", "!"].into_iter().filter_map(|mark| line.find(mark)).min();
+            let code = line[..comment.unwrap_or(line.len())].trim_end();
+            let is_statement = code.ends_with(';') || code.starts_with("* ");
+            let mut words = code.split(is_boundary).filter(|word| !word.is_empty());
+            !is_statement && words.any(|word| word.eq_ignore_ascii_case(name))
         };
         let usual = with_context(first, last);
         let start = (first.saturating_sub(MAX_PREAMBLE).max(1)..=first).rev().find(has_name);

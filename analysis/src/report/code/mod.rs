@@ -24,7 +24,7 @@ use crate::recording::names::Owner;
 /// Unless the user asks for more, a tree has at most so many rows, each with this share of its time.
 const MAX_TREE_ROWS: usize = 60;
 const MIN_TREE_SHARE: f64 = 0.005;
-/// A function that gives one callee this share of its time only passes it on.
+/// A function only leads to a callee if this share of the time of each is in the other.
 const PASSED_ON: f64 = 0.9;
 /// The user's functions tell enough if so many have this share of all time.
 const MIN_OWN: usize = 3;
@@ -102,13 +102,14 @@ impl Stacks<'_> {
                 callee = Some(frame);
             }
         }
-        to_callees.retain(|[caller, _], seconds| *seconds >= PASSED_ON * times[caller][0]);
+        to_callees
+            .retain(|pair, seconds| pair.iter().all(|it| *seconds >= PASSED_ON * times[it][0]));
         let passing = FxHashSet::from_iter(to_callees.keys().map(|[caller, _]| *caller));
         let total = self.total();
         let owned_by = |least: Owner| {
             let functions =
                 self.frames.iter().filter(|it| it.owner() >= least).map(Frame::function);
-            FxHashSet::from_iter(functions.filter(|it| !passing.contains(it)))
+            FxHashSet::from_iter(functions.filter(|it| !passing.contains(it) && *it != "main"))
         };
         // Where nearly all happens inside a library, its functions say more than `main` does.
         let is_large =
