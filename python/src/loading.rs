@@ -11,6 +11,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use rexec_analysis::recording::symbols::{self, Search};
 use rexec_analysis::recording::{ALL_TIME, Ranks, find, tau};
+use rexec_analysis::report::selection::Selection;
 use rexec_analysis::report::{LIMITS, Report};
 use rexec_analysis::trace::Excerpt;
 use rexec_analysis::{Job, Progress, parallel};
@@ -18,6 +19,11 @@ use rexec_tables::{RecordBatch, Table};
 
 fn refusal(error: impl std::fmt::Display) -> PyErr {
     PyValueError::new_err(format!("{error:#}"))
+}
+
+/// What `path` means now, which a later run or a change of folder must not alter.
+fn run_folder(path: &Path) -> PathBuf {
+    find::recording(Some(path), Path::new("")).unwrap_or_else(|| path.into())
 }
 
 fn open(path: &Path, ranks: Option<Ranks>) -> Result<Job> {
@@ -42,6 +48,8 @@ fn open(path: &Path, ranks: Option<Ranks>) -> Result<Job> {
 pub struct Recording {
     job: Job,
     excerpt: Excerpt,
+    path: PathBuf,
+    selection: Selection,
 }
 
 #[pymethods]
@@ -58,13 +66,20 @@ impl Recording {
             ranks.map(|ranks| Ranks::new(ranks.into_iter().map(|rank| rank..=rank).collect()));
         let [start, end] =
             [start, end].map(|seconds| seconds.map(Duration::try_from_secs_f64).transpose());
-        let job = python.detach(|| open(&path, ranks)).map_err(refusal)?;
-        let bounds = job.bounds(start.map_err(refusal)?, end.map_err(refusal)?);
+        let job = python.detach(|| open(&path, ranks.clone())).map_err(refusal)?;
+        let selection =
+            Selection { ranks, from: start.map_err(refusal)?, to: end.map_err(refusal)? };
+        let bounds = job.bounds(selection.from, selection.to);
         let bounds = bounds.context("start is past the end").map_err(refusal)?;
         if bounds.is_empty() {
             return Err(refusal("end must be later than start"));
         }
-        Ok(Self { job, excerpt: Excerpt::between(bounds) })
+        Ok(Self {
+            job,
+            excerpt: Excerpt::between(bounds),
+            path: std::fs::canonicalize(run_folder(&path))?,
+            selection,
+        })
     }
 
     fn name(&self) -> &str {
@@ -84,6 +99,12 @@ impl Recording {
     fn report(&self, python: Python) -> PyResult<String> {
         let bounds = &self.excerpt.bounds;
         let report = || {
+            // Some ranks may wait for the others, which have not been read.
+            if self.selection.ranks.is_some() {
+                let (_, report) =
+                    self.selection.report(open(&self.path, None)?, None, Progress::NONE)?;
+                return Ok(serde_json::to_string(&report)?);
+            }
             let limited =
                 (*bounds != ALL_TIME).then(|| self.job.within(bounds.clone(), Progress::NONE));
             let report = Report::of(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 
 import pytest
@@ -77,4 +78,7 @@ def test_mpis_own_daemon_is_not_taken_for_the_program(here):
     assert "no function matches 'stepp': is it misspelled" in said
     assert "children ran on" not in said and "sum of" not in said
     peak = json.loads(here.rexec("report", "--json").stdout)["memory"]["heap"]["max"]
-    assert f"({peak / 2**20:.1f} MiB)" in said
+    # One counts the bytes that were asked for, and the other those that can be used.
+    assert float(re.search(r"heap peak.*?\((\S+) MiB", said)[1]) == pytest.approx(
+        peak / 2**20, rel=0.05
+    )

@@ -3,10 +3,11 @@
 import json
 import os
 import pty
+import shutil
 import termios
 
 import pytest
-from harness import REXEC
+from harness import REXEC, ROOT
 from harness.build import build, line_of
 from harness.mpis import OPEN_MPI
 
@@ -135,3 +136,24 @@ def test_several_runs_give_a_scaling_table(phases, here):
     assert [line.split()[-1] for line in lines[:3]] == ["run", "one", "two"]
     assert "findings" in report(here, "one", "rexec.data/latest")
     assert "only one run" in here.rexec("report", *runs, "--tree", status=2).stderr
+
+
+def test_a_window_has_only_its_devices_work(here):
+    shutil.copytree(ROOT / "tests/recordings/v3/gpu", here / "gpu")
+    whole = report(here, "gpu")
+    here.rexec("export", "gpu", "--format", "perfetto")
+    [starts] = here.query("select ts from slice where category = 'kernel' order by ts")
+    middle = (starts[len(starts) // 2][0] - 10) / 1e9
+    halves = [report(here, "gpu", option, f"{middle:.9f}")["gpu"] for option in ("--to", "--from")]
+    launches = [sum(kernel["calls"] for kernel in gpu["kernels"]) for gpu in halves]
+    assert min(launches) > 0 and sum(launches) == sum(it["calls"] for it in whole["gpu"]["kernels"])
+    seconds = sum(gpu["kernel_seconds"] for gpu in halves)
+    assert seconds == pytest.approx(whole["gpu"]["kernel_seconds"], rel=0.01)
+
+
+def test_a_window_beside_a_gap(here):
+    program = build("exchange.c", mpi=OPEN_MPI)
+    here.mpirun(OPEN_MPI, 2, "--trace-limit", "1M", "--trace-slices", "1k", program, 1, 600_000)
+    [[(initialized,)]] = here.query("select min(ts + dur) from slice where name like 'MPI_Init%'")
+    assert report(here, "--to", initialized / 1e9)["time"]["mpi_startup"] > 0
+    assert "no whole timeline" in here.rexec("report", "--from", "1ms", status=1).stderr

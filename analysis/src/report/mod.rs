@@ -110,7 +110,7 @@ impl Report {
             time,
             functions: sampled.functions.hottest(max_functions),
             lines: sampled.lines.hottest_of(sampled.functions.total(), max_hot),
-            code: code::Stacks::of_locations(locations).summary(max_hot),
+            code: code::Stacks::of_locations(locations, false).summary(max_hot),
             timers: user_code::timers(locations),
             counters: user_code::counters(locations),
             metadata: user_code::metadata(locations),

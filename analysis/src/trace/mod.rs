@@ -12,6 +12,7 @@
 //! - Memory does not grow with the timeline's length. Damaged blocks become a gap.
 
 mod decoder;
+mod device_totals;
 mod event;
 mod excerpt;
 mod matching;

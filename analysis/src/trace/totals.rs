@@ -6,6 +6,7 @@ use std::ops::Range;
 use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
 
+use super::device_totals::DeviceTotals;
 use super::{Event, EventKind, Excerpt, Window};
 use crate::recording::{
     ANY, BlockedTotal, Blocker, Context, Counter, Outcome, Path, StackTotal, Tally, Thread,
@@ -147,6 +148,10 @@ fn in_kernel(some: &[StackTotal], all: &[StackTotal], in_kernel: &[StackTotal]) 
 
 fn recount(whole: &RankRecording, excerpt: &Excerpt, progress: Progress) -> Result<RankRecording> {
     let mut threads = vec![Totals::default(); whole.threads().count()];
+    let (mut devices, mut has_gaps) = (vec![DeviceTotals::default(); whole.processes.len()], false);
+    let processes = whole.processes.iter().enumerate();
+    let process_of =
+        Vec::from_iter(processes.flat_map(|(index, it)| vec![index; it.threads.len()]));
     let mut window = Window::new(whole, excerpt, progress)?;
     while let Some(Event { time, thread, kind }) = window.next() {
         match kind {
@@ -157,6 +162,10 @@ fn recount(whole: &RankRecording, excerpt: &Excerpt, progress: Progress) -> Resu
                     .leave(time - entered, if has_failed { &[] } else { window.details() })
             }
             EventKind::Sample { frame, periods } => threads[thread].samples.push((frame, periods)),
+            EventKind::Work { stream, work, detail, ns, .. } => {
+                devices[process_of[thread]].add(time, stream, work, detail, ns)
+            }
+            EventKind::Gap { until, .. } => has_gaps |= until > time,
             EventKind::Counter { name, value } => {
                 let one = Counter::of(name, value);
                 threads[thread]
@@ -173,18 +182,23 @@ fn recount(whole: &RankRecording, excerpt: &Excerpt, progress: Progress) -> Resu
         }
     }
     ensure!(
-        whole.launch.traced && !window.has_gaps(),
+        whole.launch.traced && !has_gaps,
         "rank {} has no whole timeline of that time, so only the whole run has a report",
         whole.rank()
     );
     let mut recording = whole.clone();
+    recording
+        .processes
+        .iter_mut()
+        .zip(devices)
+        .for_each(|(it, totals)| totals.store(it, whole.timebase));
     let own = recording.processes.iter_mut().flat_map(|process| &mut process.threads);
     own.zip(threads).for_each(|(thread, totals)| totals.store(thread, whole));
     Ok(recording)
 }
 
 impl Job {
-    /// A copy whose call trees, samples and counters are those of `bounds`. Its other totals stay those of
+    /// A copy whose call trees, samples, counters and devices' work are those of `bounds`. Its other totals stay those of
     /// the whole run.
     pub fn within(&self, bounds: Range<u64>, progress: Progress) -> Result<Self> {
         let (excerpt, mut recordings) = (Excerpt::between(bounds), Vec::new());

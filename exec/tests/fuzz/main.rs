@@ -99,6 +99,10 @@ fn export_all(run: &Path) -> bool {
         }
     }
     let report = Report::of(&job, LIMITS, progress);
+    let stacks = rexec_analysis::report::code::Stacks::of(&job);
+    stacks.tree(None);
+    stacks.callers("MPI_Recv", None);
+    text::source(&stacks.hot_source(), true, text::Layout::default());
     html::write(&job, &report, &mut sink(), progress).unwrap();
     assert!(text::report(&report, text::Layout::default()).contains("Efficiency"));
     Report::of(&job, Limits { max_wait_points: 2, ..Limits::NONE }, progress);

@@ -90,6 +90,7 @@ pub fn write(
         output: Output::new(file),
         last_id: DESCRIPTIONS + MAX_IDS / shard.count * shard.number,
         system_ids: (shard.count == 1 || job.alignment.is_none()).then(FxHashSet::default),
+        rank_count: job.size(),
         has_overview_group: job.recordings.len() * shard.count as usize > MAX_OVERVIEW_ROWS,
     };
     // Lets the UI keep ranks in order, from its version 57 on.
@@ -151,6 +152,8 @@ struct Tracks<'a> {
     last_id: u32,
     /// The pids and tids given out. Absent if another shard may have the same from another host.
     system_ids: Option<FxHashSet<u32>>,
+    /// The size of the whole job.
+    rank_count: u32,
     has_overview_group: bool,
 }
 
@@ -212,11 +215,11 @@ impl Tracks<'_> {
                 self.output.describe(child(own, name, uuid | IDLE_BIT));
                 SampledTracks::default()
             } else {
-                let has_overview = job.size() > 1 && process.number == 0 && thread.number == 0;
+                let has_overview = self.rank_count > 1 && process.number == 0 && thread.number == 0;
                 SampledTracks {
                     // Tracks are in the order of their names, and this one comes before the counters.
                     stacks: Some(child(own | SAMPLED_BIT, format!("(sampled) {name}"), uuid)),
-                    overview: has_overview.then(|| self.overview(job, process.rank, own)),
+                    overview: has_overview.then(|| self.overview(process.rank, own)),
                 }
             };
             Track::start(id, Owner { process_uuid: uuid, pid, tid }, sampled, &mut self.output)
@@ -226,8 +229,8 @@ impl Tracks<'_> {
 
     /// Perfetto 52 sorts processes by their sizes, but top-level tracks by their names. The spaces in
     /// front, which it does not show, put these first and in rank order.
-    fn overview(&self, job: &Job, rank: u32, thread: u64) -> [TrackDescriptor; 2] {
-        let spaces = 1 + job.size().max(rank).to_string().len() - rank.to_string().len();
+    fn overview(&self, rank: u32, thread: u64) -> [TrackDescriptor; 2] {
+        let spaces = 1 + self.rank_count.max(rank).to_string().len() - rank.to_string().len();
         let row = TrackDescriptor {
             uuid: thread | OVERVIEW_BIT,
             name: format!("{:spaces$}rank {rank} (sampled)", ""),

@@ -19,7 +19,7 @@ const CATEGORY: &str = "sampled";
 /// Each frame makes its track taller.
 const MAX_DEPTH: usize = 6;
 /// A track may have so many slices, or else one for each sample. Beyond that the shortest go.
-const MIN_ALLOWED: usize = 1000;
+const MIN_ALLOWED: usize = 256;
 
 /// An index into [`Sampled::names`].
 type Name = u32;

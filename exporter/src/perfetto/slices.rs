@@ -191,14 +191,13 @@ impl Slices<'_> {
             }
             EventKind::Sample { frame, periods } => {
                 let period_ns = self.stretches[thread].period_ns;
-                self.stretches[thread].add(ns, frame, periods.saturating_mul(period_ns));
+                self.stretches[thread].add(ns, Some(frame), periods.saturating_mul(period_ns));
                 self.samples.push(Sample { pid, tid, ns, frame, periods, period_ns })
             }
-            // The stack of the others is that of a later sample.
-            EventKind::Blocked { frame, blocker, ns: length }
-                if !matches!(blocker, Blocker::Unknown | Blocker::Paging) =>
-            {
-                self.stretches[thread].add(ns, frame, length)
+            EventKind::Blocked { frame, blocker, ns: length } => {
+                // The stack of these is that of a later sample.
+                let is_guess = matches!(blocker, Blocker::Unknown | Blocker::Paging);
+                self.stretches[thread].add(ns, (!is_guess).then_some(frame), length)
             }
             EventKind::Gauge { gauge, value } => {
                 self.gauges.write(process_uuid, gauge, ns, value, &mut self.output)

@@ -8,14 +8,14 @@ use std::ops::Range;
 use rexec_analysis::recording::Thread;
 use rexec_analysis::trace::EventKind;
 
-/// A thread without a sample for so many periods was kept from running, or blocked unseen.
-const MAX_GAP_PERIODS: u64 = 4;
+/// A thread that has no sample for so many times as long as usual was stopped, or not recorded.
+const MAX_GAP_FACTOR: u64 = 4;
 /// For a thread that has no samples.
 const USUAL_PERIOD_NS: u64 = 4_000_000;
 
 pub struct Stretch {
     pub ns: Range<u64>,
-    /// `None` for a long call that had no sample.
+    /// `None` where it is not known, as in a long call that had no sample.
     pub frame: Option<u32>,
     /// The site of the call that the thread was in.
     pub call: Option<u32>,
@@ -51,10 +51,10 @@ impl Stretches {
     }
 
     /// The thread was in the stack `frame` for so long, up to `ns`.
-    pub fn add(&mut self, ns: u64, frame: u32, length_ns: u64) {
+    pub fn add(&mut self, ns: u64, frame: Option<u32>, length_ns: u64) {
         let start = ns.saturating_sub(length_ns);
         let call = self.call.as_ref().map(|call| call.site);
-        self.all.push(Stretch { ns: start..ns, frame: Some(frame), call, is_exact: false });
+        self.all.push(Stretch { ns: start..ns, frame, call, is_exact: false });
     }
 
     #[inline(always)]
@@ -72,7 +72,7 @@ impl Stretches {
         if details.iter().any(is_mostly_work) {
             return self.all[call.first_stretch..].iter_mut().for_each(|it| it.call = None);
         }
-        let frame = self.all.drain(call.first_stretch..).next_back().and_then(|it| it.frame);
+        let frame = self.all.drain(call.first_stretch..).rev().find_map(|it| it.frame);
         self.all.push(Stretch {
             ns: call.start..end,
             frame,
@@ -81,9 +81,14 @@ impl Stretches {
         });
     }
 
-    /// In order, not empty and within `life`. Neighbours meet, unless the thread was off the CPU.
+    /// In order, not empty and within `life`. Neighbours meet, unless they are unusually far apart.
     pub fn finish(mut self, life: Range<u64>) -> Vec<Stretch> {
-        let max_gap = self.period_ns.saturating_mul(MAX_GAP_PERIODS);
+        // On a crowded core, samples are far apart. The largest gap may be an excerpt's middle.
+        let gaps = || self.all.windows(2).map(|it| it[1].ns.start.saturating_sub(it[0].ns.end));
+        let long = || gaps().filter(|gap| *gap > self.period_ns);
+        let others = long().fold(0, u64::saturating_add) - long().max().unwrap_or(0);
+        let usual_gap = others / long().count().max(1) as u64;
+        let max_gap = self.period_ns.max(usual_gap).saturating_mul(MAX_GAP_FACTOR);
         for index in 1..self.all.len() {
             let [earlier, later] = &mut self.all[index - 1..=index] else { continue };
             match later.ns.start.checked_sub(earlier.ns.end) {

@@ -55,6 +55,10 @@ pub struct Stacks<'a> {
 
 struct Builder<'a> {
     stacks: Stacks<'a>,
+    /// Otherwise all time goes to rank 0, so that the memory does not grow with the ranks.
+    is_by_rank: bool,
+    /// By rank, by the node of the calling line without its callers, and by the call's frame.
+    unsampled: BTreeMap<(u32, Option<NodeId>, usize), f64>,
     frame_ids: FxHashMap<Frame<'a>, usize>,
     node_ids: FxHashMap<(Option<NodeId>, usize), NodeId>,
     /// Only for the current recording, like the next: the frames that are kept of each code.
@@ -79,6 +83,10 @@ impl<'a> Builder<'a> {
             self.stacks.nodes.push((caller, frame));
             self.stacks.nodes.len() - 1
         })
+    }
+
+    fn rank(&self, location: &Location) -> u32 {
+        if self.is_by_rank { location.rank() } else { 0 }
     }
 
     fn add(&mut self, rank: u32, node: NodeId, seconds: f64) {
@@ -130,7 +138,7 @@ impl<'a> Builder<'a> {
                 node = Some(self.node(node, leaf));
             }
             node.into_iter()
-                .for_each(|node| self.add(location.rank(), node, samples::seconds(sample)));
+                .for_each(|node| self.add(self.rank(location), node, samples::seconds(sample)));
         }
     }
 
@@ -139,18 +147,16 @@ impl<'a> Builder<'a> {
             let caller = self.stack(location.recording, blocked.context.frame);
             let leaf = self.frame(Frame::Call { name: BLOCKED.into(), is_wait: false });
             let node = self.node(caller, leaf);
-            self.add(location.rank(), node, blocked.share.amount as f64 / 1e9);
+            self.add(self.rank(location), node, blocked.share.amount as f64 / 1e9);
         }
     }
 
-    /// A call's time is divided among the stacks in which it was sampled. Those without any are
-    /// returned, each with the node of the line that makes it.
-    fn add_calls(&mut self, locations: &Locations, location: &Location<'a>) -> Vec<Unsampled> {
+    /// A call's time is divided among the stacks in which it was sampled.
+    fn add_calls(&mut self, locations: &Locations, location: &Location<'a>) {
         let (recording, mut sampled) = (location.recording, FxHashMap::<_, Vec<_>>::default());
         for sample in location.thread.samples.iter().filter(|it| it.share.amount > 0) {
             sampled.entry(sample.context.path).or_default().push(sample);
         }
-        let mut unsampled = Vec::new();
         for &CallTotal { site, role, seconds, path } in &location.calls {
             if role == Role::Idle || seconds <= 0.0 {
                 continue;
@@ -167,25 +173,24 @@ impl<'a> Builder<'a> {
                 let caller =
                     self.stack(recording, frame_of_call(recording, sample.context.frame, code));
                 let node = self.node(caller, call);
-                self.add(location.rank(), node, seconds * samples::seconds(sample) / all);
+                self.add(self.rank(location), node, seconds * samples::seconds(sample) / all);
             }
             if inside.is_empty() {
                 let line = self.call(recording, None, code);
-                unsampled.push(Unsampled { rank: location.rank(), line, call, seconds });
+                *self.unsampled.entry((self.rank(location), line, call)).or_default() += seconds;
             }
         }
-        unsampled
     }
 
     /// A function that has only one chain of callers in all samples is taken to have no other.
-    fn add_unsampled(&mut self, calls: Vec<Unsampled>) {
+    fn add_unsampled(&mut self) {
         let Stacks { frames, nodes, .. } = &self.stacks;
         let mut callers = FxHashMap::<String, BTreeSet<NodeId>>::default();
         for (caller, frame) in nodes.iter().filter_map(|(caller, frame)| Some(((*caller)?, *frame)))
         {
             callers.entry(frames[frame].function().into()).or_default().insert(caller);
         }
-        for Unsampled { rank, line, call, seconds } in calls {
+        for ((rank, line, call), seconds) in std::mem::take(&mut self.unsampled) {
             let mut frames =
                 Vec::from_iter(line.into_iter().flat_map(|node| self.stacks.stack(node)));
             let known = frames
@@ -198,13 +203,6 @@ impl<'a> Builder<'a> {
             node.into_iter().for_each(|node| self.add(rank, node, seconds));
         }
     }
-}
-
-struct Unsampled {
-    rank: u32,
-    line: Option<NodeId>,
-    call: usize,
-    seconds: f64,
 }
 
 /// The part of a sample's stack from the call at `code` outwards, or else all of it.
@@ -238,28 +236,35 @@ pub(super) fn library<'p>(place: &'p Place) -> &'p str {
 impl<'a> Stacks<'a> {
     /// For a job whose code has its names.
     pub fn of(job: &'a Job) -> Self {
-        Self::of_locations(&Locations::of(job))
+        Self::of_locations(&Locations::of(job), true)
     }
 
-    pub(in crate::report) fn of_locations(locations: &Locations<'a>) -> Self {
+    pub(in crate::report) fn of_locations(locations: &Locations<'a>, is_by_rank: bool) -> Self {
         let (frames, nodes, seconds, frame_ids, node_ids, kept, nodes_of_frames) =
             Default::default();
         let stacks = Self { job: locations.job, frames, nodes, seconds };
-        let mut builder = Builder { stacks, frame_ids, node_ids, kept, nodes_of_frames };
-        let mut unsampled = Vec::new();
+        let mut builder = Builder {
+            stacks,
+            is_by_rank,
+            unsampled: BTreeMap::new(),
+            frame_ids,
+            node_ids,
+            kept,
+            nodes_of_frames,
+        };
         for ids in &locations.by_recording {
             builder.kept.clear();
             builder.nodes_of_frames.clear();
             for location in ids.clone().map(|id| &locations[id]).filter(|it| it.is_program) {
-                builder.stacks.seconds.entry(location.rank()).or_default();
+                builder.stacks.seconds.entry(builder.rank(location)).or_default();
                 builder.add_samples(location);
                 if location.is_counted {
                     builder.add_blocked(location);
-                    unsampled.extend(builder.add_calls(locations, location));
+                    builder.add_calls(locations, location);
                 }
             }
         }
-        builder.add_unsampled(unsampled);
+        builder.add_unsampled();
         builder.stacks
     }
 
