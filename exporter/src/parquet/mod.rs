@@ -1,50 +1,24 @@
 //! Parquet: a folder for each table, with a file for each run of neighbouring ranks.
 
-use std::fs::{self, File};
+mod writer;
+
+use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 
-use parquet::arrow::ArrowWriter;
-use parquet::basic::{Compression, Encoding, ZstdLevel};
-use parquet::errors::ParquetError;
-use parquet::file::properties::WriterProperties;
-use rexec_analysis::{Progress, RankRecording, durable, parallel};
+use rexec_analysis::{Progress, RankRecording, parallel};
 use rexec_tables::Table;
 
+use self::writer::Writer;
 use crate::format::{Format, Info, Options, Output, Request, Timeline, Written};
-
-/// A writer holds a row group in memory until it is whole.
-const GROUP_ROWS: usize = 1 << 19;
-const GROUP_BYTES: usize = 16 << 20;
 
 fn is_own_file(name: &str) -> bool {
     let rank = name.strip_prefix("ranks-").and_then(|it| it.strip_suffix(".parquet"));
     rank.is_some_and(|rank| rank.len() >= 6 && rank.parse::<u32>().is_ok())
 }
 
-/// Unwraps an I/O error, so that a full disk is reported as such.
-fn plain(error: ParquetError) -> io::Error {
-    match error {
-        ParquetError::External(cause) => cause.downcast().map_or_else(io::Error::other, |it| *it),
-        other => other.into(),
-    }
-}
-
-fn start(folder: &Path, table: Table, first_rank: u32) -> io::Result<ArrowWriter<File>> {
-    let mut properties =
-        WriterProperties::builder().set_compression(Compression::ZSTD(ZstdLevel::default()));
-    for name in ["start_ns", "time_ns", "duration_ns", "id"] {
-        let encoding = if name == "id" { Encoding::PLAIN } else { Encoding::DELTA_BINARY_PACKED };
-        properties = properties.set_column_dictionary_enabled(name.into(), false);
-        properties = properties.set_column_encoding(name.into(), encoding);
-    }
-    let file =
-        File::create(folder.join(table.name()).join(format!("ranks-{first_rank:06}.parquet")))?;
-    ArrowWriter::try_new(file, table.schema(), Some(properties.build())).map_err(plain)
-}
-
-fn commit(writer: ArrowWriter<File>) -> io::Result<()> {
-    durable::commit(writer.into_inner().map_err(plain)?)
+fn start(folder: &Path, table: Table, first_rank: u32) -> io::Result<Writer> {
+    Writer::create(&folder.join(table.name()).join(format!("ranks-{first_rank:06}.parquet")), table)
 }
 
 pub struct Parquet;
@@ -73,16 +47,13 @@ impl Format for Parquet {
                         Some(writer) => writer,
                         absent => absent.insert(start(folder, table, first_rank(recording))?),
                     };
-                    writer.write(&batch).map_err(plain)?;
-                    let (rows, bytes) = (writer.in_progress_rows(), writer.memory_size());
-                    let is_full = rows >= GROUP_ROWS || bytes >= GROUP_BYTES;
-                    if is_full { writer.flush().map_err(plain) } else { Ok(()) }
+                    writer.add(batch)
                 };
                 if rexec_tables::read(job, recording, Table::ALL, excerpt, progress, &mut take)? {
                     gaps.push(recording.rank());
                 }
             }
-            writers.into_iter().flatten().try_for_each(commit).map(|()| gaps)
+            writers.into_iter().flatten().try_for_each(Writer::commit).map(|()| gaps)
         };
         let mut written = Written::default();
         let take = |gaps: io::Result<_>| gaps.map(|ranks| written.gaps.extend(ranks));
@@ -94,7 +65,7 @@ impl Format for Parquet {
     fn finish(&self, _: &Request, folder: &Path) -> io::Result<()> {
         for &table in Table::ALL {
             if folder.join(table.name()).read_dir()?.next().is_none() {
-                commit(start(folder, table, 0)?)?;
+                start(folder, table, 0)?.commit()?;
             }
         }
         Ok(())
