@@ -39,9 +39,9 @@ struct Function<'a> {
 impl<'a> Function<'a> {
     /// A script has no module. The user's own goes by its file, so that it gets a colour.
     fn of(place: Place<'a>) -> Self {
-        let module = match (&place.module[..], place.owner()) {
-            ("", Owner::User) => place.file.into(),
-            ("", Owner::Library) => "Python packages".into(),
+        let module = match place.module.is_empty().then(|| place.owner()) {
+            Some(Owner::User) => place.file.into(),
+            Some(Owner::Library) => "Python packages".into(),
             _ => place.module,
         };
         Self { name: place.short, module }

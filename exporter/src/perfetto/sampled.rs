@@ -7,7 +7,8 @@ use std::ops::Range;
 use indexmap::IndexSet;
 use rexec_analysis::RankRecording;
 use rexec_analysis::humanize::file_name;
-use rexec_analysis::recording::{Action, Category};
+use rexec_analysis::recording::names::Owner;
+use rexec_analysis::recording::{Action, Category, Code};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::output::Output;
@@ -30,8 +31,21 @@ struct Slice {
     name: Name,
 }
 
+#[derive(Clone, Copy)]
+struct Function {
+    /// `None` if it has exact slices.
+    name: Option<Name>,
+    in_overview: Name,
+    is_users: bool,
+}
+
+struct NamedCode {
+    /// Innermost first, without a runtime's.
+    functions: Vec<Function>,
+    library: Name,
+}
+
 /// What the tracks show of one stack.
-#[derive(Default)]
 struct Names {
     /// The user's functions, outermost first, without those that have exact slices.
     functions: Vec<Name>,
@@ -47,6 +61,7 @@ pub struct Sampled<'a> {
     exact: FxHashSet<String>,
     names: IndexSet<String, FxBuildHasher>,
     is_interned: FxHashSet<Name>,
+    codes: FxHashMap<Code, NamedCode>,
     stacks: FxHashMap<u32, Names>,
 }
 
@@ -98,32 +113,65 @@ impl<'a> Sampled<'a> {
             }
             exact.insert(recording.site_name(number));
         }
-        let (names, is_interned, stacks) = Default::default();
-        Self { recording, sequence, exact, names, is_interned, stacks }
+        let (names, is_interned, codes, stacks) = Default::default();
+        Self { recording, sequence, exact, names, is_interned, codes, stacks }
     }
 
     fn name(&mut self, name: String) -> Name {
         self.names.insert_full(name).0 as Name
     }
 
+    fn name_code(&mut self, code: Code) -> NamedCode {
+        let places = self.recording.places(code);
+        let library = match file_name(&places[0].module) {
+            "" => self.name(format!("~{}", places[0].short)),
+            module => self.name(format!("~{module}")),
+        };
+        let mut functions = Vec::new();
+        for place in places.iter().rev().filter(|it| it.has_symbol) {
+            let owner = place.owner();
+            functions.extend((owner != Owner::Runtime).then(|| {
+                Function {
+                    name: (!self.exact.contains(&place.short[..]))
+                        .then(|| self.name(place.short.to_string())),
+                    in_overview: self.name(format!("~{}", place.short)),
+                    // Every program has a `main`, so that alone says nothing without a line.
+                    is_users: owner == Owner::User
+                        && (place.short != "main" || !place.file.is_empty()),
+                }
+            }));
+        }
+        NamedCode { functions, library }
+    }
+
+    /// Each address is named only once, since a job's end waits for this.
+    fn name_stack(&mut self, frame: u32) -> Names {
+        let (recording, mut all, mut library) = (self.recording, Vec::new(), None);
+        for code in recording.stack(frame) {
+            if !self.codes.contains_key(&code) {
+                let named = self.name_code(code);
+                self.codes.insert(code, named);
+            }
+            all.extend(&self.codes[&code].functions);
+            library = library.or(Some(self.codes[&code].library));
+        }
+        // In an installed program, the libraries' functions stand in for the user's.
+        if all.iter().any(|it: &Function| it.is_users) {
+            all.retain(|it| it.is_users);
+        }
+        // A recursion is one slice.
+        let mut seen = FxHashSet::default();
+        let functions = all.iter().rev().filter_map(|it| it.name).filter(|it| seen.insert(*it));
+        let function = all.first().map(|it| it.in_overview).or(library);
+        Names { functions: functions.collect(), function, library }
+    }
+
     fn name_stacks(&mut self, stretches: &[Stretch]) {
         for frame in stretches.iter().filter_map(|it| it.frame) {
-            if self.stacks.contains_key(&frame) {
-                continue;
+            if !self.stacks.contains_key(&frame) {
+                let names = self.name_stack(frame);
+                self.stacks.insert(frame, names);
             }
-            let (mut users, leaf) = (self.recording.user_frames(frame), self.recording.leaf(frame));
-            let function =
-                users.first().or(leaf.first()).map(|it| self.name(format!("~{}", it.short)));
-            let library = leaf.first().map(|it| match file_name(&it.module) {
-                "" => self.name(format!("~{}", it.short)),
-                module => self.name(format!("~{module}")),
-            });
-            // A recursion is one slice.
-            let mut seen = FxHashSet::default();
-            users.reverse();
-            users.retain(|it| !self.exact.contains(&it.short[..]) && seen.insert(it.short.clone()));
-            let functions = users.iter().map(|it| self.name(it.short.to_string())).collect();
-            self.stacks.insert(frame, Names { functions, function, library });
         }
     }
 

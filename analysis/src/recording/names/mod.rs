@@ -17,7 +17,13 @@ const MAX_DETAILED: usize = 80;
 
 /// A C++ name without its result's type, its parameters and its template arguments.
 pub fn shortened(name: &str) -> String {
-    if name.contains(['(', '<']) { cpp::shorten(name, Detail::NONE) } else { name.into() }
+    // Such as `<anonymous>`. Only a Rust path starts so and has types to lose.
+    let is_bracketed = name.starts_with('<') && !name.contains("::");
+    if name.contains(['(', '<']) && !is_bracketed {
+        cpp::shorten(name, Detail::NONE)
+    } else {
+        name.into()
+    }
 }
 
 /// Each of the names [`shortened`], but with enough left that those which differ still do.
