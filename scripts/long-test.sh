@@ -10,12 +10,18 @@ builds)
     scripts/install-aarch64.sh
     tests=(-m builds tests/install)
     ;;
+jits)
+    scripts/need-packages.sh python3-numba
+    # shellcheck source=scripts/once.sh
+    source scripts/once.sh
+    once "$PWD/target/julia" from_conda_forge julia
+    ;;
 slurm)
     scripts/need-packages.sh slurmctld slurmd slurm-client iproute2
     apart=(scripts/slurm-sandbox.sh)
     ;;
 *)
-    echo "usage: $0 soak|slurm|builds [PYTEST'S OPTIONS]" >&2
+    echo "usage: $0 soak|slurm|jits|builds [PYTEST'S OPTIONS]" >&2
     exit 2
     ;;
 esac

@@ -30,6 +30,7 @@ trap 'kill "$builds" 2>/dev/null || true' EXIT
 packages=(
     python3-pip protobuf-compiler shellcheck linux-perf lammps-examples libjemalloc-dev libgoogle-perftools-dev
     gdb git fzf jq sqlite3 bc xz-utils zstd zsh man-db environment-modules libfuse3-dev iproute2
+    libgmp-dev debuginfod curl
     clang libomp-dev libc++abi1-14 cmake pkg-config libtrilinos-kokkos-dev
     "lib$(basename "$(readlink -f /usr/bin/python3)")-testsuite"
 )

@@ -318,8 +318,7 @@ impl Collector {
             instrumented: self.patcher.as_ref().map(|patcher| Box::new(patcher.outcome())),
             overhead: Some(self.meter.overhead(self.shared.clock_cost / self.shared.ticks_per_ns)),
         };
-        let scripts = mem::take(&mut self.shared.definitions.scripts.fresh);
-        self.shared.ended.stacks = self.shared.stacks.take(scripts);
+        self.shared.ended.stacks = self.shared.stacks.take(&mut self.shared.definitions);
         self.writer.checkpoint(checkpoint, mem::take(&mut self.shared.ended));
     }
 

@@ -17,7 +17,7 @@ use crate::exit_status;
 use crate::handle::Handle;
 use crate::patches::{self, Patcher};
 use crate::process::Newcomer;
-use crate::procfs::{self, Environment, Identity};
+use crate::procfs::{self, Environment, Identity, Region};
 
 /// Untouched slots cost only address space.
 const FIRST_SLOTS: u32 = 2;
@@ -123,6 +123,7 @@ impl Listener {
         } else {
             Self::make_chunk(LATER_SLOTS, self.main_words[1])?
         };
+        let regions = if attaching { procfs::code_regions(pid) } else { Vec::new() };
         let newcomer = attaching.then(|| Environment::of(pid)).map(|environment| Newcomer {
             time: self.clock.now(),
             rank: (self.rank_in)(&environment),
@@ -130,7 +131,12 @@ impl Listener {
                 .into_iter()
                 .chain(environment.metadata())
                 .collect(),
-            regions: procfs::code_regions(pid),
+            libraries: regions
+                .iter()
+                .filter(|it| it.may_vanish())
+                .filter_map(Region::open)
+                .collect(),
+            regions,
             usage: procfs::usage(pid),
             pidfd: exit_status::pidfd(pid),
         });

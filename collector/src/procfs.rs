@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::io::{BufRead, BufReader, Read};
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
@@ -134,6 +135,24 @@ pub(crate) fn running_and_queued(pid: u32, tid: u32) -> Option<(u64, u64)> {
     numbers.next().zip(numbers.next())
 }
 
+/// The process's pid in its own namespace.
+pub(crate) fn own_pid(pid: u32) -> u32 {
+    let status = text(&read(pid, "status"));
+    let pids = status.lines().find_map(|line| line.strip_prefix("NSpid:"));
+    pids.and_then(|it| it.split_whitespace().last()?.parse().ok()).unwrap_or(pid)
+}
+
+/// The ordinary file that `path` is to the process.
+pub(crate) fn open_as(pid: u32, path: &[u8]) -> Option<fs::File> {
+    let (start, rest) = match path.strip_prefix(b"/proc/self/") {
+        Some(rest) => ("", rest),
+        None => (if path.starts_with(b"/") { "root" } else { "cwd/" }, path),
+    };
+    let path = [format!("/proc/{pid}/{start}").as_bytes(), rest].concat();
+    let path = std::path::Path::new(OsStr::from_bytes(&path));
+    fs::File::open(path.is_file().then_some(path)?).ok()
+}
+
 pub fn is_running(pid: u32) -> bool {
     Identity::of(pid).is_some_and(Identity::is_alive)
 }
@@ -152,6 +171,11 @@ pub(crate) struct Identity {
 impl Identity {
     pub fn of(pid: u32) -> Option<Self> {
         stat(pid).map(|stat| Self { pid, start_time: stat.start_time })
+    }
+
+    /// Since the boot.
+    pub fn started_ns(self) -> u64 {
+        self.start_time * (1_000_000_000 / rustix::param::clock_ticks_per_second())
     }
 
     /// Known only while it is a zombie.
@@ -186,6 +210,37 @@ impl Region {
     /// Where its file was, even if that has been deleted.
     pub fn first_path(&self) -> &[u8] {
         self.path.strip_suffix(b" (deleted)").unwrap_or(&self.path)
+    }
+
+    /// The vDSO counts as one.
+    pub fn has_file(&self) -> bool {
+        let is_anonymous = ["[anon", "[heap", "[stack", "/dev/zero", "/anon_hugepage", "/SYSV"];
+        !self.path.is_empty() && !is_anonymous.iter().any(|it| self.path.starts_with(it.as_bytes()))
+    }
+
+    /// Whether it is a library that may be deleted while it is loaded.
+    pub fn may_vanish(&self) -> bool {
+        let is_library = self.path.windows(3).any(|it| it == b".so");
+        is_library
+            && !self.path.ends_with(b"/librexec.so")
+            && rexec_record::live::may_vanish(&self.path)
+    }
+
+    /// Whether `file`, which may have been deleted, is the one that is mapped here.
+    pub fn is_held_in(&self, file: &fs::File) -> bool {
+        let link = fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()));
+        let is_overlaid =
+            || rustix::fs::fstatfs(file).is_ok_and(|it| it.f_type as u32 == OVERLAY_MAGIC);
+        link.is_ok_and(|it| {
+            let path = it.as_os_str().as_bytes();
+            path.strip_suffix(b" (deleted)").unwrap_or(path) == self.first_path()
+        }) && (file.metadata().is_ok_and(|it| it.ino() == self.inode) || is_overlaid())
+    }
+
+    /// Its file, wherever that now is. This takes a capability that few users have.
+    pub fn open_mapping(&self) -> Option<fs::File> {
+        let Range { start, end } = self.addresses;
+        open_as(self.pid, format!("/proc/self/map_files/{start:x}-{end:x}").as_bytes())
     }
 
     fn is_of(&self, file: &fs::File) -> bool {

@@ -9,9 +9,10 @@ use anyhow::{Result, ensure};
 use gimli::{BaseAddresses, CieOrFde, EhFrame, EndianSlice, LittleEndian, UnwindSection};
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic};
 use object::{
-    Architecture, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, ReadCache,
+    Architecture, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, ReadCache, ReadRef,
     RelocationTarget, SectionKind, SymbolKind,
 };
+use rexec_analysis::recording::symbols::debug_file;
 
 type Elf<'a> = object::File<'a, &'a ReadCache<File>>;
 pub type Bytes<'a> = EndianSlice<'a, LittleEndian>;
@@ -51,8 +52,11 @@ pub fn open(path: &Path) -> Result<ReadCache<File>> {
     Ok(ReadCache::new(File::open(path)?))
 }
 
-fn add_functions(file: &Elf, functions: &mut BTreeMap<u64, Function>) {
-    let is_code = |symbol: &object::Symbol<_>| {
+fn add_functions<'a, R: ReadRef<'a>>(
+    file: &object::File<'a, R>,
+    functions: &mut BTreeMap<u64, Function>,
+) {
+    let is_code = |symbol: &object::Symbol<'a, '_, R>| {
         symbol.kind() == SymbolKind::Text && symbol.is_definition() && symbol.size() > 0
     };
     for symbol in file.symbols().chain(file.dynamic_symbols()).filter(is_code) {
@@ -77,6 +81,11 @@ impl<'a> Image<'a> {
         let mut is_stripped = file.symbol_table().is_none();
         if let Some(debug) = debug.filter(|_| is_stripped) {
             add_functions(&Elf::parse(&open(debug)?)?, &mut functions);
+            is_stripped = false;
+        } else if let Some(bytes) = is_stripped.then(|| debug_file::embedded(&file)).flatten()
+            && let Ok(embedded) = object::File::parse(&*bytes)
+        {
+            add_functions(&embedded, &mut functions);
             is_stripped = false;
         }
         Ok(Self { file, functions: functions.into_values().collect(), is_stripped })

@@ -25,7 +25,7 @@ const BATCH: usize = 4096;
 pub struct Limits {
     /// A shorter call is taken to be doing its work, and not waiting.
     pub min_call_seconds: f64,
-    /// How many wait points are kept, at 56 bytes each. Beyond that there is [`Thinning`].
+    /// How many wait points are kept, at 64 bytes each. Beyond that there is [`Thinning`].
     pub max_wait_points: usize,
 }
 
@@ -160,6 +160,7 @@ fn wait_of(points: &[WaitPoint], thinning: Thinning) -> Option<Wait> {
     Some(Wait {
         location: call.location,
         site: call.site,
+        full_site: call.full_site,
         kind,
         span: call.start..latest.time.min(call.end),
         partner: latest.location,

@@ -10,6 +10,7 @@
 //! - [`Waits::find`] joins the ends across the job, and keeps for each call the release that really
 //!   held it up. [`Limits`] say what it may drop to stay cheap.
 
+mod callers;
 mod matching;
 mod scan;
 
@@ -50,13 +51,15 @@ pub struct Wait {
     pub location: LocationId,
     /// The call in which it waits.
     pub site: SiteId,
+    /// The same with its callers, as in [`Call`].
+    pub full_site: SiteId,
     /// What it waits for.
     pub kind: WaitKind,
     /// From the call's start to the release.
     pub span: Range<f64>,
     /// The thread that ends the wait.
     pub partner: LocationId,
-    /// The call that ends the wait. Meaningless for a lock or a join.
+    /// The call that ends the wait, with its callers if they are known. Meaningless for a lock or a join.
     pub partner_site: SiteId,
     /// How many waits it stands for: 1, unless there is [`Thinning`].
     pub weight: f32,

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::WaitKind;
+use super::callers::RecentCallers;
 use crate::Progress;
 use crate::locations::{Location, LocationId, Locations, Role, SiteId};
 use crate::recording::{Action, Blocker, Category, Channel, Outcome};
@@ -30,6 +31,10 @@ pub struct Call {
     pub location: LocationId,
     /// Where it is made.
     pub site: SiteId,
+    /// The narrower site that also says by whom. That is a guess unless it `has_stack`.
+    pub full_site: SiteId,
+    /// Its own stack was taken.
+    pub has_stack: bool,
     /// When it begins.
     pub start: f64,
     /// When it ends.
@@ -49,7 +54,8 @@ pub struct Release {
 
 impl Call {
     pub(super) fn release_at(self, time: f64) -> Release {
-        Release { location: self.location, site: self.site, time }
+        let site = if self.has_stack { self.full_site } else { self.site };
+        Release { location: self.location, site, time }
     }
 }
 
@@ -130,7 +136,8 @@ impl ThreadState {
         let Some(polls) = earlier else { return call };
         let site =
             if polls.seconds_inside > call.end - call.start { polls.site } else { call.site };
-        Call { start: polls.since, site, ..call }
+        let full_site = if site == call.site { call.full_site } else { site };
+        Call { start: polls.since, site, full_site, ..call }
     }
 }
 
@@ -139,6 +146,9 @@ struct Scan<'a, V> {
     /// By the recording's numbers.
     sites: &'a [SiteId],
     first: LocationId,
+    /// Of the recording.
+    index: usize,
+    callers: RecentCallers,
     /// By main thread and tid.
     by_tid: FxHashMap<(LocationId, u32), LocationId>,
     threads: Vec<ThreadState>,
@@ -175,6 +185,8 @@ pub fn scan(
         locations,
         sites: locations.sites.of_recording(index),
         first: ids.start,
+        index,
+        callers: RecentCallers::default(),
         by_tid: ids
             .clone()
             .map(|id| ((locations[id].main, locations[id].thread.tid), id))
@@ -197,7 +209,12 @@ impl<V: FnMut(Item)> Scan<'_, V> {
             EventKind::Enter { site } => self.enter(thread, self.sites[site as usize], time),
             EventKind::Leave { site, entered, outcome } if state.depth == 1 => {
                 let (start, end) = (job.seconds_at(entered), job.seconds_at(time));
-                let call = Call { location, site: self.sites[site as usize], start, end };
+                let id = self.sites[site as usize];
+                let mut call =
+                    Call { location, site: id, full_site: id, has_stack: false, start, end };
+                if !self.locations.sites[id].narrower.is_empty() {
+                    call = self.add_callers(thread, site, call);
+                }
                 self.leave(thread, call, outcome == Some(Outcome::Empty));
             }
             EventKind::Leave { .. } => state.depth = state.depth.saturating_sub(1),
@@ -224,6 +241,17 @@ impl<V: FnMut(Item)> Scan<'_, V> {
             _ if state.depth == 1 && kind.is_detail() => state.details.push(kind),
             _ => {}
         }
+    }
+
+    #[inline(never)]
+    fn add_callers(&mut self, thread: usize, number: u32, call: Call) -> Call {
+        let taken = self.threads[thread].details.iter().find_map(|detail| match *detail {
+            EventKind::Callers { frame, others_ns } => {
+                Some((self.locations.sites.with_callers(self.index, number, frame), others_ns > 0))
+            }
+            _ => None,
+        });
+        self.callers.fill_in(call, taken)
     }
 
     #[inline(always)]

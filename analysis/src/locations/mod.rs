@@ -3,13 +3,15 @@
 //! A *location* is one thread of one process, as in OTF2. From this layer up, times are seconds
 //! since the job's start.
 
+mod callers;
 mod sites;
 
 use std::ops::Range;
 
 use serde::Serialize;
 
-pub use self::sites::{NamedSite, Role, SiteId, Sites};
+pub use self::callers::CallerShare;
+pub use self::sites::{NamedSite, Role, SiteId, Sites, with_callers};
 use crate::recording::{BlockedTotal, Category, Context, Origin, Path, StackTotal, Thread};
 use crate::spans::length;
 use crate::{Job, Process, RankRecording};
@@ -125,6 +127,8 @@ pub struct CallTotal<'a> {
     pub seconds: f64,
     /// Their count and their traffic.
     pub path: &'a Path,
+    /// That path's index in the thread's.
+    pub path_index: u32,
 }
 
 impl Location<'_> {
@@ -278,7 +282,13 @@ impl<'a> Location<'a> {
                 if let Some(outer) = owner.replace(calls.len()) {
                     calls[outer].seconds = (calls[outer].seconds - seconds).max(0.0);
                 }
-                calls.push(CallTotal { site, role, seconds, path });
+                calls.push(CallTotal {
+                    site,
+                    role,
+                    seconds,
+                    path,
+                    path_index: owners.len() as u32,
+                });
             }
             owners.push(owner);
         }

@@ -80,14 +80,39 @@ impl Role {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SiteId(u32);
 
+impl SiteId {
+    pub(super) fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// Such as `mp_sum (mp.f90:9), called from forces (scf.f90:25)`.
+pub fn with_callers(place: &str, called_from: &[String]) -> String {
+    match called_from {
+        [] => place.into(),
+        _ => format!("{place}, called from {}", called_from.join(" from ")),
+    }
+}
+
 /// A call site, with its names. It displays as `MPI_Recv at solve (grid.c:40)`.
+#[derive(Clone)]
 pub struct NamedSite {
     /// The function that is called, or the region.
     pub call: String,
     /// The function that makes the call.
     pub caller: String,
-    /// Such as `solve (grid.c:40)`.
+    /// The innermost frame that is no runtime's or binding's, such as `solve (grid.c:40)`.
     pub place: String,
+    /// The frames above that, as far as all its calls share them.
+    pub callers: Vec<String>,
+    /// Those of them that a sentence names, to tell these calls from others.
+    pub called_from: Vec<String>,
+    /// The site of which this is the part with certain callers.
+    pub wider: Option<SiteId>,
+    /// Its own such parts, largest first.
+    pub narrower: Vec<SiteId>,
+    /// Roughly, by its stacks.
+    pub(super) seconds: f64,
     /// How its time counts.
     pub role: Role,
     /// As in [`Site`].
@@ -98,13 +123,15 @@ pub struct NamedSite {
 
 impl std::fmt::Display for NamedSite {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(formatter, "{} at {}", self.call, self.place)
+        write!(formatter, "{} at {}", self.call, with_callers(&self.place, &self.called_from))
     }
 }
 
 /// Every call site of a job. It can be indexed by [`SiteId`].
 pub struct Sites {
-    named: Vec<NamedSite>,
+    pub(super) named: Vec<NamedSite>,
+    /// By recording, and then by its numbers for a site and a stack.
+    pub(super) by_stack: Vec<FxHashMap<(u32, u32), SiteId>>,
     /// By recording, and then by the recording's own number.
     ids: Vec<Vec<SiteId>>,
 }
@@ -121,12 +148,31 @@ impl Sites {
                     let (caller, role) = (caller.unwrap_or_default().into_owned(), Role::of(site));
                     let own_name = category.is_named_by_code().then(|| recording.site_name(number));
                     let call = own_name.unwrap_or_else(|| function.clone());
-                    named.push(NamedSite { call, caller, place, role, category, action });
+                    named.push(NamedSite {
+                        call,
+                        caller,
+                        place,
+                        role,
+                        category,
+                        action,
+                        callers: Vec::new(),
+                        called_from: Vec::new(),
+                        wider: None,
+                        narrower: Vec::new(),
+                        seconds: 0.0,
+                    });
                     SiteId(named.len() as u32 - 1)
                 }));
             }
         }
-        Self { named, ids }
+        let mut sites = Self { named, ids, by_stack: Vec::new() };
+        sites.add_callers(job);
+        sites
+    }
+
+    pub(super) fn add(&mut self, site: NamedSite) -> SiteId {
+        self.named.push(site);
+        SiteId(self.named.len() as u32 - 1)
     }
 
     /// The ids of the sites of the job's `index`-th recording, by their numbers there.

@@ -43,7 +43,10 @@ pub(crate) fn named<'a>(places: impl Iterator<Item = Place<'a>>) -> Vec<Place<'a
     let (mut kept, mut unnamed, mut callee) = (Vec::new(), None, None::<Place>);
     for place in places {
         let is_stub = callee.take().is_some_and(|callee| is_kernel_stub(&place, &callee));
-        if is_stub || place.owner() == Owner::Runtime {
+        // A Fortran compiler writes a `main`, which only starts the program.
+        let is_start = place.symbol == "main"
+            && kept.last().is_some_and(|it: &Place| ["MAIN__", "_QQmain"].contains(&&*it.symbol));
+        if is_stub || is_start || place.owner() == Owner::Runtime {
             callee = Some(place).filter(|_| !is_stub);
         } else if !place.has_symbol {
             unnamed = unnamed.or(Some(place).filter(|_| kept.is_empty()));
@@ -84,6 +87,20 @@ impl RankRecording {
         // Every program has a `main`, so that alone says nothing without a line.
         let tells = |it: &Place| it.has_symbol && (it.function != "main" || !it.file.is_empty());
         if own.iter().any(tells) { own } else { self.named_frames(frame) }
+    }
+
+    /// The named frames of a call at the site `number`, whose stack is `frame` or, for a sample, goes
+    /// on from there. A stripped program keeps its offsets, which are all that tells its calls apart.
+    pub(crate) fn frames_of_call(&self, number: u32, frame: u32) -> Vec<Place<'_>> {
+        let instruction = self.site(number).instruction;
+        let inside = self.stack(frame).position(|code| code == instruction);
+        let mut places =
+            Vec::from_iter(self.places_of(self.stack(frame).skip(inside.unwrap_or(0))));
+        if inside.is_some() {
+            places[0] = self.call_site(number);
+        }
+        places.iter_mut().for_each(|it| it.has_symbol |= !owner::is_shared(&it.module));
+        named(places.into_iter())
     }
 
     /// The function that a stack ends in, and then those that are inlined there. One without a

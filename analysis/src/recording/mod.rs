@@ -28,12 +28,12 @@ mod warnings;
 
 pub use rexec_record::sources::{Action, Category, Collective, Mode, Platform, SliceKind, Source};
 pub use rexec_record::stored::schema::{
-    Activity, Annotations, BlockedTotal, Blocker, Cause, Channel, ClassEvent, ClassTotal,
-    ClockInfo, Code, Context, Counter, Cpus, Degradation, Device, Exchange, ExitKind, FileUsage,
-    Gauge, Group, HeapUsage, Imbalance, Instrumented, KeyValue, Launch, MessageCounts, Metric,
-    Movement, MpiLibrary, OpenCall, Operation, Origin, Outcome, Path, RankRange, Scheduling,
-    ShortText, Sizes, StackTotal, Stream, Tally, Traffic, Transfer, Trouble, Usage, Work,
-    WorkTotal,
+    Activity, Annotations, BlockedTotal, Blocker, CallerTotal, Cause, Channel, ClassEvent,
+    ClassTotal, ClockInfo, Code, Context, Counter, Cpus, Degradation, Device, Exchange, ExitKind,
+    FileUsage, Gauge, Group, HeapUsage, Imbalance, Instrumented, KeyValue, Launch, MessageCounts,
+    Metric, Movement, MpiLibrary, OpenCall, Operation, Origin, Outcome, Path, RankRange,
+    Scheduling, ShortText, Sizes, StackTotal, Stream, Tally, Traffic, Transfer, Trouble, Usage,
+    Work, WorkTotal,
 };
 pub use rexec_record::stored::timeline::ANY;
 pub use rexec_record::stored::{INDEX_FILE, SYMBOLS_FILE, WRAP_UP_FILE};

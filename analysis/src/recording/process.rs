@@ -88,6 +88,8 @@ pub struct Thread {
     pub open: Vec<OpenCall>,
     /// Its CPU samples, by stack and call path.
     pub samples: Vec<StackTotal>,
+    /// The stacks of its calls.
+    pub callers: Vec<super::CallerTotal>,
     /// The part of `samples` that fell in the kernel.
     pub in_kernel: Vec<StackTotal>,
     /// The time for which it was blocked, by stack and call path.
@@ -214,6 +216,7 @@ fn by_thread<T>(items: Vec<T>, context: fn(&T) -> Context) -> impl FnMut(u32) ->
 /// By the ids of their processes.
 fn take_threads(checkpoint: &mut Checkpoint) -> FxHashMap<u32, Vec<Thread>> {
     use std::mem::take;
+    let mut callers = by_thread(take(&mut checkpoint.stacks.callers), |it| it.context);
     let mut samples = by_thread(take(&mut checkpoint.stacks.samples), |it| it.context);
     let mut in_kernel = by_thread(take(&mut checkpoint.stacks.in_kernel), |it| it.context);
     let mut blocked = by_thread(take(&mut checkpoint.stacks.blocked), |it| it.context);
@@ -237,6 +240,7 @@ fn take_threads(checkpoint: &mut Checkpoint) -> FxHashMap<u32, Vec<Thread>> {
             paths: stored.paths,
             open: stored.open,
             samples: samples(stored.id),
+            callers: callers(stored.id),
             in_kernel: in_kernel(stored.id),
             blocked: blocked(stored.id),
             calibration: stored.calibration.unwrap_or_default(),

@@ -9,7 +9,7 @@ use anyhow::Result;
 use rexec_record::stored::schema::{self, Checkpoint, Frame, Module, Overhead, Symbol};
 use rustc_hash::FxHashMap;
 
-use super::names::Names;
+use super::names::{Names, generated};
 use super::{
     Action, Category, ClockInfo, Code, Cpus, ExitKind, Group, Instrumented, Launch, Mode, Process,
     Thread, Timebase, checkpoint, process,
@@ -85,6 +85,8 @@ pub struct RankRecording {
     pub(super) symbols: FxHashMap<Code, Arc<Symbol>>,
     /// The same holds for these, which the whole job shares.
     pub(super) names: Arc<Names>,
+    /// By [`Code::generated`].
+    pub(super) generated: FxHashMap<u32, schema::Line>,
     /// Damage that has cost some of the recording, but not all.
     pub(super) problem: Option<String>,
     /// The launched process is a program that was not recorded, or has exec'd one.
@@ -116,6 +118,10 @@ impl RankRecording {
             sites: take(&mut checkpoint.sites).into_iter().map(Site::new).collect(),
             groups: take(&mut checkpoint.groups),
             frames: take(&mut checkpoint.stacks.frames),
+            generated: take(&mut checkpoint.stacks.generated)
+                .into_iter()
+                .map(|it| (it.number, generated::tidy(it.line)))
+                .collect(),
             checkpoint,
             symbols: FxHashMap::default(),
             names: Arc::default(),
@@ -198,7 +204,8 @@ impl RankRecording {
             let mut kept = Vec::from_iter(process.crash.as_mut().map(|it| &mut it.context.frame));
             for thread in &mut process.threads {
                 thread.paths.iter_mut().for_each(|it| (it.traffic, it.usage) = (Vec::new(), None));
-                (thread.samples, thread.allocations, thread.leaks) = Default::default();
+                (thread.samples, thread.callers, thread.allocations, thread.leaks) =
+                    Default::default();
                 (thread.in_kernel, thread.blocked) = Default::default();
                 kept.extend(thread.activity.last_sample.as_mut().map(|it| &mut it.frame));
             }
@@ -211,7 +218,8 @@ impl RankRecording {
                 *frame = caller.unwrap_or(u32::MAX);
             }
         }
-        self.checkpoint.stacks = Default::default();
+        let scripts = take(&mut self.checkpoint.stacks.scripts);
+        self.checkpoint.stacks = schema::Stacks { scripts, ..Default::default() };
         Self { processes, frames, ..self }
     }
 }

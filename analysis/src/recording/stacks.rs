@@ -92,6 +92,9 @@ impl RankRecording {
             return line
                 .map_or_else(|| marker("[Python]"), |it| vec![self.place(it, path.clone())]);
         }
+        if let Some(line) = code.generated().and_then(|number| self.generated.get(&number)) {
+            return vec![self.place(line, path)];
+        }
         let special = match code {
             Code::UNKNOWN_CALLERS => "[unknown callers]",
             Code::FRAMES_LEFT_OUT => "[frames left out]",

@@ -1,6 +1,7 @@
 //! Where a job's time went, and why.
 
 mod amounts;
+mod call_sites;
 mod cause;
 pub mod code;
 pub mod diff;
@@ -128,6 +129,7 @@ impl Report {
         report.notes.extend(verdict::coverage_notes(locations, waits, coverage));
         report.notes.extend(verdict::unseen_mpi_note(locations));
         report.notes.extend(samples::tick_note(locations));
+        report.notes.extend(samples::stripped_note(locations));
         report.verdict = match (status::deadlock_lines(job).first(), &report.failure) {
             (Some(deadlock), _) => verdict::sentence(deadlock),
             (None, Some(failure)) if report.findings.is_empty() => {

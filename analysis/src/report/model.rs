@@ -144,6 +144,14 @@ pub struct CallSite {
     pub call: String,
     /// Such as `solve (grid.c:40)`.
     pub site: String,
+    /// The frames above `site` that all the calls share, innermost first.
+    pub callers: Vec<String>,
+    /// Those of them that tell these calls from others, and the user's innermost.
+    pub called_from: Vec<String>,
+    /// The same calls by who made them, largest first. Empty unless several callers matter.
+    pub by_caller: Vec<CallSite>,
+    /// The figures are a share of exact totals, estimated from the calls whose stacks were taken.
+    pub is_estimated: bool,
     /// How many there were.
     pub calls: u64,
     /// What they moved.
@@ -264,6 +272,10 @@ pub struct Finding {
     pub call: Option<String>,
     /// Such as `solve (grid.c:40)`.
     pub site: Option<String>,
+    /// The frames above `site`, innermost first, as far as the calls share them.
+    pub callers: Vec<String>,
+    /// Those of them that tell these calls from others, and the user's innermost.
+    pub called_from: Vec<String>,
     /// The late call of the rank that causes the most.
     pub culprit_site: Option<String>,
     /// What the culprits ran for longer than those who waited for them.

@@ -4,7 +4,9 @@ use rustc_hash::FxHashMap;
 
 use super::amounts::Amounts;
 use crate::RankRecording;
+use crate::humanize::{file_name, percent};
 use crate::locations::{Location, Locations};
+use crate::recording::names::Owner;
 use crate::recording::{Degradation, StackTotal};
 
 #[derive(Default)]
@@ -95,5 +97,29 @@ pub fn tick_note(locations: &Locations) -> Option<String> {
     };
     Some(format!(
         "perf events were denied, so samples came on the kernel's tick, and the hot functions may be off: {why}."
+    ))
+}
+
+/// Of the samples, for the code without names to be worth a note.
+const MIN_UNNAMED: f64 = 0.25;
+
+/// For the module that has most of the hot code without names.
+pub fn stripped_note(locations: &Locations) -> Option<String> {
+    let (mut unnamed, mut all) = (Amounts::<String>::default(), 0.0);
+    for location @ Location { recording, .. } in locations.programs() {
+        for sample in location.own_samples() {
+            all += seconds(sample);
+            let leaf = recording.stack(sample.context.frame).next().map(|it| recording.places(it));
+            let place = leaf.and_then(|mut it| it.pop()).filter(|it| it.owner() != Owner::Runtime);
+            if let Some(place) = place.filter(|it| !it.has_symbol) {
+                unnamed.add(file_name(&place.module).into(), seconds(sample));
+            }
+        }
+    }
+    let (module, seconds) =
+        unnamed.largest().filter(|(_, it)| *it >= MIN_UNNAMED * all.max(0.4))?;
+    Some(format!(
+        "{module} is stripped, so {} of the samples go by their nearest named callers. For names, use a build with symbols, or give its debug file with --debug-dirs.",
+        percent(seconds / all)
     ))
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::amounts::{Amounts, share};
-use super::{CallSite, Efficiency, Memory, RankTime};
-use crate::locations::{Location, Locations, NamedSite, Role, SiteId, Split};
-use crate::recording::Transfer;
+pub use super::call_sites::call_sites;
+use super::{Efficiency, Memory, RankTime};
+use crate::locations::{Location, Locations, Role, Split};
 
 pub fn time_by_rank(locations: &Locations) -> Vec<RankTime> {
     let mut ranks = BTreeMap::new();
@@ -82,36 +82,4 @@ pub fn efficiency(locations: &Locations) -> Option<Efficiency> {
     let efficiency =
         Efficiency { parallel: load_balance * communication, load_balance, communication, across };
     locations.ranks_with_unseen_mpi.is_empty().then_some(efficiency)
-}
-
-/// Largest first.
-pub fn call_sites(locations: &Locations, is_wanted: impl Fn(&NamedSite) -> bool) -> Vec<CallSite> {
-    let mut sites = BTreeMap::<SiteId, (u64, u64, Amounts<u32>)>::new();
-    for (rank, call) in
-        locations.counted_calls().filter(|(_, it)| is_wanted(&locations.sites[it.site]))
-    {
-        let (calls, bytes, seconds) = sites.entry(call.site).or_default();
-        *calls = calls.saturating_add(call.path.calls);
-        for traffic in &call.path.traffic {
-            use Transfer::*;
-            if let Send | Receive | Collective | Put | Get | FileRead | FileWrite | DeviceExchange =
-                traffic.transfer()
-            {
-                *bytes = bytes.saturating_add(traffic.bytes.sum);
-            }
-        }
-        seconds.add(rank, call.seconds);
-    }
-    let row = |(site, (calls, bytes, seconds)): (SiteId, (u64, u64, Amounts<u32>))| CallSite {
-        call: locations.sites[site].call.clone(),
-        site: locations.sites[site].place.clone(),
-        calls,
-        bytes,
-        seconds: seconds.total(),
-        spread: seconds.spread(),
-        is_startup: locations.sites[site].role == Role::MpiInit,
-    };
-    let mut rows: Vec<_> = sites.into_iter().map(row).collect();
-    rows.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
-    rows
 }

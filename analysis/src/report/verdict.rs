@@ -56,7 +56,7 @@ fn leading_gpu_cost(gpu: &Gpu) -> Option<String> {
     let transfer = gpu.transfers.first().map(|it| (it.seconds, it.name.to_lowercase()));
     // A call takes far longer than any work only if it is not waiting for that.
     let call = gpu.calls.first().filter(|call| call.seconds > 2.0 * gpu.busy_seconds);
-    let call = call.map(|it| (it.seconds, format!("{} at {}", it.call, it.site)));
+    let call = call.map(|it| (it.seconds, format!("{} at {}", it.call, it.place())));
     let costs = [kernel, transfer, call].into_iter().flatten();
     costs.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
 }
@@ -71,7 +71,7 @@ pub fn verdict(report: &Report) -> String {
         "compute" => report.functions.first().map(|hot| hot.name.clone()),
         "MPI" => {
             let site = report.mpi.iter().find(|site| !site.is_startup);
-            site.map(|site| format!("{} at {}", site.call, site.site))
+            site.map(|site| format!("{} at {}", site.call, site.place()))
         }
         "GPU calls" => report.gpu.as_ref().and_then(leading_gpu_cost),
         _ => None,

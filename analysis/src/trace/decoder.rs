@@ -127,6 +127,9 @@ fn plain(raw: RawEvent, timebase: Timebase) -> Option<EventKind> {
         RawEvent::FileData { read, written } => FileData { read, written },
         RawEvent::Fabric { provider, bytes } => Fabric { provider, bytes },
         RawEvent::Polls { count, ticks } => Folded { count, busy_ns: timebase.duration_ns(ticks) },
+        RawEvent::Callers { frame, others } => {
+            Callers { frame, others_ns: timebase.duration_ns(others) }
+        }
         RawEvent::Object { address } => Object { address },
         RawEvent::Holder { tid } => Holder { tid },
         RawEvent::File { file } => File { file },

@@ -114,6 +114,8 @@ pub enum EventKind {
     Fabric { provider: ShortText, bytes: u64 },
     /// The call stands for `count` polls or untimed calls, which together took `busy_ns` of it.
     Folded { count: u64, busy_ns: u64 },
+    /// The call is made from the stack `frame`. It also stands for `others_ns` of calls without one.
+    Callers { frame: u32, others_ns: u64 },
     /// The address of the lock, barrier or the like that the call waits for.
     Object { address: u64 },
     /// The thread that had the mutex when the call began to wait for it.

@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 use super::device_totals::DeviceTotals;
 use super::{Event, EventKind, Excerpt, Window};
 use crate::recording::{
-    ANY, BlockedTotal, Blocker, Context, Counter, Outcome, Path, StackTotal, Tally, Thread,
-    Traffic, Transfer,
+    ANY, BlockedTotal, Blocker, CallerTotal, Context, Counter, Outcome, Path, StackTotal, Tally,
+    Thread, Traffic, Transfer,
 };
 use crate::{Job, Progress, RankRecording, parallel};
 
@@ -27,6 +27,8 @@ struct Totals {
     samples: Vec<(u32, u64)>,
     /// By path and frame.
     periods: FxHashMap<(Option<u32>, u32), u64>,
+    /// By path and frame. Their times are nanoseconds too.
+    callers: BTreeMap<(u32, u32), CallerTotal>,
     counters: BTreeMap<u32, Counter>,
     /// By path, frame and what the thread waited for.
     blocked: BTreeMap<(Option<u32>, u32, Blocker), Tally>,
@@ -57,6 +59,12 @@ impl Totals {
         for detail in details {
             match *detail {
                 EventKind::Folded { count, busy_ns } => folded = Some((count, busy_ns)),
+                EventKind::Callers { frame, others_ns } => {
+                    let ticks = ns.saturating_add(others_ns).max(1);
+                    let calls = ticks as f64 / ns.max(1) as f64;
+                    let total = CallerTotal { stacks: 1, ticks, calls, ..CallerTotal::default() };
+                    self.callers.entry((index, frame)).or_default().add(&total);
+                }
                 EventKind::Send(it) => add_traffic(path, Transfer::Send, it.channel.peer, it.bytes),
                 EventKind::Recv(it) => add_traffic(path, Transfer::Receive, ANY, it.bytes),
                 EventKind::Neighbour { peer, bytes } => {
@@ -123,6 +131,12 @@ impl Totals {
         };
         thread.blocked = self.blocked.into_iter().map(blocked).collect();
         self.paths.iter_mut().for_each(|path| path.ticks = whole.timebase.ticks(path.ticks));
+        let callers = |((path, frame), total): (_, CallerTotal)| CallerTotal {
+            context: Context { thread: thread.id, path: Some(path), frame },
+            ticks: whole.timebase.ticks(total.ticks),
+            ..total
+        };
+        thread.callers = self.callers.into_iter().map(callers).collect();
         thread.paths = self.paths;
         thread.counters = self.counters.into_values().collect();
     }

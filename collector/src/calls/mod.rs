@@ -1,5 +1,6 @@
 //! One thread: its stack of open calls, and what they leave in the totals and on the timeline.
 
+mod callers;
 mod coroutines;
 mod long;
 mod polls;
@@ -13,6 +14,7 @@ use rexec_record::sources::FunctionId;
 use rexec_record::stored::schema::{self, Degradation, OpenCall, Outcome, Path, Transfer, Usage};
 use rexec_record::stored::timeline::Event;
 
+use self::callers::Taken;
 pub use self::coroutines::Coroutines;
 use self::long::Burst;
 use self::polls::PollRun;
@@ -132,6 +134,9 @@ pub struct CallStack {
     kept: Vec<Event>,
     /// The nodes that may have untimed calls pending, each with the depth of its caller.
     untimed: Vec<(usize, Node)>,
+    taken: Option<Taken>,
+    /// The start of the last call that moved any, and its bytes.
+    latest_bytes: (u64, u64),
     pub ranges: Ranges,
 }
 
@@ -163,6 +168,8 @@ impl CallStack {
             frames: Vec::new(),
             kept: Vec::new(),
             untimed: Vec::new(),
+            taken: None,
+            latest_bytes: (0, 0),
             ranges: Ranges::default(),
         }
     }
@@ -431,12 +438,13 @@ impl CallStack {
         let is_outermost_call = totals.is_outermost_call;
         // A long poll stays a call of its own, where it can be seen.
         let is_folded = self.top_is_held && is_usual && !is_long;
+        self.count_callers(is_folded, shared);
         if is_folded {
             self.fold_poll(node, since, shared);
         } else {
             if node.treatment == Treatment::Local
                 && !is_long
-                && let (count @ 1.., untimed) = totals.take_untimed()
+                && let (count @ 1.., untimed) = self.tree.paths[node.path as usize].take_untimed()
             {
                 let event = Event::Polls { count: count + 1, ticks: untimed.saturating_add(ticks) };
                 self.push_event(event, shared);
@@ -528,6 +536,11 @@ impl CallStack {
     pub fn count_message(&mut self, transfer: Transfer, peer: i32, bytes: u64) {
         if let Some(top) = self.frames.last().filter(|top| !top.is_paused()) {
             self.tree.count_message(top.node.path, transfer, peer, bytes);
+            if transfer.is_payload() {
+                let earlier =
+                    if self.latest_bytes.0 == top.since { self.latest_bytes.1 } else { 0 };
+                self.latest_bytes = (top.since, earlier.saturating_add(bytes));
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! The modules, sites, groups, files and names that totals and events refer to by number.
 
 mod addresses;
+mod generated;
 mod names;
 mod scripts;
 mod stacks;
@@ -14,6 +15,7 @@ use rustc_hash::FxHashMap;
 use rustix::process::{Resource, getrlimit};
 
 pub use self::addresses::Addresses;
+use self::generated::GeneratedNames;
 use self::names::Names;
 use self::scripts::Scripts;
 pub use self::stacks::Stacks;
@@ -31,6 +33,7 @@ pub struct Definitions {
     pub files: Vec<Vec<u8>>,
     pub names: Names,
     pub scripts: Scripts,
+    generated: GeneratedNames,
     /// Held open, so that symbols can be read even if the program is rebuilt while it runs.
     pub module_files: Vec<File>,
     file_ids: FxHashMap<Vec<u8>, u32>,
@@ -47,8 +50,8 @@ pub struct Group {
 }
 
 impl Definitions {
-    pub fn module(&mut self, region: &Region) -> u32 {
-        let (path, file) = (region.first_path(), region.open());
+    fn module(&mut self, region: &Region, file: Option<File>) -> u32 {
+        let path = region.first_path();
         let build_id = file.as_ref().and_then(rexec_record::build_id::of).unwrap_or_default();
         let module = Module { path: path.into(), build_id };
         *self.module_ids.entry(module).or_insert_with_key(|module| {

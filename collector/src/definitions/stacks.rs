@@ -1,9 +1,11 @@
 //! The tree of all stacks seen, and the totals that are yet to be written.
 
 use rexec_record::stored::schema::{
-    self, BlockedTotal, Blocker, Code, Context, Frame, StackTotal, Tally,
+    self, BlockedTotal, Blocker, CallerTotal, Code, Context, Frame, StackTotal, Tally,
 };
 use rustc_hash::FxHashMap;
+
+use super::Definitions;
 
 /// About 150 MB. Past it, new stacks keep only their innermost frame.
 const MAX_FRAMES: usize = 1 << 21;
@@ -16,6 +18,7 @@ pub struct Stacks {
     pub in_kernel: FxHashMap<Context, Tally>,
     pub blocked: FxHashMap<(Context, Blocker), Tally>,
     pub allocations: Vec<StackTotal>,
+    pub callers: FxHashMap<Context, CallerTotal>,
 }
 
 impl Stacks {
@@ -38,7 +41,7 @@ impl Stacks {
     }
 
     /// What is new since the last call.
-    pub fn take(&mut self, scripts: Vec<schema::Line>) -> schema::Stacks {
+    pub fn take(&mut self, definitions: &mut Definitions) -> schema::Stacks {
         let total = |(context, share)| StackTotal { context, share };
         let blocked =
             |((context, blocker), share)| BlockedTotal { context, blocker: blocker as i32, share };
@@ -46,7 +49,9 @@ impl Stacks {
             frames: std::mem::take(&mut self.new_frames),
             samples: self.samples.drain().map(total).collect(),
             allocations: std::mem::take(&mut self.allocations),
-            scripts,
+            scripts: std::mem::take(&mut definitions.scripts.fresh),
+            callers: self.callers.drain().map(|(_, total)| total).collect(),
+            generated: std::mem::take(&mut definitions.generated.fresh),
             in_kernel: self.in_kernel.drain().map(total).collect(),
             blocked: self.blocked.drain().map(blocked).collect(),
         }

@@ -84,6 +84,7 @@ impl Rings {
         let lead =
             if process.has_every_allocation() { 0 } else { (LEAD_NS * shared.ticks_per_ns) as u64 };
         process.begin_pass(rings.len() / 2);
+        process.sources.addresses.read_generated(horizon, shared.ticks_per_ns);
 
         let mut due = BinaryHeap::new();
         for (index, ring) in rings.iter_mut().enumerate() {
@@ -122,7 +123,7 @@ impl Rings {
                 shared,
             );
         }
-        process.end_pass(&mut shared.timeline);
+        process.end_pass(shared);
     }
 }
 

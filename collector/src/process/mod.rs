@@ -39,6 +39,8 @@ pub struct Newcomer {
     pub rank: Option<u32>,
     pub metadata: Vec<KeyValue>,
     pub regions: Vec<Region>,
+    /// Those of its libraries that may vanish.
+    pub libraries: Vec<std::fs::File>,
     pub usage: Option<Usage>,
     pub pidfd: Option<OwnedFd>,
 }
@@ -88,7 +90,7 @@ impl Process {
             lost_early: 0,
             sources: Sources {
                 pid: identity.pid,
-                addresses: Addresses::new(identity.pid, newcomer.regions),
+                addresses: Addresses::new(identity, newcomer.regions, newcomer.libraries),
                 mpi: Mpi::new(launch.spawn.clone()),
                 suspended: Default::default(),
                 heap: Heap::new(launch.every_allocation),
@@ -148,8 +150,9 @@ impl Process {
         }
     }
 
-    fn end_pass(&mut self, timeline: &mut Timeline) {
-        self.sources.heap.flush_level(timeline);
+    fn end_pass(&mut self, shared: &mut Shared) {
+        self.sources.heap.flush_level(&mut shared.timeline);
+        self.sources.addresses.name_generated(&mut shared.definitions);
     }
 
     fn live_threads(&mut self) -> impl Iterator<Item = &mut Box<Thread>> {

@@ -265,6 +265,10 @@ impl Thread {
             Object { address } => calls.work_on(address, Event::Object { address }, shared),
             Holder { tid } => calls.write(Event::Holder { tid }, shared),
             Owner { tid } => self.recent.note_owner(tid, calls.time()),
+            Callers { depth, due, limit } => {
+                calls.note_callers(self.heap.stack.context(calls, depth, shared), due, limit)
+            }
+            Loading {} => sources.addresses.hold(&self.texts.take(false)),
             Degraded { degradation } => calls.degrade(degradation),
             Stalled { ticks } => shared.timeline.push(calls.id(), time, Event::Stall { ticks }),
             Reentered {} => calls.uncount(),
@@ -292,8 +296,9 @@ impl Thread {
         use SampleRecord::*;
         let (calls, addresses) = (&mut self.calls, &mut sources.addresses);
         match record {
-            Frames { for_heap, keep, a, b, c, d } => {
-                let stack = if for_heap { &mut self.heap.stack } else { &mut self.stack };
+            Frames { is_synchronous, keep, a, b, c, d } => {
+                addresses.advance_to(time, &mut shared.definitions);
+                let stack = if is_synchronous { &mut self.heap.stack } else { &mut self.stack };
                 stack.extend(keep, [a, b, c, d], addresses, shared);
             }
             Within { call } => self.within = calls.node_of(call, addresses, shared),

@@ -30,7 +30,7 @@ enum Job {
     Block { bytes: Vec<u8>, opens_segment: bool },
     LongCalls(Vec<u8>),
     Cap(u64),
-    Checkpoint(Box<Checkpoint>, Retired),
+    Checkpoint(Box<Checkpoint>, Box<Retired>),
 }
 
 #[derive(Default)]
@@ -125,7 +125,7 @@ impl Writer {
 
     pub fn checkpoint(&self, checkpoint: Checkpoint, ended: Retired) {
         self.queue.status.queued_checkpoints.fetch_add(1, Relaxed);
-        let _ = self.queue.jobs.send(Job::Checkpoint(Box::new(checkpoint), ended));
+        let _ = self.queue.jobs.send(Job::Checkpoint(Box::new(checkpoint), Box::new(ended)));
     }
 
     /// Waits for all that is queued, once every other [`Queue`] is gone. Returns the first error.
@@ -168,7 +168,7 @@ fn write_all(
                 if let Err(error) = &first_error {
                     checkpoint.disk_error = error.to_string();
                 }
-                let result = checkpoints.write(*checkpoint, ended);
+                let result = checkpoints.write(*checkpoint, *ended);
                 status.queued_checkpoints.fetch_sub(1, Relaxed);
                 result
             }
@@ -200,7 +200,15 @@ impl Checkpoints {
         let stacks = &mut self.ended.stacks;
         stacks.append(ended.stacks);
         [&mut stacks.samples, &mut stacks.allocations].into_iter().for_each(compact);
+        stacks
+            .callers
+            .sort_unstable_by_key(|it| (it.context.thread, it.context.path, it.context.frame));
+        stacks
+            .callers
+            .dedup_by(|later, it| (later.context == it.context).then(|| it.add(later)).is_some());
         let entries = stacks.frames.len()
+            + stacks.callers.len()
+            + stacks.generated.len()
             + stacks.samples.len()
             + stacks.allocations.len()
             + stacks.scripts.len()

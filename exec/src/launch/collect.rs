@@ -126,6 +126,7 @@ impl Session<'_> {
             let mut job = Job::of(&run.folder, vec![part]);
             // The merge tries again, and speaks for all ranks.
             let _ = self.write_own_profiles(&mut job, progress);
+            symbolize::keep_names_of_deleted(&job, self.settings, module_files, progress);
             if job.failure().is_some() {
                 let is_first = run.report(Event::Failure, self.place.rank);
                 if self.place.job_id.is_some() {

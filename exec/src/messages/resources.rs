@@ -67,11 +67,9 @@ pub fn heap_lines(job: &Job) -> Vec<String> {
         for (recording, process) in processes {
             for (frame, share) in process.weigh(weight) {
                 all.add(share);
-                let places = recording.stack_places(frame);
-                let is_allocator =
-                    |name: &str| name.starts_with("operator new") || name.starts_with("std::");
-                let place = places.iter().rfind(|place| !is_allocator(&place.function));
-                *by_place.entry(place.map(ToString::to_string).unwrap_or_default()).or_default() +=
+                let innermost = || recording.leaf(frame).pop();
+                let place = recording.user_frames(frame).into_iter().next().or_else(innermost);
+                *by_place.entry(place.map(|it| it.to_string()).unwrap_or_default()).or_default() +=
                     share.amount;
             }
         }

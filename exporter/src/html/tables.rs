@@ -82,10 +82,11 @@ pub fn call_sites(title: &str, sites: &[CallSite]) -> Option<Markup> {
         th.name { "Call and site" } th { "Calls" } th { "Bytes" } th { "Time" } th { "Ranks" }
         th { "Least" } th { "Mean" } th { "Most" }
     };
-    let cells = |CallSite { call, site, calls, bytes: size, seconds, spread, .. }: &CallSite| {
+    let cells = |&site: &&CallSite| {
+        let CallSite { call, calls, bytes: size, seconds, spread, .. } = site;
         html! {
-            td.name { code { b { (shortened(call)) } " " (shortened(site)) } }
-            td { (grouped(*calls)) } td { @if *size > 0 { (bytes(*size)) } } td { (duration(*seconds)) }
+            td.name { code { b { (shortened(call)) } " " (shortened(&site.place())) } }
+            td { @if site.is_estimated { "~" } (grouped(*calls)) } td { @if *size > 0 { (bytes(*size)) } } td { (duration(*seconds)) }
             td { (spread.rank_count) }
             td { (duration(spread.min)) small { "rank " (spread.min_rank) } }
             td { (duration(spread.mean)) }
@@ -96,7 +97,7 @@ pub fn call_sites(title: &str, sites: &[CallSite]) -> Option<Markup> {
         html! {
             h3 { (title) }
             p.hint { "Totals of all ranks, and how the time is spread over those that make the call." }
-            (table(headings, sites, cells))
+            (table(headings, &CallSite::told_apart(sites), cells))
         }
     })
 }

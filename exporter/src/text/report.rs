@@ -124,8 +124,11 @@ fn hot_code(screen: &mut Screen, heading: &str, items: &[Hot]) {
 
 fn calls(screen: &mut Screen, heading: &str, sites: &[CallSite], all_time: f64) {
     let min_seconds = if screen.layout.top.is_some() { 0.0 } else { MIN_CALL_SHARE * all_time };
-    let sites = sites.iter().filter(|site| !site.is_startup).take(screen.rows(MAX_ROWS));
-    for (place, CallSite { call, site, calls, seconds, spread, .. }) in sites.enumerate() {
+    let sites = CallSite::told_apart(sites)
+        .into_iter()
+        .filter(|site| !site.is_startup)
+        .take(screen.rows(MAX_ROWS));
+    for (place, site @ CallSite { call, calls, seconds, spread, .. }) in sites.enumerate() {
         if place == 0 {
             let (least, most) = ("least (rank)", "most (rank)");
             screen.heading(&format!("{heading:9} {:>9} {least:>14} {most:>14}", "calls"));
@@ -134,8 +137,9 @@ fn calls(screen: &mut Screen, heading: &str, sites: &[CallSite], all_time: f64) 
         }
         let least = format!("{} ({})", duration(spread.min), spread.min_rank);
         let most = format!("{} ({})", duration(spread.max), spread.max_rank);
+        let calls = format!("{}{calls}", if site.is_estimated { "~" } else { "" });
         let figures = format!("{:>9} {calls:>9} {least:>14} {most:>14}", duration(*seconds));
-        screen.named_row(&figures, &format!("{call} at {site}"));
+        screen.named_row(&figures, &format!("{call} at {}", site.place()));
     }
 }
 

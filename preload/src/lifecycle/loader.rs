@@ -6,13 +6,13 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 
 use libc::RTLD_NEXT;
-use rexec_record::live::Record;
+use rexec_record::live::{Record, may_vanish};
 
 use super::{SOURCES, interposer_named, interposer_tables};
 use crate::interpose::{Real, bypassing, forget_failure, lookup, next, real_dlsym, rebinding};
-use crate::recorder::{process, thread};
+use crate::recorder::{process, thread, write_text};
 use crate::sources::{functions, heap, mpi};
-use crate::sys::{is_in_rexec, link_map};
+use crate::sys::{is_in_rexec, keeping_errno, link_map};
 use crate::unwind;
 
 type Scope = *mut c_void;
@@ -33,9 +33,19 @@ const _: () = {
         // SAFETY: the program passed null or a C string.
         let path = if path.is_null() { c"" } else { unsafe { CStr::from_ptr(path) } };
         SOURCES.iter().for_each(|source| source.before_dlopen(path));
+        announce(path.to_bytes());
         DLOPEN.resolve(next)
     }
 };
+
+/// Has the collector open a library that the program may delete as soon as it is loaded.
+fn announce(path: &[u8]) {
+    if let Some(thread) = thread::existing().filter(|_| path.contains(&b'/') && may_vanish(path)) {
+        write_text(thread, path);
+        thread.write_now(Record::Loading {});
+        keeping_errno(|| thread.drain());
+    }
+}
 
 const _: () = {
     chooser_stub!("dlmopen", choose);

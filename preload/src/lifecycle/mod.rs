@@ -10,11 +10,14 @@ mod system_calls;
 
 use crate::interpose::Interposer;
 use crate::recorder::events::Sources;
-use crate::sources::{crash, functions, gpu, heap, io, mpi, openmp, pthread, python, sampling};
+use crate::sources::{
+    callers, crash, functions, gpu, heap, io, mpi, openmp, pthread, python, sampling,
+};
 
 /// Every source that has an event to handle, in the order in which they get each one. Those that
 /// only export hooks, such as `fabric` and `regions`, need no entry.
 const SOURCES: Sources = &[
+    &callers::Callers,
     // Before `sampling`, whose handler runs on its alternate stack.
     &crash::Crash,
     &sampling::Sampling,

@@ -132,7 +132,7 @@ unsafe extern "C-unwind" fn timed_main(argc: c_int, argv: Strings, envp: Strings
     let main = *MAIN.wait();
     let span = Span::enter_always(FunctionId::main, main as usize as u64, &raw const main as u64);
     // SAFETY: this is the call that glibc meant to make.
-    Span::around(span, || unsafe { main(argc, argv, envp) })
+    Span::around_routine(span, || unsafe { main(argc, argv, envp) })
 }
 
 hook! {

@@ -33,6 +33,10 @@ pub trait Lifecycle: Sync {
     fn is_in_call(&self, frame: u64) -> bool {
         false
     }
+    /// Sends the stack of the call at `frame`, which returned at `time`, and gives its depth.
+    fn send_callers(&self, thread: &ThreadState, time: u64, frame: u64) -> Option<u32> {
+        None
+    }
     /// A `longjmp` goes to the stack pointer `stack`. Returns whether it may leave recorded calls.
     fn longjmp(&self, stack: u64) -> bool {
         false

@@ -4,6 +4,7 @@
 //! It knows no source. It reaches them only through their [`Lifecycle`], and keeps their state only
 //! as bytes: see `source_state!`.
 
+mod callers;
 mod connection;
 #[macro_use]
 mod encoded;

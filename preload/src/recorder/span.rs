@@ -61,10 +61,15 @@ impl Span {
     /// Stamps the end. Results may still be noted.
     #[inline(always)]
     pub fn end(&self, outcome: Outcome) {
+        self.end_by(outcome, |thread| thread.stamp_return(self.frame));
+    }
+
+    #[inline(always)]
+    fn end_by(&self, outcome: Outcome, stamp: impl FnOnce(&ThreadState) -> u64) {
         // The call may have forked, or a user-level scheduler may have moved it to another thread.
         self.thread.set(thread::existing());
         if let Some(thread) = self.thread() {
-            self.time.set(thread.stamp());
+            self.time.set(stamp(thread));
         }
         self.outcome.set(outcome);
     }
@@ -78,7 +83,7 @@ impl Span {
     #[cold]
     #[inline(never)]
     fn unwind(&self) {
-        self.end(Outcome::Unwound);
+        self.end_by(Outcome::Unwound, ThreadState::stamp);
         self.exit();
     }
 
@@ -87,6 +92,17 @@ impl Span {
         let result = call();
         if let Some(span) = &span {
             span.end(Outcome::Returned);
+            span.exit();
+        }
+        result
+    }
+
+    /// For `main` or a thread's routine, whose callers are of no interest.
+    #[inline(always)]
+    pub fn around_routine<R>(span: Option<Self>, routine: impl FnOnce() -> R) -> R {
+        let result = routine();
+        if let Some(span) = &span {
+            span.end_by(Outcome::Returned, ThreadState::stamp);
             span.exit();
         }
         result

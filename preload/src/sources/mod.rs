@@ -3,6 +3,7 @@
 //! A source exports its own hooks. It keeps per-thread state by `source_state!` or
 //! `thread_local_block!`, and hears of the process's events by implementing `Lifecycle`.
 
+pub mod callers;
 pub mod crash;
 mod fabric;
 pub mod functions;

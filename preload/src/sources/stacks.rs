@@ -20,17 +20,23 @@ pub enum Purpose {
     Crash,
     EveryAllocation,
     SampledAllocation,
+    Callers,
 }
 
 impl Purpose {
+    /// Whether the stack is taken in a hook, and not in a signal handler.
     #[inline(always)]
-    fn is_heap(self) -> bool {
-        matches!(self, Self::EveryAllocation | Self::SampledAllocation)
+    fn is_synchronous(self) -> bool {
+        matches!(self, Self::EveryAllocation | Self::SampledAllocation | Self::Callers)
     }
 
     fn max_frames(self) -> usize {
         // These are recorded by default, and nothing limits the share of the time that they take.
-        if matches!(self, Self::SampledAllocation | Self::Blocked) { 256 } else { 100_000 }
+        if matches!(self, Self::SampledAllocation | Self::Blocked | Self::Callers) {
+            256
+        } else {
+            100_000
+        }
     }
 }
 
@@ -38,7 +44,10 @@ impl Purpose {
 pub type Write<'a> = &'a dyn Fn(Record) -> bool;
 
 /// It gets its memory at first use: most threads of a program with thousands never need any.
-pub struct StackSender(Cell<Option<&'static mut Buffers>>);
+pub struct StackSender {
+    buffers: Cell<Option<&'static mut Buffers>>,
+    is_sending: Cell<bool>,
+}
 
 struct Buffers {
     /// Innermost first.
@@ -93,14 +102,15 @@ impl Buffers {
     fn add_python(&mut self, interpreter: &python::Interpreter, purpose: Purpose, write: Write) {
         // The same native frames may be running other lines next time.
         self.walker.forget();
-        self.splicer = self.splicer.take().or_else(|| Splicer::new(self.taken.capacity()));
+        let new = || Splicer::new(self.taken.capacity(), !purpose.is_synchronous());
+        self.splicer = self.splicer.take().or_else(new);
         if let Some(splicer) = &mut self.splicer {
             splicer.splice(interpreter, &mut self.taken, purpose == Purpose::Crash, write);
         }
     }
 
     #[inline(always)]
-    fn send(&mut self, mut keep: usize, for_heap: bool, write: Write) -> Option<u32> {
+    fn send(&mut self, mut keep: usize, is_synchronous: bool, write: Write) -> Option<u32> {
         while self.taken.pop_if(|frame| self.sent.get(keep) == Some(frame)).is_some() {
             keep += 1;
         }
@@ -109,7 +119,7 @@ impl Buffers {
             let (keep, mut inwards) = (self.sent.len() as u32, frames.iter().rev().copied());
             self.sent.extend(inwards.clone());
             let [a, b, c, d] = std::array::from_fn(|_| inwards.next().unwrap_or(0));
-            if !write(Record::Frames { for_heap, keep, a, b, c, d }) {
+            if !write(Record::Frames { is_synchronous, keep, a, b, c, d }) {
                 self.forget();
                 return None;
             }
@@ -129,22 +139,35 @@ impl StackSender {
     /// apart from one that a sample interrupted.
     #[inline(always)]
     pub fn send(&self, from: Cursor, purpose: Purpose, write: Write) -> Option<u32> {
-        let buffers = self.0.take().or_else(Buffers::new)?;
-        let interpreter = if purpose.is_heap() { None } else { python::for_stacks() };
+        let buffers = self.buffers.take().or_else(Buffers::new)?;
+        self.is_sending.set(true);
         let keep = buffers.take(from, purpose);
-        if let Some(interpreter) = interpreter {
+        if let Some(interpreter) = python::for_stacks() {
             buffers.add_python(interpreter, purpose, write);
         }
-        let depth = buffers.send(keep, purpose.is_heap(), write);
-        self.0.set(Some(buffers));
+        let depth = buffers.send(keep, purpose.is_synchronous(), write);
+        self.buffers.set(Some(buffers));
+        self.is_sending.set(false);
         depth
+    }
+
+    pub fn is_sending(&self) -> bool {
+        self.is_sending.get()
+    }
+
+    pub fn has_memory(&self) -> bool {
+        let buffers = self.buffers.take();
+        let has_memory = buffers.is_some();
+        self.buffers.set(buffers);
+        has_memory
     }
 
     /// The collector knows nothing of a new thread's last stack.
     pub fn reset(&self) {
-        if let Some(buffers) = self.0.take() {
+        self.is_sending.set(false);
+        if let Some(buffers) = self.buffers.take() {
             buffers.forget();
-            self.0.set(Some(buffers));
+            self.buffers.set(Some(buffers));
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 
 use super::Overlay;
+use super::arch::step_without_table;
 use super::rule::Rule;
 use super::stack::Cursor;
 use super::tables::{self, Step, Workspace};
@@ -27,7 +28,12 @@ impl CallerFinder {
             let cached = Rule::cached(address).map(Step::Follow);
             match cached.or_else(|| tables::step(address, &mut at, workspace))? {
                 Step::Follow(Rule::OUTERMOST) => return None,
-                Step::Follow(rule) => _ = rule.apply(&mut at)?,
+                Step::Follow(rule) => {
+                    let search = |at: &mut _| step_without_table(address, false, at, workspace);
+                    rule.apply(&mut at).or_else(|| {
+                        Some(&mut at).filter(|_| rule == Rule::NO_TABLE).and_then(search)
+                    })?;
+                }
                 Step::Taken { .. } => {}
             }
             let back = P::original_return_address(at.registers.instruction());

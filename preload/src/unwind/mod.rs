@@ -74,7 +74,7 @@ impl Walker {
         }
         let (mut address, mut reported) = (at.registers.instruction(), 0);
         cache.begin();
-        for index in 0..max_frames {
+        'walk: for index in 0..max_frames {
             let (stack_pointer, frame_pointer) =
                 (at.registers.stack(), at.registers.0[Registers::FRAME]);
             let mut frame =
@@ -97,8 +97,18 @@ impl Walker {
                     cache.push(frame);
                     return Some(cache.end(None, reported));
                 }
-                Some(Step::Follow(rule)) => {
-                    let Some(saved_at) = rule.apply(&mut at) else { break };
+                Some(Step::Follow(rule)) => 'step: {
+                    let Some(saved_at) = rule.apply(&mut at) else {
+                        let workspace = &mut self.workspace;
+                        if rule == Rule::NO_TABLE
+                            && arch::step_without_table(address, is_leaf, &mut at, workspace)
+                                .is_some()
+                        {
+                            cache.invalidate();
+                            break 'step false;
+                        }
+                        break 'walk;
+                    };
                     (frame.saved_at, frame.needs_frame_pointer) =
                         (saved_at, rule.needs_frame_pointer());
                     if !rule.is_plain(is_leaf) {

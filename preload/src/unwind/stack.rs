@@ -6,6 +6,7 @@ use std::ops::Range;
 use crate::sys::Registers;
 use crate::sys::probe::{PAGE, is_readable};
 
+#[derive(Clone)]
 pub struct StackReader {
     /// Known to be readable without asking.
     safe: Range<u64>,

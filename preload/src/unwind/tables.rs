@@ -3,26 +3,41 @@
 
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, Evaluation, EvaluationResult, Expression,
-    NativeEndian, Register, RegisterRule, UnwindContext, UnwindExpression, UnwindSection, Value,
+    FrameDescriptionEntry, NativeEndian, Register, RegisterRule, UnwindContext, UnwindExpression,
+    UnwindSection, Value,
 };
 
-use super::arch::{VENDOR, finish_step, leave_signal_frame, simplify};
+use super::arch::{Found, VENDOR, finish_step, leave_signal_frame, simplify};
 use super::dwarf::{Bytes, ENCODING, Fixed, Row};
 use super::rule::Rule;
 use super::stack::Cursor;
 use crate::sys::{MappedObject, Registers, on_stack, reserved, without_signals};
 
-type Context = UnwindContext<usize, Fixed>;
+pub type Context = UnwindContext<usize, Fixed>;
 
 /// Working space and a stack to use it on: the thread's own may have little left.
 pub struct Workspace {
     stack: Vec<u128>,
     context: Vec<Context>,
+    #[allow(dead_code, reason = "not every architecture searches")]
+    pub found: Found,
 }
 
 impl Workspace {
     pub fn new() -> Option<Self> {
-        Some(Self { stack: reserved((64 << 10) / size_of::<u128>())?, context: reserved(1)? })
+        let (stack, context) = (reserved((64 << 10) / size_of::<u128>())?, reserved(1)?);
+        Some(Self { stack, context, found: Found::default() })
+    }
+
+    pub fn run<R>(&mut self, mut work: impl FnMut(&mut Context) -> Option<R>) -> Option<R> {
+        let (Self { stack, context, .. }, mut result) = (self, None);
+        without_signals(|| {
+            on_stack(stack.spare_capacity_mut(), &mut || {
+                context.resize_with(1, Context::default);
+                result = work(&mut context[0]);
+            })
+        });
+        result
     }
 }
 
@@ -37,17 +52,10 @@ pub enum Step {
 #[cold]
 #[inline(never)]
 pub fn step(address: u64, at: &mut Cursor, workspace: &mut Workspace) -> Option<Step> {
-    let (Workspace { stack, context }, mut step) = (workspace, None);
-    without_signals(|| {
-        on_stack(stack.spare_capacity_mut(), &mut || {
-            context.resize_with(1, Context::default);
-            step = work_out(address, at, &mut context[0]);
-        })
-    });
-    step
+    workspace.run(|context| work_out(address, at, context))
 }
 
-fn work_out(address: u64, at: &mut Cursor, context: &mut Context) -> Option<Step> {
+pub fn work_out(address: u64, at: &mut Cursor, context: &mut Context) -> Option<Step> {
     if let Some(interrupted) = leave_signal_frame(at) {
         *at.registers = interrupted;
         return Some(Step::Taken { out_of_signal: true });
@@ -58,7 +66,7 @@ fn work_out(address: u64, at: &mut Cursor, context: &mut Context) -> Option<Step
     else {
         // The only code without a table in the loader is its entry point.
         let is_entry = object.is_some_and(MappedObject::is_loader);
-        let rule = if is_entry { Rule::OUTERMOST } else { Rule::FRAME_POINTER };
+        let rule = if is_entry { Rule::OUTERMOST } else { Rule::NO_TABLE };
         return Some(Step::Follow(rule.cache(address)));
     };
     match simplify(&section, row).filter(|_| !is_signal_frame) {
@@ -70,11 +78,28 @@ fn work_out(address: u64, at: &mut Cursor, context: &mut Context) -> Option<Step
     }
 }
 
+type Entry = (EhFrame<Bytes>, BaseAddresses, FrameDescriptionEntry<Bytes>);
+
+/// The code from `address` to the end of its function, if that has a table.
+#[allow(dead_code, reason = "not every architecture searches")]
+pub fn function_at(address: u64) -> Option<&'static [u8]> {
+    let object = MappedObject::holding(address)?;
+    let length = find_entry(object, address)?.2.end_address().checked_sub(address)?;
+    // SAFETY: a call on the stack that is being walked leads here, so the object stays loaded.
+    unsafe { object.bytes_from(address) }?.get(..length as usize)
+}
+
 fn find_row(
     object: MappedObject,
     address: u64,
     context: &mut Context,
 ) -> Option<(EhFrame<Bytes>, &Row, bool)> {
+    let (section, bases, entry) = find_entry(object, address)?;
+    let row = entry.unwind_info_for_address(&section, &bases, context, address).ok()?;
+    Some((section, row, entry.is_signal_trampoline()))
+}
+
+fn find_entry(object: MappedObject, address: u64) -> Option<Entry> {
     // SAFETY: the object has code on the stack that is being walked, so it stays loaded.
     let bytes_from = |address| unsafe { object.bytes_from(address) };
     let index_start = object.table_index()?;
@@ -86,9 +111,7 @@ fn find_row(
         (EhFrame::new(bytes_from(start)?, NativeEndian), bases.set_eh_frame(start));
     section.set_vendor(VENDOR);
     let entry = index.table()?.fde_for_address(&section, &bases, address, EhFrame::cie_from_offset);
-    let entry = entry.as_ref().ok()?;
-    let row = entry.unwind_info_for_address(&section, &bases, context, address).ok()?;
-    Some((section, row, entry.is_signal_trampoline()))
+    Some((section, bases, entry.ok()?))
 }
 
 /// The caller's registers, by a row that no [`Rule`] can express.

@@ -42,3 +42,11 @@ pub use {
 pub const SPAWN_VARIABLE: &std::ffi::CStr = c"REXEC_SPAWNER";
 /// The first argument of a rexec that has been spawned. The run and a token follow, and then the program.
 pub const SPAWNED_FLAG: &std::ffi::CStr = c"--spawned-into";
+
+/// Whether a library may well be deleted while it is loaded: it is not where software is installed.
+pub fn may_vanish(path: &[u8]) -> bool {
+    let starts = |folders: &[&str]| folders.iter().any(|it| path.starts_with(it.as_bytes()));
+    let is_for_libraries = |folder: &[u8]| matches!(folder, b"lib" | b"lib64");
+    starts(&["/tmp/", "/var/tmp/", "/dev/shm/"])
+        || !path.split(|it| *it == b'/').any(is_for_libraries)
+}

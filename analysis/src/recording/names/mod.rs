@@ -2,6 +2,7 @@
 
 mod cpp;
 mod fortran;
+pub(super) mod generated;
 pub(super) mod owner;
 
 use std::collections::{BTreeMap, BTreeSet};

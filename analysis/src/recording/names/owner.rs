@@ -25,7 +25,7 @@ const RUNTIME_PREFIXES: &str = "libmpi libmca_ mca_ libboost_mpi libcaf_ python3
 /// The starts of the names of runtime code that is compiled or linked into programs.
 const RUNTIME_NAMES: &str = "[ std:: __gnu_cxx:: __gthread_ core:: alloc:: boost::mpi:: MPI:: \
     __libc_ __kmp GOMP_ _gfortran_ _Fortran for__ __device_stub __wrapper__device_stub __cudart \
-    libcudart_static_ cudaLaunch __cudaLaunch";
+    libcudart_static_ cudaLaunch __cudaLaunch py:: cpython:: jfptr_ Builtin: BytecodeHandler: StubRoutines";
 /// Parts of the paths of such code's sources.
 const RUNTIME_FILES: [&str; 6] =
     ["/include/c++/", "/boost/mpi/", "/rustc/", ".stub.c", "/bits/", "/cuda_runtime.h"];
@@ -74,7 +74,11 @@ fn of_module(module: &str, has_source: bool) -> Owner {
 pub(super) fn of_file(file: &str) -> Owner {
     let is_pythons =
         file.starts_with("<frozen") || (file.contains("/lib/python3") && !is_package(file));
-    if is_pythons || file.contains("/mpi4py/") || RUNTIME_FILES.iter().any(|it| file.contains(it)) {
+    if is_pythons
+        || file.starts_with("node:")
+        || file.contains("/mpi4py/")
+        || RUNTIME_FILES.iter().any(|it| file.contains(it))
+    {
         Owner::Runtime
     } else if is_installed(file) {
         Owner::Library
@@ -85,7 +89,9 @@ pub(super) fn of_file(file: &str) -> Owner {
 
 /// `name` is a short one. `module` is empty for scripts and generated code.
 pub fn of(name: &str, file: &str, module: &str) -> Owner {
-    if name == "_start" || RUNTIME_NAMES.split(' ').any(|it| name.starts_with(it)) {
+    if ["_start", "Interpreter"].contains(&name)
+        || RUNTIME_NAMES.split(' ').any(|it| name.starts_with(it))
+    {
         return Owner::Runtime;
     }
     of_file(file).min(of_module(module, !file.is_empty()))

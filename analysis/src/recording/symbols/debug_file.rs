@@ -2,12 +2,14 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
+use std::io::Cursor;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use object::{Object, ReadCache};
+use object::{Object, ObjectSection, ReadCache};
 
 const SYSTEM_FOLDER: &str = "/usr/lib/debug";
+const MAX_EMBEDDED_BYTES: usize = 256 << 20;
 
 #[derive(Default)]
 struct Links {
@@ -55,10 +57,26 @@ pub fn find(module: &Path, ran_at: &Path, folders: &[PathBuf]) -> Option<DebugFi
         candidates
             .extend(roots().flat_map(|root| [root.join(name), root.join(mirrored).join(name)]));
     }
+    candidates.extend(own.build_id.as_deref().and_then(super::debuginfod::cached));
     candidates.into_iter().find_map(|path| {
         let links =
             links_in(&path).filter(|it| it.has_debug_info && it.build_id == own.build_id)?;
         let supplement = links.supplement.map(|name| path.with_file_name("").join(name));
         Some(DebugFile { supplement: supplement.filter(|path| path.is_file()), path })
     })
+}
+
+pub(super) fn has_build_id(module: &Path) -> bool {
+    links_in(module).is_some_and(|links| links.build_id.is_some())
+}
+
+/// The ELF file in `.gnu_debugdata`, which has the symbols that stripping has taken from `file`.
+pub fn embedded<'a>(file: &impl Object<'a>) -> Option<Vec<u8>> {
+    let mut packed = file.section_by_name(".gnu_debugdata")?.data().ok()?;
+    // Only the pages that are written take memory.
+    let mut unpacked = Cursor::new(
+        vec![0; packed.len().saturating_mul(256).min(MAX_EMBEDDED_BYTES)].into_boxed_slice(),
+    );
+    lzma_rs::xz_decompress(&mut packed, &mut unpacked).ok()?;
+    Some(unpacked.get_ref()[..unpacked.position() as usize].to_vec())
 }

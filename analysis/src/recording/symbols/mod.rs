@@ -3,6 +3,7 @@
 //! Each build is read once for the whole job, and the names are kept with it.
 
 pub mod debug_file;
+mod debuginfod;
 mod module;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,8 +11,10 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use rexec_record::build_id;
 use rexec_record::stored::block::Kind;
@@ -33,6 +36,8 @@ pub struct Search<'a> {
     pub debug_folders: &'a [PathBuf],
     /// Modules that may no longer be at their paths.
     pub open_files: &'a [File],
+    /// How long debug files may take to come from debuginfod's servers, if the user has named any.
+    pub download_time: Duration,
 }
 
 /// What the search came to.
@@ -66,8 +71,17 @@ pub fn name_all(job: &mut Job, run: &Path, search: Search, progress: Progress) -
     let (mut known, mut outcome) = (load(run), Outcome::default());
     let open: Vec<_> = search.open_files.iter().map(|file| (build_id::of(file), file)).collect();
     let mut has_grown = false;
+    if debuginfod::is_wanted() {
+        fetch_debug_files(job, &mut known, &open, search, progress);
+    }
+    if wanted(job, &known, all_code).iter().any(|(module, _)| path_to(module, &open).is_none()) {
+        for (build_id, symbols) in job.recordings.iter().flat_map(|it| load(&it.folder)) {
+            known.entry(build_id).or_default().extend(symbols);
+            has_grown = true;
+        }
+    }
     for (module, offsets) in wanted(job, &known, all_code) {
-        let ran_at = Path::new(OsStr::from_bytes(&module.path));
+        let ran_at = ran_at(module);
         match path_to(module, &open) {
             Some(path) => {
                 add(&mut known, module, module::resolve(&path, ran_at, &offsets, search, progress));
@@ -79,6 +93,56 @@ pub fn name_all(job: &mut Job, run: &Path, search: Search, progress: Progress) -
     attach_all(job, &known);
     outcome.to_store = has_grown.then(|| pack(known)).flatten();
     outcome
+}
+
+/// The content of a symbols file for a rank's own folder, with the names in those of its `open_files`
+/// that have been deleted. No other rank can read them.
+pub fn name_deleted(job: &Job, search: Search, progress: Progress) -> Option<Vec<u8>> {
+    let deleted =
+        search.open_files.iter().filter(|it| it.metadata().is_ok_and(|it| it.nlink() == 0));
+    let open = Some(Vec::from_iter(deleted.map(|file| (build_id::of(file), file))));
+    let (open, mut known) = (open.filter(|it| !it.is_empty())?, Known::new());
+    for (module, offsets) in wanted(job, &known, all_code) {
+        if let Some(path) = path_to(module, &open).filter(|_| path_to(module, &[]).is_none()) {
+            add(
+                &mut known,
+                module,
+                module::resolve(&path, ran_at(module), &offsets, search, progress),
+            );
+        }
+    }
+    if known.is_empty() { None } else { pack(known) }
+}
+
+fn ran_at(module: &Module) -> &Path {
+    Path::new(OsStr::from_bytes(&module.path))
+}
+
+/// For the builds that have no lines yet. Those that get a debug file are named anew.
+fn fetch_debug_files(
+    job: &Job,
+    known: &mut Known,
+    open: &[(Option<Vec<u8>>, &File)],
+    search: Search,
+    progress: Progress,
+) {
+    let mut modules = wanted(job, &Known::new(), all_code);
+    modules.retain(|(module, _)| {
+        let symbols = known.get(&module.build_id).into_iter().flat_map(BTreeMap::values);
+        symbols.flat_map(|it| &it.lines).all(|line| line.file.is_empty())
+    });
+    let with_path = |(module, _)| Some((module, path_to(module, open)?));
+    let readable = Vec::from_iter(modules.into_iter().filter_map(with_path));
+    let lacking = readable.iter().filter(|(module, path)| {
+        debug_file::has_build_id(path)
+            && debug_file::find(path, ran_at(module), search.debug_folders).is_none()
+    });
+    let build_ids = Vec::from_iter(lacking.map(|(module, _)| &*module.build_id));
+    debuginfod::fetch(&build_ids, search.download_time, progress);
+    for (module, _) in readable.iter().filter(|(it, _)| debuginfod::cached(&it.build_id).is_some())
+    {
+        known.remove(&module.build_id);
+    }
 }
 
 fn all_code(recording: &RankRecording) -> Vec<Code> {
@@ -109,7 +173,7 @@ fn wanted<'a>(
 
 /// A path to the very build that ran.
 fn path_to(module: &Module, open: &[(Option<Vec<u8>>, &File)]) -> Option<PathBuf> {
-    let path = Path::new(OsStr::from_bytes(&module.path));
+    let path = ran_at(module);
     let wanted = Some(&module.build_id);
     if path.is_file() && File::open(path).is_ok_and(|file| build_id::of(&file).as_ref() == wanted) {
         return Some(path.into());
@@ -152,6 +216,14 @@ fn attach_all(job: &mut Job, known: &Known) {
         home: file,
         declared: "",
         is_script: true,
+    }));
+    let generated = job.recordings.iter().flat_map(|it| it.generated.values());
+    mentions.extend(generated.map(|Line { function: symbol, file, .. }| Mention {
+        symbol,
+        file,
+        home: file,
+        declared: "",
+        is_script: !symbol.contains('('),
     }));
     let names = Arc::new(Names::of(&mentions));
     for recording in &mut job.recordings {

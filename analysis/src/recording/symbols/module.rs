@@ -41,6 +41,12 @@ pub fn from_symbol_tables(path: &Path, debug: Option<&Path>, offsets: &[u64]) ->
         let addresses: Vec<_> = places.iter().map(|(address, _)| *address).collect();
         let mut functions = vec![None; places.len()];
         find_functions(file, &addresses, &mut functions);
+        if functions.contains(&None)
+            && let Some(bytes) = debug_file::embedded(file)
+            && let Ok(embedded) = object::File::parse(&*bytes)
+        {
+            find_functions(&embedded, &addresses, &mut functions);
+        }
         debug.and_then(|debug| {
             with_elf(debug, |debug| find_functions(debug, &addresses, &mut functions))
         });
@@ -62,7 +68,11 @@ pub fn from_symbol_tables(path: &Path, debug: Option<&Path>, offsets: &[u64]) ->
 }
 
 /// Only a symbol that covers an address will do: in a stripped file, the nearest is another's.
-fn find_functions(file: &Elf, addresses: &[u64], functions: &mut [Option<(u64, String)>]) {
+fn find_functions<'a>(
+    file: &impl Object<'a>,
+    addresses: &[u64],
+    functions: &mut [Option<(u64, String)>],
+) {
     // Of a function's aliases, the plainest is the one that people call.
     let oddness = |name: &str| (name.len() - name.trim_start_matches('_').len(), name.len());
     let symbols = file.symbols().chain(file.dynamic_symbols());

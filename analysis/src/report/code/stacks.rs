@@ -154,10 +154,11 @@ impl<'a> Builder<'a> {
     /// A call's time is divided among the stacks in which it was sampled.
     fn add_calls(&mut self, locations: &Locations, location: &Location<'a>) {
         let (recording, mut sampled) = (location.recording, FxHashMap::<_, Vec<_>>::default());
-        for sample in location.thread.samples.iter().filter(|it| it.share.amount > 0) {
+        let taken = location.stacks_of_calls();
+        for sample in &taken {
             sampled.entry(sample.context.path).or_default().push(sample);
         }
-        for &CallTotal { site, role, seconds, path } in &location.calls {
+        for &CallTotal { site, role, seconds, path, path_index } in &location.calls {
             if role == Role::Idle || seconds <= 0.0 {
                 continue;
             }
@@ -165,8 +166,7 @@ impl<'a> Builder<'a> {
                 || matches!(role, Role::Lock | Role::Barrier | Role::Join | Role::Condition);
             let call =
                 self.frame(Frame::Call { name: locations.sites[site].call.clone(), is_wait });
-            let index = location.thread.paths.element_offset(path).map(|it| it as u32);
-            let inside = sampled.get(&index).map_or(&[][..], Vec::as_slice);
+            let inside = sampled.get(&Some(path_index)).map_or(&[][..], Vec::as_slice);
             let all: f64 = inside.iter().map(|it| samples::seconds(it)).sum();
             let code = recording.site(path.site).instruction;
             for sample in inside {

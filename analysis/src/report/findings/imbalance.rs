@@ -25,15 +25,19 @@ pub(super) fn find(&Evidence { locations, has_timeline, .. }: &Evidence) -> Vec<
     let useful: Amounts<u32> = loads.iter().map(|(rank, load)| (*rank, load.useful)).collect();
     let spread = useful.spread();
     let mut sites = BTreeMap::<_, Amounts<u32>>::new();
-    for (rank, call) in locations.counted_calls() {
-        if call.role.is_mpi() && call.role != Role::MpiInit {
-            sites.entry(call.site).or_default().add(rank, call.seconds);
+    for location in locations.counted() {
+        for (call, share) in locations.calls_by_caller(location) {
+            if call.role.is_mpi() && call.role != Role::MpiInit {
+                sites.entry(share.site).or_default().add(location.rank(), share.seconds);
+            }
         }
     }
     let beyond_the_busiest = |(site, seconds): (_, Amounts<u32>)| {
         (site, seconds.total() - seconds.0.len() as f64 * seconds.get(&spread.max_rank))
     };
     let excesses: Amounts<_> = sites.into_iter().map(beyond_the_busiest).collect();
+    let groups = locations.sites.group(&excesses.0, 0.0, super::MIN_OF_SITE);
+    let excesses: Amounts<_> = excesses.0.iter().map(|(site, it)| (groups[site], *it)).collect();
 
     let mut found = Candidate::new(LOAD_IMBALANCE, excesses.largest().map(|(site, _)| *site));
     for (&rank, load) in &loads {

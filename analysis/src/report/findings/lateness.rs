@@ -6,7 +6,7 @@ use super::floods::Floods;
 use super::{Candidate, Evidence, Kind, sentences};
 use crate::dependencies::{WaitKind, Waits};
 use crate::humanize::arrows;
-use crate::locations::Locations;
+use crate::locations::{Locations, SiteId};
 use crate::report::Cause;
 use crate::report::amounts::Amounts;
 use crate::report::waits::blame::{self, Blame, WaitId};
@@ -64,6 +64,7 @@ pub(super) fn find(evidence: &Evidence) -> Vec<Candidate> {
             stalls.losers.add(waiter.rank(), blame.stalled * f64::from(wait.weight));
         }
     }
+    let groups = by_caller(groups, evidence);
     let cost = |ids: &[WaitId]| ids.iter().map(|id| waits.all[*id as usize].cost()).sum::<f64>();
     let mut all = Vec::new();
     for ((kind, site), ids) in groups.into_iter().filter(|(_, ids)| cost(ids) >= min_seconds) {
@@ -84,6 +85,22 @@ pub(super) fn find(evidence: &Evidence) -> Vec<Candidate> {
         all.push(found);
     }
     all.into_iter().chain([stalls]).collect()
+}
+
+/// Splits the waits at each site where callers of their own account for much.
+fn by_caller(
+    groups: BTreeMap<(WaitKind, SiteId), Vec<WaitId>>,
+    &Evidence { locations, waits, min_seconds, .. }: &Evidence,
+) -> BTreeMap<(WaitKind, SiteId), Vec<WaitId>> {
+    let mut split = BTreeMap::<_, Vec<_>>::new();
+    for ((kind, _), ids) in groups {
+        let members = || ids.iter().map(|id| (*id, &waits.all[*id as usize]));
+        let costs: Amounts<_> = members().map(|(_, it)| (it.full_site, it.cost())).collect();
+        let sites = locations.sites.group(&costs.0, min_seconds, super::MIN_OF_SITE);
+        members()
+            .for_each(|(id, it)| split.entry((kind, sites[&it.full_site])).or_default().push(id));
+    }
+    split
 }
 
 fn chain_sentence(ranks: &[u32]) -> Option<String> {

@@ -30,6 +30,8 @@ const MIN_SECONDS: f64 = 0.02;
 /// A rank is named if it has this share of the largest loss, or of the largest blame.
 const MIN_LOSS: f64 = 0.1;
 const MIN_BLAME: f64 = 0.25;
+/// Of the waits at a site, for those from one caller to be a finding of their own.
+const MIN_OF_SITE: f64 = 0.2;
 const MAX_MEANWHILE: usize = 5;
 
 /// What a detector is given.
@@ -127,7 +129,11 @@ impl Candidate {
     /// `all_time` is that of all counted threads.
     pub fn finish(self, locations: &Locations, all_time: f64) -> Finding {
         let (kind, seconds) = (self.kind, self.losers.total());
-        let site = self.site.map(|site| &locations.sites[site]);
+        // What comes from a site's totals is mostly about the caller that has most of those.
+        let is_of_totals =
+            |it: &SiteId| !kind.needs_timeline && locations.sites[*it].wider.is_none();
+        let typical = self.site.filter(is_of_totals).map(|site| locations.sites.typical(site));
+        let site = typical.or(self.site).map(|site| &locations.sites[site]);
         let scaled = |hot: Hot| Hot { seconds: hot.share * seconds, ..hot };
         let (gain_seconds, mut frames) = (self.gain(), self.frames);
         if frames.is_empty() && !self.is_symptom && !self.cause.is_outside_the_code() {
@@ -145,6 +151,8 @@ impl Candidate {
             caused_by: self.culprits.leaders(MIN_BLAME),
             call: site.map(|site| site.call.clone()),
             site: site.map(|site| site.place.clone()).or(self.place),
+            callers: site.map(|site| site.callers.clone()).unwrap_or_default(),
+            called_from: site.map(|site| site.called_from.clone()).unwrap_or_default(),
             culprit_site: self.culprit_site.map(|site| locations.sites[site].to_string()),
             meanwhile: self.meanwhile.hottest(MAX_MEANWHILE).into_iter().map(scaled).collect(),
             chain: self.chain,

@@ -1,6 +1,7 @@
 //! Phrases that several kinds of finding share.
 
 use crate::humanize::{name_ranks, percent};
+use crate::locations::with_callers;
 use crate::report::Finding;
 
 pub fn ranks(ranks: &[u32]) -> String {
@@ -15,7 +16,10 @@ pub fn subject(who: &[u32], verb: &str) -> String {
 /// Such as " in MPI_Recv at solve (grid.c:40)", or nothing.
 pub fn place(finding: &Finding) -> String {
     let known = finding.call.as_ref().zip(finding.site.as_ref());
-    known.map(|(call, site)| format!(" in {call} at {site}")).unwrap_or_default()
+    let said = |(call, site): (_, &String)| {
+        format!(" in {call} at {}", with_callers(site, &finding.called_from))
+    };
+    known.map(said).unwrap_or_default()
 }
 
 pub fn ranks_wait(finding: &Finding) -> String {

@@ -38,6 +38,11 @@ struct Heap {
 
 source_state!(Heap, Memory);
 
+/// It has the thread's synchronous stack, which calls share with allocations.
+pub fn stack_sender(thread: &ThreadState) -> &StackSender {
+    &thread.slots.get::<Heap>().stack
+}
+
 impl Heap {
     /// The bytes from one pick to the next.
     fn next_pick(&self) -> i64 {

@@ -21,6 +21,7 @@ use rexec_record::sources::Source;
 use rexec_record::stored::schema::Degradation;
 
 use self::account::Account;
+pub use self::account::stack_sender;
 pub use self::namespaces::hook_in_namespace;
 use crate::interpose::allocations::{self, Nested, uncounted};
 use crate::recorder::{Lifecycle, ThreadState, process, thread};

@@ -229,7 +229,7 @@ impl<'a> Call<'a> {
         self.outcome.set(if worked { Outcome::Returned } else { Outcome::Failed });
         // The call may have forked, or a user-level scheduler may have moved it to another thread.
         if let Some(thread) = thread::existing() {
-            self.time.set(thread.stamp());
+            self.time.set(thread.stamp_return(self.frame));
             self.reserve(thread);
         }
     }

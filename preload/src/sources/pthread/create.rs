@@ -55,7 +55,7 @@ unsafe fn create(
     real: impl FnOnce(Routine, Opaque) -> c_int,
 ) -> c_int {
     Span::around(Span::enter(Source::Pthread, FunctionId::pthread_create, caller), || {
-        python::expect_thread();
+        python::expect_thread(routine as usize as u64, argument as u64);
         // Whatever the sources, a thread needs its state from the start if it is to be sampled.
         let Some((creator, thread)) = thread::current().and_then(|it| Some((it, thread::claim()?)))
         else {
@@ -110,5 +110,5 @@ unsafe extern "C-unwind" fn timed_routine(thread: Opaque) -> Opaque {
     let span =
         Span::enter_always(FunctionId::thread, routine as usize as u64, &raw const start as u64);
     // SAFETY: this is the call that the program asked for.
-    Span::around(span, || unsafe { routine(start.argument) })
+    Span::around_routine(span, || unsafe { routine(start.argument) })
 }

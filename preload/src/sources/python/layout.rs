@@ -10,6 +10,9 @@
 #[derive(Clone, Copy)]
 pub struct Layout {
     pub minor: u32,
+    pub has_gil: bool,
+    /// What every object's header has more than with the GIL.
+    pub header: u64,
     /// From the thread's state to its innermost frame, a pointer at a time.
     pub to_frame: &'static [u64],
 
@@ -28,17 +31,25 @@ pub struct Layout {
 
     /// Of the letters of an ASCII string, and of any other.
     pub letters: [u64; 2],
+    /// The first of a string's bits for its kind, for being compact and for being ASCII.
+    pub kind_bit: u32,
+    /// Where each thread runs a copy of the bytecode: a frame's index, and its code's list of them.
+    pub copies: Option<(u64, u64)>,
 }
 
 impl Layout {
-    /// By `sys.version`. Builds without the GIL lay everything out differently.
+    /// By `sys.version`.
     pub fn of(version: &str) -> Option<Self> {
-        let minor = version.strip_prefix("3.").filter(|_| !version.contains("free-threading"))?;
+        let minor = version.strip_prefix("3.")?;
         let minor = minor.split('.').next()?.parse().ok()?;
         // Each row has a column for each version from 3.9 to 3.14, whose layout 3.15 keeps.
         let column = (9..=15).position(|known| known == minor)?.min(5);
-        Some(Self {
+        let usual = Self {
             minor,
+            has_gil: true,
+            header: 0,
+            kind_bit: 2,
+            copies: None,
             to_frame: [&[24][..], &[24], &[56, 8], &[56, 0], &[72], &[72]][column],
             previous: [24, 24, 48, 8, 8, 8][column],
             code: [32, 32, 32, 0, 0, 0][column],
@@ -50,6 +61,31 @@ impl Layout {
             line_table: [120, 120, 136, 136, 136, 136][column],
             bytecode: [0, 0, 184, 192, 200, 208][column],
             letters: if minor < 12 { [48, 72] } else { [40, 56] },
-        })
+        };
+        if !version.contains("free-threading") {
+            return Some(usual);
+        }
+        let without_gil = Self {
+            has_gil: false,
+            header: 16,
+            name: 144,
+            file: 128,
+            first_line: 84,
+            line_table: 152,
+            bytecode: 216,
+            letters: [56, 72],
+            ..usual
+        };
+        match minor {
+            13 => Some(without_gil),
+            14 => Some(Self {
+                marker: 78,
+                bytecode: 232,
+                kind_bit: 8,
+                copies: Some((72, 224)),
+                ..without_gil
+            }),
+            _ => None,
+        }
     }
 }

@@ -28,6 +28,7 @@ pub struct Interpreter {
     span: Range<u64>,
     /// The function that runs bytecode.
     evaluator: Range<u64>,
+    loader: Range<u64>,
     code_type: u64,
 }
 
@@ -74,5 +75,13 @@ fn describe() -> Option<Interpreter> {
     let evaluator_in = |it: &elf::Object| it.extent_of(b"_PyEval_EvalFrameDefault");
     let (span, evaluator) = elf::find_map(|it| Some((wide(it.span()), wide(evaluator_in(it)?))))?;
     let code_type = Some(Library::GLOBAL.look_up(c"PyCode_Type") as u64).filter(|it| *it != 0)?;
-    Some(Interpreter { basics, layout, span, evaluator, code_type })
+    let loader = elf::find_map(|it| it.defines(b"__tls_get_addr").then(|| wide(it.span())));
+    Some(Interpreter {
+        basics,
+        layout,
+        span,
+        evaluator,
+        loader: loader.unwrap_or_default(),
+        code_type,
+    })
 }

@@ -72,6 +72,11 @@ impl<'a> Reader<'a> {
         Some(unsafe { (address as *const T).read_volatile() })
     }
 
+    /// A field whose `offset` is that in a build with the GIL.
+    fn after_header<T: probe::AnyBytes>(&self, object: u64, offset: u64) -> Option<T> {
+        self.field(object, self.interpreter.layout.header + offset)
+    }
+
     pub fn innermost_frame(&self) -> Option<u64> {
         // SAFETY: it only reads a thread-local value, and gives null if there is no interpreter.
         let state = unsafe { (self.interpreter.basics.PyGILState_GetThisThreadState)() };
@@ -81,7 +86,7 @@ impl<'a> Reader<'a> {
 
     pub fn code(&self, address: u64) -> Option<Code> {
         let Interpreter { layout, code_type, .. } = self.interpreter;
-        if self.field::<u64>(address, TYPE)? != *code_type {
+        if self.after_header::<u64>(address, TYPE)? != *code_type {
             return None;
         }
         let word = |offset| self.field(address, offset);
@@ -93,13 +98,14 @@ impl<'a> Reader<'a> {
 
     /// Adds a `str` to `text` as UTF-8, and returns how many bytes that took.
     pub fn read_string(&self, string: u64, text: &mut Vec<u8>) -> Option<u32> {
-        const COMPACT: u8 = 0x20;
-        const ASCII: u8 = 0x40;
-        let (length, flags) = (self.field::<u64>(string, LENGTH)?, self.field::<u8>(string, BODY)?);
+        const COMPACT: u32 = 8;
+        const ASCII: u32 = 16;
+        let length = self.after_header::<u64>(string, LENGTH)?;
+        let flags = self.after_header::<u32>(string, BODY)? >> self.interpreter.layout.kind_bit;
         let letters = string + self.interpreter.layout.letters[usize::from(flags & ASCII == 0)];
         let before = text.len();
         for index in (length.saturating_sub(MAX_LETTERS)..length).filter(|_| flags & COMPACT != 0) {
-            let letter = match flags >> 2 & 7 {
+            let letter = match flags & 7 {
                 1 => self.field::<u8>(letters, index)?.into(),
                 2 => self.field::<u16>(letters, index.checked_mul(2)?)?.into(),
                 _ => self.field(letters, index.checked_mul(4)?)?,
@@ -119,8 +125,8 @@ impl<'a> Reader<'a> {
         is_async: bool,
         text: &'t mut Vec<u8>,
     ) -> Option<impl Iterator<Item = Record> + 't> {
-        let length = self.field::<u64>(code.table, LENGTH)?.min(1 << 20);
-        let table = (0..length).map_while(|index| self.field(code.table, BODY + index));
+        let length = self.after_header::<u64>(code.table, LENGTH)?.min(1 << 20);
+        let table = (0..length).map_while(|index| self.after_header(code.table, BODY + index));
         let step = instruction
             .and_then(|offset| lines::find(self.interpreter.layout.minor, table, offset));
         let line = (i64::from(code.first_line) + step.unwrap_or(0)) as u32;

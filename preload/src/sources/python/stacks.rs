@@ -20,15 +20,17 @@ pub struct Splicer {
     sent: Vec<u64>,
     text: Vec<u8>,
     salt: u64,
+    /// It works in signal handlers.
+    is_async: bool,
 }
 
 impl Splicer {
-    pub fn new(max_native_frames: usize) -> Option<Self> {
+    pub fn new(max_native_frames: usize, is_async: bool) -> Option<Self> {
         let mut sent = reserved(SENT_KEYS)?;
         sent.resize(SENT_KEYS, 0);
         let (frames, native) = (reserved(2 * MAX_FRAMES + 1)?, reserved(max_native_frames)?);
         let salt = rustix::process::getpid().as_raw_pid() as u64;
-        Some(Self { frames, native, sent, text: reserved(MAX_TEXT_BYTES)?, salt })
+        Some(Self { frames, native, sent, text: reserved(MAX_TEXT_BYTES)?, salt, is_async })
     }
 
     /// `stack` goes outwards, and has room for [`MAX_FRAMES`] more and one.
@@ -39,6 +41,10 @@ impl Splicer {
         keeps_first: bool,
         write: &dyn Fn(Record) -> bool,
     ) {
+        // The loader allocates while it changes the thread-local storage that Python's state is in.
+        if !self.is_async && stack.first().is_some_and(|it| interpreter.loader.contains(it)) {
+            return;
+        }
         self.frames.clear();
         self.read_frames(&Reader::new(interpreter), write);
         if self.frames.iter().all(|frame| *frame == BOUNDARY) {
@@ -92,7 +98,13 @@ impl Splicer {
         let layout = &reader.interpreter.layout;
         // Its low bits may be a tag.
         let address = reader.field::<u64>(frame, layout.code)? & !7;
-        let bytecode = address.checked_add(layout.bytecode)?;
+        let bytecode = match layout.copies {
+            Some((index, list)) => {
+                let index = u64::from(reader.field::<u32>(frame, index)?);
+                reader.field(reader.field(address, list)?, 8 + 8 * index)?
+            }
+            None => address.checked_add(layout.bytecode)?,
+        };
         let instruction = match layout.minor {
             9 => reader.field::<i32>(frame, layout.instruction)?.try_into().ok(),
             10 => (2 * i64::from(reader.field::<i32>(frame, layout.instruction)?)).try_into().ok(),
@@ -102,7 +114,7 @@ impl Splicer {
         let key = code.key(instruction, self.salt);
         let sent = &mut self.sent[key as usize % SENT_KEYS];
         if *sent != key
-            && !reader.definition(code, instruction, key, true, &mut self.text)?.all(write)
+            && !reader.definition(code, instruction, key, self.is_async, &mut self.text)?.all(write)
         {
             return None;
         }

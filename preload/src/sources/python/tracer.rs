@@ -1,7 +1,8 @@
 //! Recording the calls of Python functions, as the interpreter's profiler.
 //!
 //! An audit hook shows when the program starts, and when a thread that Python did not create
-//! arrives. Nearly everything here runs under the main interpreter's lock.
+//! arrives. Nearly everything here runs under the main interpreter's lock. Without a GIL, the
+//! list of threads cannot be walked, so each is given its profiler as it is created.
 //!
 //! # Safety
 //! The tracer's `unsafe` methods need that lock held, and frames or code objects that are running.
@@ -10,7 +11,7 @@
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU64};
 
 use rexec_record::live::{PYTHON_VARIABLES, Record};
@@ -82,7 +83,12 @@ static EXPECTS_THREAD: AtomicBool = AtomicBool::new(false);
 static HAS_OTHER_HOOKS: AtomicBool = AtomicBool::new(false);
 /// Following the switches between greenlets takes a look at each call's caller.
 static HAS_GREENLETS: AtomicBool = AtomicBool::new(false);
-static IS_ADOPTING: AtomicBool = AtomicBool::new(false);
+/// Without a GIL, only one thread at a time may set a code object's word.
+static IS_SETTING_WORD: AtomicBool = AtomicBool::new(false);
+
+thread_local_block!(fn is_adopting() -> Cell<bool>, "rexec_python_is_adopting");
+// Without a GIL: the id of the thread's own state, once that has its profiler.
+thread_local_block!(fn adopted() -> Cell<u64>, "rexec_python_adopted");
 
 /// Each one's frame, and whether it is recorded.
 type OpenCalls = Vec<(Object, bool)>;
@@ -154,7 +160,7 @@ unsafe extern "C" fn audit(event: *const c_char) -> c_int {
         }
         let state = (api.PyThreadState_Get)();
         if (api.PyThreadState_GetInterpreter)(state) != (api.PyInterpreterState_Main)()
-            || IS_ADOPTING.load(Relaxed)
+            || is_adopting().get()
         {
             return 0;
         }
@@ -167,7 +173,12 @@ unsafe extern "C" fn audit(event: *const c_char) -> c_int {
             SLOT.store((tracer.request_slot)(0), Relaxed);
         }
         if SLOT.load(Relaxed) >= 0 {
-            if (api.PyThreadState_GetID)(state) > NEWEST_THREAD.load(Relaxed) {
+            let id = (api.PyThreadState_GetID)(state);
+            if !tracer.interpreter.layout.has_gil {
+                if adopted().replace(id) != id {
+                    tracer.adopt(state);
+                }
+            } else if id > NEWEST_THREAD.load(Relaxed) {
                 tracer.adopt_new_threads();
             }
             if event == b"sys.setprofile" {
@@ -179,8 +190,11 @@ unsafe extern "C" fn audit(event: *const c_char) -> c_int {
 }
 
 /// For any new thread. Python makes the state of one of its own before it starts it.
-pub fn expect_thread() {
-    EXPECTS_THREAD.store(true, Relaxed);
+pub fn expect_thread(routine: u64, argument: u64) {
+    match TRACER.get().filter(|it| !it.interpreter.layout.has_gil) {
+        Some(tracer) => _ = tracer.adopt_unstarted(routine, argument),
+        None => EXPECTS_THREAD.store(true, Relaxed),
+    }
 }
 
 /// For a library that is about to be opened.
@@ -257,10 +271,37 @@ impl Tracer {
         }
     }
 
+    /// Without a GIL, for a state that cannot be freed meanwhile.
+    #[cold]
+    unsafe fn adopt(&self, state: Object) {
+        is_adopting().set(true);
+        if (self.api._PyEval_SetProfile)(state, profile, 0) != 0 {
+            (self.api.PyErr_Clear)();
+        }
+        is_adopting().set(false);
+    }
+
+    /// Python gives a new thread a `pythread_callback`. Its second word leads to a `bootstate`,
+    /// whose first is the thread's state.
+    fn adopt_unstarted(&self, routine: u64, argument: u64) -> Option<()> {
+        /// Where a `PyThreadState` has its interpreter.
+        const INTERPRETER: u64 = 16;
+        (self.interpreter.span.contains(&routine) && SLOT.load(Relaxed) >= 0).then_some(())?;
+        let reader = Reader::new(self.interpreter);
+        let state: Object = reader.field(reader.field(argument, 8)?, 0)?;
+        // SAFETY: Python creates such a thread from a running one, and nothing frees the new state
+        // before its thread has started.
+        unsafe {
+            let is_mains =
+                reader.field(state, INTERPRETER) == Some((self.api.PyInterpreterState_Main)());
+            is_mains.then(|| self.adopt(state))
+        }
+    }
+
     #[cold]
     unsafe fn adopt_new_threads(&self) {
         let (api, newest) = (&self.api, NEWEST_THREAD.load(Relaxed));
-        IS_ADOPTING.store(true, Relaxed);
+        is_adopting().set(true);
         // SAFETY: the lock keeps the states from being freed. The newest come first.
         unsafe {
             let (own, is_safe) = ((api.PyThreadState_Get)(), !HAS_OTHER_HOOKS.load(Relaxed));
@@ -277,7 +318,7 @@ impl Tracer {
                 state = (api.PyThreadState_Next)(state);
             }
         }
-        IS_ADOPTING.store(false, Relaxed);
+        is_adopting().set(false);
     }
 
     /// 0 if it has none.
@@ -342,7 +383,10 @@ impl Tracer {
             (self.get_word)(code, slot, &mut key);
             if key == 0 && is_new {
                 key = self.define(thread, code).unwrap_or(LEFT_OUT);
-                (self.set_word)(code, slot, key);
+                if !IS_SETTING_WORD.swap(true, Acquire) {
+                    (self.set_word)(code, slot, key);
+                    IS_SETTING_WORD.store(false, Release);
+                }
             }
         }
         key.max(LEFT_OUT)

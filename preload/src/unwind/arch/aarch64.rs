@@ -17,6 +17,7 @@ use crate::sys::{Registers, probe, unsigned};
 use crate::unwind::dwarf::{Bytes, Row};
 use crate::unwind::rule::Rule;
 use crate::unwind::stack::{Cursor, StackReader};
+use crate::unwind::tables::Workspace;
 
 pub const VENDOR: Vendor = Vendor::AArch64;
 
@@ -44,7 +45,7 @@ impl SavedAt {
 
 impl Rule {
     /// For code that has no unwind table: a JIT's, the PLT and the vDSO.
-    pub const FRAME_POINTER: Self = Self(NO_TABLE);
+    pub const NO_TABLE: Self = Self(NO_TABLE);
 
     fn return_place(self) -> u64 {
         u64::from(self.0 >> 4 & 0x3ff) * 8
@@ -57,15 +58,15 @@ impl Rule {
     /// Whether its [`SavedAt`] are all that the step depends on.
     #[inline(always)]
     pub fn is_plain(self, is_leaf: bool) -> bool {
-        self != Self::FRAME_POINTER && (is_leaf || self.return_place() != 0)
+        self != Self::NO_TABLE && (is_leaf || self.return_place() != 0)
     }
 
     #[inline(always)]
     pub fn apply(self, at: &mut Cursor) -> Option<SavedAt> {
         let (Registers(registers), memory) = (&mut *at.registers, &mut at.memory);
         let link = unsigned(std::mem::take(&mut registers[Registers::LINK]));
-        if self == Self::FRAME_POINTER {
-            return step_without_table(registers, link, memory);
+        if self == Self::NO_TABLE {
+            return follow_frame_pointer(registers, link, memory);
         }
         let (stack, frame) = (registers[Registers::STACK], registers[Registers::FRAME]);
         let (offset, place) = (u64::from(self.0 >> 14) * 16, self.return_place());
@@ -106,7 +107,7 @@ impl Rule {
 /// The frame pointer leads to a pair of the caller's frame pointer and the return address, which
 /// may be anywhere in the frame. Code that was interrupted may not have made such a pair.
 #[cold]
-fn step_without_table(
+fn follow_frame_pointer(
     registers: &mut [u64],
     link: u64,
     memory: &mut StackReader,
@@ -115,7 +116,7 @@ fn step_without_table(
     let saved =
         (frame >= stack).then(|| memory.word(frame.wrapping_add(8))).flatten().map(unsigned);
     // After a call of its own, the register points back into the same code.
-    let is_live = link != 0 && Rule::cached(link - 1) != Some(Rule::FRAME_POINTER);
+    let is_live = link != 0 && Rule::cached(link - 1) != Some(Rule::NO_TABLE);
     if is_live && saved != Some(link) {
         registers[Registers::INSTRUCTION] = link;
     } else {
@@ -196,4 +197,12 @@ pub fn leave_signal_frame(at: &mut Cursor) -> Option<Registers> {
         *register = at.memory.word(place)?;
     }
     Some(Registers(interrupted))
+}
+
+/// There is no search for a return address here: see [`follow_frame_pointer`].
+#[derive(Default)]
+pub struct Found(());
+
+pub fn step_without_table(_: u64, _: bool, _: &mut Cursor, _: &mut Workspace) -> Option<SavedAt> {
+    None
 }

@@ -41,9 +41,12 @@ impl SavedAt {
     }
 }
 
+/// For a frame that begins by saving the frame pointer, and points it there.
+pub(super) const FRAME_POINTER: Rule = Rule(Base::AboveFrame as u32 | 2 << 2 | 2 << 12);
+
 impl Rule {
-    /// For code that has no unwind table, as a JIT's.
-    pub const FRAME_POINTER: Self = Self(Base::AboveFrame as u32 | 2 << 2 | 2 << 12);
+    /// For code that has no unwind table. It never applies, since a frame cannot be empty.
+    pub const NO_TABLE: Self = Self(Base::AboveStack as u32);
 
     /// The offsets are in bytes. `None` if they do not fit.
     fn new(base: Base, offset: i64, saved: [i64; 2]) -> Option<Self> {

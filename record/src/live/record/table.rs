@@ -125,6 +125,11 @@ records! {
         Holder { tid: u32 }
         /// The thread that has the mutex now, in a long wait. 0 for none.
         Owner { tid: u32 }
+        /// The call was made from the `depth` outermost frames of the synchronous stack. It is the
+        /// first to end after `due`, a random tick before `limit`.
+        Callers { depth: u32, due: u64, limit: u64 }
+        /// The text so far is the path of a library that is about to be loaded, and may vanish.
+        Loading {}
         /// The thread could not be measured as configured.
         Degraded { degradation: Degradation }
         /// The thread has just waited this long for the collector.
@@ -142,11 +147,11 @@ records! {
         Script { key: u64, line: u32, name_bytes: u32, file_bytes: u32, is_async: bool }
     }
 
-    /// Stacks and metrics. A thread has a stack for samples and one for the heap, each sent as a
-    /// change to the last.
+    /// Stacks and metrics. A thread has a stack for samples and a synchronous one for the heap and
+    /// for calls, each sent as a change to the last.
     Sample: SampleRecord {
         /// Keeps the `keep` outermost frames, and adds those of the four that are not 0, inwards.
-        Frames { for_heap: bool, keep: u32, a: u64, b: u64, c: u64, d: u64 }
+        Frames { is_synchronous: bool, keep: u32, a: u64, b: u64, c: u64, d: u64 }
         /// The thread was at the `depth` outermost frames for `periods`, which took `ns`.
         Sample { depth: u32, periods: u64, ns: u64 }
         /// The next sample has fallen in the kernel.

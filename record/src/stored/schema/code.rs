@@ -26,7 +26,7 @@ impl Module {
 /// A place in code, wherever its module was loaded.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
 pub struct Code {
-    /// Absent for code that no file backs; `offset` is then the address.
+    /// Absent for code that no file backs; `offset` is then the address, or a number.
     #[prost(uint32, optional, tag = 1)]
     pub module: Option<u32>,
     /// From the start of the module's file.
@@ -39,7 +39,20 @@ impl Code {
     pub const UNKNOWN_CALLERS: Self = Self { module: None, offset: 1 };
     /// Stands for the middle of a very deep stack.
     pub const FRAMES_LEFT_OUT: Self = Self { module: None, offset: 2 };
+    const FIRST_GENERATED: u64 = 1 << 61;
     const FIRST_SCRIPT: u64 = 1 << 62;
+
+    /// The inverse of [`Self::generated`]. The byte before it has the same number, as a call does.
+    pub fn of_generated(number: u32) -> Self {
+        Self { module: None, offset: Self::FIRST_GENERATED + 2 * u64::from(number) + 1 }
+    }
+
+    /// Its [`super::GeneratedName::number`], if it is a place in a JIT's code.
+    pub fn generated(self) -> Option<u32> {
+        let place =
+            self.offset.checked_sub(Self::FIRST_GENERATED).filter(|_| self.module.is_none());
+        (place? / 2).try_into().ok()
+    }
 
     /// The inverse of [`Self::script`].
     pub fn of_script(number: u32) -> Self {

@@ -97,6 +97,16 @@ pub enum Transfer {
 impl Transfer {
     /// The unit of time for the two rates.
     pub const RATE_TICKS: u64 = 1 << 30;
+
+    /// Whether its sizes add up to what a call has moved. The others repeat those, or are rates.
+    #[inline(always)]
+    pub fn is_payload(self) -> bool {
+        use Transfer::*;
+        matches!(
+            self,
+            Send | Receive | Collective | Put | Get | FileRead | FileWrite | DeviceExchange
+        )
+    }
 }
 
 /// Message sizes. A receive counts in the call that completed it, with the bytes that arrived.

@@ -20,6 +20,12 @@ pub struct Stacks {
     /// Lines of Python: see [`Code::script`].
     #[prost(message, repeated, tag = 4)]
     pub scripts: Vec<Line>,
+    /// Who made the calls.
+    #[prost(message, repeated, tag = 30)]
+    pub callers: Vec<CallerTotal>,
+    /// They may come in a later block than the frames that they name.
+    #[prost(message, repeated, tag = 31)]
+    pub generated: Vec<GeneratedName>,
     /// The part of `samples` that fell in the kernel.
     #[prost(message, repeated, tag = 40)]
     pub in_kernel: Vec<StackTotal>,
@@ -35,9 +41,53 @@ impl Stacks {
         self.samples.extend(later.samples);
         self.allocations.extend(later.allocations);
         self.scripts.extend(later.scripts);
+        self.callers.extend(later.callers);
+        self.generated.extend(later.generated);
         self.in_kernel.extend(later.in_kernel);
         self.blocked.extend(later.blocked);
     }
+}
+
+/// The calls of one path that were made from one stack. Only some calls have their stacks taken,
+/// and stand for others.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct CallerTotal {
+    /// The path is the call's own.
+    #[prost(message, required, tag = 1)]
+    pub context: Context,
+    /// How many calls had their stacks taken.
+    #[prost(uint64, tag = 2)]
+    pub stacks: u64,
+    /// The time of all that they stand for.
+    #[prost(uint64, tag = 3)]
+    pub ticks: u64,
+    /// The number of those.
+    #[prost(double, tag = 4)]
+    pub calls: f64,
+    /// What those moved.
+    #[prost(double, tag = 5)]
+    pub bytes: f64,
+}
+
+impl CallerTotal {
+    /// It keeps its own context.
+    pub fn add(&mut self, other: &Self) {
+        self.stacks = self.stacks.saturating_add(other.stacks);
+        self.ticks = self.ticks.saturating_add(other.ticks);
+        self.calls += other.calls;
+        self.bytes += other.bytes;
+    }
+}
+
+/// What a JIT has said of a place in its code.
+#[derive(Clone, PartialEq, Message)]
+pub struct GeneratedName {
+    /// See [`Code::generated`].
+    #[prost(uint32, tag = 1)]
+    pub number: u32,
+    /// In the JIT's own words.
+    #[prost(message, required, tag = 2)]
+    pub line: Line,
 }
 
 /// A stack is named by its innermost frame.

@@ -130,6 +130,8 @@ events! {
     23 Count { name: u32, bits: u64 }
     /// Opens the file of long calls, which has all that took at least so long.
     24 LongCalls { min_ticks: u64 }
+    /// The call was made from this stack. It also stands for `others` ticks of calls without one.
+    25 Callers { frame: u32, others: u64 }
     /// The thread was blocked in this stack up to now. Of short stays, one stands for several.
     30 Blocked { frame: u32, blocker: Blocker, ns: u64 }
 
