@@ -6,6 +6,7 @@
 //! |---|---|
 //! | [`report`], [`status`] | Where did the time go? What is each rank doing now? |
 //! | [`dependencies`], `clocks` | Which call waited for which? How far apart are the hosts' clocks? |
+//! | [`steps`] | Which loop is the main one, and when did its steps run? |
 //! | [`trace`], [`locations`] | What did each thread do, in order, and in total? |
 //! | [`recording`] | What is in the files? No other module reads the stored format |
 //! | [`humanize`], [`parallel`], [`spans`], [`Progress`] | Helpers |
@@ -21,6 +22,7 @@ pub mod recording;
 pub mod report;
 pub mod spans;
 pub mod status;
+pub mod steps;
 pub mod trace;
 
 pub use rexec_record::durable;

@@ -21,6 +21,7 @@ mod definitions;
 mod exit_status;
 mod handle;
 mod listener;
+mod memory_limit;
 mod overhead;
 mod patches;
 mod process;

@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
 use rexec_record::secrets;
-use rexec_record::stored::schema::KeyValue;
+use rexec_record::stored::schema::{KeyValue, Tally};
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
@@ -133,6 +133,14 @@ pub(crate) fn running_and_queued(pid: u32, tid: u32) -> Option<(u64, u64)> {
     let line = text(&read(pid, &format!("task/{tid}/schedstat")));
     let mut numbers = line.split(' ').map_while(|word| word.parse().ok());
     numbers.next().zip(numbers.next())
+}
+
+/// The process's system calls that have read, and those that have written, each with their bytes.
+pub(crate) fn reads_and_writes(pid: u32) -> Option<[Tally; 2]> {
+    let lines = text(&read(pid, "io"));
+    let number = |name| lines.lines().find_map(|it| it.strip_prefix(name))?.trim().parse().ok();
+    let tally = |calls, bytes| Some(Tally { count: number(calls)?, amount: number(bytes)? });
+    Some([tally("syscr:", "rchar:")?, tally("syscw:", "wchar:")?])
 }
 
 /// The process's pid in its own namespace.
@@ -352,6 +360,9 @@ pub fn machine_metadata() -> Vec<KeyValue> {
     ];
     let mut metadata = metadata_in("/proc/cpuinfo", &cpu);
     metadata.extend(metadata_in("/proc/meminfo", &[("MemTotal", "Memory Size")]));
+    let limit = crate::memory_limit::of_this_process();
+    metadata
+        .extend(limit.map(|bytes| KeyValue::new("Memory Limit", format!("{} kB", bytes >> 10))));
     let system = rustix::system::uname();
     let names = [
         ("Hostname", system.nodename()),

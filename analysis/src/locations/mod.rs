@@ -93,7 +93,7 @@ pub struct Location<'a> {
     /// The recording that has it.
     pub recording: &'a RankRecording,
     /// That recording's index in the job.
-    recording_index: usize,
+    pub recording_index: usize,
     /// The process that it is in.
     pub process: &'a Process,
     /// What was recorded of it.

@@ -35,6 +35,7 @@ pub use rexec_record::stored::schema::{
     Scheduling, ShortText, Sizes, StackTotal, Stream, Tally, Traffic, Transfer, Trouble, Usage,
     Work, WorkTotal,
 };
+pub use rexec_record::stored::schema::{Growth, HandleCount, Handles, Holder, KernelCounts};
 pub use rexec_record::stored::timeline::ANY;
 pub use rexec_record::stored::{INDEX_FILE, SYMBOLS_FILE, WRAP_UP_FILE};
 

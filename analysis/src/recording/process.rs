@@ -8,6 +8,7 @@ use super::{
     KeyValue, MessageCounts, MpiLibrary, OpenCall, Origin, Path, Platform, Scheduling, Sizes,
     Source, StackTotal, Tally, Timebase, Usage,
 };
+use super::{Handles, KernelCounts};
 use crate::humanize::file_name;
 
 /// A program that only execs another, or a thread that only waits, takes less CPU time than this.
@@ -53,6 +54,10 @@ pub struct Process {
     /// What is known about its MPI.
     pub mpi_library: MpiLibrary,
     pub(crate) message_counts: Option<Box<MessageCounts>>,
+    /// The MPI handles that it holds. Absent without MPI, and in older recordings.
+    pub handles: Option<Box<Handles>>,
+    /// Its reads, writes and page faults.
+    pub kernel_counts: Option<KernelCounts>,
     /// Its heap's peak, and what held it.
     pub heap: Heap,
     /// The readings of its resident set.
@@ -165,6 +170,8 @@ impl Process {
             pauses: stored.pauses,
             mpi_library: stored.mpi_library,
             message_counts: stored.message_counts,
+            handles: stored.handles,
+            kernel_counts: stored.kernel_counts,
             heap: stored.heap,
             resident_bytes: stored.resident_bytes,
             peak_resident_bytes: stored.peak_resident_bytes,

@@ -44,6 +44,8 @@ pub enum Cause {
     Allocation,
     /// The kernel maps pages in.
     PageFaults,
+    /// MPI's handles pile up, or its messages are never received.
+    MpiMisuse,
     /// The recording itself.
     Rexec,
     /// The recording does not tell.

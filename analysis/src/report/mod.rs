@@ -4,18 +4,23 @@ mod amounts;
 mod call_sites;
 mod cause;
 pub mod code;
+mod culprit_code;
 pub mod diff;
+mod files;
 mod findings;
 mod gpu;
+mod library_calls;
 mod model;
 pub mod ncu;
 mod openmp;
 mod outliers;
 pub mod over_time;
 mod overhead;
+mod paging;
 mod samples;
 pub mod scaling;
 pub mod selection;
+mod steps;
 mod totals;
 mod user_code;
 mod verdict;
@@ -26,10 +31,13 @@ use std::ops::Range;
 
 use self::amounts::{Amounts, share};
 pub use self::cause::Cause;
-use self::findings::Candidate;
+pub use self::files::FileUse;
+use self::findings::{Candidate, Timeline};
 pub use self::model::*;
 pub use self::outliers::representative_ranks;
 use self::samples::Sampled;
+use self::steps::Timing;
+pub use self::steps::{ExtraWork, SlowStep, StepGroup, Steps};
 use self::waits::activity::{self, Query};
 use self::waits::critical;
 use crate::dependencies::{Limits, Waits};
@@ -73,7 +81,10 @@ pub fn first_finding(job: &Job, excerpt: &Excerpt, progress: Progress) -> Option
     let locations = &Locations::of(job);
     let waits = &Waits::find(locations, excerpt, LIMITS, progress);
     let (coverage, all_time) = (coverage(job, waits), all_time(locations).total());
-    let first = findings::find(locations, waits, coverage > 0.0, all_time).into_iter().next()?;
+    let timing = Timing::of(locations, waits, excerpt, steps::MIN_COST, progress);
+    let timeline = Timeline { excerpt, progress, timing: timing.as_ref() };
+    let first =
+        findings::find(locations, waits, coverage > 0.0, all_time, timeline).into_iter().next()?;
     let basis = if first.kind.needs_timeline && coverage > 0.0 { coverage } else { 1.0 };
     Some((first.finish(locations, all_time), basis))
 }
@@ -89,7 +100,9 @@ impl Report {
         let (locations, excerpt) = (&Locations::of(job), &Excerpt::between(job.bounds_ns.clone()));
         let waits = &Waits::find(locations, excerpt, limits, progress);
         let (time, coverage) = (all_time(locations), coverage(job, waits));
-        let mut found = findings::find(locations, waits, coverage > 0.0, time.total());
+        let timing = Timing::of(locations, waits, excerpt, 0.0, progress);
+        let timeline = Timeline { excerpt, progress, timing: timing.as_ref() };
+        let mut found = findings::find(locations, waits, coverage > 0.0, time.total(), timeline);
         let critical_path = (coverage > 0.0)
             .then(|| examine_activity(locations, waits, excerpt, &mut found, progress));
         let sampled = Sampled::of(locations, locations.programs());
@@ -118,6 +131,8 @@ impl Report {
             openmp: openmp::regions(locations),
             mpi: totals::call_sites(locations, |site| site.category == Category::Mpi),
             gpu: gpu::of(locations),
+            steps: timing.map(|it| it.finish(locations)),
+            files: files::of(locations),
             memory: totals::memory(&time_by_rank),
             overhead: overhead::of(job),
             time_by_rank,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::Cause;
+use super::{Cause, FileUse, Steps};
 use crate::humanize::duration;
 use crate::locations::Split;
 
@@ -52,6 +52,10 @@ pub struct Report {
     pub mpi: Vec<CallSite>,
     /// Absent if no device was used.
     pub gpu: Option<Gpu>,
+    /// Absent if no main loop was found.
+    pub steps: Option<Steps>,
+    /// With `-io` or MPI-IO. Longest first.
+    pub files: Vec<FileUse>,
     /// The ranks' peaks.
     pub memory: Memory,
     /// Absent for TAU's profiles, and for recordings of format version 2.

@@ -15,7 +15,11 @@ impl Finding {
     /// Such as `Late sender costs 2.70 s (62% of all time)`.
     pub fn headline(&self) -> String {
         let (seconds, share) = (duration(self.seconds), percent(self.share));
-        format!("{} costs {seconds} ({share} of all time)", self.title)
+        match self.share {
+            // A hazard may have cost nothing so far.
+            ..0.005 => self.title.into(),
+            _ => format!("{} costs {seconds} ({share} of all time)", self.title),
+        }
     }
 
     /// The headline, and the sentence that says who waits where.

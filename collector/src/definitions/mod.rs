@@ -63,10 +63,19 @@ impl Definitions {
         })
     }
 
-    pub fn file(&mut self, mut name: Vec<u8>) -> u32 {
+    pub fn file(&mut self, name: Vec<u8>) -> u32 {
+        self.file_among(name, MAX_FILES)
+    }
+
+    /// For a path that was only looked up. A storm of those leaves room for the files with data.
+    pub fn unopened_file(&mut self, name: Vec<u8>) -> u32 {
+        self.file_among(name, MAX_FILES / 16)
+    }
+
+    fn file_among(&mut self, mut name: Vec<u8>, most: usize) -> u32 {
         if name.is_empty() {
             name = b"unknown".into();
-        } else if self.files.len() >= MAX_FILES && !self.file_ids.contains_key(&name) {
+        } else if self.files.len() >= most && !self.file_ids.contains_key(&name) {
             name = b"other files".into();
         }
         *self.file_ids.entry(name).or_insert_with_key(|name| {

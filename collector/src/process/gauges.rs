@@ -38,6 +38,12 @@ impl Gauges {
         if usage.is_stopped || was_suspended {
             process.last_stopped = time;
         }
+        let counts = process.kernel_counts.get_or_insert_default();
+        (counts.page_faults, counts.page_size) =
+            (usage.page_faults, rustix::param::page_size() as u32);
+        if let Some([reads, writes]) = procfs::reads_and_writes(process.pid) {
+            (counts.reads, counts.writes) = (reads, writes);
+        }
         let turns = tids.iter().cycle().skip(self.turn % tids.len().max(1));
         for &tid in turns.take(THREADS_PER_READING.min(tids.len())) {
             if let Some((switches, peak_bytes, cpus)) = procfs::thread_status(process.pid, tid) {

@@ -29,7 +29,11 @@ impl Descriptors {
                 if name.windows(3).any(|it| it == b"://") {
                     name = secrets::masked(&String::from_utf8_lossy(&name)).into();
                 }
-                self.0.insert(descriptor, shared.definitions.file(name));
+                let file = match descriptor {
+                    0.. => shared.definitions.file(name),
+                    _ => shared.definitions.unopened_file(name),
+                };
+                self.0.insert(descriptor, file);
             }
             IoRecord::Duplicated { descriptor, from } => {
                 self.0.extend(self.0.get(&from).map(|&file| (descriptor, file)))

@@ -5,6 +5,7 @@
 
 mod activity;
 mod crash;
+mod files;
 mod findings;
 mod flames;
 mod gpu;
@@ -13,6 +14,7 @@ mod memory;
 mod overview;
 mod ranks;
 mod source;
+mod steps;
 mod tables;
 mod traffic;
 mod user_code;
@@ -33,6 +35,7 @@ const SCRIPT: &str = concat!(
     include_str!("assets/common.js"),
     include_str!("assets/activity.js"),
     include_str!("assets/ranks.js"),
+    include_str!("assets/steps.js"),
     include_str!("assets/traffic.js"),
     include_str!("assets/flames.js"),
     include_str!("assets/memory.js"),
@@ -71,6 +74,7 @@ pub fn write_with_button(
         ("crash", "Crash", crash::section(job)),
         ("activity", "Over time", Some(activity::section(job, progress))),
         ("findings", "Findings", Some(findings::section(report))),
+        ("steps", "Steps", steps::section(report)),
         ("ranks", "Time per rank", ranks::section(report)),
         ("critical-path", "Critical path", tables::critical_path(report)),
         (
@@ -85,6 +89,7 @@ pub fn write_with_button(
         ("openmp", "OpenMP", user_code::openmp(report)),
         ("gpu", "GPU", gpu::section(report)),
         ("communication", "Communication", communication(job, report)),
+        ("files", "Files", files::section(report)),
         ("memory", "Memory", Some(memory::section(job, report, progress)?)),
     ];
     let sections: Vec<_> =

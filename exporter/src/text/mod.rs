@@ -5,6 +5,7 @@
 mod code;
 mod diff;
 mod gpu;
+mod patterns;
 mod report;
 mod scaling;
 mod screen;

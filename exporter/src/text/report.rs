@@ -4,7 +4,7 @@ use bytesize::ByteSize;
 use rexec_analysis::humanize::{counted, duration, percent};
 use rexec_analysis::report::{CallSite, Hot, Report, Spread};
 
-use super::{Layout, MAX_ROWS, Screen, code, gpu, shortened, source, user_code};
+use super::{Layout, MAX_ROWS, Screen, code, gpu, patterns, shortened, source, user_code};
 
 const MAX_FINDINGS: usize = 3;
 /// Unless the user asks for more rows, one needs this share of its list's time.
@@ -18,6 +18,7 @@ pub fn report(report: &Report, layout: Layout) -> String {
     screen.paragraph("", &report.verdict);
     report.notes.iter().for_each(|note| screen.paragraph("", note));
     overview(&mut screen, report);
+    report.steps.iter().for_each(|it| patterns::steps(&mut screen, it));
     code::libraries(&mut screen, &report.code);
     report.overhead.iter().for_each(|it| screen.paragraph("Overhead    ", &it.sentence()));
     if !code::trees(&mut screen, &report.code) {
@@ -49,6 +50,7 @@ fn lists(screen: &mut Screen, report: &Report) {
         calls(screen, "GPU calls", &gpu.calls, report.time.total());
         gpu::devices(screen, gpu, report.rank_count > 1);
     }
+    patterns::files(screen, &report.files);
     findings(screen, report);
     if let Some(path) = &report.critical_path {
         screen.heading(&format!("Critical path, {}", duration(path.seconds)));

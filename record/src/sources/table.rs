@@ -153,6 +153,7 @@ sources! {
     category Io = 4 { name: "io", tau_group: "TAU_IO", kind: Call } [
         { File, Blocks } open openat creat close lseek fsync fdatasync ftruncate
             fopen freopen fclose fflush fseek rewind
+            stat lstat fstatat statx access faccessat opendir mkdir unlink rename
     ]
     category Read = 5 { name: "io", tau_group: "TAU_READ|TAU_IO", kind: Call } [
         { File, Blocks } read pread readv preadv recv recvfrom recvmsg

@@ -5,24 +5,45 @@
 //! `cause`, `frames`, `gain` and `advice`. Waits that have the same cause as another finding are
 //! then [merged](merge) into it.
 
+mod allocation;
 mod crowding;
 mod floods;
+mod heap_growth;
 mod imbalance;
+mod io;
 mod lateness;
 mod locks;
 mod merge;
+mod misuse;
 mod openmp;
+mod page_faults;
 mod sentences;
+mod steps;
 
 use super::amounts::{Amounts, share};
+use super::steps::Timing;
 use super::waits::activity::Query;
 use super::{Cause, Finding, Hot};
+use crate::Progress;
 use crate::dependencies::Waits;
 use crate::locations::{Locations, SiteId};
+use crate::trace::Excerpt;
 
 /// Findings of equal cost stay in this order.
-const DETECTORS: &[fn(&Evidence) -> Vec<Candidate>] =
-    &[lateness::find, floods::find, locks::find, openmp::find, crowding::find, imbalance::find];
+const DETECTORS: &[fn(&Evidence) -> Vec<Candidate>] = &[
+    lateness::find,
+    floods::find,
+    locks::find,
+    openmp::find,
+    crowding::find,
+    imbalance::find,
+    steps::find,
+    io::find,
+    allocation::find,
+    page_faults::find,
+    heap_growth::find,
+    misuse::find,
+];
 
 /// A finding that costs less than this share of all time, or than these seconds, is dropped.
 const MIN_SHARE: f64 = 0.02;
@@ -30,6 +51,12 @@ const MIN_SECONDS: f64 = 0.02;
 /// A rank is named if it has this share of the largest loss, or of the largest blame.
 const MIN_LOSS: f64 = 0.1;
 const MIN_BLAME: f64 = 0.25;
+/// Every program allocates and does I/O. That is a finding only from this share of the time of the
+/// ranks that do it most, and from these seconds each.
+const MIN_HABIT_SHARE: f64 = 0.1;
+const MIN_HABIT_SECONDS: f64 = 0.08;
+/// A hazard ranks as if the job would gain at least this share of its time.
+const HAZARD_SHARE: f64 = 0.15;
 /// Of the waits at a site, for those from one caller to be a finding of their own.
 const MIN_OF_SITE: f64 = 0.2;
 const MAX_MEANWHILE: usize = 5;
@@ -41,6 +68,34 @@ struct Evidence<'a> {
     has_timeline: bool,
     /// A cheaper finding will be dropped.
     min_seconds: f64,
+    timeline: Timeline<'a>,
+}
+
+/// For the detectors that read the timeline themselves.
+#[derive(Clone, Copy)]
+pub struct Timeline<'a> {
+    pub excerpt: &'a Excerpt,
+    pub progress: Progress<'a>,
+    pub timing: Option<&'a Timing>,
+}
+
+impl Evidence<'_> {
+    /// Whether so many seconds by rank are more than any program spends in that way.
+    fn is_a_habit(&self, seconds: &Amounts<u32>) -> bool {
+        let leaders = seconds.leaders(0.5);
+        let threads =
+            self.locations.counted().filter(|it| leaders.binary_search(&it.rank()).is_ok());
+        let (mut all, mut longest) = (0.0, 0.0_f64);
+        for active in threads.map(|it| it.split.total() - it.split.mpi_startup) {
+            (all, longest) = (all + active, longest.max(active));
+        }
+        // One thread may do it for all of its rank.
+        let whole = all.min(longest * leaders.len() as f64);
+        let theirs = leaders.iter().map(|rank| seconds.get(rank)).sum::<f64>();
+        let least =
+            (MIN_HABIT_SHARE * whole.max(all / 4.0)).max(MIN_HABIT_SECONDS * leaders.len() as f64);
+        !leaders.is_empty() && theirs >= least
+    }
 }
 
 /// A kind of finding.
@@ -58,6 +113,8 @@ pub struct Kind {
     advice: &'static str,
     /// Its cost comes from the timeline, and not from the totals.
     pub needs_timeline: bool,
+    /// It may cost nothing yet, and end a longer run. So it is kept whatever it costs.
+    is_hazard: bool,
 }
 
 impl Kind {
@@ -70,6 +127,7 @@ impl Kind {
         meanwhile: None,
         advice: "",
         needs_timeline: false,
+        is_hazard: false,
     };
 }
 
@@ -147,7 +205,7 @@ impl Candidate {
             gain_seconds,
             seconds,
             share: share(seconds, all_time),
-            ranks: self.losers.leaders(MIN_LOSS),
+            ranks: if kind.is_hazard { &self.culprits } else { &self.losers }.leaders(MIN_LOSS),
             caused_by: self.culprits.leaders(MIN_BLAME),
             call: site.map(|site| site.call.clone()),
             site: site.map(|site| site.place.clone()).or(self.place),
@@ -173,17 +231,27 @@ pub fn find(
     waits: &Waits,
     has_timeline: bool,
     all_time: f64,
+    timeline: Timeline,
 ) -> Vec<Candidate> {
     let min_seconds = MIN_SECONDS.max(MIN_SHARE * all_time);
-    let evidence = Evidence { locations, waits, has_timeline, min_seconds };
+    let evidence = Evidence { locations, waits, has_timeline, min_seconds, timeline };
     let mut found = Vec::from_iter(DETECTORS.iter().flat_map(|find| find(&evidence)));
-    found.iter_mut().for_each(|it| it.losers.0.retain(|rank, _| locations.job.is_chosen(*rank)));
-    found.retain(|it| it.losers.total() >= min_seconds);
+    let is_chosen = |rank: &u32, _: &mut f64| locations.job.is_chosen(*rank);
+    found.iter_mut().for_each(|it| it.losers.0.retain(is_chosen));
+    found.iter_mut().filter(|it| it.kind.is_hazard).for_each(|it| it.culprits.0.retain(is_chosen));
+    found.retain(|it| if it.kind.is_hazard { &it.culprits } else { &it.losers }.total() > 0.0);
     let longest = locations.counted().map(|it| it.recorded()).fold(0.0, f64::max);
+    let min_gain = MIN_SECONDS.max(MIN_SHARE * longest);
+    found.retain(|it| {
+        it.losers.total() >= min_seconds || it.gain() >= min_gain || it.kind.is_hazard
+    });
     for it in &mut found {
         it.gain.get_or_insert(share(it.losers.total(), all_time) * longest);
     }
     let mut found = merge::by_cause(found, locations);
-    found.sort_by(|a, b| b.gain().total_cmp(&a.gain()));
+    let weight = |it: &Candidate| {
+        it.gain().max(if it.kind.is_hazard { HAZARD_SHARE * longest } else { 0.0 })
+    };
+    found.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
     found
 }

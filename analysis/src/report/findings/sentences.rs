@@ -44,3 +44,8 @@ pub fn meanwhile(finding: &Finding, lead: Option<&str>) -> Option<String> {
         (None, _) => format!("The late ranks' extra time goes to {list}."),
     })
 }
+
+/// Such as " in solve (grid.c:40)", for where its cause lies, or nothing.
+pub fn within(finding: &Finding) -> String {
+    finding.frames.first().map(|frame| format!(" in {frame}")).unwrap_or_default()
+}

@@ -1,6 +1,6 @@
 //! One process's heap: its level over time, and which stacks hold it.
 
-use rexec_record::stored::schema::{self, Context, Holder, Leak, Sizes, StackTotal, Tally};
+use rexec_record::stored::schema::{self, Context, Growth, Holder, Leak, Sizes, StackTotal, Tally};
 use rustc_hash::FxHashMap;
 
 /// The timeline gets a level's highest and last value in each span of at least this many ticks,
@@ -38,6 +38,7 @@ struct Holding {
     /// Valid while `peaks` is the heap's. Otherwise nothing has changed since the peak.
     at_peak: Tally,
     peaks: u64,
+    growth: Growth,
 }
 
 #[derive(Default)]
@@ -99,6 +100,8 @@ impl Holdings {
             self.release(earlier);
         }
         self.held_by(block.holding).add(block.share());
+        let holding = &mut self.holdings[block.holding as usize];
+        holding.growth.follow(holding.now.amount, time);
         self.bytes = self.bytes.wrapping_add(block.weight);
         if self.bytes > self.peak_bytes {
             (self.peak_bytes, self.peak_tick, self.peaks) = (self.bytes, time, self.peaks + 1);
@@ -127,10 +130,11 @@ impl Holdings {
     }
 
     pub fn describe(&self, heap: &mut schema::Heap) {
-        let holder = |&Holding { context, now, at_peak, peaks, .. }| Holder {
+        let holder = |&Holding { context, now, at_peak, peaks, growth, .. }| Holder {
             frame: context.frame,
             at_peak: if peaks == self.peaks { at_peak } else { now },
             now,
+            growth: Some(growth).filter(|it| it.rises >= Growth::MIN_RISES),
         };
         let holders = self.holdings.iter().map(holder);
         heap.holders = holders.filter(|it| it.at_peak.count > 0 || it.now.count > 0).collect();

@@ -3,6 +3,7 @@
 mod classes;
 mod communicators;
 mod counts;
+mod handles;
 mod message_counts;
 mod operations;
 mod persistent;
@@ -24,6 +25,7 @@ use rexec_record::table::Table;
 use self::classes::Classes;
 use self::communicators::{Communicators, MAX_MEMBERS};
 use self::counts::{COUNTED, Counts};
+use self::handles::Makers;
 pub use self::message_counts::Progress;
 pub use self::operations::Handler;
 use self::operations::Volume;
@@ -113,6 +115,7 @@ impl ThreadMpi {
 #[derive(Default)]
 pub struct Mpi {
     communicators: Communicators,
+    makers: Makers,
     requests: Requests,
     /// What `MPI_Start` starts.
     persistent: Table<u64, Persistent>,
@@ -229,6 +232,10 @@ impl Handler<'_> {
     pub fn define_communicator(&mut self, record: CommunicatorRecord) {
         use CommunicatorRecord::*;
         let (thread, call) = (self.calls.id(), self.calls.call_start()..self.calls.time());
+        if let Communicator { comm, .. } | Duplicate { comm, .. } = record {
+            let path = self.calls.path().filter(|_| !self.calls.is_paused());
+            self.mpi.makers.0.insert(comm, (thread, path.unwrap_or(NO_PATH)));
+        }
         let (communicators, definitions) =
             (&mut self.mpi.communicators, &mut self.shared.definitions);
         match record {
@@ -255,7 +262,10 @@ impl Handler<'_> {
             Duplicate { comm, parent } => {
                 communicators.duplicate(comm, parent, call.end, definitions)
             }
-            FreeCommunicator { comm } => communicators.free(comm, call.start),
+            FreeCommunicator { comm } => {
+                self.mpi.makers.0.remove(&comm);
+                communicators.free(comm, call.start)
+            }
             Spawning { comm, token, count } => {
                 let key = communicators.name_spawn(comm, false);
                 let group = communicators.get(comm, definitions).group;
@@ -362,6 +372,7 @@ impl Mpi {
     pub fn describe_process(&self, process: &mut schema::Process) {
         process.world = self.world;
         process.message_counts = self.world.map(|_| Box::new(self.message_counts()));
+        process.handles = self.world.map(|_| Box::new(self.handles()));
         let library = &mut process.mpi_library;
         library.is_unknown = self.library_is_unknown;
         library.providers = self.providers.iter().map(ShortText::to_string).collect();

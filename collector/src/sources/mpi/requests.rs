@@ -26,6 +26,9 @@ pub struct Requests {
     /// MPI frees a handle inside a wait. Another thread can be given it, and say so, before the
     /// waiter has reported the completion.
     displaced: VecDeque<(u64, Request)>,
+    /// Sends that have lost their place to another with the same handle, less the completions that
+    /// have found no request. Those of null requests make it fall short.
+    pub unlisted: i64,
 }
 
 /// No handle has its top bit set.
@@ -48,9 +51,11 @@ impl Requests {
     pub fn activate(&mut self, handle: u64, operation: Operation, since: u64) {
         let (is_taken, request) = self.active.entry(key(handle));
         // Sends that are complete at once all share one handle, and need no keeping.
-        if is_taken && !matches!(request.operation.transfer, Transfer::Send | Transfer::Collective)
-        {
-            displace(&mut self.displaced, handle, request);
+        if is_taken {
+            match request.operation.transfer {
+                Transfer::Send | Transfer::Collective => self.unlisted += 1,
+                _ => displace(&mut self.displaced, handle, request),
+            }
         }
         *request = Request { operation, since, cancelling: false };
     }
@@ -80,7 +85,10 @@ impl Requests {
         {
             return self.displaced.remove(index).map(|(_, request)| request);
         }
-        since.filter(|since| *since <= time + EARLY_TICKS)?;
+        if since.is_none_or(|since| since > time + EARLY_TICKS) {
+            self.unlisted -= 1;
+            return None;
+        }
         self.active.remove(key(handle))
     }
 

@@ -171,7 +171,7 @@ impl SealedHandler<'_> {
                     }
                     self.mpi.requests.remove_at(place);
                 }
-                None if !self.mpi.requests.has_displaced() => {}
+                None if !self.mpi.requests.has_displaced() => self.mpi.requests.unlisted -= 1,
                 _ => break,
             }
             words = rest;

@@ -13,8 +13,8 @@ use libc::FILE;
 use rexec_record::sources::{FunctionId, Source};
 use rexec_record::stored::schema::Movement::{Neither, Read, Written};
 
-use super::{blocking, names, open, transfer};
-use crate::interpose::{Real, next};
+use super::{blocking, look_up, names, open, transfer};
+use crate::interpose::{Real, next, next_of_version};
 use crate::recorder::process::{self, DISABLED};
 use crate::sys::keeping_errno;
 
@@ -80,13 +80,21 @@ unsafe fn path_after<'a>(path: Word, descriptor: c_int) -> Option<&'a [u8]> {
     (path != 0 && (descriptor >= 0 || was_read)).then(|| text(path))
 }
 
+/// glibc 2.33 has the `__xstat` forms only under their old versions.
+fn find(name: &CStr) -> usize {
+    let versions = [c"GLIBC_2.2.5", c"GLIBC_2.4", c"GLIBC_2.17"].into_iter();
+    let is_old_form = name.to_bytes().windows(5).any(|it| it == b"xstat");
+    let old = versions.filter(|_| is_old_form).map(|version| next_of_version(name, version));
+    std::iter::once(next(name)).chain(old).find(|found| *found != 0).unwrap_or(0)
+}
+
 /// `$recorded` runs while the source may be on. It calls `$call` once, and the hook returns that.
 /// With a `$function`, the time for which it blocks is recorded whether the source is on or not.
 macro_rules! io_hook {
     ($name:ident($($parameter:ident),*) $([$function:ident, $descriptor:expr])? |$caller:pat_param, $call:ident| $recorded:expr) => {
         hook! {
             fn $name($($parameter: Word),*) -> Word,
-            found by next, else FAILURE,
+            found by find, else FAILURE,
             |caller, real| {
                 let real = move || real($($parameter),*);
                 $(let real = move || {
@@ -193,6 +201,39 @@ openers! {
     creat: [creat creat64] (path, mode), path, Word::from;
     fopen: [fopen fopen64] (path, mode), path, |stream| descriptor_of(stream);
     freopen: [freopen freopen64] (path, mode, stream), path, |stream| descriptor_of(stream);
+}
+
+/// `$has_worked` judges the result.
+macro_rules! look_ups {
+    ($($function:ident: [$($name:ident)+] $parameters:tt, $path:ident, $has_worked:expr;)*) => {$($(
+        io_hook!($name $parameters [$function, -1] |caller, call| {
+            look_up(FunctionId::$function, caller, &mut || {
+                let has_worked = $has_worked(call());
+                (has_worked, path_after($path, if has_worked { 0 } else { -1 }))
+            })
+        });
+    )+)*};
+}
+
+fn is_zero(result: Word) -> bool {
+    result as c_int == 0
+}
+
+// Programs that were built for a glibc before 2.33 call the `__xstat` forms.
+look_ups! {
+    stat: [stat stat64] (path, a), path, is_zero;
+    stat: [__xstat __xstat64] (a, path, b), path, is_zero;
+    lstat: [lstat lstat64] (path, a), path, is_zero;
+    lstat: [__lxstat __lxstat64] (a, path, b), path, is_zero;
+    fstatat: [fstatat fstatat64] (a, path, b, c), path, is_zero;
+    fstatat: [__fxstatat __fxstatat64] (a, b, path, c, d), path, is_zero;
+    statx: [statx] (a, path, b, c, d), path, is_zero;
+    access: [access] (path, a), path, is_zero;
+    faccessat: [faccessat] (a, path, b, c), path, is_zero;
+    opendir: [opendir] (path), path, |folder| folder != 0;
+    mkdir: [mkdir] (path, a), path, is_zero;
+    unlink: [unlink] (path), path, is_zero;
+    rename: [rename] (path, a), path, is_zero;
 }
 
 // These only keep the names true.

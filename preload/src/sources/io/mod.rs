@@ -12,6 +12,9 @@ use rexec_record::stored::schema::{Movement, Outcome};
 use crate::recorder::{Lifecycle, Span, is_in_own_work, process, thread};
 use crate::sys::Caller;
 
+/// It holds the name of a path for one call, as after a failed `open`.
+const NO_DESCRIPTOR: c_int = -1;
+
 pub struct Io;
 
 impl Lifecycle for Io {
@@ -69,6 +72,24 @@ fn open<'a>(
         None => names::name_from_proc(span, descriptor),
     }
     span.note(record!(File { descriptor }));
+    span.note(record!(Moved { movement: Movement::Neither, bytes: 0 }));
+    span.exit();
+}
+
+/// For a call on a path that opens no descriptor. `call` returns whether it has worked, and the
+/// path if that can be read.
+#[inline(never)]
+fn look_up<'a>(
+    function: FunctionId,
+    caller: Caller,
+    call: &mut dyn FnMut() -> (bool, Option<&'a [u8]>),
+) {
+    let span = enter(function, caller);
+    let (has_worked, path) = call();
+    let Some(span) = &span else { return };
+    span.end(if has_worked { Outcome::Returned } else { Outcome::Failed });
+    names::name(span, NO_DESCRIPTOR, path.unwrap_or_default());
+    span.note(record!(File { descriptor: NO_DESCRIPTOR }));
     span.note(record!(Moved { movement: Movement::Neither, bytes: 0 }));
     span.exit();
 }

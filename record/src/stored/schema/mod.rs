@@ -9,6 +9,7 @@ mod index;
 mod live_state;
 mod mpi;
 mod own;
+mod resources;
 mod stacks;
 mod usage;
 mod wall_time;
@@ -21,6 +22,7 @@ pub use self::index::*;
 pub use self::live_state::*;
 pub use self::mpi::*;
 pub use self::own::*;
+pub use self::resources::*;
 pub use self::stacks::*;
 pub use self::usage::*;
 pub use self::wall_time::*;
@@ -332,6 +334,12 @@ pub struct Process {
     /// Its rank is from a launcher that ran under rexec.
     #[prost(bool, tag = 16)]
     pub has_own_rank: bool,
+    /// Absent if it ended before the first reading.
+    #[prost(message, optional, tag = 50)]
+    pub kernel_counts: Option<KernelCounts>,
+    /// Present if it has a `world`.
+    #[prost(message, optional, boxed, tag = 51)]
+    pub handles: Option<Box<Handles>>,
     /// Present if it has a `world`.
     #[prost(message, optional, boxed, tag = 17)]
     pub message_counts: Option<Box<MessageCounts>>,

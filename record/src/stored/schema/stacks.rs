@@ -2,7 +2,7 @@
 
 use prost::Message;
 
-use super::{BlockedTotal, Code, Line, Sizes};
+use super::{BlockedTotal, Code, Growth, Line, Sizes};
 
 /// A collector's frames and totals are those of all its `Stacks` joined, in the order written.
 #[derive(Clone, PartialEq, Message)]
@@ -181,6 +181,9 @@ pub struct Holder {
     /// At the checkpoint.
     #[prost(message, required, tag = 3)]
     pub now: Tally,
+    /// Of its bytes, if they have risen at least [`Growth::MIN_RISES`] times.
+    #[prost(message, optional, tag = 50)]
+    pub growth: Option<Growth>,
 }
 
 /// Blocks that were never freed.
