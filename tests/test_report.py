@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import pytest
 from harness import ROOT
 from harness.build import build, line_of
+from harness.findings import blaming_the_code
 from harness.mpis import MPICH, OPEN_MPI
 
 # What planted.h makes a rank or a thread wait, over all steps.
@@ -76,18 +77,18 @@ def test_a_planted_problem_is_the_first_finding(here, planted):
     assert (first["kind"], first["call"]) == (planted.kind, planted.call)
     assert (first["ranks"], first["caused_by"]) == (planted.ranks, planted.caused_by)
     assert first["site"].endswith(place(planted.name))
+    others = {"flood": "communication", "lock": "lock", "crowd": "crowded_cores"}
+    assert first["cause"] == others.get(planted.name, "sleep")
     assert first["seconds"] == pytest.approx(planted.seconds or printed_seconds(result), rel=0.1)
     [line] = [line for line in result.stderr.splitlines() if "top finding" in line]
     assert first["title"] in line and first["explanation"][0] in line
 
 
 @each_planted
-def test_a_balanced_control_has_no_finding(here, planted):
-    result = run(here, planted.name, planted.size, arguments=["balanced"])
-    report = report_of(here)
-    assert report["findings"] == []
-    assert report["verdict"].startswith("No waiting or contention stands out")
-    assert "finding" not in result.stderr
+def test_a_balanced_control_only_sleeps(here, planted):
+    run(here, planted.name, planted.size, arguments=["balanced"])
+    found = blaming_the_code(report_of(here))
+    assert [it["kind"] for it in found] == ([] if planted.name == "crowd" else ["sleep"])
 
 
 @pytest.mark.parametrize("name, size", [("polling", 2), ("overlap", 2)])
@@ -147,7 +148,7 @@ def test_the_screen_leads_with_the_verdict(here):
 def test_totals_alone_still_name_the_slow_rank(here):
     run(here, "reduction", 4, "--no-trace")
     report = report_of(here)
-    [finding] = report["findings"]
+    [finding] = blaming_the_code(report)
     assert (finding["kind"], finding["caused_by"]) == ("load_imbalance", [2])
     assert finding["site"].endswith(place("reduction"))
     assert finding["seconds"] == pytest.approx(3 * LOST, rel=0.1)
@@ -176,10 +177,19 @@ def test_lammps_agrees_with_its_own_timing_table(here):
     # LAMMPS has no row for waiting: it is how much longer one rank is in Comm than the other.
     least_comm, _, most_comm = table["Comm"]
     findings = [it for it in report["findings"] if it["caused_by"] == [0] and it["ranks"] == [1]]
-    assert findings[0] == report["findings"][0]
+    assert findings[0] == report["findings"][0] and findings[0]["cause"] == "uneven_work"
+    assert "Rank 0 has more work than the others in" in report["verdict"]
+    assert "PairLJCut::compute" in findings[0]["where"][0]
     waited = sum(finding["seconds"] for finding in findings)
     assert waited == pytest.approx(most_comm - least_comm, rel=0.15)
     assert "PairLJCut::compute" in report["functions"][0]["name"]
     assert any("PairLJCut::compute" in hot["name"] for hot in findings[0]["meanwhile"][:2])
     balance = 1 - (most_comm - least_comm) / 2 / (loop - least_comm)
     assert report["efficiency"]["load_balance"] == pytest.approx(balance, abs=0.05)
+
+
+def test_balanced_lammps_is_not_blamed_however_busy_the_machine_is(here):
+    script = (ROOT / "tests/programs/mpi/melt.lammps").read_text().replace("0 6", "0 14")
+    (here / "in.melt").write_text(script)
+    here.mpirun(OPEN_MPI, 2, "lmp", "-log", "none", "-in", "in.melt")
+    assert blaming_the_code(report_of(here)) == []

@@ -2,6 +2,7 @@
 
 from harness import ROOT
 from harness.build import build
+from harness.findings import report
 from harness.mpis import OPEN_MPI
 from harness.ring import CALLS, RING
 from harness.trace import argument
@@ -17,7 +18,9 @@ def test_four_ranks_leave_exact_profiles_and_one_trace(here, mpi):
     assert files == [*(f"profile.{rank}.0.0" for rank in range(4)), "rexec.pftrace"]
     # Only the rank that has the counter works.
     lines = (here / "stderr").read_text().splitlines()
-    assert len(lines) == 5 and "top finding: Late sender" in lines[3]
+    assert len(lines) == 5 and "top finding: " in lines[3]
+    findings = report(here)["findings"]
+    assert ("late_sender", "serial_code") in [(it["kind"], it["cause"]) for it in findings]
     for rank in range(4):
         assert here.profile(rank).calls("MPI_") == CALLS
 

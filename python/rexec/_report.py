@@ -10,6 +10,9 @@ class Efficiency(TypedDict):
     load_balance: float
     communication: float
     across: str
+    threads: float
+    running: float
+    overall: float
 
 
 class Hot(TypedDict):
@@ -30,6 +33,7 @@ class Finding(TypedDict):
     caused_by: list[int]
     call: str | None
     site: str | None
+    waits: list[dict[str, Any]]
     culprit_site: str | None
     meanwhile: list[Hot]
     chain: list[int]
@@ -47,6 +51,8 @@ class Report(TypedDict):
     failure: str | None
     efficiency: Efficiency | None
     time: dict[str, float]
+    compute_parts: dict[str, float]
+    placement: list[dict[str, Any]]
     time_by_rank: list[dict[str, Any]]
     functions: list[Hot]
     lines: list[Hot]

@@ -27,10 +27,15 @@ def place(mark):
     return f"(openmp.c:{line_of(SOURCE, mark)})"
 
 
+def imbalance(found):
+    """The program's sleeps, which stand in for work, come before it."""
+    return next(it for it in found["findings"] if it["kind"] == "openmp_imbalance")
+
+
 def assert_planted(here, seconds):
     found = report(here)
-    finding = found["findings"][0]
-    assert finding["kind"] == "openmp_imbalance" and finding["site"].endswith(place("planted"))
+    finding = imbalance(found)
+    assert finding["cause"] == "uneven_work" and finding["site"].endswith(place("planted"))
     assert finding["seconds"] == pytest.approx(seconds, rel=0.25)
     assert finding["meanwhile"][0]["name"] == "extra_work"
     assert "barrier_wait" not in [it["kind"] for it in found["findings"]]
@@ -39,9 +44,9 @@ def assert_planted(here, seconds):
 
 @pytest.mark.alone
 def test_a_planted_imbalance_is_found(here, program):
-    assert "top finding: OpenMP imbalance" in here.rexec(program, "planted", env=PASSIVE).stderr
+    here.rexec(program, "planted", env=PASSIVE)
     found = assert_planted(here, 3 * 0.4)
-    assert "Thread 2 works for" in found["findings"][0]["explanation"][1]
+    assert "Thread 2 works for" in imbalance(found)["explanation"][1]
     [region] = found["openmp"]
     assert (region["calls"], region["threads"]) == (2, 4)
     path = {it["name"]: it["share"] for it in found["critical_path"]["functions"]}
@@ -51,7 +56,7 @@ def test_a_planted_imbalance_is_found(here, program):
     assert "rexec Unfinished Calls" not in here.profile(thread=1).metadata
 
     here.rexec(program, "balanced", env=PASSIVE)
-    assert report(here)["findings"] == []
+    assert [it["kind"] for it in report(here)["findings"]] == ["sleep"]
 
 
 @pytest.mark.alone
@@ -67,7 +72,7 @@ def test_a_rank_loses_the_mean_of_its_threads(here):
     here.mpirun(
         OPEN_MPI, 2, build(SOURCE, "-fopenmp", "-DWITH_MPI", mpi=OPEN_MPI), "planted", env=PASSIVE
     )
-    assert assert_planted(here, 2 * 0.3)["findings"][0]["ranks"] == [0, 1]
+    assert imbalance(assert_planted(here, 2 * 0.3))["ranks"] == [0, 1]
 
 
 def test_constructs_are_named_by_their_lines(here, program):

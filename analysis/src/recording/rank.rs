@@ -185,6 +185,11 @@ impl RankRecording {
         self.checkpoint.unrecorded_calls
     }
 
+    /// Those of the executables and libraries that its stacks and calls are in.
+    pub(crate) fn module_paths(&self) -> impl Iterator<Item = &[u8]> {
+        self.checkpoint.modules.iter().map(|module| &module.path[..])
+    }
+
     pub(super) fn module(&self, code: Code) -> Option<&Module> {
         self.checkpoint.modules.get(code.module? as usize)
     }

@@ -54,6 +54,13 @@ impl<K: Ord> Amounts<K> {
 }
 
 impl Amounts<u32> {
+    /// The keys of at most so many amounts, largest first.
+    pub fn top(&self, most: usize) -> Vec<u32> {
+        let mut all = Vec::from_iter(&self.0);
+        all.sort_by(|a, b| b.1.total_cmp(a.1));
+        all.into_iter().take(most).map(|(key, _)| *key).collect()
+    }
+
     /// The ranks that have at least this share of the largest amount.
     pub fn leaders(&self, least: f64) -> Vec<u32> {
         let least = self.largest().map_or(f64::INFINITY, |(_, largest)| least * largest);

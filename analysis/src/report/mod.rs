@@ -16,7 +16,9 @@ mod openmp;
 mod outliers;
 pub mod over_time;
 mod overhead;
+mod overview;
 mod paging;
+mod placement;
 mod samples;
 pub mod scaling;
 pub mod selection;
@@ -25,6 +27,7 @@ mod totals;
 mod user_code;
 mod verdict;
 mod waits;
+mod wall_time;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -35,11 +38,15 @@ pub use self::files::FileUse;
 use self::findings::{Candidate, Timeline};
 pub use self::model::*;
 pub use self::outliers::representative_ranks;
+use self::placement::Placement;
+pub use self::placement::{CpuSet, HostPlacement};
 use self::samples::Sampled;
 use self::steps::Timing;
 pub use self::steps::{ExtraWork, SlowStep, StepGroup, Steps};
 use self::waits::activity::{self, Query};
 use self::waits::critical;
+use self::wall_time::Accounts;
+pub use self::wall_time::WallTime;
 use crate::dependencies::{Limits, Waits};
 use crate::locations::{Locations, Split};
 use crate::recording::Category;
@@ -80,11 +87,13 @@ fn coverage(job: &Job, waits: &Waits) -> f64 {
 pub fn first_finding(job: &Job, excerpt: &Excerpt, progress: Progress) -> Option<(Finding, f64)> {
     let locations = &Locations::of(job);
     let waits = &Waits::find(locations, excerpt, LIMITS, progress);
+    let accounts = &Accounts::of(locations);
     let (coverage, all_time) = (coverage(job, waits), all_time(locations).total());
     let timing = Timing::of(locations, waits, excerpt, steps::MIN_COST, progress);
     let timeline = Timeline { excerpt, progress, timing: timing.as_ref() };
-    let first =
-        findings::find(locations, waits, coverage > 0.0, all_time, timeline).into_iter().next()?;
+    let first = findings::find(locations, (waits, accounts), coverage > 0.0, all_time, timeline)
+        .into_iter()
+        .next()?;
     let basis = if first.kind.needs_timeline && coverage > 0.0 { coverage } else { 1.0 };
     Some((first.finish(locations, all_time), basis))
 }
@@ -99,15 +108,17 @@ impl Report {
     fn with_rows(job: &Job, limits: Limits, max_hot: usize, progress: Progress) -> Self {
         let (locations, excerpt) = (&Locations::of(job), &Excerpt::between(job.bounds_ns.clone()));
         let waits = &Waits::find(locations, excerpt, limits, progress);
+        let accounts = &Accounts::of(locations);
         let (time, coverage) = (all_time(locations), coverage(job, waits));
         let timing = Timing::of(locations, waits, excerpt, 0.0, progress);
         let timeline = Timeline { excerpt, progress, timing: timing.as_ref() };
-        let mut found = findings::find(locations, waits, coverage > 0.0, time.total(), timeline);
+        let mut found =
+            findings::find(locations, (waits, accounts), coverage > 0.0, time.total(), timeline);
         let critical_path = (coverage > 0.0)
-            .then(|| examine_activity(locations, waits, excerpt, &mut found, progress));
+            .then(|| examine_activity(locations, (waits, accounts), excerpt, &mut found, progress));
         let sampled = Sampled::of(locations, locations.programs());
         let max_functions = if sampled.lines.0.is_empty() { 0 } else { max_hot };
-        let time_by_rank = totals::time_by_rank(locations);
+        let time_by_rank = totals::time_by_rank(locations, accounts);
         let Range { start, end } = job.bounds_ns;
         let hosts: BTreeSet<_> = time_by_rank.iter().map(|rank| &rank.host).collect();
         let mut report = Self {
@@ -120,7 +131,9 @@ impl Report {
                 / 1e9,
             verdict: String::new(),
             failure: job.failure(),
-            efficiency: totals::efficiency(locations),
+            efficiency: totals::efficiency_by(locations, accounts),
+            compute_parts: accounts.total(locations),
+            placement: Placement::of(locations, accounts).map(locations, accounts),
             time,
             functions: sampled.functions.hottest(max_functions),
             lines: sampled.lines.hottest_of(sampled.functions.total(), max_hot),
@@ -159,7 +172,7 @@ impl Report {
 /// Finds what ran on the critical path and, in the same pass, what the findings' culprits ran.
 fn examine_activity(
     locations: &Locations,
-    waits: &Waits,
+    (waits, accounts): (&Waits, &Accounts),
     excerpt: &Excerpt,
     found: &mut [Candidate],
     progress: Progress,
@@ -172,10 +185,10 @@ fn examine_activity(
     }
     let asked = found.iter_mut().take(MAX_QUERIES).map(|it| std::mem::take(&mut it.query));
     let queries = [path].into_iter().chain(asked).collect();
-    let mut answers = activity::answer(locations, waits, excerpt, queries, progress);
-    let functions = answers.remove(0).hottest(MAX_HOT);
+    let mut answers = activity::answer(locations, (waits, accounts), excerpt, queries, progress);
+    let functions = answers.remove(0).functions.hottest(MAX_HOT);
     for (candidate, answer) in found.iter_mut().zip(answers) {
-        candidate.meanwhile.extend(answer.0);
+        candidate.meanwhile.extend(answer.functions.0);
     }
     CriticalPath { seconds: ranks.total(), ranks: ranks.hottest(MAX_HOT), functions }
 }

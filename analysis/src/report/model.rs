@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{Cause, FileUse, Steps};
+use super::{HostPlacement, WallTime};
 use crate::humanize::duration;
 use crate::locations::Split;
 
@@ -31,6 +32,10 @@ pub struct Report {
     pub efficiency: Option<Efficiency>,
     /// Of all ranks together.
     pub time: Split,
+    /// The parts of `time.compute`.
+    pub compute_parts: WallTime,
+    /// Which ranks and threads may run on which CPUs, by host.
+    pub placement: Vec<HostPlacement>,
     /// In rank order.
     pub time_by_rank: Vec<RankTime>,
     /// Sampled time outside MPI and waits, largest first. Empty without samples.
@@ -110,6 +115,12 @@ pub struct Efficiency {
     pub communication: f64,
     /// `ranks` or, where there is only one, `threads`.
     pub across: &'static str,
+    /// Across ranks, how much of their useful time their OpenMP threads work. Otherwise 1.
+    pub threads: f64,
+    /// The share of the useful time that is not spent asleep, on disk or waiting for a core.
+    pub running: f64,
+    /// The product of `parallel`, `threads` and `running`.
+    pub overall: f64,
 }
 
 /// One rank's time and memory.
@@ -124,6 +135,8 @@ pub struct RankTime {
     /// Where its time went.
     #[serde(flatten)]
     pub split: Split,
+    /// The parts of its `compute`.
+    pub compute_parts: WallTime,
     /// Of its largest process.
     pub peak_resident_bytes: u64,
     /// Of its largest heap.
@@ -255,7 +268,7 @@ pub struct Memory {
 pub struct Finding {
     /// Such as `late_sender`. Each module in `findings` defines its own.
     pub kind: &'static str,
-    /// The kind for people, such as `Late sender`.
+    /// For people, such as `Uneven work`. For a wait it names the cause, if that is known.
     pub title: &'static str,
     /// What to change.
     pub cause: Cause,
@@ -280,6 +293,8 @@ pub struct Finding {
     pub callers: Vec<String>,
     /// Those of them that tell these calls from others, and the user's innermost.
     pub called_from: Vec<String>,
+    /// The sites of the waits that it includes or brings about.
+    pub waits: Vec<WaitSite>,
     /// The late call of the rank that causes the most.
     pub culprit_site: Option<String>,
     /// What the culprits ran for longer than those who waited for them.
@@ -288,6 +303,19 @@ pub struct Finding {
     pub chain: Vec<u32>,
     /// All of the above in sentences, which follow the title and the cost. The last is advice.
     pub explanation: Vec<String>,
+}
+
+/// The waits at one site that have one cause.
+#[derive(Serialize)]
+pub struct WaitSite {
+    /// Such as `late_sender`.
+    pub kind: &'static str,
+    /// The function in which they are.
+    pub call: String,
+    /// Such as `solve (grid.c:40)`.
+    pub site: String,
+    /// Added up over threads.
+    pub seconds: f64,
 }
 
 /// The chain of work that sets the run's length.

@@ -3,30 +3,34 @@
 use std::collections::BTreeMap;
 
 use super::ParallelRegion;
-use super::amounts::share;
+use super::amounts::{Amounts, share};
 use crate::locations::{Location, LocationId, Locations, Role, SiteId};
 use crate::recording::Action;
 
 /// One thread's part in all runs of a region.
 pub struct Member<'a> {
+    pub id: LocationId,
     pub location: &'a Location<'a>,
     /// Those in the region, in order.
     pub paths: Vec<u32>,
+    /// At barriers.
     pub waiting: f64,
+    /// For locks, by their sites.
+    pub locked_out: Amounts<SiteId>,
     calls: u64,
     seconds: f64,
 }
 
 impl Member<'_> {
     pub fn working(&self) -> f64 {
-        (self.seconds - self.waiting).max(0.0)
+        (self.seconds - self.waiting - self.locked_out.total()).max(0.0)
     }
 }
 
 /// By the region's site and the process's first thread. None is empty.
 pub fn teams<'a>(locations: &'a Locations) -> BTreeMap<(SiteId, LocationId), Vec<Member<'a>>> {
     let mut teams = BTreeMap::<_, Vec<_>>::new();
-    for location in locations.programs() {
+    for (id, location) in (0..).zip(&locations.all).filter(|(_, it)| it.is_program) {
         let (mut members, mut regions) = (BTreeMap::new(), Vec::<Option<SiteId>>::new());
         for (index, path) in (0..).zip(&location.thread.paths) {
             let (own, outer) = (
@@ -38,8 +42,15 @@ pub fn teams<'a>(locations: &'a Locations) -> BTreeMap<(SiteId, LocationId), Vec
             regions.push(region);
             let Some(region) = region else { continue };
             let seconds = location.seconds(path.ticks);
-            let new =
-                || Member { location, paths: Vec::new(), waiting: 0.0, calls: 0, seconds: 0.0 };
+            let new = || Member {
+                id,
+                locked_out: Amounts::default(),
+                location,
+                paths: Vec::new(),
+                waiting: 0.0,
+                calls: 0,
+                seconds: 0.0,
+            };
             let member = members.entry(region).or_insert_with(new);
             member.paths.push(index);
             if outer != Some(region) {
@@ -47,6 +58,8 @@ pub fn teams<'a>(locations: &'a Locations) -> BTreeMap<(SiteId, LocationId), Vec
                 member.seconds += seconds;
             } else if site.role == Role::Barrier && site.category.is_openmp() {
                 member.waiting += seconds;
+            } else if site.role == Role::Lock {
+                member.locked_out.add(own, seconds);
             }
         }
         for (site, member) in members {
@@ -54,6 +67,13 @@ pub fn teams<'a>(locations: &'a Locations) -> BTreeMap<(SiteId, LocationId), Vec
         }
     }
     teams
+}
+
+/// How much of a team's time at barriers comes from its locks. Threads that take turns at a lock
+/// arrive one after the other, so the first waits there for about as long as the last has before.
+pub fn behind_locks(team: &[Member]) -> f64 {
+    let locked_out: f64 = team.iter().map(|it| it.locked_out.total()).sum();
+    team.iter().map(|it| it.waiting).sum::<f64>().min(1.5 * locked_out)
 }
 
 /// Longest first.

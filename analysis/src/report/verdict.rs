@@ -11,6 +11,9 @@ use crate::humanize::{counted, duration, name_ranks, percent};
 use crate::locations::Locations;
 use crate::recording::ALL_TIME;
 
+/// In seconds. A shorter run is mostly its own start.
+const MIN_UNEXPLAINED: f64 = 0.05;
+
 impl Finding {
     /// Such as `Late sender costs 2.70 s (62% of all time)`.
     pub fn headline(&self) -> String {
@@ -82,6 +85,22 @@ pub fn verdict(report: &Report) -> String {
     };
     let most = most.map(|most| format!(", led by {most}")).unwrap_or_default();
     let share = percent(share(seconds, report.time.total()));
+    let (time, parts) = (&report.time, &report.compute_parts);
+    let is_sampled = parts.user + parts.system > 0.0;
+    let stopped = time.compute - parts.user - parts.system;
+    let lost = time.mpi + time.locks + time.io + if is_sampled { stopped } else { 0.0 };
+    if 2.0 * lost > time.total() && lost >= MIN_UNEXPLAINED {
+        let (part, _) =
+            parts.parts().into_iter().skip(2).fold(("", 0.0), |a, b| if b.1 > a.1 { b } else { a });
+        let what = if name == "compute" {
+            format!("outside calls, mostly {part}")
+        } else {
+            format!("{name}{most}")
+        };
+        return format!(
+            "Most of the time is not work, and no one cause was found: {share} of all time is {what}."
+        );
+    }
     format!("No waiting or contention stands out: {share} of all time is {name}{most}.")
 }
 

@@ -7,7 +7,7 @@ mod trace;
 use rexec_analysis::Progress;
 use rexec_analysis::dependencies::Limits;
 use rexec_analysis::report::diff::Diff;
-use rexec_analysis::report::{Hot, LIMITS, Report};
+use rexec_analysis::report::{Cause, Hot, LIMITS, Report};
 
 use self::script::{Rank, record};
 
@@ -70,13 +70,47 @@ fn a_collective_waits_for_the_last_to_come() {
 }
 
 #[test]
-fn findings_come_costliest_first_and_without_crumbs() {
+fn waits_with_one_cause_are_one_finding() {
     let report = report(1000.0, |[a, b]| {
         a.receive(1, [0.0, 101.0]).barrier([101.0, 500.0]).send(1, [500.0, 531.0]);
         b.send(0, [100.0, 101.0]).barrier([499.0, 500.0]).receive(0, [530.0, 531.0]);
     });
-    let costs: Vec<_> = findings(&report).iter().map(|it| (it.0, it.1)).collect();
-    assert_eq!(costs, [("collective_wait", 398), ("late_sender", 100)]);
+    assert_eq!(findings(&report), [("collective_wait", 528, vec![0], vec![1])]);
+    let first = &report.findings[0];
+    let costs = Vec::from_iter(first.waits.iter().map(|it| (it.kind, milliseconds(it.seconds))));
+    assert_eq!(costs, [("collective_wait", 398), ("late_sender", 100), ("late_receiver", 30)]);
+    assert_eq!((first.cause, milliseconds(first.gain_seconds)), (Cause::UnevenWork, 264));
+}
+
+/// Rank 1 is late for a barrier by half of the others' time, and its fixed loop takes `ticks`.
+fn cause_of_a_straggler(ticks: u64) -> Cause {
+    let report = report(1000.0, |[a, b]| {
+        a.calibration(1000).barrier([600.0, 1000.0]);
+        b.calibration(ticks).barrier([900.0, 1000.0]);
+    });
+    report.findings[0].cause
+}
+
+#[test]
+fn a_slow_core_is_told_from_more_work() {
+    assert_eq!([1000, 1450].map(cause_of_a_straggler), [Cause::UnevenWork, Cause::SlowHost]);
+}
+
+#[test]
+fn late_ranks_that_fill_one_host_of_several_make_it_a_slow_host() {
+    let cause = |late: [usize; 2]| {
+        let report = report::<6>(1000.0, |ranks| {
+            for (number, rank) in ranks.iter_mut().enumerate() {
+                rank.host = format!("node{}", number / 2);
+                for (start, last) in [0.0, 500.0].into_iter().zip(late) {
+                    let work = if late.contains(&number) { 480.0 } else { 330.0 };
+                    rank.barrier([start + work + f64::from(number == last), start + 490.0]);
+                }
+            }
+        });
+        report.findings[0].cause
+    };
+    assert_eq!([[2, 3], [1, 2]].map(cause), [Cause::SlowHost, Cause::UnevenWork]);
 }
 
 #[test]

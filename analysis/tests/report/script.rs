@@ -6,7 +6,7 @@ use rexec_analysis::{Job, Progress};
 use rexec_record::stored::block::{Header, Kind, Packer};
 use rexec_record::stored::schema::{
     Anchor, Category, Channel, Checkpoint, ClockInfo, Code, ExitKind, Launch, Outcome, Path,
-    Process, SegmentHeader, Site, Thread, World,
+    Process, SegmentHeader, Site, Tally, Thread, World,
 };
 use rexec_record::stored::timeline::{ANY, Encoder, Event};
 use rexec_record::stored::{CHECKPOINT_FILES, RANK_PREFIX, SEGMENT_PREFIX};
@@ -15,6 +15,8 @@ use tempfile::TempDir;
 /// One rank's calls, in order.
 #[derive(Default)]
 pub struct Rank {
+    pub host: String,
+    calibration: Option<Tally>,
     sites: Vec<Site>,
     paths: Vec<Path>,
     events: Encoder,
@@ -70,6 +72,12 @@ impl Rank {
         self
     }
 
+    /// The ticks that the fixed loop takes on its core.
+    pub fn calibration(&mut self, ticks: u64) -> &mut Self {
+        self.calibration = Some(Tally { count: 100, amount: 100 * ticks });
+        self
+    }
+
     pub fn event(&mut self, time: f64, event: Event) -> &mut Self {
         self.events.push(0, ticks(time), event);
         self
@@ -84,12 +92,17 @@ impl Rank {
         let anchor = |tick| Anchor { tick, monotonic_ns: tick, wall_ns: (1 << 60) + tick };
         let (rank, world, ending) = (world.rank, Some(world), ExitKind::Exited.into());
         Checkpoint {
-            launch: Launch { rank, traced: true, ..Launch::default() },
+            launch: Launch { rank, host: self.host, traced: true, ..Launch::default() },
             clock: ClockInfo { domain: "one".into(), first: anchor(0), last: anchor(ticks(end)) },
             last: true,
             sites: self.sites,
             processes: vec![Process { rank, world, ending, ..Process::default() }],
-            threads: vec![Thread { until: ticks(end), paths: self.paths, ..Thread::default() }],
+            threads: vec![Thread {
+                until: ticks(end),
+                paths: self.paths,
+                calibration: self.calibration,
+                ..Thread::default()
+            }],
             timeline_blocks: 1 + self.blocks.len() as u64,
             ..Checkpoint::default()
         }

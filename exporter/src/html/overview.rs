@@ -25,6 +25,7 @@ pub fn header(report: &Report) -> Markup {
             @if !report.notes.is_empty() { ul.notes { @for note in &report.notes { li { (note) } } } }
             @if let Some(it) = report.efficiency.as_ref().filter(|_| is_parallel(report)) { (efficiencies(it)) }
             @if report.time.total() > 0.0 { (split(&report.time)) }
+            @for (label, text) in report.wall_time_lines() { p.hint { b { (label) } " " (text) } }
         }
     }
 }
@@ -48,7 +49,7 @@ fn is_parallel(report: &Report) -> bool {
 }
 
 fn efficiencies(efficiency: &Efficiency) -> Markup {
-    let Efficiency { parallel, load_balance, communication, across } = *efficiency;
+    let Efficiency { parallel, load_balance, communication, across, .. } = *efficiency;
     let tiles = [
         ("Parallel efficiency", parallel, format!("The share of the {across}' time that is work")),
         ("Load balance", load_balance, format!("The {across}' mean work, against the busiest")),

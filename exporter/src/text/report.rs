@@ -92,6 +92,9 @@ fn overview(screen: &mut Screen, report: &Report) {
             ),
         );
     }
+    for (label, text) in report.wall_time_lines() {
+        screen.paragraph(&format!("{label:12}"), &text);
+    }
     let peak = |(name, spread): (&str, Spread)| {
         let [max, mean] = [spread.max, spread.mean].map(|bytes| ByteSize(bytes as u64));
         match spread.rank_count {

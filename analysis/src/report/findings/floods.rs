@@ -73,6 +73,10 @@ impl Floods {
         Self(flows)
     }
 
+    pub fn has(&self, site: SiteId) -> bool {
+        self.0.contains_key(&site)
+    }
+
     /// Whether the wait's cost is part of the flood's.
     pub fn explains(&self, wait: &Wait) -> bool {
         is_for_a_message(wait) && length(&wait.span) < LONG_WAIT && self.0.contains_key(&wait.site)

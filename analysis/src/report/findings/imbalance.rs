@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use super::delays::Party;
+use super::stragglers::Lateness;
 use super::{Candidate, Evidence, Kind};
 use crate::locations::Role;
 use crate::report::Cause;
 use crate::report::amounts::Amounts;
 use crate::report::samples::Sampled;
 use crate::report::totals::loads_of_ranks;
+use crate::report::wall_time::{Account, Difference, State};
 
 const LOAD_IMBALANCE: Kind = Kind {
     key: "load_imbalance",
@@ -17,7 +20,8 @@ const LOAD_IMBALANCE: Kind = Kind {
     ..Kind::BASE
 };
 
-pub(super) fn find(&Evidence { locations, has_timeline, .. }: &Evidence) -> Vec<Candidate> {
+pub(super) fn find(evidence: &Evidence) -> Vec<Candidate> {
+    let &Evidence { locations, accounts, has_timeline, .. } = evidence;
     if has_timeline {
         return Vec::new();
     }
@@ -48,6 +52,35 @@ pub(super) fn find(&Evidence { locations, has_timeline, .. }: &Evidence) -> Vec<
         let threads = locations.programs().filter(|it| it.rank() == rank);
         let functions = Sampled::of(locations, threads).functions.0;
         found.meanwhile.extend(functions.into_iter().map(|(name, it)| (name, sign * it)));
+    }
+    let threads =
+        accounts.programs(locations).filter(|(_, it, _)| it.is_counted && it.thread.number == 0);
+    let by_thread = |ranks: &Amounts<u32>| {
+        threads
+            .clone()
+            .map(|(id, it, _)| (id, ranks.get(&it.rank())))
+            .filter(|it| it.1 > 0.0)
+            .collect()
+    };
+    let lateness = Lateness { late: by_thread(&found.culprits), waiting: by_thread(&found.losers) };
+    let Some(((&late, _), (&early, _))) = lateness.late.largest().zip(lateness.waiting.largest())
+    else {
+        return vec![found];
+    };
+    let mut extra = Difference::between(locations, accounts, (late, &[early]), None).extra;
+    let more = |of: fn(&Account) -> f64| of(&accounts[late]) - of(&accounts[early]);
+    extra.states.add(State::NoCore, more(Account::without_a_core));
+    extra.states.add(State::Io, locations[late].split.io - locations[early].split.io);
+    if accounts.is_sampled {
+        extra.states.add(State::Unknown, more(|it| it.own.unknown));
+    }
+    let parts = lateness.explain(evidence, &extra, accounts[early].work);
+    if let Some(part) = parts.into_iter().max_by(|a, b| a.share.total_cmp(&b.share)) {
+        found.put_down_to(part.cause, part.frames, Party::Ranks);
+        found.details.extend(part.detail);
+        if !matches!(part.cause, Cause::UnevenWork | Cause::SerialCode) {
+            found.gain = Some(spread.max - spread.min);
+        }
     }
     vec![found]
 }

@@ -7,6 +7,9 @@ use crate::humanize::duration;
 use crate::locations::Locations;
 use crate::report::Cause;
 
+/// Waits that are a smaller share of their cause's cost get no sentence.
+const MIN_MENTIONED: f64 = 0.1;
+
 /// The innermost function of its cause.
 fn function(found: &Candidate) -> Option<&str> {
     found.frames.first().map(|frame| frame.rsplit_once(" (").map_or(&**frame, |(name, _)| name))
@@ -18,6 +21,9 @@ fn explains(found: &Candidate, symptom: &Candidate) -> bool {
     let is_same_place = function(found).is_some() && function(found) == function(symptom);
     match (found.cause, symptom.cause) {
         (Io | SmallIo | MetadataIo, Io) => true,
+        (_, UnevenWork | SerialCode) if found.is_symptom => {
+            found.cause == symptom.cause && is_same_place
+        }
         (_, UnevenWork | SerialCode) => {
             is_same_place && !matches!(found.cause, HeapGrowth | Slowdown | Unknown)
         }
@@ -26,8 +32,32 @@ fn explains(found: &Candidate, symptom: &Candidate) -> bool {
     }
 }
 
-fn absorb(found: &mut Candidate, symptom: Candidate, locations: &Locations) {
-    found.gain = Some(found.gain().max(symptom.gain()));
+fn absorb(found: &mut Candidate, mut symptom: Candidate, locations: &Locations) {
+    let gain = Some(found.gain().max(symptom.gain()));
+    if found.is_symptom {
+        // Waits at different places are different seconds.
+        let gain = Some(found.gain() + symptom.gain());
+        if symptom.losers.total() > found.losers.total() {
+            std::mem::swap(found, &mut symptom);
+        }
+        found.losers.extend(symptom.losers.0);
+        found.waits.extend(symptom.waits);
+        found.gain = gain;
+        return;
+    }
+    if found.kind.yields_to_waits && 2.0 * symptom.gain() >= found.gain() {
+        let frames =
+            if symptom.frames.is_empty() { &mut found.frames } else { &mut symptom.frames };
+        let (frames, advice) = (std::mem::take(frames), Some(found.kind.advice.into()));
+        symptom.details.append(&mut found.details);
+        *found = Candidate { gain, frames, advice, ..symptom };
+        return;
+    }
+    found.gain = gain;
+    if symptom.losers.total() < MIN_MENTIONED * found.losers.total() {
+        return;
+    }
+    found.waits.extend(symptom.waits);
     let who = sentences::subject(&symptom.losers.leaders(super::MIN_LOSS), "wait");
     let place = symptom.site.map(|it| format!(" in {}", locations.sites[it])).unwrap_or_default();
     found.details.push(format!("{who} {} for it{place}.", duration(symptom.losers.total())));

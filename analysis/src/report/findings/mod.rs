@@ -6,7 +6,9 @@
 //! then [merged](merge) into it.
 
 mod allocation;
+mod blocking;
 mod crowding;
+mod delays;
 mod floods;
 mod heap_growth;
 mod imbalance;
@@ -18,15 +20,25 @@ mod misuse;
 mod openmp;
 mod page_faults;
 mod sentences;
+mod serial;
+mod starvation;
 mod steps;
+mod stragglers;
+mod teams;
+mod topology;
+mod transfers;
+mod workers;
 
+use super::WaitSite;
 use super::amounts::{Amounts, share};
+use super::placement::Placement;
 use super::steps::Timing;
 use super::waits::activity::Query;
+use super::wall_time::Accounts;
 use super::{Cause, Finding, Hot};
 use crate::Progress;
 use crate::dependencies::Waits;
-use crate::locations::{Locations, SiteId};
+use crate::locations::{LocationId, Locations, SiteId};
 use crate::trace::Excerpt;
 
 /// Findings of equal cost stay in this order.
@@ -36,6 +48,12 @@ const DETECTORS: &[fn(&Evidence) -> Vec<Candidate>] = &[
     locks::find,
     openmp::find,
     crowding::find,
+    starvation::find,
+    topology::find,
+    blocking::find,
+    serial::find,
+    workers::find,
+    transfers::find,
     imbalance::find,
     steps::find,
     io::find,
@@ -65,6 +83,13 @@ const MAX_MEANWHILE: usize = 5;
 struct Evidence<'a> {
     locations: &'a Locations<'a>,
     waits: &'a Waits,
+    accounts: &'a Accounts,
+    placement: &'a Placement<'a>,
+    /// That of the counted threads, and that of all the program's.
+    all_time: f64,
+    program_time: f64,
+    /// For how long the longest counted thread was recorded.
+    run_seconds: f64,
     has_timeline: bool,
     /// A cheaper finding will be dropped.
     min_seconds: f64,
@@ -98,6 +123,20 @@ impl Evidence<'_> {
     }
 }
 
+impl Evidence<'_> {
+    /// How much less the busiest thread would have to do, if each were spared so many seconds.
+    fn gain_without(&self, spared: &Amounts<LocationId>) -> f64 {
+        let (mut before, mut after) = (0.0_f64, 0.0_f64);
+        for (id, location, account) in self.accounts.programs(self.locations) {
+            if location.is_counted && !account.is_helper {
+                let busy = location.split.compute + location.split.io + location.split.gpu;
+                (before, after) = (before.max(busy), after.max(busy - spared.get(&id)));
+            }
+        }
+        before - after
+    }
+}
+
 /// A kind of finding.
 #[derive(Clone, Copy)]
 pub struct Kind {
@@ -113,6 +152,8 @@ pub struct Kind {
     advice: &'static str,
     /// Its cost comes from the timeline, and not from the totals.
     pub needs_timeline: bool,
+    /// If others wait for most of it, the finding has the kind and the cost of their wait.
+    yields_to_waits: bool,
     /// It may cost nothing yet, and end a longer run. So it is kept whatever it costs.
     is_hazard: bool,
 }
@@ -127,6 +168,7 @@ impl Kind {
         meanwhile: None,
         advice: "",
         needs_timeline: false,
+        yields_to_waits: false,
         is_hazard: false,
     };
 }
@@ -143,6 +185,11 @@ pub struct Candidate {
     advice: Option<String>,
     /// It is a wait for the cause, and another finding may have the cause itself.
     is_symptom: bool,
+    /// The sentence on the cause, which then comes first.
+    lead: Option<String>,
+    waits: Vec<WaitSite>,
+    /// What its share is of, if it counts threads that all time leaves out.
+    whole: Option<f64>,
     site: Option<SiteId>,
     /// For a finding that is in no call.
     place: Option<String>,
@@ -168,6 +215,9 @@ impl Candidate {
             gain: None,
             advice: None,
             is_symptom: false,
+            lead: None,
+            waits: Vec::new(),
+            whole: None,
             site,
             place: None,
             losers: Amounts::default(),
@@ -204,7 +254,8 @@ impl Candidate {
             frames,
             gain_seconds,
             seconds,
-            share: share(seconds, all_time),
+            share: share(seconds, self.whole.unwrap_or(all_time)),
+            waits: self.waits,
             ranks: if kind.is_hazard { &self.culprits } else { &self.losers }.leaders(MIN_LOSS),
             caused_by: self.culprits.leaders(MIN_BLAME),
             call: site.map(|site| site.call.clone()),
@@ -217,6 +268,7 @@ impl Candidate {
             explanation: self.details,
         };
         finding.explanation.insert(0, (kind.who)(&finding));
+        finding.explanation.splice(..0, self.lead);
         let meanwhile = sentences::meanwhile(&finding, kind.meanwhile);
         finding
             .explanation
@@ -228,27 +280,44 @@ impl Candidate {
 /// By their gains, largest first.
 pub fn find(
     locations: &Locations,
-    waits: &Waits,
+    (waits, accounts): (&Waits, &Accounts),
     has_timeline: bool,
     all_time: f64,
     timeline: Timeline,
 ) -> Vec<Candidate> {
     let min_seconds = MIN_SECONDS.max(MIN_SHARE * all_time);
-    let evidence = Evidence { locations, waits, has_timeline, min_seconds, timeline };
+    let longest = locations.counted().map(|it| it.recorded()).fold(0.0, f64::max);
+    let uncounted = accounts
+        .programs(locations)
+        .filter(|(_, it, account)| !it.is_counted && !account.is_helper);
+    let program_time = all_time + uncounted.map(|(_, it, _)| it.recorded()).sum::<f64>();
+    let placement = &Placement::of(locations, accounts);
+    let evidence = Evidence {
+        accounts,
+        placement,
+        all_time,
+        program_time,
+        run_seconds: longest,
+        locations,
+        waits,
+        has_timeline,
+        min_seconds,
+        timeline,
+    };
     let mut found = Vec::from_iter(DETECTORS.iter().flat_map(|find| find(&evidence)));
     let is_chosen = |rank: &u32, _: &mut f64| locations.job.is_chosen(*rank);
     found.iter_mut().for_each(|it| it.losers.0.retain(is_chosen));
     found.iter_mut().filter(|it| it.kind.is_hazard).for_each(|it| it.culprits.0.retain(is_chosen));
     found.retain(|it| if it.kind.is_hazard { &it.culprits } else { &it.losers }.total() > 0.0);
-    let longest = locations.counted().map(|it| it.recorded()).fold(0.0, f64::max);
     let min_gain = MIN_SECONDS.max(MIN_SHARE * longest);
     found.retain(|it| {
         it.losers.total() >= min_seconds || it.gain() >= min_gain || it.kind.is_hazard
     });
     for it in &mut found {
-        it.gain.get_or_insert(share(it.losers.total(), all_time) * longest);
+        it.gain.get_or_insert(share(it.losers.total(), it.whole.unwrap_or(all_time)) * longest);
     }
     let mut found = merge::by_cause(found, locations);
+    found.retain(|it| !it.is_usual(all_time));
     let weight = |it: &Candidate| {
         it.gain().max(if it.kind.is_hazard { HAZARD_SHARE * longest } else { 0.0 })
     };

@@ -25,8 +25,9 @@ pub fn place(finding: &Finding) -> String {
 pub fn ranks_wait(finding: &Finding) -> String {
     let (losers, culprits) = (&finding.ranks, &finding.caused_by);
     let is_mutual = losers == culprits && losers.len() > 1;
-    let cause = if is_mutual { "each other".into() } else { ranks(culprits) };
-    format!("{}{} because of {cause}.", subject(losers, "wait"), place(finding))
+    let cause =
+        if is_mutual { "for each other".into() } else { format!("because of {}", ranks(culprits)) };
+    format!("{}{} {cause}.", subject(losers, "wait"), place(finding))
 }
 
 pub fn threads_wait(finding: &Finding) -> String {
@@ -35,7 +36,11 @@ pub fn threads_wait(finding: &Finding) -> String {
 
 /// What ran meanwhile, after the words `lead`. `None` if nothing stands out.
 pub fn meanwhile(finding: &Finding, lead: Option<&str>) -> Option<String> {
-    let named = finding.meanwhile.iter().take(3).filter(|hot| hot.share >= 0.1);
+    let named = finding
+        .meanwhile
+        .iter()
+        .take(3)
+        .filter(|hot| hot.share >= 0.1 && !hot.name.starts_with('['));
     let named: Vec<_> = named.map(|hot| format!("{} ({})", hot.name, percent(hot.share))).collect();
     let list = named.join(", ");
     (!named.is_empty()).then(|| match (lead, &finding.caused_by[..]) {
@@ -48,4 +53,15 @@ pub fn meanwhile(finding: &Finding, lead: Option<&str>) -> Option<String> {
 /// Such as " in solve (grid.c:40)", for where its cause lies, or nothing.
 pub fn within(finding: &Finding) -> String {
     finding.frames.first().map(|frame| format!(" in {frame}")).unwrap_or_default()
+}
+
+/// Such as " in kernel (grid.c:20), called from solve (grid.c:40)", or nothing.
+pub fn inside(frames: &[String]) -> String {
+    match frames {
+        [] => String::new(),
+        [inner, outer, ..] if !outer.starts_with("main") => {
+            format!(" in {inner}, called from {outer}")
+        }
+        [inner, ..] => format!(" in {inner}"),
+    }
 }

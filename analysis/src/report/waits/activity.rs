@@ -7,8 +7,12 @@ use rustc_hash::FxHashMap;
 
 use crate::dependencies::{Item, WaitKind, Waits, scan};
 use crate::locations::{LocationId, Locations, SiteId};
+use crate::recording::Blocker;
 use crate::report::amounts::Amounts;
+use crate::report::culprit_code::{frames_of, frames_of_call};
 use crate::report::samples;
+use crate::report::wall_time::{Accounts, Profile, State};
+use crate::spans::length;
 use crate::trace::Excerpt;
 use crate::{Progress, parallel};
 
@@ -32,6 +36,21 @@ impl Query {
     }
 }
 
+/// What ran in a query's stretches of time, in weighted seconds.
+#[derive(Clone, Default)]
+pub struct Answer {
+    /// By function or call.
+    pub functions: Amounts<String>,
+    pub profile: Profile,
+    /// The sampled time that had a negative weight.
+    pub subtracted_work: f64,
+}
+
+/// A blocked span of this length stands for shorter stays, of which the last has just ended.
+const SAMPLED_STAY: Range<f64> = 0.003_999..0.004_001;
+/// Of each recording, so many stacks get their names.
+const MAX_STACKS: usize = 64;
+
 struct Step {
     since: f64,
     weight: f64,
@@ -46,6 +65,9 @@ struct Curve {
     steps: Vec<Step>,
     /// Events come almost in time order, so the next one's step is near.
     cursor: usize,
+    /// The weighted seconds of its calls, samples and blocked time.
+    explained: f64,
+    subtracted_work: f64,
 }
 
 impl Curve {
@@ -61,7 +83,7 @@ impl Curve {
             let before = steps[steps.len() - 1].integral(since);
             steps.push(Step { since, weight: if masked > 0 { 0.0 } else { weight }, before });
         }
-        Self { query, steps, cursor: 0 }
+        Self { query, steps, cursor: 0, explained: 0.0, subtracted_work: 0.0 }
     }
 
     fn at(&mut self, time: f64) -> &Step {
@@ -89,12 +111,13 @@ impl Step {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Activity {
     Call(SiteId),
-    Sample(LocationId, u32),
+    Sample(u32),
+    Blocked(u32, Blocker),
 }
 
 /// For each query, the weighted seconds of one recording's calls and samples. `curves` are by thread.
 fn measure(
-    locations: &Locations,
+    (locations, accounts): (&Locations, &Accounts),
     (index, curves): (usize, &mut [Vec<Curve>]),
     excerpt: &Excerpt,
     query_count: usize,
@@ -106,8 +129,9 @@ fn measure(
         return totals;
     }
     // By location and frame, for the samples outside calls: the seconds of one period.
-    let mut periods = FxHashMap::default();
+    let (mut periods, mut own_blocked) = (FxHashMap::default(), rustc_hash::FxHashSet::default());
     for (id, _) in ids.clone().zip(&*curves).filter(|(_, curves)| !curves.is_empty()) {
+        own_blocked.extend(locations[id].own_blocked().map(|it| (id, it.context.frame)));
         for sample in locations[id].own_samples() {
             let period = samples::seconds(sample) / sample.share.count.max(1) as f64;
             periods.insert((id, sample.context.frame), period);
@@ -118,6 +142,7 @@ fn measure(
             for curve in &mut curves[(call.location - ids.start) as usize] {
                 let seconds = curve.over(call.start, call.end);
                 if seconds != 0.0 {
+                    curve.explained += seconds;
                     *totals[curve.query].entry(Activity::Call(call.site)).or_default() += seconds;
                 }
             }
@@ -126,7 +151,21 @@ fn measure(
             let Some(period) = periods.get(&(id, frame)) else { return };
             for curve in &mut curves[(id - ids.start) as usize] {
                 let seconds = curve.at(time).weight * period * count as f64;
-                *totals[curve.query].entry(Activity::Sample(id, frame)).or_default() += seconds;
+                curve.explained += seconds;
+                curve.subtracted_work -= seconds.min(0.0);
+                *totals[curve.query].entry(Activity::Sample(frame)).or_default() += seconds;
+            }
+        }
+        Item::Blocked(id, span, frame, blocker) if own_blocked.contains(&(id, frame)) => {
+            for curve in &mut curves[(id - ids.start) as usize] {
+                let seconds = match length(&span) {
+                    stay if SAMPLED_STAY.contains(&stay) => curve.at(span.end).weight * stay,
+                    _ => curve.over(span.start, span.end),
+                };
+                let seconds = accounts[id].fitted(blocker, seconds);
+                curve.explained += seconds;
+                *totals[curve.query].entry(Activity::Blocked(frame, blocker)).or_default() +=
+                    seconds;
             }
         }
         _ => {}
@@ -135,14 +174,48 @@ fn measure(
     totals
 }
 
-/// For each query, the weighted seconds by function or call.
+/// Gives one recording's `totals` their names.
+fn name(locations: &Locations, index: usize, totals: FxHashMap<Activity, f64>) -> Answer {
+    let (recording, mut answer) = (&locations.job.recordings[index], Answer::default());
+    let mut totals = Vec::from_iter(totals.into_iter().filter(|(_, seconds)| *seconds != 0.0));
+    totals.sort_by(|a, b| b.1.abs().total_cmp(&a.1.abs()));
+    for (place, (activity, seconds)) in totals.into_iter().enumerate() {
+        let (state, function) = match activity {
+            Activity::Call(site) => {
+                let site = &locations.sites[site];
+                (State::in_call(site.role), Some(site.call.clone()))
+            }
+            Activity::Sample(frame) => {
+                (State::sampled_in(recording, frame), samples::function(recording, frame))
+            }
+            Activity::Blocked(_, blocker) => (State::blocked_on(blocker), None),
+        };
+        answer.functions.extend(function.map(|name| (name, seconds)));
+        answer.profile.states.add(state, seconds);
+        let frames = match activity {
+            _ if place >= MAX_STACKS => continue,
+            Activity::Sample(frame) | Activity::Blocked(frame, _) => frames_of(recording, frame),
+            Activity::Call(site) => {
+                let number = locations.sites.of_recording(index).iter().position(|it| *it == site);
+                number.map(|it| frames_of_call(recording, it as u32)).unwrap_or_default()
+            }
+        };
+        answer.profile.code_mut(state).add(frames, seconds);
+    }
+    answer
+}
+
+/// One for each query.
 pub fn answer(
     locations: &Locations,
-    waits: &Waits,
+    (waits, accounts): (&Waits, &Accounts),
     excerpt: &Excerpt,
     queries: Vec<Query>,
     progress: Progress,
-) -> Vec<Amounts<String>> {
+) -> Vec<Answer> {
+    if queries.is_empty() {
+        return Vec::new();
+    }
     let mut waits_by_location = vec![Vec::new(); locations.all.len()];
     waits.all.iter().for_each(|wait| waits_by_location[wait.location as usize].push(wait));
     let curves_of = |id: LocationId| {
@@ -157,29 +230,34 @@ pub fn answer(
         };
         Vec::from_iter(queries.iter().enumerate().filter_map(curve))
     };
+    let remainder = samples::remainder_name(locations);
     let read = |index: usize, progress: Progress| {
-        let mut curves = Vec::from_iter(locations.by_recording[index].clone().map(curves_of));
-        let totals = measure(locations, (index, &mut curves), excerpt, queries.len(), progress);
-        (locations.by_recording[index].clone().zip(curves), totals)
-    };
-    let name = |activity| match activity {
-        Activity::Call(site) => Some(locations.sites[site].call.clone()),
-        Activity::Sample(id, frame) => samples::function(locations[id].recording, frame),
-    };
-    let (mut answers, remainder) =
-        (vec![Amounts::default(); queries.len()], samples::remainder_name(locations));
-    let count = locations.by_recording.len();
-    parallel::each("explaining waits", count, progress, read, |(curves, totals)| {
-        for (id, curves) in curves {
-            let life = &locations[id].life;
+        let ids = locations.by_recording[index].clone();
+        let mut curves = Vec::from_iter(ids.clone().map(curves_of));
+        let totals =
+            measure((locations, accounts), (index, &mut curves), excerpt, queries.len(), progress);
+        let mut answers = Vec::from_iter(totals.into_iter().map(|it| name(locations, index, it)));
+        for answer in &mut answers {
+            answer.functions.add(remainder.into(), -answer.functions.0.values().sum::<f64>());
+        }
+        for (id, curves) in ids.zip(curves) {
             for mut curve in curves {
-                answers[curve.query].add(remainder.into(), curve.over(life.start, life.end));
+                let (answer, life) = (&mut answers[curve.query], &locations[id].life);
+                let all = curve.over(life.start, life.end);
+                answer.functions.add(remainder.into(), all);
+                answer.profile.states.add(accounts[id].likely_state(), all - curve.explained);
+                answer.subtracted_work += curve.subtracted_work;
             }
         }
-        for (answer, totals) in answers.iter_mut().zip(totals) {
-            answer.add(remainder.into(), -totals.values().sum::<f64>());
-            answer
-                .extend(totals.into_iter().filter_map(|(it, seconds)| Some((name(it)?, seconds))));
+        answers
+    };
+    let (mut answers, count) =
+        (vec![Answer::default(); queries.len()], locations.by_recording.len());
+    parallel::each("explaining waits", count, progress, read, |more| {
+        for (answer, more) in answers.iter_mut().zip(more) {
+            answer.functions.extend(more.functions.0);
+            answer.profile.add(&more.profile, 1.0);
+            answer.subtracted_work += more.subtracted_work;
         }
     });
     answers

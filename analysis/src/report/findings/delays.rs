@@ -1,0 +1,102 @@
+//! What is said of a wait, by its cause.
+
+use super::sentences::{self, inside, subject};
+use super::{Candidate, MIN_BLAME};
+use crate::report::Cause;
+
+/// Less than this share of all time is usual, if the cause is not in the program's own code.
+const MIN_UNPLACED_SHARE: f64 = 0.05;
+
+/// Who is late.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Party {
+    Ranks,
+    Threads,
+}
+
+impl Candidate {
+    /// Makes it a wait for `cause`, which lies in `frames`. Its culprits must be known.
+    pub(super) fn put_down_to(&mut self, cause: Cause, frames: Vec<String>, party: Party) {
+        let (culprits, at) = (self.culprits.leaders(MIN_BLAME), inside(&frames));
+        let late = |verb: &str| match party {
+            Party::Ranks => subject(&culprits, verb),
+            Party::Threads => format!("A thread of {} {verb}s", sentences::ranks(&culprits)),
+        };
+        let has = || late("have").replace("haves", "has");
+        let (one, all) =
+            if party == Party::Ranks { ("rank", "ranks") } else { ("thread", "threads") };
+        let (title, lead, advice) = match cause {
+            Cause::UnevenWork => (
+                "Uneven work",
+                format!("{} more work than the others{at}.", has()),
+                format!("Even out that work between the {all}."),
+            ),
+            Cause::SerialCode => (
+                "Serial code",
+                format!("{} alone{at}.", late("work")),
+                format!("Spread that work over the {all}, or make it shorter."),
+            ),
+            Cause::Sleep => (
+                "Sleeping",
+                format!("{}{at}.", late("sleep")),
+                "Remove the sleep, or wait for the event itself.".into(),
+            ),
+            Cause::Io => (
+                "Waiting for I/O",
+                format!("{} files or streams{at}.", late("use")),
+                format!("Do less I/O, do it in the background, or spread it over the {all}."),
+            ),
+            Cause::Lock => (
+                "Lock contention",
+                format!("{} for a lock{at}.", late("wait")),
+                "Hold the lock for less time, or split it.".into(),
+            ),
+            Cause::ForeignLoad | Cause::CpuQuota => (
+                "Foreign load",
+                format!("{} time for want of a core.", late("lose")),
+                "The program is not to blame. Give the job cores of its own.".into(),
+            ),
+            Cause::CrowdedCores => (
+                "Crowding on cores",
+                format!("{} a core with the job's other threads.", late("share")),
+                "Run no more threads than there are cores, and bind each to its own.".into(),
+            ),
+            Cause::SlowHost => (
+                "Slow hardware",
+                format!("{} longer for the same work.", late("take")),
+                "The program is not to blame. Try other hosts or cores, and tell the site.".into(),
+            ),
+            Cause::Noise => (
+                "Noise",
+                format!("No {one} has clearly more work: the delays move, or are within chance."),
+                match party {
+                    Party::Ranks => "Synchronise less often, or overlap the waits with work.",
+                    Party::Threads => "Use fewer barriers, or hand the work out dynamically.",
+                }
+                .into(),
+            ),
+            Cause::Communication => (
+                "Communication",
+                format!("{} late from earlier MPI calls.", late("come")),
+                "Send less or less often, or overlap it with work.".into(),
+            ),
+            _ => (
+                self.kind.title,
+                String::new(),
+                format!("The recording does not show what the late {one} did meanwhile."),
+            ),
+        };
+        (self.cause, self.frames, self.is_symptom) = (cause, frames, true);
+        (self.kind.title, self.advice) = (title, Some(advice));
+        self.lead = Some(lead).filter(|it| !it.is_empty());
+        if cause.is_outside_the_code() {
+            (self.frames, self.meanwhile) = Default::default();
+        }
+    }
+
+    /// Whether it is a wait that any job has some of.
+    pub(super) fn is_usual(&self, all_time: f64) -> bool {
+        let is_unplaced = self.cause.is_outside_the_code() || self.cause == Cause::Communication;
+        self.is_symptom && is_unplaced && self.losers.total() < MIN_UNPLACED_SHARE * all_time
+    }
+}
