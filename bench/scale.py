@@ -4,6 +4,7 @@ import os
 import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -15,6 +16,8 @@ SIZES = [(1000, 10**7), (10_000, 10**7), (1000, 10**8), (10_000, 10**8)]
 LARGEST = (100_000, 10**8)
 ROUNDS = 3
 CALLS = 6_000_000
+REPLAYED = [(1000, 10**7), (10_000, 10**7), (10_000, 10**8)]
+MAX_REPLAY_MIB, MAX_REPLAY_RATIO, MAX_GROWTH = 4096, 3, 12
 
 
 def measure(folder: Path, *command: str) -> tuple[float, int]:
@@ -62,6 +65,27 @@ def generated(folder: Path) -> None:
         shutil.rmtree(folder / "run")
 
 
+def replayed(folder: Path, sizes: list[tuple[int, int]]) -> None:
+    """The sizes' last has ten times the events of the others, by more steps or by more ranks."""
+    print("\n| Generated ranks | Events | `report` | `whatif` | Ratio |\n|---|---|---|---|---|")
+    rows = []
+    for ranks, events in sizes:
+        measure(folder, str(EXAMPLES / "generate"), "run", str(ranks), str(events))
+        rounds = [
+            (report(folder), measure(folder, REXEC, "whatif", "-q", "run")) for _ in range(ROUNDS)
+        ]
+        (base, _), (seconds, peak) = (statistics.median_low(it) for it in zip(*rounds, strict=True))
+        rows.append((seconds, peak, seconds / base))
+        cells = f"{base:.2f} s | {seconds:.2f} s, {peak} MiB | {seconds / base:.1f}"
+        print(f"| {ranks:,} | {events:,} | {cells} |", flush=True)
+        shutil.rmtree(folder / "run")
+    seconds, peak, ratio = rows.pop()
+    growth = seconds / min(smaller for smaller, *_ in rows)
+    print(f"Ten times the events take at most {growth:.1f} times as long.")
+    if peak >= MAX_REPLAY_MIB or ratio > MAX_REPLAY_RATIO or growth > MAX_GROWTH:
+        raise SystemExit("whatif is over its bounds")
+
+
 def real(folder: Path) -> None:
     program = [str(PROGRAMS / "callcost"), "pingpong", str(CALLS // 2)]
     measure(folder, *MPIRUN, "2", REXEC, "-q", "--trace-slices", "100", *program)
@@ -85,5 +109,7 @@ def real(folder: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
-        real(Path(name))
-        generated(Path(name))
+        if "whatif" not in sys.argv[1:]:
+            real(Path(name))
+            generated(Path(name))
+        replayed(Path(name), REPLAYED)

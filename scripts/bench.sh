@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
-# Measures rexec's overhead beside its peers or, with `scale`, how it reads large recordings. It
-# needs two idle cores. See --help.
+# Measures rexec's overhead beside its peers or, with `scale [whatif]`, how it reads and replays
+# large recordings, or with `whatif`, how right its predictions are. It needs two idle cores. See --help.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 scripts/need-packages.sh build-essential python3-venv openmpi-bin libopenmpi-dev eztrace heaptrack \
     uftrace otf2-tools linux-perf libgoogle-perftools4 lammps lammps-examples hpcc \
-    gfortran gromacs libpetsc-real-dev libpetsc3.18-dev-examples
+    coz-profiler gfortran gromacs libpetsc-real-dev libpetsc3.18-dev-examples
 # shellcheck source=scripts/once.sh
 source scripts/once.sh
 once target/bench/python from_pypi viztracer==1.1.1 matplotlib==3.11.2
@@ -14,6 +14,8 @@ once target/bench/python from_pypi viztracer==1.1.1 matplotlib==3.11.2
 source scripts/cargo-env.sh
 examples=(--example longest_hold --example generate --example count_calls)
 cargo build --quiet --locked --release --workspace --bins --lib "${examples[@]}"
+[[ ${1-} != whatif ]] || exec python3 bench/whatif.py "${@:2}"
+[[ $* != "scale whatif" ]] || exec python3 bench/scale.py whatif
 for program in gaps starts; do
     cc -O2 -g "bench/$program.c" -o "target/bench/$program"
 done

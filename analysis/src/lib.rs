@@ -5,6 +5,7 @@
 //! | Module | Answers |
 //! |---|---|
 //! | [`report`], [`status`] | Where did the time go? What is each rank doing now? |
+//! | [`whatif`] | How long would the job take after a change? |
 //! | [`dependencies`], `clocks` | Which call waited for which? How far apart are the hosts' clocks? |
 //! | [`steps`] | Which loop is the main one, and when did its steps run? |
 //! | [`trace`], [`locations`] | What did each thread do, in order, and in total? |
@@ -24,6 +25,7 @@ pub mod spans;
 pub mod status;
 pub mod steps;
 pub mod trace;
+pub mod whatif;
 
 pub use rexec_record::durable;
 

@@ -42,6 +42,7 @@ pub fn main(mut arguments: impl Iterator<Item = OsString>) -> i32 {
         Request::Diff { settings, runs, is_json, limit_percent } => {
             diff::diff(&settings, &runs, is_json, limit_percent)
         }
+        Request::WhatIf { settings, whatif } => commands::whatif::whatif(&settings, &whatif),
         Request::Export { settings, export } => export::export(&settings, &export),
         Request::Finish { settings, run } => finish::finish(&settings, run.as_deref()),
         Request::List { base } => print(&catalogue::listing(&base)?),

@@ -5,6 +5,7 @@
 //! business.
 #![deny(missing_docs)]
 
+pub mod coz;
 mod folded;
 pub mod format;
 pub mod html;

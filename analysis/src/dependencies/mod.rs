@@ -17,7 +17,7 @@ mod scan;
 use std::ops::Range;
 
 pub use self::matching::{Limits, Thinning};
-pub use self::scan::{Call, Item, Key, Release, scan};
+pub use self::scan::{Call, Item, Key, MIN_IN_POLLS, Release, scan};
 use crate::locations::{LocationId, SiteId};
 use crate::spans::{Spans, length};
 

@@ -15,7 +15,7 @@ use crate::trace::{
 };
 
 /// A thread that spends this much of its time in polls that find nothing is only waiting.
-const MIN_IN_POLLS: f64 = 0.25;
+pub const MIN_IN_POLLS: f64 = 0.25;
 /// More unfinished requests than this are ones that the program has freed or forgotten.
 const MAX_PENDING: usize = 1 << 20;
 /// How long a thread may last after its routine.

@@ -81,7 +81,8 @@ impl Role {
 pub struct SiteId(u32);
 
 impl SiteId {
-    pub(super) fn index(self) -> usize {
+    /// It is below the number of the job's sites.
+    pub fn index(self) -> usize {
         self.0 as usize
     }
 }

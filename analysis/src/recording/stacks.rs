@@ -43,7 +43,7 @@ pub enum Weight {
 }
 
 /// Compilers make a function of each region, and most name it after the one that it came from.
-fn around_openmp_region(function: &str) -> Option<&str> {
+pub(crate) fn around_openmp_region(function: &str) -> Option<&str> {
     let (name, _) = function.split_once("._omp_fn.").or(function.split_once(".omp_outlined"))?;
     Some(if name.is_empty() { "[OpenMP region]" } else { name.trim_end_matches(" [clone ") })
 }

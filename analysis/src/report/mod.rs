@@ -19,6 +19,7 @@ mod overhead;
 mod overview;
 mod paging;
 mod placement;
+mod predictions;
 mod samples;
 pub mod scaling;
 pub mod selection;
@@ -40,6 +41,7 @@ pub use self::model::*;
 pub use self::outliers::representative_ranks;
 use self::placement::Placement;
 pub use self::placement::{CpuSet, HostPlacement};
+pub use self::predictions::PredictedGain;
 use self::samples::Sampled;
 use self::steps::Timing;
 pub use self::steps::{ExtraWork, SlowStep, StepGroup, Steps};
@@ -158,6 +160,7 @@ impl Report {
         report.notes.extend(verdict::unseen_mpi_note(locations));
         report.notes.extend(samples::tick_note(locations));
         report.notes.extend(samples::stripped_note(locations));
+        predictions::add(&mut report, locations, progress);
         report.verdict = match (status::deadlock_lines(job).first(), &report.failure) {
             (Some(deadlock), _) => verdict::sentence(deadlock),
             (None, Some(failure)) if report.findings.is_empty() => {

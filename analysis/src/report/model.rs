@@ -113,6 +113,10 @@ pub struct Efficiency {
     pub load_balance: f64,
     /// The largest useful time over the run's length.
     pub communication: f64,
+    /// The largest useful time over the run's length on an ideal network. Only a replay tells it.
+    pub serialisation: Option<f64>,
+    /// That length over the real one. The product of the two is `communication`.
+    pub transfer: Option<f64>,
     /// `ranks` or, where there is only one, `threads`.
     pub across: &'static str,
     /// Across ranks, how much of their useful time their OpenMP threads work. Otherwise 1.
@@ -277,6 +281,8 @@ pub struct Finding {
     pub frames: Vec<String>,
     /// An estimate of the wall time that the job would gain without the cause.
     pub gain_seconds: f64,
+    /// The same by a replay, where the recording can tell.
+    pub predicted_gain: Option<super::PredictedGain>,
     /// Added up over the threads that lose them.
     pub seconds: f64,
     /// Of [`Split::total`].

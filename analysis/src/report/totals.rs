@@ -127,8 +127,16 @@ pub fn efficiency_by(locations: &Locations, accounts: &Accounts) -> Option<Effic
     let load_balance = ratio(all_useful, most_useful * loads.len() as f64);
     let communication = ratio(most_useful, most(|it| it.runtime));
     let parallel = load_balance * communication;
-    let overall = parallel * threads * running;
-    let efficiency =
-        Efficiency { parallel, load_balance, communication, across, threads, running, overall };
+    let efficiency = Efficiency {
+        parallel,
+        load_balance,
+        communication,
+        across,
+        threads,
+        running,
+        overall: parallel * threads * running,
+        serialisation: None,
+        transfer: None,
+    };
     locations.ranks_with_unseen_mpi.is_empty().then_some(efficiency)
 }

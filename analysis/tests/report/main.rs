@@ -3,6 +3,7 @@
 mod dependencies;
 mod script;
 mod trace;
+mod whatif;
 
 use rexec_analysis::Progress;
 use rexec_analysis::dependencies::Limits;

@@ -2,6 +2,7 @@
 
 mod manual;
 mod views;
+mod whatif;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -24,6 +25,7 @@ use crate::commands::clean::Which;
 use crate::commands::export::Export;
 use crate::commands::report::Question;
 use crate::commands::view::View;
+use crate::commands::whatif::WhatIf;
 use crate::launch::program;
 use crate::settings::path_keys::Template;
 use crate::settings::tau_exec;
@@ -37,6 +39,8 @@ const USAGE: &str = "rexec [OPTIONS] [--] PROGRAM [ARGS...]
        rexec view [RUN] [--port PORT] [--perfetto URL | DIR]
        rexec status [RUN] [--json] [--watch]
        rexec diff RUN RUN [--json] [--fail-above PCT]
+       rexec whatif [RUN] [--faster PATTERN=PCT%]... [--balance] [--ideal-network] [--latency +T]
+                    [--ranks LIST] [--json | --format coz]
        rexec export [RUN] --format {formats} [-o PATH] [--ranks LIST] [--from T] [--to T]
        rexec finish [RUN]
        rexec ls [DIR]
@@ -83,6 +87,10 @@ pub enum Request {
         runs: [PathBuf; 2],
         is_json: bool,
         limit_percent: Option<f64>,
+    },
+    WhatIf {
+        settings: Settings,
+        whatif: WhatIf,
     },
     Export {
         settings: Settings,
@@ -299,6 +307,7 @@ const SUBCOMMANDS: &[Subcommand] = &[
     ("view", views::view_command, views::view_request),
     ("status", status_command, status_request),
     ("diff", diff_command, diff_request),
+    ("whatif", whatif::command, whatif::request),
     ("export", export_command, export_request),
     ("finish", finish_command, finish_request),
     ("ls", ls_command, ls_request),

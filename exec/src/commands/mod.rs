@@ -13,3 +13,4 @@ pub mod reading;
 pub mod report;
 pub mod status;
 pub mod view;
+pub mod whatif;

@@ -18,6 +18,7 @@ mod steps;
 mod tables;
 mod traffic;
 mod user_code;
+mod whatif;
 mod widgets;
 
 use std::io::{self, Write};
@@ -39,6 +40,7 @@ const SCRIPT: &str = concat!(
     include_str!("assets/traffic.js"),
     include_str!("assets/flames.js"),
     include_str!("assets/memory.js"),
+    include_str!("assets/whatif.js"),
     include_str!("assets/page.js"),
 );
 
@@ -75,6 +77,7 @@ pub fn write_with_button(
         ("activity", "Over time", Some(activity::section(job, progress))),
         ("findings", "Findings", Some(findings::section(report))),
         ("steps", "Steps", steps::section(report)),
+        ("whatif", "What if", whatif::section(job, progress)),
         ("ranks", "Time per rank", ranks::section(report)),
         ("critical-path", "Critical path", tables::critical_path(report)),
         (

@@ -50,13 +50,14 @@ fn is_parallel(report: &Report) -> bool {
 
 fn efficiencies(efficiency: &Efficiency) -> Markup {
     let Efficiency { parallel, load_balance, communication, across, .. } = *efficiency;
+    let parts = efficiency.communication_parts().map(|it| format!(": {it}")).unwrap_or_default();
     let tiles = [
         ("Parallel efficiency", parallel, format!("The share of the {across}' time that is work")),
         ("Load balance", load_balance, format!("The {across}' mean work, against the busiest")),
         (
             "Communication efficiency",
             communication,
-            "The share of the run in which the busiest works".into(),
+            format!("The share of the run in which the busiest works{parts}"),
         ),
     ];
     let grade = |value| match value {

@@ -11,6 +11,7 @@ mod scaling;
 mod screen;
 mod source;
 mod user_code;
+mod whatif;
 
 pub use self::diff::diff;
 pub use self::report::report;
@@ -18,3 +19,4 @@ pub use self::scaling::scaling;
 pub use self::screen::Layout;
 use self::screen::{MAX_ROWS, Screen, shortened};
 pub use self::source::source;
+pub use self::whatif::{prediction, ranking};

@@ -81,10 +81,12 @@ fn overview(screen: &mut Screen, report: &Report) {
     let parts = parts.collect::<Vec<_>>().join(", ");
     screen.paragraph("All time    ", &format!("{} over {over}: {parts}", duration(time.total())));
     if let Some(efficiency) = efficiency {
+        let parts =
+            efficiency.communication_parts().map(|it| format!(" ({it})")).unwrap_or_default();
         screen.paragraph(
             "Efficiency  ",
             &format!(
-                "parallel {} = load balance {} × communication {}, across {}",
+                "parallel {} = load balance {} × communication {}{parts}, across {}",
                 percent(efficiency.parallel),
                 percent(efficiency.load_balance),
                 percent(efficiency.communication),

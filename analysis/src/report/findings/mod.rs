@@ -253,6 +253,7 @@ impl Candidate {
             cause: self.cause,
             frames,
             gain_seconds,
+            predicted_gain: None,
             seconds,
             share: share(seconds, self.whole.unwrap_or(all_time)),
             waits: self.waits,
