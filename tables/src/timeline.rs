@@ -76,8 +76,10 @@ pub fn add(
                 let name = work_names
                     .entry((work, name))
                     .or_insert_with(|| recording.work_name(work, name));
-                let (device, kind) =
-                    (device_name(stream.platform(), stream.device), work_category(work));
+                let (device, kind) = (
+                    device_name(stream.platform(), stream.device, stream.bus),
+                    work_category(work),
+                );
                 let row = cells![&*device, stream.number, kind, &**name, time, ns, bytes];
                 batcher.add(Table::Kernels, process, &[&row]);
             }

@@ -2,13 +2,14 @@
 
 import json
 import shlex
+import shutil
 from signal import SIGKILL
 
 import pytest
 from harness import REXEC
 from harness.build import build, line_of
 from harness.folder import wait_until
-from harness.gpus import CUDA, CUDAS, NCCL, WORK, link, linking
+from harness.gpus import CUDA, CUDAS, WORK, kernels, library, link, linking, report, transfers
 from harness.mpis import OPEN_MPI
 from harness.processes import COLLECTOR, processes, send, wait_for_all
 from harness.same import assert_same, warnings
@@ -24,14 +25,6 @@ DRIVER_CALLS = {
     "cuGraphLaunch": 2,
     "cuMemcpyDtoH": 1,
 }
-
-
-def report(here):
-    return json.loads(here.rexec("report", "--json").stdout)
-
-
-def kernels(here):
-    return {kernel["name"]: kernel["calls"] for kernel in report(here)["gpu"]["kernels"]}
 
 
 def site(mark):
@@ -65,7 +58,7 @@ def test_calls_and_their_work(here, cuda, linkage):
         """select cast(value as int) from counter join counter_track on track_id = counter_track.id
             where name = 'Device memory' order by ts""",
     )
-    stream = "CUDA device 1, stream {}".format
+    stream = "CUDA device 1 (0000:3b:00.0), stream {}".format
     assert work == [
         ("Memory set", stream(7), "cudaMemset", 3000, 3000, 1),
         ("Memory copy Host to Device", stream(7), "cudaMemcpy", 1 << 20, 1 << 20, 1),
@@ -82,15 +75,30 @@ def test_calls_and_their_work(here, cuda, linkage):
     assert memory == [(1 << 10,), ((1 << 10) + (1 << 20),), (1 << 10,)]
 
 
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_a_launch_through_nvccs_stubs_has_the_users_line(here, level):
+    cuda = CUDAS[-1]
+    program = build("gpu/stubs.cpp", level, *cuda.headers, *linking(cuda.runtime))
+    assert warnings(assert_same(here, program, env=cuda.environment())) == []
+    calls = report(here)["gpu"]["calls"]
+    assert {it["site"]: it["calls"] for it in calls if it["call"] == "cudaLaunchKernel"} == {
+        f"main (stubs.cpp:{line_of('gpu/stubs.cpp', mark)})": count
+        for mark, count in [("first", 3), ("second", 1)]
+    }
+
+
 def test_streams_are_threads_in_the_profiles(here):
     here.rexec("--callpath", "-cupti", CUDA.job(), "work", env=CUDA.environment())
     streams = {it.metadata.get("rexec Stream"): it for it in here.profiles()}
-    timers = streams["CUDA device 1, stream 8"].timers
+    timers = streams["CUDA device 1 (0000:3b:00.0), stream 8"].timers
     for name in (SCALE, f".TAU application => {SCALE}"):
         assert timers[name][:4] == (10, 0, 40_000, 40_000)
     root = timers[".TAU application"]
     assert (root.subroutines, root.inclusive - root.exclusive) == (10, 40_000)
-    assert streams["CUDA device 1, stream 7"].total("Bytes copied from Host to Device") == 1 << 20
+    assert (
+        streams["CUDA device 1 (0000:3b:00.0), stream 7"].total("Bytes copied from Host to Device")
+        == 1 << 20
+    )
     names = here.names("profile.*")
     assert names == [f"profile.0.0.{number}" for number in range(len(names))]
 
@@ -124,7 +132,7 @@ def test_counts_are_exact_over_many_launches_and_streams(here):
     here.rexec("--no-trace", CUDA.job(), "many", 200_000, 500, env=CUDA.environment())
     assert kernels(here) == {"tiny": 200_000}
     names = [it.metadata["rexec Stream"] for it in here.profiles() if "tiny" in it.timers]
-    assert len(names) == 129 and "CUDA device 1, other streams" in names
+    assert len(names) == 129 and "CUDA device 1 (0000:3b:00.0), other streams" in names
 
 
 def test_a_kill_keeps_the_kernels_that_had_ended(here):
@@ -148,6 +156,60 @@ def test_work_that_is_not_waited_for_is_counted(here):
     assert warning.startswith("1 of the kernels and transfers of rank 0 have no times")
 
 
+@each_cuda
+def test_what_follows_an_incomplete_record_is_counted(here, cuda):
+    lines = warnings(assert_same(here, cuda.job(), "abandon_more", env=cuda.environment()))
+    assert [int(line.split()[0]) for line in lines] == ([4] if cuda.major == 11 else [1, 3])
+
+
+def test_launches_that_outnumber_the_kernels_are_counted(here):
+    [warning] = warnings(assert_same(here, CUDA.job(), "lose", env=CUDA.environment()))
+    assert warning.startswith("2 of the kernels that rank 0 launched were never reported")
+
+
+@each_cuda
+def test_migrations_and_the_rarer_calls(here, cuda):
+    assert warnings(assert_same(here, cuda.job(), "rest", env=cuda.environment())) == []
+    newest = ["cuMemcpyBatchAsync", "cudaExecutionCtxSynchronize"] if cuda.major == 13 else []
+    calls = ["cudaMalloc", "cudaMemPrefetchAsync", "cuMemCreate", "cuMemAllocPitch", *newest]
+    assert here.profile().calls("cu") == dict.fromkeys(calls, 1)
+    moved = {"Memory migration Host to Device": 12288, "Memory migration Device to Host": 2048}
+    assert transfers(here) == moved
+    [work] = here.query(f"select distinct name, stream from {WORK}")
+    assert dict(work) == dict.fromkeys(moved, "CUDA device 1 (0000:3b:00.0), unified memory")
+
+
+def steps(here, *settings):
+    """Two ranks, with shell assignments in which $RANK is each one's own."""
+    script = f'RANK=$OMPI_COMM_WORLD_RANK; {" ".join(settings)} exec "$0" "$1" steps DEVICE'
+    launch = [*OPEN_MPI.launch(2), "sh", "-c", script, REXEC, CUDA.job()]
+    here.run(*launch, env=OPEN_MPI.environment | CUDA.environment())
+    whole = report(here)
+    return whole["gpu"]["devices"], [it for it in whole["findings"] if it["kind"] == "shared_gpu"]
+
+
+def test_ranks_that_all_use_one_gpu_are_found(here):
+    devices, [finding] = steps(here, "DEVICE=0")
+    assert [it["bus_id"] for it in devices] == ["0000:3a:00.0"] * 2
+    assert (finding["ranks"], finding["cause"]) == ([0, 1], "shared_gpu")
+    said = "2 ranks share the GPU at 0000:3a:00.0, and leave 1 other GPU idle."
+    assert said in " ".join(finding["explanation"])
+    assert "1 device: busy" in here.rexec("report").stdout
+
+
+def test_each_ranks_device_0_is_named_by_its_bus(here):
+    devices, findings = steps(here, "DEVICE=0", "CUDA_VISIBLE_DEVICES=$RANK")
+    assert [(it["name"], it["uuid"]) for it in devices] == [
+        ("CUDA device 0 (0000:3a:00.0)", "ab000000-0000-0000-0000-000000000000"),
+        ("CUDA device 0 (0000:3b:00.0)", "ab000000-0000-0000-0000-000000000001"),
+    ]
+    assert findings == []
+
+
+def test_sharing_the_only_gpu_is_no_finding(here):
+    assert steps(here, "DEVICE=0", "CUDA_VISIBLE_DEVICES=1")[1] == []
+
+
 def test_a_forked_child_flushes_nothing(here):
     assert_same(here, CUDA.job(), "fork", env=CUDA.environment())
     assert kernels(here) == {"shift": 1}
@@ -166,6 +228,8 @@ def test_without_cupti_the_calls_are_still_recorded(here, cuda):
     [
         ("CUDA_HOME", "extras/CUPTI/lib64"),
         ("VIRTUAL_ENV", "lib/python3.11/site-packages/nvidia/cuda_cupti/lib"),
+        ("PYTHONPATH", "nvidia/cuda_cupti/lib"),
+        ("PYTHONUSERBASE", "lib/python3.11/site-packages/nvidia/cuda_cupti/lib"),
         ("REXEC_CUPTI_PATH", "lib64"),
     ],
 )
@@ -183,6 +247,29 @@ def test_cupti_is_found_beside_the_wheel_of_the_runtime(here):
     environment = {"LD_LIBRARY_PATH": f"{runtime.parent}:{CUDA.driver.parent}"}
     assert warnings(here.rexec(CUDA.job("shared"), "work", env=environment)) == []
     assert kernels(here)["shift"] == 10
+
+
+def test_cupti_is_found_in_the_toolkit_of_the_runtime(here):
+    link(here / "cuda/extras/CUPTI/lib64" / CUDA.cupti.name, CUDA.cupti)
+    runtime = link(here / "cuda/targets/x86_64-linux/lib" / CUDA.runtime.name, CUDA.runtime)
+    folder = link(here / "cuda/lib64", runtime.parent)
+    environment = {"LD_LIBRARY_PATH": f"{folder}:{CUDA.driver.parent}"}
+    assert warnings(here.rexec(CUDA.job("shared"), "work", env=environment)) == []
+    assert kernels(here)["shift"] == 10
+
+
+def test_the_next_cupti_is_tried_when_one_refuses(here):
+    link(here / "first/lib" / CUDA.cupti.name, CUDA.real("libcupti.so.*"))
+    link(here / "second/lib" / CUDA.cupti.name, CUDA.cupti)
+    places = {"REXEC_CUPTI_PATH": "", "CUDA_HOME": here / "first", "CUDA_PATH": here / "second"}
+    assert warnings(here.rexec(CUDA.job(), "work", env=CUDA.environment() | places)) == []
+    assert kernels(here)["shift"] == 10
+
+
+def test_a_later_module_gets_the_cupti_that_it_came_with(here):
+    module = library("needs_cupti.c", "libtorch.so", *linking(CUDA.real("libcupti.so.*")))
+    result = assert_same(here, CUDA.job(), "import", module, env=CUDA.environment())
+    assert result.stdout.endswith("imported\n") and kernels(here)["shift"] == 10
 
 
 @pytest.mark.parametrize(
@@ -203,9 +290,14 @@ def test_a_cupti_that_cannot_be_had(here, variables, cause):
     assert cause in warning and here.profile().calls("cu") == DRIVER_CALLS
 
 
-def test_a_profiler_that_the_program_starts_gets_cupti(here):
-    result = assert_same(here, CUDA.job(), "profile_late", CUDA.cupti, env=CUDA.environment())
-    assert "subscribing gives 0\n0 records before its flush\n3 after" in result.stdout
+@pytest.mark.parametrize("has_own_copy", [False, True])
+def test_a_profiler_that_the_program_starts_gets_cupti(here, has_own_copy):
+    cupti = shutil.copy(CUDA.cupti, here.path) if has_own_copy else CUDA.cupti
+    result = assert_same(here, CUDA.job(), "profile_late", cupti, env=CUDA.environment())
+    assert (
+        "the clock is its own\nsubscribing gives 0\n0 records before its flush\n3 after"
+        in result.stdout
+    )
     [warning] = warnings(result)
     assert "began to use CUPTI itself" in warning
     assert kernels(here)["shift"] == 10 and here.profile().calls()["cuLaunchKernel"] == 3
@@ -245,12 +337,6 @@ def test_the_real_runtime_fails_as_it_does_alone(here, cuda, runtime):
     # It gets as far as asking this driver for what the stand-in lacks.
     result = assert_same(here, program, env=cuda.environment())
     assert ": 0\n" not in result.stdout
-
-
-def test_the_real_nccl_fails_as_it_does_alone(here):
-    libraries = linking(CUDA.real("libcudart.so.*"), NCCL / "lib/libnccl.so.2")
-    assert_same(here, build("gpu/no_device.c", "-DWITH_NCCL", *CUDA.headers, *libraries))
-    assert here.profile().calls("ncclCommInitRank") == {"ncclCommInitRank": 1}
 
 
 def test_mpi_buffers_are_never_read(here, mpi):

@@ -3,7 +3,7 @@
 import shutil
 
 from harness.build import build, line_of
-from harness.gpus import HIP_FLAGS, WORK, library
+from harness.gpus import HIP_FLAGS, WORK, library, report, transfers
 from harness.same import assert_same, warnings
 from harness.trace import argument
 
@@ -50,9 +50,25 @@ def test_calls_their_work_and_ranges(here):
     assert (ranges, inside) == ([("whole",), ("steps",), ("done",)], 11)
 
 
+def test_pinned_copies_rarer_calls_and_lost_kernels(here):
+    [warning] = warnings(run(here, "more", env={"HIP_VISIBLE_DEVICES": "2"}))
+    assert warning.startswith("3 of the kernels that rank 0 launched were never reported")
+    assert transfers(here) == {"Memory copy Device to Host": 4000}
+    gpu = report(here)["gpu"]
+    assert (gpu["peak_bytes"], gpu["devices"][0]["bus_id"]) == (4 * 256 + 500, "0001:c2:00.0")
+    [work] = here.query(f"select call from {WORK} where name = 'shift'")
+    assert work == [("hipDrvLaunchKernelEx",)]
+
+
+def test_a_launch_through_a_stub_has_the_users_line(here):
+    run(here, "stub")
+    [site] = [it["site"] for it in report(here)["gpu"]["calls"] if it["call"] == "hipLaunchKernel"]
+    assert site == f"main (hip_job.c:{line_of('gpu/hip_job.c', 'chevrons')})"
+
+
 def test_without_roctracer_launches_still_name_their_kernels(here):
     [warning] = warnings(run(here, has_tracer=False))
-    assert "no device times: there is no libroctracer64" in warning
+    assert "no device times: there is no librocprofiler-sdk or libroctracer64" in warning
     assert here.profile().calls("hip") == CALLS
     [launches] = here.query(
         f"""select {argument("kernel")}, {argument("site")}, count(*) from slice
@@ -69,7 +85,7 @@ def test_the_programs_own_profiler_gets_roctracer(here):
 
 def test_amds_profiler_keeps_it(here):
     [warning] = warnings(run(here, env={"ROCP_TOOL_LIBRARIES": "librocprofiler-sdk-tool.so"}))
-    assert "another tool is using ROCTracer" in warning
+    assert "another tool is using rocprofiler-sdk or ROCTracer" in warning
 
 
 def test_the_real_runtime_fails_as_it_does_alone(here):

@@ -38,3 +38,22 @@ def test_a_name_for_each_step_stays_bounded(here):
     here.rexec(program(), 50_000)
     calls = here.profile().calls()
     assert (calls["step 4095"], calls["[other names]"]) == (1, 50_000 - 4096)
+
+
+def test_ranges_of_the_payload_extension(here):
+    assert warnings(assert_same(here, build("gpu/nvtx_payloads.c", *CUDAS[-1].headers))) == []
+    nested, free = here.query(
+        """select a.name, b.name from calls a join calls b on b.id = a.parent_id
+            where a.category = 'range' order by a.ts""",
+        """select slice.name, ts + dur < (select ts from slice where name = 'last')
+            from slice join track on track_id = track.id where track.name = 'Ranges'""",
+    )
+    assert nested == [
+        ("core", "main"),
+        ("inside", "main"),
+        ("pointed", "inside"),
+        ("schema", "inside"),
+        ("[no name]", "inside"),
+        ("last", "main"),
+    ]
+    assert free == [("registered", 1)]

@@ -41,7 +41,7 @@ static void work() {
         printf("%f\n", ms / 1e3);
     }
     nvtxRangePop();
-    for (int step = 0; step < 100; step++) tiny<<<1, 1>>>();
+    for (int step = 0; step < 100; step++) tiny<<<1, 1>>>(); // site
     CHECK(cudaMemcpy(host, buffer, 2000, cudaMemcpyDeviceToHost));
     CHECK(cudaFree(buffer));
 }
@@ -61,6 +61,24 @@ static void graph() {
     CHECK(cudaStreamSynchronize(stream));
 }
 
+__global__ void touch(char *bytes) { bytes[blockIdx.x << 12]++; }
+
+static void managed() {
+    char *bytes, bus[32];
+    CHECK(cudaMallocManaged(&bytes, 1 << 22));
+    memset(bytes, 1, 1 << 22);
+    touch<<<1 << 10, 1>>>(bytes);
+    CHECK(cudaDeviceSynchronize());
+    for (int page = 0; page < 1 << 10; page++) bytes[page << 12]++;
+    CHECK(cudaDeviceGetPCIBusId(bus, sizeof bus, 0));
+    puts(bus);
+}
+
+static void share() {
+    for (int step = 0; step < 100; step++) spin<<<1, 1>>>(20000000LL);
+    CHECK(cudaDeviceSynchronize());
+}
+
 static double ns_for_each(int launches) {
     auto start = std::chrono::steady_clock::now();
     for (int step = 0; step < launches; step++) tiny<<<1, 1>>>();
@@ -72,5 +90,12 @@ int main(int, char **argv) {
     if (!strcmp(argv[1], "work")) work();
     if (!strcmp(argv[1], "graph")) graph();
     if (!strcmp(argv[1], "many")) ns_for_each(1000), printf("%f\n", ns_for_each(200000));
+    if (!strcmp(argv[1], "managed")) managed();
+    if (!strcmp(argv[1], "share")) share();
+    if (!strcmp(argv[1], "abandoned")) {
+        ns_for_each(1), spin<<<1, 1>>>(0LL), cudaDeviceSynchronize();
+        spin<<<1, 1>>>(4000000000LL);
+        for (int step = 0; step < 5; step++) tiny<<<1, 1>>>();
+    }
     if (!strcmp(argv[1], "killed")) ns_for_each(500), sleep(3), raise(SIGKILL);
 }

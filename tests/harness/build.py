@@ -3,6 +3,7 @@
 import hashlib
 import os
 import subprocess
+from pathlib import Path
 
 from harness import ROOT
 
@@ -16,6 +17,7 @@ def build(source, *flags, mpi=None, compiler=None):
     compiler = compiler or (mpi.compilers if mpi else COMPILERS)[source.suffix]
     command = [str(compiler), "-O2", "-g", "-pthread", str(source), *map(str, flags)]
     inputs = [source, *sorted(source.parent.glob("*.h")), *sorted(API.iterdir())]
+    inputs += [it for it in flags if isinstance(it, Path) and it.suffix == ".c"]
     digest = hashlib.sha256(repr([command, [path.read_bytes() for path in inputs]]).encode())
     output = ROOT / "target/test-programs" / digest.hexdigest()[:16] / source.stem
     if not output.exists():

@@ -1,5 +1,6 @@
 """The vendors' headers and libraries, and the stand-ins that are compiled against them."""
 
+import json
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -7,7 +8,8 @@ from harness import ROOT
 from harness.build import build
 
 WHEELS = ROOT / "target/gpu"
-NCCL = WHEELS / "nccl/nvidia/nccl"
+NCCLS = [WHEELS / name / "nvidia/nccl" for name in ("nccl", "nccl-newest")]
+NVTX = WHEELS / "cuda13/nvidia/cu13/include"
 HIP_FLAGS = ["-D__HIP_PLATFORM_AMD__", "-DCL_TARGET_OPENCL_VERSION=300"]
 
 # Each slice of device work, with its track's name and the call that its arrow comes from.
@@ -15,6 +17,18 @@ WORK = """(select work.*, track.name as stream, call.name as call, call.ts as la
     from slice work join track on work.track_id = track.id
     left join flow on slice_in = work.id left join slice call on call.id = slice_out
     where work.category in ('kernel', 'transfer'))"""
+
+
+def report(here):
+    return json.loads(here.rexec("report", "--json").stdout)
+
+
+def kernels(here):
+    return {kernel["name"]: kernel["calls"] for kernel in report(here)["gpu"]["kernels"]}
+
+
+def transfers(here):
+    return {it["name"]: it["bytes"] for it in report(here)["gpu"]["transfers"]}
 
 
 def library(source, name, *flags):
@@ -44,7 +58,7 @@ class Cuda:
     @property
     def headers(self):
         folders = sorted((WHEELS / f"cuda{self.major}").glob("nvidia/*/include"))
-        return [f"-I{folder}" for folder in [*folders, NCCL / "include"]]
+        return [f"-I{folder}" for folder in folders]
 
     @property
     def driver(self):

@@ -277,18 +277,16 @@ impl<'a> Location<'a> {
         for path in &thread.paths {
             let site = sites.of_recording(recording_index)[path.site as usize];
             let (role, seconds) = (sites[site].role, recording.timebase.seconds(path.ticks));
+            let total = CallTotal { site, role, seconds, path, path_index: owners.len() as u32 };
             let mut owner = path.parent.and_then(|parent| owners[parent as usize]);
             if sites[site].category == Category::Mpi || (owner.is_none() && role != Role::Routine) {
                 if let Some(outer) = owner.replace(calls.len()) {
                     calls[outer].seconds = (calls[outer].seconds - seconds).max(0.0);
                 }
-                calls.push(CallTotal {
-                    site,
-                    role,
-                    seconds,
-                    path,
-                    path_index: owners.len() as u32,
-                });
+                calls.push(total);
+            } else if sites[site].category == Category::Nccl && path.ticks == 0 {
+                // A graph's launch has replayed it.
+                calls.push(total);
             }
             owners.push(owner);
         }

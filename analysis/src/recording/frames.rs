@@ -72,6 +72,15 @@ impl RankRecording {
         stack.flat_map(|code| self.places(code).into_iter().rev())
     }
 
+    /// For a launch that nvcc's stubs make, the line that has called them.
+    pub(crate) fn launching_line(&self, site: u32) -> Option<Place<'_>> {
+        let site = Some(self.site(site)).filter(|site| !site.callers.is_empty())?;
+        let stack = [site.instruction].into_iter().chain(site.callers.iter().copied());
+        let mut places = self.places_of(stack).peekable();
+        places.peek().filter(|it| it.has_symbol && it.owner() == Owner::Runtime)?;
+        named(places).into_iter().next()
+    }
+
     /// The frames that are the user's or a library's, innermost first. Those of rexec, libc, MPI,
     /// OpenMP, language runtimes and bindings are left out. If the innermost has no symbol, it goes
     /// by its nearest named caller and its library.

@@ -36,6 +36,9 @@ pub use rexec_record::stored::schema::{
     Work, WorkTotal,
 };
 pub use rexec_record::stored::schema::{Growth, HandleCount, Handles, Holder, KernelCounts};
+pub use rexec_record::stored::schema::{
+    Card, Evidence, NCCL_REDUCTIONS, NCCL_TYPES, NcclComm, NcclOperation, NcclSeries, NcclSignature,
+};
 pub use rexec_record::stored::timeline::ANY;
 pub use rexec_record::stored::{INDEX_FILE, SYMBOLS_FILE, WRAP_UP_FILE};
 

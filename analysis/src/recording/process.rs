@@ -194,14 +194,22 @@ impl Thread {
 fn runtime_libraries(platform: Platform) -> &'static [&'static str] {
     match platform {
         Platform::Cuda => &["libcuda.so", "libcupti.so", "libnvidia-", "libnccl.so"],
-        Platform::Hip => {
-            &["libamdhip64.so", "libhsa-runtime64.so", "libroctracer64.so", "librccl.so"]
-        }
+        Platform::Hip => &[
+            "libamdhip64.so",
+            "libhsa-runtime64.so",
+            "libroctracer64.so",
+            "librocprofiler-sdk.so",
+            "librccl.so",
+        ],
         Platform::OpenCl => {
             &["libamdocl", "libpocl", "libigdrcl.so", "libintelocl.so", "libRusticlOpenCL.so"]
         }
         Platform::Ranges => &[],
     }
+}
+
+fn is_waiting(category: Category) -> bool {
+    matches!(category.source(), None | Some(Source::Pthread | Source::Io))
 }
 
 /// Whether a GPU's runtime started the thread, outside any recorded call.
@@ -284,9 +292,9 @@ pub(super) fn take_processes(checkpoint: &mut Checkpoint) -> Vec<Process> {
         thread.origin == Origin::Library
             && !with_classes.contains(&thread.id)
             && thread.sampled().amount < MIN_BUSY_NS.max(life_ns / 100)
-            && only_has(thread, |it| {
-                matches!(it.source(), None | Some(Source::Pthread | Source::Io))
-            })
+            && (only_has(thread, is_waiting)
+                // NCCL starts one for each group of a communicator that does not block.
+                || life_ns < 1_000_000_000 && only_has(thread, |it| is_waiting(it) || it.is_gpu()))
     };
     let build = |stored: schema::Process| {
         let mut threads = threads.remove(&stored.id)?;

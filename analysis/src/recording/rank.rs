@@ -30,6 +30,8 @@ pub struct Site {
     pub code: Code,
     /// The code that names the site: a return address may already be on the next line.
     pub(crate) instruction: Code,
+    /// Of a kernel's launch, the calls that led to `instruction`, innermost first.
+    pub(crate) callers: Vec<Code>,
 }
 
 impl Site {
@@ -39,7 +41,9 @@ impl Site {
     fn new(stored: schema::Site) -> Self {
         let ((action, mode), instruction) = (stored.meaning(), stored.instruction());
         let (category, code) = (stored.category(), stored.code);
-        Self { function: stored.function, category, action, mode, code, instruction }
+        let call = |back: &Code| Code { offset: back.offset.saturating_sub(1), ..*back };
+        let callers = stored.callers.iter().map(call).collect();
+        Self { function: stored.function, category, action, mode, code, instruction, callers }
     }
 
     /// Whether it is a call into a library. An OpenMP worker's wait for a region is not.

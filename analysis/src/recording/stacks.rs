@@ -124,6 +124,9 @@ impl RankRecording {
 
     /// Where a site's call is written.
     pub fn call_site(&self, site: u32) -> Place<'_> {
+        if let Some(place) = self.launching_line(site) {
+            return place;
+        }
         let code = self.site(site).instruction;
         let mut places = self.places(code);
         let mut place = places.swap_remove(places.len() - 1);

@@ -22,6 +22,8 @@ pub enum Cause {
     MetadataIo,
     /// The job has more busy threads than cores, or has put them on the same ones.
     CrowdedCores,
+    /// Ranks share a GPU, and leave others idle.
+    SharedGpu,
     /// Something outside the job takes its cores.
     ForeignLoad,
     /// A cgroup allows the job less CPU time than it wants.
@@ -56,6 +58,16 @@ impl Cause {
     /// It lies in how and where the job is run, so no line of the program is to blame.
     pub fn is_outside_the_code(self) -> bool {
         use Cause::*;
-        matches!(self, CrowdedCores | ForeignLoad | CpuQuota | FarMemory | SlowHost | Noise | Rexec)
+        matches!(
+            self,
+            CrowdedCores
+                | SharedGpu
+                | ForeignLoad
+                | CpuQuota
+                | FarMemory
+                | SlowHost
+                | Noise
+                | Rexec
+        )
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::amounts::share;
 use super::{DeviceTime, DeviceTransfer, Gpu, Kernel, totals};
 use crate::locations::{Locations, Role};
-use crate::recording::devices::device_name;
+use crate::recording::devices::{bus_id, device_name, uuid};
 use crate::recording::{Device, Platform, Work, WorkTotal};
 use crate::{Job, Process, RankRecording};
 
@@ -58,9 +58,13 @@ fn device_time(recording: &RankRecording, process: &Process, device: &Device) ->
         *(if is_kernel { &mut kernel_seconds } else { &mut transfer_seconds }) += seconds(total);
     }
     let idle_ticks = device.last.saturating_sub(device.first).saturating_sub(device.busy_ticks);
+    let card = process.card_of(device);
     DeviceTime {
         rank: process.rank,
-        name: device_name(device.platform(), device.number),
+        name: device_name(device.platform(), device.number, card.map(|it| it.bus)),
+        host: recording.launch.host.clone(),
+        bus_id: card.map(|it| bus_id(it.bus)),
+        uuid: card.and_then(uuid),
         busy_seconds: recording.timebase.seconds(device.busy_ticks),
         idle_seconds: recording.timebase.seconds(idle_ticks),
         kernel_seconds,

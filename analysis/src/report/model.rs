@@ -365,8 +365,14 @@ pub struct Gpu {
 pub struct DeviceTime {
     /// The process's.
     pub rank: u32,
-    /// Such as `CUDA device 0`.
+    /// Such as `CUDA device 0 (0000:3b:00.0)`. The number is the process's own.
     pub name: String,
+    /// Where it is.
+    pub host: String,
+    /// Its PCI address there, if that is known.
+    pub bus_id: Option<String>,
+    /// Of a CUDA device, or of its MIG instance.
+    pub uuid: Option<String>,
     /// With work on any stream.
     pub busy_seconds: f64,
     /// With none, between its first work and its last.

@@ -38,7 +38,12 @@ impl Gpu {
         let [busy, idle_time, kernels, transfers] =
             [self.busy_seconds, self.idle_seconds, self.kernel_seconds, self.transfer_seconds]
                 .map(duration);
-        let devices = counted(self.devices.len() as u64, "device");
+        let named = self.devices.iter().filter(|it| it.bus_id.is_some());
+        let distinct = std::collections::BTreeSet::from_iter(
+            named.clone().map(|it| (&it.host, &it.bus_id, &it.uuid)),
+        );
+        let devices =
+            counted((self.devices.len() - named.count() + distinct.len()) as u64, "device");
         let peak =
             (self.peak_bytes > 0).then(|| format!("; {} at most", ByteSize(self.peak_bytes)));
         format!(

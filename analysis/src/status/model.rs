@@ -195,6 +195,8 @@ pub enum Kind {
     FirstDeath,
     /// Ranks wait for one that has ended or is stopped.
     AbsentPeer,
+    /// The members of a communicator of NCCL's or RCCL's disagree on a collective.
+    MismatchedCollective,
     /// A collective of NCCL's or RCCL's has not been seen to end.
     UnfinishedCollective,
     /// A cycle that a polling loop or an idle thread could still break.

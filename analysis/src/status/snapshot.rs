@@ -155,7 +155,7 @@ impl BlockedOn {
 }
 
 /// Whether records are missing, so that a call that seems open may have returned.
-fn has_blind_spots(process: &Process) -> bool {
+pub fn has_blind_spots(process: &Process) -> bool {
     // The message counts know that too, but a process without MPI has none.
     process.threads.iter().any(|thread| {
         thread.lost_records > 0 || thread.degradations.contains(&Degradation::Withdrawn)

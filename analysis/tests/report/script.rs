@@ -37,7 +37,12 @@ impl Rank {
         let site = known.unwrap_or_else(|| {
             let (category, code) = (Category::Mpi.into(), Code::default());
             self.paths.push(Path { site: self.sites.len() as u32, ..Path::default() });
-            self.sites.push(Site { function: function.into(), category, code });
+            self.sites.push(Site {
+                function: function.into(),
+                category,
+                code,
+                callers: Vec::new(),
+            });
             self.sites.len() - 1
         });
         self.paths[site].calls += 1;

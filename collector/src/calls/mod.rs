@@ -148,6 +148,11 @@ fn locate_call(
     addresses: &mut Addresses,
     shared: &mut Shared,
 ) -> Option<u32> {
+    if let Some(&stack) = shared.definitions.launch_sites.get(&code) {
+        let stack = stack.into_iter().take_while(|address| *address != 0);
+        let stack = stack.map(|it| addresses.locate(it, &mut shared.definitions)).collect();
+        return shared.definitions.launch_site(function, stack);
+    }
     let outer = frames.last().filter(|it| !it.is_paused()).map(|it| it.node.site);
     let code = addresses.locate(code, &mut shared.definitions);
     shared.definitions.site_of_call(function, code, outer)
@@ -339,6 +344,13 @@ impl CallStack {
         }
     }
 
+    /// Begins a call that no record stands for. False if there is no room for it.
+    pub fn enter_at(&mut self, site: u32, shared: &mut Shared) -> bool {
+        let (function, code) = (FunctionId::range, KEYED | u64::from(site));
+        let node = self.tree.node(self.innermost_path(), function, code, || Some(site));
+        node.is_some_and(|node| self.push(node, Kind::Call, code, shared))
+    }
+
     /// Takes back the count of the innermost call.
     pub fn uncount(&mut self) {
         if let Some(top) = self.frames.last().filter(|top| !top.is_paused()) {
@@ -416,7 +428,7 @@ impl CallStack {
     }
 
     #[inline(never)]
-    fn exit_slowly(&mut self, outcome: Outcome, shared: &mut Shared) {
+    pub fn exit_slowly(&mut self, outcome: Outcome, shared: &mut Shared) {
         let Some(&Frame { node, kind, since, .. }) = self.frames.last() else { return };
         self.flush_untimed(shared);
         if node.treatment == Treatment::Paused {

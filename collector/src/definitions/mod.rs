@@ -34,11 +34,14 @@ pub struct Definitions {
     pub names: Names,
     pub scripts: Scripts,
     generated: GeneratedNames,
+    /// The return addresses that each key of a launch's site stands for.
+    pub launch_sites: FxHashMap<u64, [u64; 6]>,
     /// Held open, so that symbols can be read even if the program is rebuilt while it runs.
     pub module_files: Vec<File>,
     file_ids: FxHashMap<Vec<u8>, u32>,
     module_ids: FxHashMap<Module, u32>,
     site_ids: FxHashMap<(FunctionId, Code), u32>,
+    launch_site_ids: FxHashMap<(FunctionId, Vec<Code>), u32>,
     range_names: FxHashMap<u32, u32>,
     group_ids: FxHashMap<[Vec<RankRange>; 2], u32>,
 }
@@ -88,7 +91,27 @@ impl Definitions {
     pub fn site(&mut self, function: FunctionId, code: Code) -> Option<u32> {
         let &Function { name, category, .. } = function.info()?;
         Some(*self.site_ids.entry((function, code)).or_insert_with(|| {
-            self.sites.push(Site { function: name.into(), category: category.into(), code });
+            self.sites.push(Site {
+                function: name.into(),
+                category: category.into(),
+                code,
+                callers: Vec::new(),
+            });
+            self.sites.len() as u32 - 1
+        }))
+    }
+
+    /// `stack` is innermost first.
+    pub fn launch_site(&mut self, function: FunctionId, stack: Vec<Code>) -> Option<u32> {
+        let (&Function { name, category, .. }, &code) = (function.info()?, stack.first()?);
+        Some(*self.launch_site_ids.entry((function, stack)).or_insert_with_key(|(_, stack)| {
+            let callers = stack[1..].to_vec();
+            self.sites.push(Site {
+                function: name.into(),
+                category: category.into(),
+                code,
+                callers,
+            });
             self.sites.len() as u32 - 1
         }))
     }
@@ -98,7 +121,7 @@ impl Definitions {
         *self.site_ids.entry(key).or_insert_with(|| {
             self.range_names.insert(self.sites.len() as u32, name);
             let (function, category) = (self.names.stored[name as usize].clone(), Category::Range);
-            self.sites.push(Site { function, category: category.into(), code: Code::default() });
+            self.sites.push(Site { function, category: category.into(), ..Site::default() });
             self.sites.len() as u32 - 1
         })
     }

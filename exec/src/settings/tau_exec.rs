@@ -11,7 +11,7 @@ use crate::terminal::misuse;
 pub const NAME: &str = "tau_exec";
 
 /// TAU's spellings, and rexec's. What follows a `=` or a `:` is carried over.
-const FLAGS: [(&str, &str); 21] = [
+const FLAGS: [(&str, &str); 23] = [
     ("-io", "--io"),
     ("-memory -memory_debug", "--memory"),
     ("-ebs", "--ebs"),
@@ -27,6 +27,8 @@ const FLAGS: [(&str, &str); 21] = [
     ("-disable_ld_preload", "--tags=disable"),
     ("-cupti", "--tags=cupti"),
     ("-cuda", "--tags=cuda"),
+    ("-um", "--tags=cuda"),
+    ("-uvm", "--tags=cuda"),
     ("-nccl", "--tags=nccl"),
     ("-rocm", "--tags=rocm"),
     ("-opencl", "--tags=opencl"),
@@ -39,7 +41,7 @@ const FLAGS: [(&str, &str); 21] = [
 const MISSING_FLAGS: [(&str, &str); 9] = [
     ("-memory_debug", "it is taken as -memory, with no guard pages"),
     ("-cupti_pc -sass* -rocm_pc*", "rexec times kernels, but takes no samples inside them"),
-    ("-um -uvm -env -csv", "rexec records a GPU's kernels, copies and allocations only"),
+    ("-env -csv", "rexec records a GPU's kernels, copies and allocations only"),
     ("-l0* -L0 -oneapi -level_zero -levelzero", "rexec has no source for Level Zero"),
     ("-openacc", "rexec records only the CUDA or HIP calls beneath OpenACC"),
     ("-power -numa -syscall -monitoring", "rexec does not measure that"),

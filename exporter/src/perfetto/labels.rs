@@ -44,10 +44,10 @@ impl Label {
             Self::Killed => 6,
             Self::OmissionStart => 7,
             Self::OmissionEnd => 8,
-            Self::Work(Work::Kernel, name) => 17 + 4 * u64::from(name),
-            Self::Work(Work::Range, name) => 19 + 4 * u64::from(name),
+            Self::Work(Work::Kernel, name) => 25 + 4 * u64::from(name),
+            Self::Work(Work::Range, name) => 27 + 4 * u64::from(name),
             Self::Work(transfer, _) => 8 + transfer as u64,
-            Self::Site(site) => 16 + 2 * u64::from(site),
+            Self::Site(site) => 24 + 2 * u64::from(site),
         }
     }
 

@@ -41,6 +41,9 @@ pub fn add_events(events: &mut Events, stream: &Stream) {
             Work::CopyToHost => "Bytes copied from Device to Host",
             Work::CopyOnDevice => "Bytes copied from Device to Device",
             Work::OtherCopy => "Bytes copied (Other)",
+            Work::MigrationToDevice => "Unified Memory Bytes copied from Host to Device",
+            Work::MigrationToHost => "Unified Memory Bytes copied from Device to Host",
+            Work::MigrationBetweenDevices => "Unified Memory Bytes copied from Device to Device",
             Work::Fill => "Bytes set",
             Work::Kernel | Work::Range => continue,
         };

@@ -84,6 +84,11 @@ impl Library {
         Self::open_with(path, 0)
     }
 
+    /// As [`Self::load`], and adds it to the global scope.
+    pub fn load_globally(path: &Path) -> Option<Self> {
+        Self::open_with(path, libc::RTLD_GLOBAL)
+    }
+
     /// `None` unless it is loaded already.
     pub fn loaded(path: &Path) -> Option<Self> {
         Self::open_with(path, libc::RTLD_NOLOAD)

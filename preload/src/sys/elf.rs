@@ -19,6 +19,7 @@ const DT_STRTAB: u64 = 5;
 const DT_SYMTAB: u64 = 6;
 const DT_RELA: u64 = 7;
 const DT_RELASZ: u64 = 8;
+const DT_SONAME: u64 = 14;
 const DT_JMPREL: u64 = 23;
 const DT_GNU_HASH: u64 = 0x6fff_fef5;
 const DT_VERSYM: u64 = 0x6fff_fff0;
@@ -301,6 +302,21 @@ impl<'a> Object<'a> {
     pub fn weak_references(&self) -> impl Iterator<Item = Reference<'a>> {
         let all = self.resolve(self.relocations);
         all.filter(|it| it.symbol.st_shndx == SHN_UNDEF && it.symbol.st_info >> 4 == STB_WEAK)
+    }
+
+    /// Drops the first letter of its soname. The loader then no longer takes it for a library that
+    /// is asked for by that name, but searches as if it were not loaded.
+    pub fn disown_soname(&self) {
+        let Some(dynamic) = self.segments(PT_DYNAMIC).next() else { return };
+        let entries = self.span_of(dynamic).step_by(16).map(|entry| {
+            // SAFETY: the dynamic segment is mapped, and made of tags and values.
+            (entry, unsafe { (entry as *const [u64; 2]).read() })
+        });
+        let mut entries = entries.take_while(|(_, [tag, _])| *tag != 0);
+        if let Some((entry, [_, offset])) = entries.find(|(_, [tag, _])| *tag == DT_SONAME) {
+            // SAFETY: the rest of a name that is not empty is a string too.
+            unsafe { self.overwrite(vec![(entry + 8, offset as usize + 1)]) };
+        }
     }
 
     /// Gives these words of the object these values, even where they are read-only.

@@ -186,7 +186,8 @@ sources! {
             cudaLaunchCooperativeKernel cudaLaunchCooperativeKernelMultiDevice
             cuLaunchKernel cuLaunchKernelEx cuLaunchCooperativeKernel cuGraphLaunch
         { Synchronize, Blocks } cudaDeviceSynchronize cudaThreadSynchronize cudaStreamSynchronize
-            cudaEventSynchronize cuCtxSynchronize cuStreamSynchronize cuEventSynchronize
+            cudaEventSynchronize cudaExecutionCtxSynchronize
+            cuCtxSynchronize cuStreamSynchronize cuEventSynchronize
         { Other, Starts } cudaMemcpyAsync cudaMemcpy2DAsync cudaMemcpy3DAsync cudaMemcpyPeerAsync
             cudaMemcpy3DPeerAsync cudaMemcpyToSymbolAsync cudaMemcpyFromSymbolAsync
             cudaMemcpy2DToArrayAsync cudaMemcpy2DFromArrayAsync cudaMemcpyBatchAsync
@@ -194,7 +195,14 @@ sources! {
             cudaMallocAsync cudaMallocFromPoolAsync cudaFreeAsync
             cuMemcpyAsync cuMemcpyHtoDAsync cuMemcpyDtoHAsync cuMemcpyDtoDAsync cuMemcpy2DAsync
             cuMemcpy3DAsync cuMemcpyPeerAsync cuMemsetD8Async cuMemsetD16Async cuMemsetD32Async
-            cuMemAllocAsync cuMemFreeAsync
+            cuMemAllocAsync cuMemFreeAsync cuMemAllocFromPoolAsync
+            cudaMemPrefetchAsync cudaMemPrefetchBatchAsync cudaMemDiscardAndPrefetchBatchAsync
+            cuMemPrefetchAsync cuMemPrefetchBatchAsync cuMemDiscardAndPrefetchBatchAsync
+            cudaMemcpyWithAttributesAsync cudaMemcpy3DWithAttributesAsync cudaMemcpyToArrayAsync
+            cudaMemcpyFromArrayAsync cuMemcpyBatchAsync cuMemcpy3DBatchAsync cuMemcpy3DPeerAsync
+            cuMemcpyWithAttributesAsync cuMemcpy3DWithAttributesAsync cuMemcpyAtoHAsync
+            cuMemcpyHtoAAsync cuMemsetD2D8Async cuMemsetD2D16Async cuMemsetD2D32Async
+            cudaGraphUpload cuGraphUpload
         { Other, Blocks } cudaGraphInstantiate cudaGraphInstantiateWithFlags
             cudaGraphInstantiateWithParams cudaMemcpy cudaMemcpy2D cudaMemcpy3D cudaMemcpyPeer
             cudaMemcpy3DPeer cudaMemcpyToSymbol cudaMemcpyFromSymbol cudaMemcpy2DToArray
@@ -205,13 +213,24 @@ sources! {
             cuMemcpy cuMemcpyHtoD cuMemcpyDtoH cuMemcpyDtoD cuMemcpy2D cuMemcpy3D cuMemcpyPeer
             cuMemsetD8 cuMemsetD16 cuMemsetD32
             cuMemAlloc cuMemAllocManaged cuMemAllocHost cuMemHostAlloc cuMemFree cuMemFreeHost
+            cuMemAllocPitch cuMemCreate cuMemRelease cuMemMap cuMemUnmap cuMemSetAccess
+            cuMemHostRegister cuMemHostUnregister cudaHostUnregister cuArrayCreate cuArray3DCreate
+            cuArrayDestroy cudaMallocMipmappedArray cudaFreeMipmappedArray
+            cudaMemcpyToArray cudaMemcpyFromArray cudaMemcpyArrayToArray cudaMemcpy2DArrayToArray
+            cuMemcpy2DUnaligned cuMemcpy3DPeer cuMemcpyAtoA cuMemcpyAtoD cuMemcpyAtoH cuMemcpyDtoA
+            cuMemcpyHtoA cuMemsetD2D8 cuMemsetD2D16 cuMemsetD2D32
+            cuGraphInstantiate cuGraphInstantiateWithFlags cuGraphInstantiateWithParams
     ]
     category Nccl = 24 { name: "nccl", tau_group: "NCCL", kind: GpuCall } [
         { Other, Starts } ncclAllReduce ncclBroadcast ncclBcast ncclReduce ncclReduceScatter
             ncclAllGather ncclAlltoAll ncclAllToAll ncclGather ncclScatter ncclSend ncclRecv
-            ncclGroupEnd
-        { Other, Blocks } ncclCommInitRank ncclCommInitRankConfig ncclCommInitAll ncclCommSplit
-            ncclCommDestroy ncclCommAbort
+            ncclAllReduceConfig ncclBroadcastConfig ncclReduceConfig ncclReduceScatterConfig
+            ncclAllGatherConfig ncclAlltoAllConfig ncclGatherConfig ncclScatterConfig
+            ncclPutSignal ncclSignal ncclWaitSignal ncclGroupEnd
+        { Other, Local } ncclGroupStart
+        { Other, Blocks } ncclCommInitRank ncclCommInitRankConfig ncclCommInitRankScalable
+            ncclCommInitAll ncclCommSplit ncclCommShrink ncclCommGrow ncclCommFinalize
+            ncclCommRevoke ncclCommDestroy ncclCommAbort ncclCommWindowRegister
     ];
 
     /// AMD's HIP.
@@ -220,16 +239,17 @@ sources! {
     category Hip = 22 { name: "hip", tau_group: "HIP", kind: GpuCall } [
         { Launch, Starts } hipLaunchKernel hipLaunchKernelExC hipLaunchCooperativeKernel
             hipExtLaunchKernel hipLaunchByPtr hipModuleLaunchKernel hipGraphLaunch
-            hipModuleLaunchCooperativeKernel hipExtModuleLaunchKernel
+            hipModuleLaunchCooperativeKernel hipExtModuleLaunchKernel hipDrvLaunchKernelEx
         { Synchronize, Blocks } hipDeviceSynchronize hipStreamSynchronize hipEventSynchronize
         { Other, Starts } hipMemcpyAsync hipMemcpyHtoDAsync hipMemcpyDtoHAsync hipMemcpyDtoDAsync
             hipMemcpy2DAsync hipMemcpy3DAsync hipMemcpyPeerAsync hipMemcpyToSymbolAsync
             hipMemcpyFromSymbolAsync hipMemsetAsync hipMemsetD8Async hipMemsetD32Async
-            hipMallocAsync hipFreeAsync
+            hipMallocAsync hipMallocFromPoolAsync hipFreeAsync hipMemPrefetchAsync
         { Other, Blocks } hipMemcpy hipMemcpyWithStream hipMemcpyHtoD hipMemcpyDtoH hipMemcpyDtoD
             hipMemcpy2D hipMemcpy3D hipMemcpyPeer hipMemcpyToSymbol hipMemcpyFromSymbol
             hipMemset hipMemsetD8 hipMemsetD32
             hipMalloc hipMallocManaged hipHostMalloc hipFree hipHostFree
+            hipMallocPitch hipMemAllocPitch hipExtMallocWithFlags
     ];
 
     /// OpenCL.

@@ -1,6 +1,8 @@
-/* A stand-in for libcuda.so.1. DRIVER_VERSION in the environment overrides its version. */
+/* A stand-in for libcuda.so.1, with two devices, of which threads begin on the last.
+   CUDA_VISIBLE_DEVICES may name one of them, and DRIVER_VERSION overrides the version. */
 #include "cuda_tools.h"
 #include <dlfcn.h>
+#include <stdio.h>
 #include <string.h>
 
 #define CALL(name, parameters, work)                                                               \
@@ -8,7 +10,13 @@
               parameters, work)
 
 struct tool stand_in_tool;
-static uint64_t busy_until[STREAMS];
+int stand_in_has_started, stand_in_has_context;
+static uint64_t streams[DEVICES][STREAMS];
+static struct kernel *capturing[STREAMS];
+static int visible = DEVICES, first_visible;
+static __thread int chosen = -1;
+#define current (chosen < 0 ? visible - 1 : chosen)
+#define busy_until streams[current]
 static __thread uint32_t depth, correlation;
 
 void stand_in_announce(int domain, int id, int site, const void *parameters, int *result) {
@@ -19,6 +27,8 @@ void stand_in_announce(int domain, int id, int site, const void *parameters, int
 }
 
 static int submit(struct work work, CUstream stream, uint64_t ns) {
+    stand_in_has_context = 1;
+    work.device = current;
     work.stream = (long)stream;
     work.correlation = correlation;
     work.span = occupy(&busy_until[work.stream], ns);
@@ -28,6 +38,9 @@ static int submit(struct work work, CUstream stream, uint64_t ns) {
 
 static int launch(const struct kernel *kernel, CUstream stream) {
     if (!kernel) return CUDA_ERROR_INVALID_HANDLE;
+    struct kernel *node = capturing[(long)stream];
+    while (node && node->name) node++;
+    if (node) return *node = *kernel, CUDA_SUCCESS;
     struct work work = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, kernel->name};
     return submit(work, stream, kernel->ns);
 }
@@ -51,13 +64,59 @@ CUresult cuInit(unsigned flags) {
     const char *path = getenv("CUDA_INJECTION64_PATH");
     void *library = path ? dlopen(path, RTLD_NOW) : NULL;
     int (*inject)(void) = library ? dlsym(library, "InitializeInjection") : NULL;
-    if (inject) inject();
-    return CUDA_SUCCESS;
+    if (inject && !stand_in_has_started) inject();
+    const char *only = getenv("CUDA_VISIBLE_DEVICES");
+    if (only) visible = 1, first_visible = atoi(only);
+    return stand_in_has_started = 1, CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetCount(int *count) {
+    return *count = visible, stand_in_has_started ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
+}
+
+CUresult cuDeviceGetPCIBusId(char *text, int bytes, CUdevice device) {
+    return snprintf(text, bytes, "0000:%02X:00.0", 0x3a + first_visible + device), CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
+    return *uuid = (CUuuid){{0xab, [15] = first_visible + device}}, CUDA_SUCCESS;
+}
+
+/* A context is its device's number, cast. */
+CUresult cuCtxSetCurrent(CUcontext context) { return chosen = (long)context, CUDA_SUCCESS; }
+CUresult cuCtxGetDevice(CUdevice *device) { return *device = current, CUDA_SUCCESS; }
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
+    return capturing[(long)stream] = calloc(1, sizeof(graph)), CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
+                                   CUgraph *made, const CUgraphNode **last, size_t *count) {
+    *made = (void *)capturing[(long)stream];
+    return *status = *made ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE, CUDA_SUCCESS;
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *made) {
+    if (!(*made = (void *)capturing[(long)stream])) return CUDA_ERROR_ILLEGAL_STATE;
+    return capturing[(long)stream] = NULL, CUDA_SUCCESS;
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *ready, CUgraph made, unsigned long long flags) {
+    return *ready = memcpy(malloc(sizeof(graph)), made, sizeof(graph)), CUDA_SUCCESS;
+}
+
+CUresult cuGraphDestroy(CUgraph made) { return free(made), CUDA_SUCCESS; }
+
+/* Unified memory moves to the device, or else to the host. */
+CUresult stand_in_migrate(size_t bytes, int is_to_device) {
+    int counter = is_to_device ? CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_HTOD
+                               : CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_DTOH;
+    return transfer(CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER, counter, bytes);
 }
 
 CUresult cuDriverGetVersion(int *version) {
     *version = getenv("DRIVER_VERSION") ? atoi(getenv("DRIVER_VERSION")) : CUDA_VERSION;
-    return CUDA_SUCCESS;
+    CALL(cuDriverGetVersion, &version, CUDA_SUCCESS);
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z, unsigned a,
@@ -127,6 +186,8 @@ static CUresult look_up(const char *name, void **found) {
     OFFER(cuInit); OFFER(cuDriverGetVersion); OFFER(cuGetProcAddress); OFFER(cuLaunchKernel);
     OFFER(cuGraphLaunch); OFFER(cuMemcpyHtoD); OFFER(cuMemcpyDtoH); OFFER(cuMemcpyPeer);
     OFFER(cuMemsetD8); OFFER(cuMemAlloc); OFFER(cuMemFree); OFFER(cuCtxSynchronize);
-    OFFER(cuStreamSynchronize);
+    OFFER(cuStreamSynchronize); OFFER(cuCtxSetCurrent); OFFER(cuCtxGetDevice);
+    OFFER(cuStreamBeginCapture); OFFER(cuStreamEndCapture); OFFER(cuGraphInstantiateWithFlags);
+    OFFER(cuGraphDestroy);
     return *found ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }

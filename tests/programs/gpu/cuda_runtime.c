@@ -62,3 +62,37 @@ cudaError_t cudaDeviceSynchronize(void) {
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
     CALL(cudaStreamSynchronize_v3020, &stream, DRIVER(cuStreamSynchronize)(stream));
 }
+
+#define UNANNOUNCED(work)                                                                          \
+    if (!tell) start();                                                                            \
+    return (cudaError_t)work
+
+cudaError_t cudaSetDevice(int device) { UNANNOUNCED(DRIVER(cuCtxSetCurrent)(STREAM(device))); }
+cudaError_t cudaGetDevice(int *device) { UNANNOUNCED(DRIVER(cuCtxGetDevice)(device)); }
+cudaError_t cudaGraphDestroy(cudaGraph_t made) { UNANNOUNCED(DRIVER(cuGraphDestroy)(made)); }
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, enum cudaStreamCaptureMode mode) {
+    UNANNOUNCED(DRIVER(cuStreamBeginCapture)(stream, (int)mode));
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *made) {
+    UNANNOUNCED(DRIVER(cuStreamEndCapture)(stream, made));
+}
+
+cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t *ready, cudaGraph_t made, unsigned long long flags) {
+    CALL(cudaGraphInstantiateWithFlags_v11040, &ready, DRIVER(cuGraphInstantiateWithFlags)(ready, made, flags));
+}
+
+/* What nvcc's stubs call. A kernel's handle is its host function. */
+static const struct kernel compiled = {"compiled", 1000};
+
+unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared, void *stream) { return 0; }
+cudaError_t __cudaPopCallConfiguration(dim3 *grid, dim3 *block, size_t *shared, void **stream) { return *stream = NULL, 0; }
+cudaError_t __cudaGetKernel(const void **handle, const void *function) { return *handle = function, 0; }
+
+#if CUDA_VERSION >= 13000
+cudaError_t __cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **arguments, size_t shared, cudaStream_t stream) {
+    CALL(cudaLaunchKernel_v7000, &kernel,
+         DRIVER(cuLaunchKernel)((void *)&compiled, 1, 2, 3, 4, 5, 6, 7, stream, arguments, arguments + 1));
+}
+#endif

@@ -7,7 +7,7 @@ struct work {
     const char *name;
     uint64_t bytes, address;
     int direction;
-    uint32_t stream, correlation;
+    uint32_t device, stream, correlation;
     struct span span;
 };
 
@@ -16,7 +16,9 @@ struct tool {
     void (*on_work)(const struct work *);
 };
 
+/* The driver serves one copy of CUPTI. */
 extern struct tool stand_in_tool;
+extern int stand_in_has_started, stand_in_has_context;
 typedef void announce(int domain, int id, int site, const void *parameters, int *result);
 
 /* Tells the tool of a call, before and after `work` gives its result. */

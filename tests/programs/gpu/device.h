@@ -10,10 +10,13 @@ struct kernel {
 };
 
 /* And in place of a graph: kernels, up to one without a name. */
-typedef struct kernel graph[4];
+typedef struct kernel graph[16];
 
+/* Tracers lose the records of a kernel of this name. */
+#define LOST "lost"
 #define MS 1000000ull
 #define FOREVER (1000000 * MS)
+#define DEVICES 2
 #define STREAMS 1024
 /* Copies and fills take a nanosecond a byte. Streams are their numbers, cast. */
 #define STREAM(number) ((void *)(long)(number))

@@ -26,5 +26,10 @@ int main(void) {
     ncclComm_t all;
     SHOW(ncclCommInitRank(&all, 1, (ncclUniqueId){0}, 0));
     SHOW(ncclAllReduce(buffer, buffer, 1, ncclInt, ncclSum, NULL, NULL));
+#if NCCL_VERSION_CODE >= 22900
+    SHOW(ncclCommInitRankScalable(&all, 1, 0, 1, &(ncclUniqueId){0}, NULL));
+    SHOW(ncclCommGrow(NULL, 0, NULL, 0, &all, NULL));
+    SHOW(ncclCommFinalize(NULL));
+#endif
 #endif
 }

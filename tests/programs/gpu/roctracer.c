@@ -29,7 +29,8 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
 uint32_t roctracer_version_major(void) { return 4; }
 uint32_t roctracer_version_minor(void) { return 1; }
-int roctracer_get_timestamp(uint64_t *ns) { return *ns = device_ns(), 0; }
+/* In ROCm 5.3.0 it goes through a table that is null if HSA had started before. */
+int roctracer_get_timestamp(uint64_t *ns) { abort(); }
 
 int roctracer_op_code(uint32_t domain, const char *name, uint32_t *op, uint32_t *kind) {
     for (*op = 0; names[*op][0] && strcmp(names[*op], name);) ++*op;

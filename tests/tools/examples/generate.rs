@@ -93,6 +93,7 @@ fn write_rank(run: &Path, rank: u32, size: u32, steps: u64) -> Result<()> {
         }
     };
     let site = |(name, _): (&str, _)| Site {
+        callers: Vec::new(),
         function: name.into(),
         category: Category::Mpi.into(),
         code: Code::default(),

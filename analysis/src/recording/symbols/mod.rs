@@ -146,7 +146,8 @@ fn fetch_debug_files(
 }
 
 fn all_code(recording: &RankRecording) -> Vec<Code> {
-    let sites = recording.sites.iter().map(|site| site.instruction);
+    let sites =
+        recording.sites.iter().flat_map(|it| it.callers.iter().copied().chain([it.instruction]));
     sites.chain(recording.frames.iter().map(|frame| frame.code)).collect()
 }
 

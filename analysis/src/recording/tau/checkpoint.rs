@@ -117,7 +117,12 @@ impl Builder {
         let mut code = self.code(line(place.trim_start_matches("[PTHREAD]")));
         // A call's code is read as a return address.
         code.offset += u64::from(category.is_call());
-        let site = Site { function: function.into(), category: category.into(), code };
+        let site = Site {
+            function: function.into(),
+            category: category.into(),
+            code,
+            callers: Vec::new(),
+        };
         self.checkpoint.sites.push(site);
         *self.sites.entry(name.into()).or_insert(self.checkpoint.sites.len() as u32 - 1)
     }

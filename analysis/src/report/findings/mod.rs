@@ -10,6 +10,7 @@ mod blocking;
 mod crowding;
 mod delays;
 mod floods;
+mod gpus;
 mod heap_growth;
 mod imbalance;
 mod io;
@@ -48,6 +49,7 @@ const DETECTORS: &[fn(&Evidence) -> Vec<Candidate>] = &[
     locks::find,
     openmp::find,
     crowding::find,
+    gpus::find,
     starvation::find,
     topology::find,
     blocking::find,

@@ -1,131 +1,179 @@
-//! NCCL's and RCCL's calls, until their work is seen to end.
+//! NCCL's and RCCL's operations, until they are seen to end.
 //!
-//! A call only queues work. That has ended once the kernel that it launched has its times, or the
-//! program has waited for its stream. rexec puts nothing of its own into a stream to find out.
+//! A call only queues its operation, and rexec puts nothing of its own into a stream. But a stream
+//! runs in order, so an operation has ended once the next launch in its stream has, whichever
+//! thread made that. As a rule it is the operation's own kernel. A wait for the stream ends it too.
 
 use std::collections::VecDeque;
-use std::hash::BuildHasher;
 
-use rexec_record::stored::schema::{self, Exchange, Gpu};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rexec_record::live::NcclForm;
+use rexec_record::stored::schema::{Evidence, Exchange, Gpu, NCCL_TYPES};
+use rexec_record::stored::schema::{NcclOperation, NcclSignature};
 
-use crate::calls::CallStack;
+use super::communicators::Communicators;
 
-/// A device's queue holds fewer, so an older one has ended.
+/// A stream holds fewer, so an older one has ended.
 const MAX_PENDING: usize = 2048;
+const MAX_QUEUES: usize = 256;
 const MAX_STORED: usize = 16;
-const MAX_TEAMS: usize = 4096;
+/// The handles up to this one name a default stream, of which each device has its own.
+const LAST_DEFAULT_STREAM: u64 = 2;
 
-#[derive(Default)]
-struct NcclComm {
-    stored: schema::NcclComm,
-    splits: u64,
+/// A stream's handle, and its device if that is known.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Place {
+    pub stream: u64,
+    pub device: Option<u32>,
+}
+
+impl Place {
+    fn may_be_on(self, device: Option<u32>) -> bool {
+        self.device.zip(device).is_none_or(|(own, other)| own == other)
+    }
+
+    fn may_be(self, other: Self) -> bool {
+        self.stream == other.stream
+            && (self.stream > LAST_DEFAULT_STREAM || self.may_be_on(other.device))
+    }
+}
+
+/// What a call has asked for.
+#[derive(Clone, Copy)]
+pub struct Operation {
+    /// Absent during a pause.
+    pub site: Option<u32>,
+    /// The communicator's handle.
+    pub team: u64,
+    pub count: u64,
+    pub form: NcclForm,
+}
+
+impl Operation {
+    pub fn bytes(&self) -> u64 {
+        let size = NCCL_TYPES.get(usize::from(self.form.datatype)).map_or(1, |(_, size)| *size);
+        self.count.saturating_mul(size)
+    }
 }
 
 struct Pending {
-    stored: Exchange,
-    thread: u32,
-    /// Handles.
+    /// Absent if it began during a pause.
+    stored: Option<Exchange>,
+    since: u64,
     team: u64,
-    stream: u64,
-    launch: Option<u64>,
+    /// The tick of the launch whose end implies its own, and whether that launch is NCCL's.
+    launch: Option<(u64, bool)>,
 }
 
 #[derive(Default)]
 pub struct Exchanges {
-    /// By handle.
-    communicators: FxHashMap<u64, NcclComm>,
-    /// Oldest first.
-    pending: VecDeque<Pending>,
-    /// The stream of each launch in `pending`, and when its last exchange began.
-    launches: FxHashMap<u64, (u64, u64)>,
+    pub communicators: Communicators,
+    /// For each stream that has any, oldest first.
+    queues: VecDeque<(Place, VecDeque<Pending>)>,
 }
 
 impl Exchanges {
-    pub fn make_communicator(&mut self, handle: u64, id: u64) {
-        if self.communicators.len() < MAX_TEAMS {
-            let stored = schema::NcclComm { id, collectives: 0 };
-            self.communicators.insert(handle, NcclComm { stored, splits: 0 });
-        }
-    }
-
-    pub fn split_communicator(&mut self, parent: u64, handle: u64, colour: i32) {
-        let id = self.communicators.get_mut(&parent).filter(|it| it.stored.id != 0).map(|parent| {
-            parent.splits += 1;
-            FxBuildHasher.hash_one((parent.stored.id, parent.splits, colour))
-        });
-        // A rank that asks for no colour gets no communicator.
-        if handle != 0 {
-            self.make_communicator(handle, id.unwrap_or(0));
-        }
-    }
-
     pub fn end_communicator(&mut self, handle: u64) {
-        self.communicators.remove(&handle);
-        self.forget(|pending| pending.team == handle);
+        self.communicators.end(handle);
+        self.queues.iter_mut().for_each(|(_, queue)| queue.retain(|it| it.team != handle));
     }
 
-    pub fn begin(
-        &mut self,
-        calls: &CallStack,
-        team: u64,
-        stream: u64,
-        bytes: u64,
-        peer: Option<u64>,
-    ) {
-        let Some(site) = calls.open_sites().next_back() else { return };
-        if !self.communicators.contains_key(&team) {
-            self.make_communicator(team, 0);
-        }
-        let (since, peer) = (calls.call_start(), peer.map(|peer| peer as u32));
-        let mut stored = Exchange { site, since, bytes, peer, team: 0, ordinal: 0 };
-        if let Some(NcclComm { stored: team, .. }) = self.communicators.get_mut(&team) {
-            team.collectives += u64::from(peer.is_none());
-            stored.team = team.id;
-            stored.ordinal = if peer.is_none() { team.collectives } else { 0 };
-        }
-        self.pending.push_back(Pending { stored, thread: calls.id(), team, stream, launch: None });
-        if self.pending.len() > MAX_PENDING {
-            let oldest = self.pending.pop_front().and_then(|oldest| oldest.launch);
-            oldest.map(|launch| self.launches.remove(&launch));
+    pub fn begin(&mut self, operation: &Operation, stream: u64, since: u64) {
+        let &Operation { site, team, count, form } = operation;
+        let Some(communicator) = self.communicators.get(team) else { return };
+        let (ordinal, peer) = match form.operation {
+            NcclOperation::PointToPoint => (0, Some(form.peer)),
+            collective => {
+                let (datatype, reduction) = (form.datatype.into(), form.reduction.into());
+                let (operation, root) = (collective.into(), form.peer);
+                let signature = NcclSignature { operation, count, datatype, reduction, root };
+                (communicator.count(site, signature), None)
+            }
+        };
+        let (id, bytes) = (communicator.stored.id, operation.bytes());
+        let stored =
+            site.map(|site| Exchange { site, since, bytes, team: id, ordinal, peer, evidence: 0 });
+        let place = Place { stream, device: communicator.stored.device };
+        let queue = self.queue(place);
+        queue.push_back(Pending { stored, since, team, launch: None });
+        if queue.len() > MAX_PENDING {
+            queue.pop_front();
         }
     }
 
-    /// A group's exchanges are launched together, as it ends.
-    pub fn launch(&mut self, thread: u32, launch: u64) {
-        let own = self.pending.iter_mut().rev().filter(|pending| pending.thread == thread);
-        for pending in own.take_while(|pending| pending.launch.is_none()) {
-            pending.launch = Some(launch);
-            self.launches.entry(launch).or_insert((pending.stream, pending.stored.since));
+    /// Undoes the last [`Self::begin`] with these arguments.
+    pub fn retract(&mut self, team: u64, stream: u64, form: NcclForm) {
+        let Some(communicator) = self.communicators.get(team) else { return };
+        if form.operation != NcclOperation::PointToPoint {
+            communicator.uncount();
+        }
+        let device = communicator.stored.device;
+        let queue = self.queue(Place { stream, device });
+        queue.iter().rposition(|it| it.team == team).map(|index| queue.remove(index));
+    }
+
+    fn queue(&mut self, place: Place) -> &mut VecDeque<Pending> {
+        let index = self.queues.iter().position(|(own, _)| *own == place).unwrap_or_else(|| {
+            if self.queues.len() == MAX_QUEUES {
+                self.queues.pop_front();
+            }
+            self.queues.push_back((place, VecDeque::new()));
+            self.queues.len() - 1
+        });
+        &mut self.queues[index].1
+    }
+
+    /// `nccl_call` is the start of the call of NCCL's that makes the launch, if one does. A large
+    /// group takes several kernels, of which the last counts.
+    pub fn launch(&mut self, place: Place, tick: u64, nccl_call: Option<u64>) {
+        let is_free = |it: &&mut Pending| {
+            it.launch.is_none_or(|(earlier, _)| nccl_call.is_some_and(|start| earlier >= start))
+        };
+        for (_, queue) in self.queues.iter_mut().filter(|(own, _)| own.may_be(place)) {
+            let free = queue.iter_mut().rev().take_while(is_free);
+            free.for_each(|it| it.launch = Some((tick, nccl_call.is_some())));
         }
     }
 
-    pub fn finish_launch(&mut self, launch: u64) {
-        if let Some(&(stream, since)) = self.launches.get(&launch) {
-            self.forget(|it| {
-                it.launch == Some(launch) || (it.stream == stream && it.stored.since <= since)
-            });
-        }
+    pub fn finish_launch(&mut self, place: Place, tick: u64) {
+        self.forget(|own, it| own.may_be(place) && it.launch.is_some_and(|(at, _)| at <= tick));
     }
 
-    /// What was begun by `since` has ended: on `stream`, or on all.
-    pub fn finish(&mut self, stream: Option<u64>, since: u64) {
-        self.forget(|it| it.stored.since <= since && stream.is_none_or(|own| own == it.stream));
+    /// What was begun by `since` has ended: in `stream`, or else on all of `device`.
+    pub fn finish(&mut self, stream: Option<u64>, device: Option<u32>, since: u64) {
+        let is_covered = |own: Place| match stream {
+            Some(stream) => own.may_be(Place { stream, device }),
+            None => own.may_be_on(device),
+        };
+        self.forget(|own, it| is_covered(own) && it.since <= since);
     }
 
-    fn forget(&mut self, has_ended: impl Fn(&Pending) -> bool) {
-        self.pending.retain(|pending| {
-            let has_ended = has_ended(pending);
-            pending.launch.filter(|_| has_ended).map(|launch| self.launches.remove(&launch));
-            !has_ended
+    fn forget(&mut self, has_ended: impl Fn(Place, &Pending) -> bool) {
+        self.queues.retain_mut(|(place, queue)| {
+            while queue.front().is_some_and(|oldest| has_ended(*place, oldest)) {
+                queue.pop_front();
+            }
+            !queue.is_empty()
         });
     }
 
-    pub fn describe(&self, gpu: &mut Gpu) {
-        gpu.communicators =
-            self.communicators.values().map(|team| team.stored).filter(|it| it.id != 0).collect();
-        let left_out = MAX_STORED / 2..self.pending.len().saturating_sub(MAX_STORED / 2);
-        let kept = self.pending.iter().enumerate().filter(|(place, _)| !left_out.contains(place));
-        gpu.unfinished = kept.map(|(_, pending)| pending.stored).collect();
+    /// `other_work` is the tick of the oldest launch that is not NCCL's and has no times yet.
+    pub fn describe(&self, gpu: &mut Gpu, other_work: Option<u64>) {
+        gpu.communicators = self.communicators.snapshot();
+        let store = |pending: &Pending| {
+            let evidence = match pending.launch {
+                None => Evidence::Unwatched,
+                Some((at, true)) if other_work.is_none_or(|other| other > at) => {
+                    Evidence::KernelRuns
+                }
+                Some(_) => Evidence::BehindWork,
+            };
+            Some(Exchange { evidence: evidence.into(), ..pending.stored? })
+        };
+        let mut all = Vec::from_iter(self.queues.iter().flat_map(|it| &it.1).filter_map(store));
+        all.sort_by_key(|it| it.since);
+        if all.len() > MAX_STORED {
+            all.drain(MAX_STORED / 2..all.len() - MAX_STORED / 2);
+        }
+        gpu.unfinished = all;
     }
 }

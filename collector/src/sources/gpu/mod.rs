@@ -2,19 +2,24 @@
 
 mod busy;
 mod clocks;
+mod communicators;
 mod exchanges;
+mod graphs;
+mod launches;
 mod streams;
 
 use std::collections::BTreeMap;
 
 use rexec_record::live::{GpuRecord, NameKey, StreamId};
-use rexec_record::sources::Action;
-use rexec_record::stored::schema::{self, Category, Gauge, Platform, Transfer, Trouble, Work};
+use rexec_record::stored::schema::{self, Card, Category, Gauge, Outcome, Platform};
+use rexec_record::stored::schema::{Transfer, Trouble, Work};
 use rexec_record::stored::timeline::Event;
 use rustc_hash::FxHashMap;
 
 use self::clocks::Clocks;
-use self::exchanges::Exchanges;
+use self::exchanges::{Exchanges, Operation, Place};
+use self::graphs::Graphs;
+use self::launches::{Launches, Queued};
 use self::streams::{Item, Streams};
 use crate::calls::CallStack;
 use crate::procfs;
@@ -22,6 +27,7 @@ use crate::shared::Shared;
 
 /// Of OpenCL commands, ranges and blocks each.
 const MAX_OPEN: usize = 1 << 20;
+const MAX_CARDS: usize = 256;
 const MAX_TROUBLES: usize = 16;
 const RANGES: StreamId = StreamId { platform: Platform::Ranges, device: 0, number: 0 };
 
@@ -31,6 +37,8 @@ pub struct Gpu {
     streams: Streams,
     clocks: Clocks,
     exchanges: Exchanges,
+    graphs: Graphs,
+    launches: Launches,
     /// OpenCL's work by launch, each starting when it was queued.
     planned: BTreeMap<u64, Item>,
     open_ranges: BTreeMap<u64, Item>,
@@ -45,6 +53,10 @@ fn unique(platform: Platform, launch: u64) -> u64 {
     } else {
         launch.wrapping_mul(Platform::ALL.len() as u64).wrapping_add(platform as u64)
     }
+}
+
+fn narrow(number: Option<u64>) -> Option<u32> {
+    number.map(|it| it as u32)
 }
 
 fn item(stream: StreamId, work: Work, detail: u64, launch: u64, shared: &mut Shared) -> Item {
@@ -64,17 +76,30 @@ impl Gpu {
         use GpuRecord::*;
         let (now, rate) = (calls.time(), shared.ticks_per_ns);
         match record {
-            Launch { platform, launch } => self.launch(calls, unique(platform, launch), shared),
+            Launch { platform, launch } => {
+                let launch = unique(platform, launch);
+                calls.write(Event::Launch { launch }, shared);
+                self.launches.begin(calls.id(), launch);
+            }
+            LaunchSite { key, a, b, c, d, e, f } => {
+                let sites = &mut shared.definitions.launch_sites;
+                sites.extend((sites.len() < MAX_OPEN).then_some((key, [a, b, c, d, e, f])));
+            }
+            Sized { platform, launch, work, bytes } => {
+                self.launches.note_size(unique(platform, launch), work, bytes)
+            }
+            GpuRecord::Queued { platform, launch, stream, device, is_graph } => {
+                let place = Place { stream, device: narrow(device) };
+                self.queue(unique(platform, launch), place, is_graph, calls, shared);
+            }
             Kernel { name } => {
                 let name = shared.definitions.names.number(name);
                 calls.write(Event::Kernel { name }, shared);
             }
             DeviceClock { platform, ns } => self.clocks.read(platform, now, ns),
             Worked { stream, work, detail, launch, start, end } => {
-                let ns = end.saturating_sub(start);
-                let start = self.clocks.tick(stream.platform, start, rate).unwrap_or(now);
-                let item = Item { start, ns, ..item(stream, work, detail, launch, shared) };
-                self.add(item, calls, shared);
+                let item = item(stream, work, detail, launch, shared);
+                self.report(item, start, end, calls, shared);
             }
             Planned { stream, work, detail, launch } => {
                 let item = Item { start: now, ..item(stream, work, detail, launch, shared) };
@@ -92,7 +117,10 @@ impl Gpu {
                 _ => self.lack_times(1),
             },
             Unplanned { launch } => _ = self.planned.remove(&launch),
-            Untimed { count } => self.lack_times(count),
+            Untimed { count } => {
+                self.launches.unattributed = self.launches.unattributed.saturating_add(count);
+                self.lack_times(count);
+            }
             RangeStart { id, name } => {
                 let item = Item { start: now, ..item(RANGES, Work::Range, name.0, 0, shared) };
                 self.open_ranges.insert(id, item);
@@ -118,28 +146,135 @@ impl Gpu {
                     troubles.push(trouble);
                 }
             }
-            Synchronized { stream } => self.exchanges.finish(stream, calls.call_start()),
-            NcclCommMade { handle, seed } => self.exchanges.make_communicator(handle, seed),
-            NcclCommSplit { parent, handle, colour } => {
-                self.exchanges.split_communicator(parent, handle, colour)
+            DeviceFound { platform, number, is_visible, bus, uuid_high, uuid_low } => {
+                let uuid = u128::from(uuid_high) << 64 | u128::from(uuid_low);
+                let uuid = if uuid == 0 { Vec::new() } else { uuid.to_be_bytes().into() };
+                let (platform, number) = (platform.into(), narrow(number));
+                self.add_card(Card { platform, number, bus, uuid, is_visible });
+            }
+            Synchronized { stream, device, since } => {
+                self.exchanges.finish(stream, narrow(device), since)
+            }
+            NcclCommMade { handle, seed, device } => {
+                self.exchanges.communicators.make(handle, seed, narrow(device))
+            }
+            NcclCommDerived { parent, handle, seed, is_by_all } => {
+                self.exchanges.communicators.derive(parent, handle, seed, is_by_all)
+            }
+            NcclCommAliased { handle, seed } => {
+                _ = self.exchanges.communicators.get(handle).map(|it| it.stored.alias = seed)
+            }
+            NcclCommArrived { provisional, handle } => {
+                self.exchanges.communicators.rename(provisional, handle)
             }
             NcclCommEnded { handle } => self.exchanges.end_communicator(handle),
-            Exchanged { team, stream, bytes, peer } => {
-                self.exchanges.begin(calls, team, stream, bytes, peer);
-                self.stored.last_progress = now;
-                calls.count_message(Transfer::DeviceExchange, -1, bytes);
-                calls.write(Event::Moved { bytes }, shared);
+            Exchanged { team, stream, graph, count, form } => {
+                let site = calls.open_sites().next_back().filter(|_| !calls.is_paused());
+                let operation = Operation { site, team, count, form };
+                match graph {
+                    0 => self.exchange(&operation, stream, calls, shared),
+                    _ => self.graphs.add(graph, &[operation]),
+                }
+            }
+            ExchangeRefused { team, stream, graph: 0, form } => {
+                self.exchanges.retract(team, stream, form)
+            }
+            ExchangeRefused { graph, .. } => self.graphs.remove_last(graph),
+            GraphCopied { from, to, is_added } => self.graphs.copy(from, to, is_added),
+            GraphEnded { graph } => self.graphs.end(graph),
+            GraphLaunched { graph, stream, is_hidden } => {
+                self.replay(graph, stream, is_hidden, calls, shared)
             }
         }
     }
 
-    fn launch(&mut self, calls: &mut CallStack, launch: u64, shared: &mut Shared) {
-        calls.write(Event::Launch { launch }, shared);
-        let mut open = calls.open_sites().map(|site| &shared.definitions.sites[site as usize]);
-        if open.next_back().is_some_and(|call| call.meaning().0 == Action::Launch)
-            && open.any(|outer| outer.category() == Category::Nccl)
-        {
-            self.exchanges.launch(calls.id(), launch);
+    fn queue(
+        &mut self,
+        launch: u64,
+        place: Place,
+        is_graph: bool,
+        calls: &CallStack,
+        shared: &Shared,
+    ) {
+        let is_nccls = |site| shared.definitions.sites[site as usize].category() == Category::Nccl;
+        let nccl_call =
+            calls.open_calls().find(|(_, it)| is_nccls(it.site)).map(|(_, it)| it.since);
+        let (tick, is_nccls) = (calls.time(), nccl_call.is_some());
+        self.exchanges.launch(place, tick, nccl_call);
+        if !self.launches.queue(launch, Queued { place, tick, is_graph, is_nccls }) {
+            self.exchanges.finish_launch(place, tick);
+        }
+    }
+
+    /// `start` and `end` are by the tracer's clock.
+    fn report(
+        &mut self,
+        mut item: Item,
+        start: u64,
+        end: u64,
+        calls: &CallStack,
+        shared: &mut Shared,
+    ) {
+        let queued = self.launches.report(item.launch, item.work);
+        if start == 0 || end < start {
+            return self.lack_times(1);
+        }
+        queued.inspect(|it| self.exchanges.finish_launch(it.place, it.tick));
+        if !item.work.is_named() {
+            (item.work, item.detail) = self.launches.complete(item.launch, item.work, item.detail);
+        }
+        let tick = self.clocks.tick(item.stream.platform, start, shared.ticks_per_ns);
+        let item = Item { start: tick.unwrap_or(calls.time()), ns: end - start, ..item };
+        self.add(item, calls, shared);
+    }
+
+    fn exchange(
+        &mut self,
+        operation: &Operation,
+        stream: u64,
+        calls: &mut CallStack,
+        shared: &mut Shared,
+    ) {
+        self.exchanges.begin(operation, stream, calls.time());
+        self.stored.last_progress = calls.time();
+        if operation.site.is_some() {
+            calls.count_message(Transfer::DeviceExchange, -1, operation.bytes());
+            calls.write(Event::Moved { bytes: operation.bytes() }, shared);
+        }
+    }
+
+    /// Each of the graph's operations counts as a call that takes no time, at the site that
+    /// captured it.
+    fn replay(
+        &mut self,
+        graph: u64,
+        stream: u64,
+        is_hidden: bool,
+        calls: &mut CallStack,
+        shared: &mut Shared,
+    ) {
+        for index in 0..self.graphs.of(graph).len() {
+            let operation = self.graphs.of(graph)[index];
+            let site = operation.site.filter(|site| !is_hidden && calls.enter_at(*site, shared));
+            self.exchange(&Operation { site, ..operation }, stream, calls, shared);
+            if site.is_some() {
+                calls.exit_slowly(Outcome::Returned, shared);
+            }
+        }
+    }
+
+    /// A GPU may be told of twice: by the runtime, and by the tracer.
+    fn add_card(&mut self, card: Card) {
+        let cards = &mut self.stored.cards;
+        let is_same =
+            |it: &Card| (it.platform, it.bus, &it.uuid) == (card.platform, card.bus, &card.uuid);
+        match cards.iter().position(is_same) {
+            Some(index) => {
+                cards[index].number = cards[index].number.or(card.number);
+                cards[index].is_visible |= card.is_visible;
+            }
+            None if cards.len() < MAX_CARDS => cards.push(card),
+            None => {}
         }
     }
 
@@ -165,7 +300,6 @@ impl Gpu {
         item.start = item.start.min(now.saturating_sub(ticks)).max(earliest);
         let end = item.start.saturating_add(ticks).min(now);
         if item.work != Work::Range {
-            self.exchanges.finish_launch(item.launch);
             self.stored.last_progress = self.stored.last_progress.max(end);
         }
         self.file(item, end, calls, shared);
@@ -193,12 +327,13 @@ impl Gpu {
         while self.end_oldest_range(now, calls, shared) {}
         let unfinished = std::mem::take(&mut self.planned);
         self.lack_times(unfinished.len() as u64);
+        self.stored.unreported = self.launches.unreported();
     }
 
     pub fn snapshot(&self) -> Box<schema::Gpu> {
         let mut stored = self.stored.clone();
         self.streams.describe(&mut stored);
-        self.exchanges.describe(&mut stored);
+        self.exchanges.describe(&mut stored, self.launches.oldest_other());
         Box::new(stored)
     }
 }

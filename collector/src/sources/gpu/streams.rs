@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rexec_record::live::StreamId;
-use rexec_record::stored::schema::{Device, Gpu, Platform, Stream, Work, WorkTotal};
+use rexec_record::stored::schema::{Card, Device, Gpu, Platform, Stream, Work, WorkTotal};
 use rustc_hash::FxHashMap;
 
 use super::busy::Busy;
@@ -65,13 +65,22 @@ impl Streams {
         }
         *self.places.entry(id).or_insert_with(|| {
             let (platform, device) = (id.platform.into(), id.device.into());
-            self.stored.push(Stream { platform, device, number: id.number, totals: Vec::new() });
+            self.stored.push(Stream { platform, device, number: id.number, ..Stream::default() });
             self.stored.len() as u32 - 1
         })
     }
 
     pub fn describe(&self, gpu: &mut Gpu) {
         gpu.streams = self.stored.clone();
+        for stream in &mut gpu.streams {
+            let is_own =
+                |it: &&Card| (it.platform, it.number) == (stream.platform, Some(stream.device));
+            // ROCTracer's numbers say nothing, but a process may see only one GPU.
+            let mut visible =
+                gpu.cards.iter().filter(|it| it.platform == stream.platform && it.is_visible);
+            let only = visible.next().filter(|_| visible.next().is_none());
+            stream.bus = gpu.cards.iter().find(is_own).or(only).map(|card| card.bus);
+        }
         gpu.devices = self.devices.values().map(|(device, _)| *device).collect();
     }
 }

@@ -64,7 +64,8 @@ impl Loader {
 
     fn hip_tracer_row(&self) -> Row {
         let lack = "no: not on the search path; launches get device times if it is beside HIP";
-        ("ROCTracer".into(), self.find("libroctracer64.so").unwrap_or(lack.into()))
+        let found = self.find("librocprofiler-sdk.so").or(self.find("libroctracer64.so"));
+        ("ROCTracer".into(), found.unwrap_or(lack.into()))
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 
-use rexec_record::live::Record;
-use rexec_record::stored::schema::{Category, Outcome};
+use rexec_record::sources::FunctionId;
+use rexec_record::stored::schema::{Category, Outcome, Work};
 
 use crate::interpose::Invocation;
 use crate::recorder::{Span, process, thread};
@@ -32,6 +32,12 @@ pub struct OpenCalls {
     /// CUPTI's domain and id for the outermost CUDA call, and its correlation. The domain is 0
     /// outside one.
     pub in_cupti: Cell<(u32, u32, u32)>,
+    /// The tracer's number for the work of the current call, or 0.
+    pub launch: Cell<u64>,
+    /// What the current call of HIP's moves. It has no bytes if it is no copy or fill.
+    pub transfer: Cell<(Work, u64)>,
+    /// The return address of HIP's last `<<<...>>>`, until its stub has launched the kernel.
+    pub configured_at: Cell<u64>,
     pub finder: CallerFinder,
 }
 
@@ -72,7 +78,7 @@ impl Drop for Outermost<'_> {
 }
 
 /// Records the call, if it is the program's own. `work` then passes it on, and returns its result
-/// and whether it succeeded.
+/// and whether it succeeded. It does so in a pause too, which hides only the call itself.
 pub fn record_with(
     call: &mut Invocation,
     work: impl FnOnce(&mut Invocation, &Span) -> (usize, bool),
@@ -80,12 +86,16 @@ pub fn record_with(
     let (Some(function), Some(thread)) = (call.interposer.function, thread::current()) else {
         return call.pass();
     };
-    let outer = thread.slots.get::<OpenCalls>().frame(function.category().unwrap_or_default());
+    let calls = thread.slots.get::<OpenCalls>();
+    let outer = calls.frame(function.category().unwrap_or_default());
     let frame = call.caller.frame();
-    if frame < outer.get() || process::is_paused() {
+    if frame < outer.get() {
         return call.pass();
     }
-    let Some(span) = Span::enter_always(function, call.caller.code(), frame) else {
+    let line = (function == FunctionId::hipLaunchKernel).then(|| calls.configured_at.take());
+    let code = line.filter(|code| *code != 0).unwrap_or(call.caller.code());
+    let function = if process::is_paused() { FunctionId::PAUSED } else { function };
+    let Some(span) = Span::enter_always(function, code, frame) else {
         return call.pass();
     };
     outer.set(frame);
@@ -97,19 +107,24 @@ pub fn record_with(
     result
 }
 
-/// For a function that returns 0 for success. Only then is `afterwards` called for a further
-/// record.
-pub fn record_then(
-    call: &mut Invocation,
-    afterwards: impl FnOnce(&Invocation) -> Option<Record>,
-) -> usize {
-    record_with(call, |call, span| {
-        let result = call.pass();
-        if result as i32 == 0
-            && let Some(record) = afterwards(call)
-        {
-            span.note_record(record);
-        }
+/// For a function that returns 0 for success. Only then is `afterwards` called.
+pub fn record_then(call: &mut Invocation, afterwards: impl FnOnce(&Invocation)) -> usize {
+    record_with(call, |call, _| {
+        let result = pass_then(call, afterwards);
         (result, result as i32 == 0)
     })
+}
+
+/// The same without recording the call.
+pub fn pass_then(call: &Invocation, afterwards: impl FnOnce(&Invocation)) -> usize {
+    let result = call.pass();
+    if result as i32 == 0 {
+        afterwards(call);
+    }
+    result
+}
+
+/// Whether the thread is in a recorded call of that library's.
+pub fn is_in(library: Category) -> bool {
+    thread::existing().is_some_and(|it| it.slots.get::<OpenCalls>().frame(library).get() != 0)
 }

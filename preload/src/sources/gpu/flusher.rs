@@ -1,6 +1,6 @@
 //! Making a vendor's library hand over its records: as the job runs, and as it exits.
 //!
-//! CUPTI and ROCTracer keep theirs until a buffer is full. A job that hangs fills none, and is
+//! The tracers keep theirs until a buffer is full. A job that hangs fills none, and is
 //! then killed, so this takes a thread.
 #![allow(unsafe_code)]
 
@@ -73,9 +73,14 @@ impl Flusher {
         change_mask(SIG_SETMASK, mask);
     }
 
+    /// Whether it has been started in this very process, which is still being recorded.
+    pub fn is_running_here(&self) -> bool {
+        self.pid.load(Relaxed) == getpid().as_raw_pid() && process::config().is_some()
+    }
+
     /// Flushes for the last time, if it has been started.
     pub fn finish(&self, reason: Reason) {
-        if self.pid.load(Relaxed) != getpid().as_raw_pid() || process::config().is_none() {
+        if !self.is_running_here() {
             return;
         }
         bypassing(|| {

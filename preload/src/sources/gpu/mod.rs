@@ -2,12 +2,14 @@
 
 mod calls;
 mod cuda;
+mod devices;
 mod flusher;
+mod graphs;
 mod hip;
 mod nccl;
 mod opencl;
 mod ranges;
-mod roctracer;
+mod streams;
 
 use rexec_record::live::Record;
 use rexec_record::stored::schema::{Cause, Origin, Platform};
@@ -24,9 +26,11 @@ impl Lifecycle for Gpu {
             &[
                 &cuda::INTERPOSERS,
                 &hip::INTERPOSERS,
-                &roctracer::INTERPOSERS,
+                &hip::rocprofiler::INTERPOSERS,
+                &hip::roctracer::INTERPOSERS,
                 &opencl::INTERPOSERS,
                 &nccl::INTERPOSERS,
+                &nccl::communicators::INTERPOSERS,
                 &ranges::INTERPOSERS,
             ]
         }

@@ -1,7 +1,9 @@
 //! The types of the records' fields, each of which is one word.
 
 use crate::sources::{FunctionId, Platform, UNTIMED_FUNCTIONS};
-use crate::stored::schema::{Blocker, Cause, Degradation, Movement, Origin, Outcome, Work};
+use crate::stored::schema::{
+    Blocker, Cause, Degradation, Movement, NcclOperation, Origin, Outcome, Work,
+};
 
 /// In place of a root's rank: `MPI_ROOT`, the caller itself on an inter-communicator.
 pub const ROOT_HERE: i32 = -3;
@@ -38,7 +40,7 @@ macro_rules! words {
     };
 }
 
-words!(Outcome, Origin, Movement, Degradation, Platform, Work, Cause, Blocker);
+words!(Outcome, Origin, Movement, Degradation, Platform, Work, Cause, Blocker, NcclOperation);
 words! {
     u64: |value| value, |word| word;
     u32: |value| value.into(), |word| word as u32;
@@ -54,6 +56,17 @@ words! {
     Envelope:
         |value| u64::from(value.peer as u32) << 32 | u64::from(value.tag as u32),
         |word| Self { peer: (word >> 32) as i32, tag: word as i32 };
+    NcclForm:
+        |value| value.operation.pack() << 48
+            | u64::from(value.datatype) << 40
+            | u64::from(value.reduction) << 32
+            | value.peer.pack(),
+        |word| Self {
+            operation: Word::unpack(word >> 48),
+            datatype: (word >> 40) as u8,
+            reduction: (word >> 32) as u8,
+            peer: word as u32,
+        };
     StreamId:
         |value| value.platform.pack() << 48 | u64::from(value.device) << 32 | value.number.pack(),
         |word| Self { platform: Word::unpack(word >> 48), device: (word >> 32) as u16, number: word as u32 };
@@ -86,6 +99,19 @@ pub struct StreamId {
     pub device: u16,
     /// The platform's number for the stream.
     pub number: u32,
+}
+
+/// The arguments of an operation of NCCL's, apart from its count. Those that it lacks are 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NcclForm {
+    /// What it does.
+    pub operation: NcclOperation,
+    /// An `ncclDataType_t`.
+    pub datatype: u8,
+    /// An `ncclRedOp_t`, with one number for all that the program has defined.
+    pub reduction: u8,
+    /// Its root or its peer.
+    pub peer: u32,
 }
 
 /// Stands for a name, in all processes.

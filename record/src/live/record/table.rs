@@ -244,11 +244,20 @@ records! {
         RangeEnd { id: u64 }
         /// Whatever the call gives a device to do will come with this number.
         Launch { platform: Platform, launch: u64 }
+        /// From now on, an `Enter` with `key` for its code has these return addresses, innermost first.
+        /// The last ones may be 0.
+        LaunchSite { key: u64, a: u64, b: u64, c: u64, d: u64, e: u64, f: u64 }
+        /// What the call's arguments say of a launch's work, since the tracer may not.
+        Sized { platform: Platform, launch: u64, work: Work, bytes: u64 }
+        /// That launch has put a kernel or a graph into the stream with this handle. Here and below,
+        /// `device` is the thread's current one, if the process has communicators on several.
+        Queued { platform: Platform, launch: u64, stream: u64, device: Option<u64>, is_graph: bool }
         /// The kernel that the call has launched.
         Kernel { name: NameKey }
         /// What the platform's clock reads as this is stamped.
         DeviceClock { platform: Platform, ns: u64 }
         /// Work that has ended, by that clock. `detail` is the key of its name, or else its bytes.
+        /// `start` is 0 if it has no times.
         Worked { stream: StreamId, work: Work, detail: u64, launch: u64, start: u64, end: u64 }
         /// OpenCL work, stamped as its call began.
         Planned { stream: StreamId, work: Work, detail: u64, launch: u64 }
@@ -256,22 +265,36 @@ records! {
         Timed { launch: u64, queued: u64, start: u64, end: u64 }
         /// That work's call has failed.
         Unplanned { launch: u64 }
-        /// So much work has got no times.
+        /// The tracer has dropped the records of so much work.
         Untimed { count: u64 }
-        /// The call has waited for all work of a stream, given by its handle, or else of the device.
-        Synchronized { stream: Option<u64> }
+        /// What was queued by the tick `since` has ended: in one stream, or else on the device.
+        Synchronized { stream: Option<u64>, device: Option<u64>, since: u64 }
+        /// A GPU, by its [`bus`](crate::stored::schema::Card::bus). `number` is the tracer's.
+        DeviceFound { platform: Platform, number: Option<u64>, is_visible: bool, bus: u64, uuid_high: u64, uuid_low: u64 }
         /// No bytes for a block that is freed. `ns` is by the platform's clock, or 0 for now.
         DeviceBlock { platform: Platform, address: u64, bytes: u64, ns: u64 }
         /// Why device times will be lacking.
         GpuTrouble { platform: Platform, cause: Cause, code: i32 }
-        /// A communicator of NCCL's. All members have the same `seed`, which is 0 if it is unknown.
-        NcclCommMade { handle: u64, seed: u64 }
-        /// One that is split from `parent`.
-        NcclCommSplit { parent: u64, handle: u64, colour: i32 }
+        /// A communicator of NCCL's. All members have the same `seed`.
+        NcclCommMade { handle: u64, seed: u64, device: Option<u64> }
+        /// One that is made from `parent`, by all of its members or only by those that share `seed`.
+        NcclCommDerived { parent: u64, handle: u64, seed: u64, is_by_all: bool }
+        /// The members that have joined it by growing have this seed.
+        NcclCommAliased { handle: u64, seed: u64 }
+        /// NCCL has at last given the handle of a communicator that was told of as `provisional`.
+        NcclCommArrived { provisional: u64, handle: u64 }
         /// One that is destroyed or aborted.
         NcclCommEnded { handle: u64 }
-        /// The call starts a collective or, with a peer, a send or a receive.
-        Exchanged { team: u64, stream: u64, bytes: u64, peer: Option<u64> }
+        /// The call starts an operation of NCCL's, or adds it to `graph` if that is not 0.
+        Exchanged { team: u64, stream: u64, graph: u64, count: u64, form: NcclForm }
+        /// NCCL has refused that operation's arguments.
+        ExchangeRefused { team: u64, stream: u64, graph: u64, form: NcclForm }
+        /// The graph `to` now does what `from` does, in place of its own work or in addition.
+        GraphCopied { from: u64, to: u64, is_added: bool }
+        /// A graph is destroyed.
+        GraphEnded { graph: u64 }
+        /// A graph is launched. `is_hidden` during a pause.
+        GraphLaunched { graph: u64, stream: u64, is_hidden: bool }
     }
 
     /// What MPI calls do. Handles are the library's own, and ranks are relative to their

@@ -77,6 +77,10 @@ pub struct Site {
     /// The return address; for `Main` and those named by their code, the routine's own.
     #[prost(message, required, tag = 3)]
     pub code: Code,
+    /// Of a kernel's launch, the next return addresses outwards, since `code` may be in a stub that
+    /// the compiler has written.
+    #[prost(message, repeated, tag = 60)]
+    pub callers: Vec<Code>,
 }
 
 impl Site {

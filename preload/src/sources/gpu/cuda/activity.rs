@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 
 use rexec_record::clock::monotonic_ns;
 use rexec_record::live::{Record, StreamId};
-use rexec_record::stored::schema::{Platform, Work};
+use rexec_record::stored::schema::{Platform, Stream, Work};
 
 use super::CUPTI;
 use crate::interpose::bypassing;
@@ -23,8 +23,15 @@ const COPY: u32 = 1;
 const FILL: u32 = 2;
 const KERNEL: u32 = 10;
 const PEER_COPY: u32 = 22;
+pub const MIGRATION: u32 = 25;
 const MEMORY: u32 = 49;
 pub const KINDS: [u32; 5] = [KERNEL, COPY, FILL, PEER_COPY, MEMORY];
+
+/// Values of `CUpti_ActivityUnifiedMemoryCounterKind`.
+const TO_DEVICE: u32 = 1;
+const TO_HOST: u32 = 2;
+const BETWEEN_DEVICES: u32 = 8;
+const NO_MORE_RECORDS: i32 = 12;
 
 const MIN_BUFFER: usize = 4 << 10;
 const MAX_BUFFER: usize = 256 << 10;
@@ -57,6 +64,41 @@ struct Memory {
     bytes: u64,
     time: u64,
 }
+
+/// `CUpti_ActivityUnifiedMemoryCounter2`, and the start of its successor.
+#[repr(C)]
+struct Migration {
+    kind: u32,
+    counter: u32,
+    bytes: u64,
+    start: u64,
+    end: u64,
+    address: u64,
+    from: u32,
+    to: u32,
+}
+
+/// It takes effect between `cuInit` and the first context. Some platforms have no such records, and
+/// some have none between devices.
+pub fn enable_migrations(devices: u32) {
+    const ONE_DEVICE: u32 = 1;
+    let Some(cupti) = CUPTI.get() else { return };
+    let configure = |counters: &[u32]| {
+        let of = |device| counters.iter().map(move |counter| [ONE_DEVICE, *counter, device, 1]);
+        let mut rows: Vec<_> = (0..devices).flat_map(of).map(Counter).collect();
+        let count = rows.len() as u32;
+        // SAFETY: there are as many rows.
+        unsafe { (cupti.cuptiActivityConfigureUnifiedMemoryCounter)(rows.as_mut_ptr(), count) == 0 }
+    };
+    if configure(&[TO_DEVICE, TO_HOST, BETWEEN_DEVICES]) || configure(&[TO_DEVICE, TO_HOST]) {
+        // SAFETY: it takes any number.
+        unsafe { (cupti.cuptiActivityEnable)(MIGRATION) };
+    }
+}
+
+/// `CUpti_ActivityUnifiedMemoryCounterConfig`: a scope, a counter, a device and a flag.
+#[repr(C, align(8))]
+pub struct Counter([u32; 4]);
 
 fn layout(bytes: usize) -> Layout {
     Layout::from_size_align(bytes, 8).unwrap_or(Layout::new::<u64>())
@@ -92,11 +134,16 @@ pub unsafe extern "C" fn read_buffer(
                 ns
             });
             let (mut record, mut dropped) = (std::ptr::null(), 0);
-            while filled > 0 && (cupti.cuptiActivityGetNextRecord)(buffer, filled, &mut record) == 0
-            {
-                read_record(thread, record).into_iter().for_each(|it| thread.write_now(it));
+            let mut status = if filled > 0 { 0 } else { NO_MORE_RECORDS };
+            while status == 0 {
+                status = (cupti.cuptiActivityGetNextRecord)(buffer, filled, &mut record);
+                let read = (status == 0).then(|| read_record(thread, record));
+                read.flatten().inspect(|it| thread.write_now(*it));
             }
             (cupti.cuptiActivityGetNumDroppedRecords)(context, stream, &mut dropped);
+            // An incomplete record hides the rest of its buffer. The collector counts the kernels
+            // among those by their launches.
+            dropped += usize::from(status != NO_MORE_RECORDS);
             if dropped > 0 {
                 thread.write_now(Record::Untimed { count: dropped as u64 });
             }
@@ -123,12 +170,10 @@ unsafe fn read_record(thread: &ThreadState, record: *const u8) -> Option<Record>
             FILL => (Work::Fill, [32, 40, 44].map(word)),
             PEER_COPY => (Work::OtherCopy, [32, 40, 60].map(word)),
             MEMORY => return block(&*record.cast()),
+            MIGRATION => return migration(&*record.cast()),
             _ => return None,
         };
         let (start, end) = ((*timed).start, (*timed).end);
-        if start == 0 || end < start {
-            return Some(Record::Untimed { count: 1 });
-        }
         let detail = match work {
             Work::Kernel if (*timed).kernel_name.is_null() => 0,
             Work::Kernel => name(thread, CStr::from_ptr((*timed).kernel_name).to_bytes(), false).0,
@@ -147,6 +192,20 @@ fn direction(kind: u8) -> Work {
         5..=8 => Work::CopyOnDevice,
         _ => Work::OtherCopy,
     }
+}
+
+fn migration(
+    &Migration { counter, bytes, start, end, from, to, .. }: &Migration,
+) -> Option<Record> {
+    let (work, device) = match counter {
+        TO_DEVICE => (Work::MigrationToDevice, to),
+        TO_HOST => (Work::MigrationToHost, from),
+        BETWEEN_DEVICES => (Work::MigrationBetweenDevices, to),
+        _ => return None,
+    };
+    let (platform, device) = (Platform::Cuda, device as u16);
+    let stream = StreamId { platform, device, number: Stream::MIGRATIONS };
+    Some(Record::Worked { stream, work, detail: bytes, launch: 0, start, end })
 }
 
 fn block(&Memory { operation, place, address, bytes, time: ns, .. }: &Memory) -> Option<Record> {

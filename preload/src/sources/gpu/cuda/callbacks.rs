@@ -11,7 +11,7 @@ use rexec_record::live::Record;
 use rexec_record::sources::{FUNCTIONS, FunctionId};
 use rexec_record::stored::schema::{Category, Outcome, Platform};
 
-use super::Cupti;
+use super::{Cupti, sites};
 use crate::interpose::is_bypassing;
 use crate::recorder::{ThreadState, process, thread};
 use crate::sources::functions;
@@ -20,6 +20,8 @@ use crate::sys::{Registers, elf};
 
 const DRIVER_API: u32 = 1;
 const RUNTIME_API: u32 = 2;
+/// The id of `cuDriverGetVersion`.
+const GET_VERSION: u32 = 2;
 /// CUDA 13 has fewer than 900 in either.
 const MAX_IDS: usize = 2048;
 /// For a call whose caller cannot be found. It is on no stack.
@@ -73,30 +75,42 @@ pub(super) fn enable(cupti: &Cupti, subscriber: usize) {
     }
 }
 
+pub(super) fn enable_for_version(cupti: &Cupti, subscriber: usize) {
+    // SAFETY: the subscriber is rexec's.
+    unsafe { (cupti.cuptiEnableCallback)(1, subscriber, DRIVER_API, GET_VERSION) };
+}
+
 fn all_ids(domain: u32) -> impl Iterator<Item = (u32, u32)> {
     (1..MAX_IDS as u32).map(move |id| (domain, id))
 }
 
 pub unsafe extern "C" fn on_call(_: usize, domain: u32, id: u32, data: *const Data) {
+    // SAFETY: in the driver's domain, that is the data's type.
+    if (domain, id) == (DRIVER_API, GET_VERSION) && is_bypassing() && unsafe { &*data }.is_exit != 0
+    {
+        return super::cupti::finalise();
+    }
     let Some(function @ 1..) = function_of(domain, id).map(|it| it.load(Relaxed)) else { return };
     let Some(thread) = thread::current().filter(|_| !is_bypassing()) else { return };
     // SAFETY: in these two domains, that is the data's type.
     let (data, function) = (unsafe { &*data }, FunctionId(function));
     let launch = Record::Launch { platform: Platform::Cuda, launch: data.correlation.into() };
-    let (in_cupti, call) =
-        (&thread.slots.get::<OpenCalls>().in_cupti, (domain, id, data.correlation));
+    let calls = thread.slots.get::<OpenCalls>();
+    let (in_cupti, call) = (&calls.in_cupti, (domain, id, data.correlation));
     match in_cupti.get() {
         (0, ..) if data.is_exit == 0 && !process::is_paused() => {
             enter(thread, function, domain, launch);
             in_cupti.set(call);
+            calls.launch.set(data.correlation.into());
         }
         // The runtime calls the driver, as a rule under the same number.
         (1.., _, outer) if data.is_exit == 0 && outer != data.correlation => {
-            thread.write_now(launch)
+            thread.write_now(launch);
+            calls.launch.set(data.correlation.into());
         }
         outer if data.is_exit != 0 && outer == call => {
             in_cupti.take();
-            exit(thread, function, data);
+            exit(thread, data);
         }
         _ => {}
     }
@@ -119,31 +133,32 @@ fn enter(thread: &ThreadState, function: FunctionId, domain: u32, launch: Record
     // SAFETY: the registers are this function's own.
     let from = unsafe { thread.cursor(&mut registers) };
     let caller = calls.finder.find::<functions::Patched>(from, is_callers);
-    let ((code, frame), time) = (caller.unwrap_or((0, NO_FRAME)), thread.stamp());
+    let (mut code, frame) = caller.unwrap_or((0, NO_FRAME));
+    if function == FunctionId::cudaLaunchKernel && code != 0 {
+        let (mut stack, mut depth) = (sites::Stack::default(), 0);
+        let is_full = |address| {
+            if depth > 0 || address == code {
+                (stack[depth], depth) = (address, depth + 1);
+            }
+            depth == stack.len()
+        };
+        let mut registers = Registers::here();
+        // SAFETY: as above.
+        calls.finder.find::<functions::Patched>(unsafe { thread.cursor(&mut registers) }, is_full);
+        code = if depth > 1 { sites::key(thread, stack) } else { code };
+    }
+    let time = thread.stamp();
     calls.frame(Category::Cuda).set(frame);
     let here = &raw const launch as u64;
     thread.write(time, here, record!(Enter { function, code, frame }));
     thread.write_record(time, here, launch);
 }
 
-fn exit(thread: &ThreadState, function: FunctionId, data: &Data) {
+fn exit(thread: &ThreadState, data: &Data) {
     let (time, frame) =
         (thread.stamp(), thread.slots.get::<OpenCalls>().frame(Category::Cuda).take());
-    let write = |record| thread.write_record(time, &raw const time as u64, record);
     // SAFETY: all these functions return a status.
     let has_failed = unsafe { data.result.as_ref() }.is_some_and(|status| *status != 0);
-    match function {
-        _ if has_failed => {}
-        FunctionId::cudaDeviceSynchronize | FunctionId::cuCtxSynchronize => {
-            write(Record::Synchronized { stream: None })
-        }
-        FunctionId::cudaStreamSynchronize | FunctionId::cuStreamSynchronize => {
-            // SAFETY: the stream is their only parameter.
-            let stream = unsafe { data.parameters.as_ref() }.map_or(0, |stream| *stream);
-            write(Record::Synchronized { stream: Some(stream) })
-        }
-        _ => {}
-    }
     let outcome = if has_failed { Outcome::Failed } else { Outcome::Returned };
-    write(Record::Exit { outcome, frame });
+    thread.write_record(time, &raw const time as u64, Record::Exit { outcome, frame });
 }

@@ -10,13 +10,15 @@ use rexec_record::sources::Source;
 use rexec_record::stored::schema::{Cause, Platform};
 
 use super::{CUPTI, Cupti, DRIVER, activity, callbacks, report_trouble, search};
-use crate::interpose::{Invocation, Library, bypassing};
+use crate::interpose::{Invocation, Library, bypassing, find_loaded};
 use crate::recorder::{process, thread};
 use crate::sources::gpu::flusher::{Flusher, Reason};
 
 const ALREADY_SUBSCRIBED: i32 = 39;
 /// Hand over even the buffers that have unfinished work.
 const FORCED: u32 = 1;
+/// CUDA 12.6's. An earlier CUPTI that is finalised and started again can crash on graphs.
+const RESTARTS_SAFELY: u32 = 24;
 
 imports! {
     struct Driver {
@@ -25,6 +27,8 @@ imports! {
 }
 
 static SUBSCRIBER: AtomicUsize = AtomicUsize::new(0);
+/// Whether handing over is to finalise CUPTI, and has yet to.
+static MUST_FINALISE: AtomicBool = AtomicBool::new(false);
 static FLUSHER: Flusher = Flusher::new(flush);
 
 /// The driver has not called yet.
@@ -70,11 +74,28 @@ fn driver_version() -> Option<c_int> {
     (unsafe { (driver.cuDriverGetVersion)(&mut version) } == 0).then_some(version)
 }
 
+/// The first failure is the one to tell of, unless it is only that of a file that is too new.
 fn attach() -> Result<(), (Cause, i32)> {
     let version = driver_version().unwrap_or(c_int::MAX);
-    let library = search::find(version / 1000).map_err(|cause| (cause, version))?;
-    let cupti = Cupti::of(&library).ok_or((Cause::NoTracer, version))?;
-    let (cupti, mut subscriber) = (CUPTI.get_or_init(|| cupti), 0);
+    let mut failure = (Cause::NoTracer, version);
+    for candidate in search::candidates(version / 1000) {
+        let load = |path| Cupti::of(&search::load(path)?);
+        let result = match candidate.as_deref().map(load) {
+            Ok(Some(cupti)) => subscribe(cupti),
+            Ok(None) => continue,
+            Err(cause) => Err((*cause, version)),
+        };
+        match result {
+            Ok(()) | Err((Cause::OtherTool, _)) => return result,
+            Err(other) if failure.0 != Cause::TracerRefused => failure = other,
+            Err(_) => {}
+        }
+    }
+    Err(failure)
+}
+
+fn subscribe(cupti: Cupti) -> Result<(), (Cause, i32)> {
+    let mut subscriber = 0;
     let check = |result| match result {
         0 => Ok(()),
         ALREADY_SUBSCRIBED => Err((Cause::OtherTool, result)),
@@ -89,7 +110,7 @@ fn attach() -> Result<(), (Cause, i32)> {
             .inspect_err(|_| _ = (cupti.cuptiUnsubscribe)(subscriber))?;
         others.into_iter().for_each(|kind| _ = (cupti.cuptiActivityEnable)(kind));
     }
-    callbacks::enable(cupti, subscriber);
+    callbacks::enable(CUPTI.get_or_init(|| cupti), subscriber);
     SUBSCRIBER.store(subscriber, Release);
     FLUSHER.start();
     STATE.store(ATTACHED, Release);
@@ -101,20 +122,49 @@ fn flush(reason: Reason) {
     // SAFETY: CUPTI allows these on any thread, outside its own callbacks.
     unsafe {
         if reason == Reason::HandOver {
-            activity::KINDS.into_iter().for_each(|kind| _ = (cupti.cuptiActivityDisable)(kind));
+            let kinds = activity::KINDS.into_iter().chain([activity::MIGRATION]);
+            kinds.for_each(|kind| _ = (cupti.cuptiActivityDisable)(kind));
         }
         (cupti.cuptiActivityFlushAll)(if reason == Reason::Routine { 0 } else { FORCED });
         if reason == Reason::HandOver {
-            (cupti.cuptiUnsubscribe)(SUBSCRIBER.load(Acquire));
+            detach(cupti);
             STATE.store(ABSENT, Release);
             report_trouble(Platform::Cuda, Cause::HandedOver, 0);
         }
     }
 }
 
-/// CUPTI serves one user at a time, and the program comes first.
+/// CUPTI wants to be finalised at the end of a call of the driver's, so this makes one.
+fn detach(cupti: &Cupti) {
+    if MUST_FINALISE.load(Relaxed) {
+        callbacks::enable_for_version(cupti, SUBSCRIBER.load(Acquire));
+        driver_version();
+    }
+    // SAFETY: the subscriber is rexec's.
+    Some(SUBSCRIBER.swap(0, AcqRel))
+        .filter(|it| *it != 0)
+        .map(|it| unsafe { (cupti.cuptiUnsubscribe)(it) });
+}
+
+/// For CUPTI's callback at the end of that call.
+pub fn finalise() {
+    if let Some(cupti) = CUPTI.get().filter(|_| MUST_FINALISE.swap(false, Relaxed)) {
+        // SAFETY: the subscriber is rexec's, and all buffers have been flushed.
+        unsafe { [(cupti.cuptiUnsubscribe)(SUBSCRIBER.swap(0, AcqRel)), (cupti.cuptiFinalize)()] };
+    }
+}
+
+/// CUPTI serves one user at a time, and the program comes first. Another copy can have the driver
+/// only once this one is finalised, and only a fresh start lets the program choose CUPTI's clock.
 pub fn hand_over(call: &mut Invocation) -> usize {
-    if STATE.compare_exchange(AWAITED, TAKEN, AcqRel, Acquire) == Err(ATTACHED) {
+    if STATE.compare_exchange(AWAITED, TAKEN, AcqRel, Acquire) == Err(ATTACHED)
+        && let Some(cupti) = CUPTI.get()
+    {
+        let (own, mut version) = (cupti.cuptiFinalize as usize, 0);
+        let is_same_copy = find_loaded(|it| it.has_code_at(own) && it.has_code_at(call.real()));
+        // SAFETY: it only writes the number.
+        unsafe { (cupti.cuptiGetVersion)(&mut version) };
+        MUST_FINALISE.store(is_same_copy.is_none() || version >= RESTARTS_SAFELY, Relaxed);
         FLUSHER.finish(Reason::HandOver);
     }
     call.pass()

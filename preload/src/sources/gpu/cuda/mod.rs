@@ -8,20 +8,20 @@ mod activity;
 mod callbacks;
 mod cupti;
 mod search;
+mod sites;
 
 use std::ffi::{CStr, c_char};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rexec_record::live::Record;
 use rexec_record::sources::{FUNCTIONS, Source};
 use rexec_record::stored::schema::{Cause, Platform};
 
 use self::cupti::hand_over;
-use super::report_trouble;
-use crate::interpose::{Family, Invocation, find_loaded};
-use crate::recorder::process;
-use crate::sources::gpu::calls::record_then;
+use super::calls::{OpenCalls, pass_then, record_then};
+use super::{devices, graphs, report_trouble, streams};
+use crate::interpose::{Family, Invocation, Library, bypassing, find_loaded};
+use crate::recorder::{process, thread};
 use crate::sources::mpi;
 use crate::sys::{has_glibcs_thread_pointer, is_in_rexec};
 
@@ -43,6 +43,9 @@ imports! {
         fn cuptiActivityFlushAll(u32) -> i32;
         fn cuptiActivityGetNextRecord(*mut u8, usize, &mut *const u8) -> i32;
         fn cuptiActivityGetNumDroppedRecords(usize, u32, &mut usize) -> i32;
+        fn cuptiActivityConfigureUnifiedMemoryCounter(*mut activity::Counter, u32) -> i32;
+        fn cuptiGetVersion(&mut u32) -> i32;
+        fn cuptiFinalize() -> i32;
         fn cuptiGetTimestamp(&mut u64) -> i32;
     }
 }
@@ -53,10 +56,21 @@ static IS_DRIVER_WANTED: AtomicBool = AtomicBool::new(false);
 interposers! {
     Family { is_on: || process::wants(Source::Cuda), binder: None };
     _ 5 look_up: cuGetProcAddress cuGetProcAddress_v2;
-    cuLaunchKernel 11 plain: cuLaunchKernel cuLaunchKernel_ptsz;
-    cuLaunchKernelEx 4 plain: cuLaunchKernelEx cuLaunchKernelEx_ptsz;
-    cuLaunchCooperativeKernel 10 plain: cuLaunchCooperativeKernel cuLaunchCooperativeKernel_ptsz;
-    cuGraphLaunch 2 plain: cuGraphLaunch cuGraphLaunch_ptsz;
+    _ 1 start: cuInit;
+    cuLaunchKernel 11 launch: cuLaunchKernel cuLaunchKernel_ptsz;
+    cuLaunchKernelEx 4 launch_as_configured: cuLaunchKernelEx cuLaunchKernelEx_ptsz;
+    cuLaunchCooperativeKernel 10 launch: cuLaunchCooperativeKernel cuLaunchCooperativeKernel_ptsz;
+    cuGraphLaunch 2 launch_graph: cuGraphLaunch cuGraphLaunch_ptsz;
+    _ 6 begin_capture:
+        cuStreamBeginCapture cuStreamBeginCapture_v2 cuStreamBeginCapture_v2_ptsz
+        cuStreamBeginCaptureToGraph cuStreamBeginCaptureToGraph_ptsz;
+    _ 2 graphs::end_capture: cuStreamEndCapture cuStreamEndCapture_ptsz;
+    _ 5 graphs::copy:
+        cuGraphClone cuGraphInstantiate cuGraphInstantiate_v2 cuGraphInstantiateWithFlags
+        cuGraphInstantiateWithParams cuGraphInstantiateWithParams_ptsz;
+    _ 4 graphs::update: cuGraphExecUpdate cuGraphExecUpdate_v2;
+    _ 5 graphs::add_child: cuGraphAddChildGraphNode;
+    _ 1 graphs::destroy: cuGraphDestroy cuGraphExecDestroy;
     cuMemcpy 3 plain;
     cuMemcpyAsync 4 plain;
     cuMemcpyHtoD 3 plain: cuMemcpyHtoD_v2;
@@ -113,24 +127,69 @@ unsafe fn look_up(call: &mut Invocation) -> usize {
     result
 }
 
-fn record(call: &mut Invocation, afterwards: Option<Record>) -> usize {
+fn start(call: &mut Invocation) -> usize {
+    static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+    pass_then(call, |call| {
+        if HAS_STARTED.swap(true, Relaxed) {
+            return;
+        }
+        bypassing(|| {
+            let Some(driver) = Library::holding(call.real()) else { return };
+            let count = devices::list(Platform::Cuda, &driver);
+            if cupti::is_attached() {
+                activity::enable_migrations(count);
+            }
+        })
+    })
+}
+
+/// CUPTI records the call if it can. `afterwards` follows a success either way.
+fn record(call: &mut Invocation, afterwards: impl FnOnce(&Invocation)) -> usize {
+    // Outside a call of the runtime's, the number is that of an earlier call.
+    let calls = thread::existing().map(|thread| thread.slots.get::<OpenCalls>());
+    calls.filter(|it| it.in_cupti.get().0 == 0).inspect(|it| it.launch.set(0));
     if cupti::is_attached() {
-        return call.pass();
+        return pass_then(call, afterwards);
     }
-    record_then(call, |_| {
+    record_then(call, |call| {
         cupti::explain_absence();
-        afterwards
+        afterwards(call)
     })
 }
 
 fn plain(call: &mut Invocation) -> usize {
-    record(call, None)
+    record(call, |_| {})
+}
+
+fn launch(call: &mut Invocation) -> usize {
+    record(call, |call| streams::note_launch(Platform::Cuda, call.words()[8], false))
+}
+
+/// # Safety
+/// The call is one of `cuLaunchKernelEx`.
+unsafe fn launch_as_configured(call: &mut Invocation) -> usize {
+    record(call, |it| {
+        // SAFETY: as the caller promises.
+        streams::note_launch(Platform::Cuda, unsafe { streams::configured(it) }, false)
+    })
+}
+
+fn launch_graph(call: &mut Invocation) -> usize {
+    record(call, |call| {
+        streams::note_launch(Platform::Cuda, call.words()[1], true);
+        graphs::note_launch(call);
+    })
+}
+
+fn begin_capture(call: &mut Invocation) -> usize {
+    graphs::begin_capture(call, c"cuStreamGetCaptureInfo_v2")
 }
 
 fn wait_for_device(call: &mut Invocation) -> usize {
-    record(call, Some(Record::Synchronized { stream: None }))
+    record(call, streams::after_wait(None))
 }
 
 fn wait_for_stream(call: &mut Invocation) -> usize {
-    record(call, Some(Record::Synchronized { stream: Some(call.words()[0] as u64) }))
+    let afterwards = streams::after_wait(Some(call.words()[0]));
+    record(call, afterwards)
 }

@@ -9,27 +9,37 @@ use rexec_record::stored::schema::Cause;
 use crate::interpose::{Library, find_loaded};
 use crate::sys::elf;
 
-pub fn find(driver_major: i32) -> Result<Library, Cause> {
-    // Two copies in a process would fight over the driver.
+/// In the order in which to try them. Each is a file's whole path, or why a file is no use.
+pub fn candidates(driver_major: i32) -> Vec<Result<PathBuf, Cause>> {
+    // Two copies that are both in use would fight over the driver.
     if let Some(own) = find_loaded(|object| object.is_named("libcupti.so")) {
-        return Library::loaded(&own).ok_or(Cause::NoTracer);
+        return vec![Ok(own)];
     }
     let folders = match variable(CUPTI_VARIABLE) {
-        Some(file) if file.is_file() => return Library::load(&file).ok_or(Cause::NoTracer),
+        Some(file) if file.is_file() => return vec![Ok(file)],
         Some(folder) => cupti::folders_in(&folder),
-        // With no folder, the loader searches.
-        None => [usual_folders(), vec![PathBuf::new()]].concat(),
+        None => usual_folders(),
     };
-    let mut cause = Cause::NoTracer;
+    let mut found = Vec::new();
     for (folder, (major, name)) in folders.iter().flat_map(|it| NAMES.map(|name| (it, name))) {
+        let Ok(folder) = folder.canonicalize() else { continue };
         let path = folder.join(name);
-        if major > driver_major {
-            cause = if path.is_file() { Cause::TracerTooNew } else { cause };
-        } else if let Some(library) = Library::load(&path) {
-            return Ok(library);
+        let is_known = |known: &PathBuf| known.canonicalize().ok() == path.canonicalize().ok();
+        if path.is_file() && !found.iter().flatten().any(is_known) {
+            found.push(if major > driver_major { Err(Cause::TracerTooNew) } else { Ok(path) });
         }
     }
-    Err(cause)
+    found
+}
+
+/// A module that is imported later may need a newer CUPTI of the same soname, as PyTorch does. So a
+/// copy that the program has not loaded itself is kept from standing in for any other.
+pub fn load(path: &Path) -> Option<Library> {
+    Library::loaded(path).or_else(|| {
+        let library = Library::load(path)?;
+        elf::find_map(|object| (object.path() == path).then(|| object.disown_soname()));
+        Some(library)
+    })
 }
 
 fn usual_folders() -> Vec<PathBuf> {

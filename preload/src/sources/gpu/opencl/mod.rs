@@ -103,7 +103,7 @@ unsafe fn ask(query: Query, object: usize, what: u32) -> Option<usize> {
 }
 
 fn plain(call: &mut Invocation) -> usize {
-    record_then(call, |_| None)
+    record_then(call, |_| {})
 }
 
 fn giving_a_handle(call: &mut Invocation) -> usize {

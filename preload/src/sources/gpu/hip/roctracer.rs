@@ -1,4 +1,4 @@
-//! HIP's device times, from the ROCTracer that came with the program's HIP.
+//! HIP's device times from ROCTracer, where there is no rocprofiler-sdk or the program uses ROCTracer.
 //!
 //! Its interface has been version 4.1 since ROCm 5.3.
 #![allow(unsafe_code)]
@@ -12,19 +12,19 @@ use rexec_record::live::{Record, StreamId};
 use rexec_record::sources::Source;
 use rexec_record::stored::schema::{Category, Cause, Platform, Work};
 
-use super::flusher::{Flusher, Reason};
-use super::{helper_thread, report_trouble, write_clock_pair};
 use crate::interpose::{Family, Invocation, Library, Table, bypassing, find_loaded};
-use crate::recorder::{ThreadState, name, process, thread};
-use crate::sources::gpu::calls::OpenCalls;
+use crate::recorder::{name, process, thread};
+use crate::sources::gpu::flusher::{Flusher, Reason};
+use crate::sources::gpu::{calls, helper_thread, report_trouble, write_clock_pair};
 
 const HIP_OPS: u32 = 2;
 const HIP_API: u32 = 3;
 const DISPATCH: u32 = 0;
 const COPY: u32 = 1;
 const BUFFER_BYTES: usize = 256 << 10;
-/// AMD's own profilers announce themselves so.
-const TOOL_VARIABLES: [&str; 3] = ["HSA_TOOLS_LIB", "ROCP_TOOL_LIB", "ROCP_TOOL_LIBRARIES"];
+/// Values of `hsa_system_info_t`.
+const TIMESTAMP: u32 = 2;
+const TIMESTAMP_FREQUENCY: u32 = 3;
 
 /// `roctracer_properties_t`.
 #[repr(C)]
@@ -70,7 +70,12 @@ imports! {
         fn roctracer_enable_op_activity_expl(u32, u32, usize) -> i32;
         fn roctracer_disable_domain_activity(u32) -> i32;
         fn roctracer_flush_activity_expl(usize) -> i32;
-        fn roctracer_get_timestamp(&mut u64) -> i32;
+    }
+}
+
+imports! {
+    struct Hsa {
+        fn hsa_system_get_info(u32, &mut u64) -> i32;
     }
 }
 
@@ -83,6 +88,7 @@ interposers! {
 
 /// The tracer and its pool of buffers.
 static TRACER: OnceLock<Option<(Tracer, usize)>> = OnceLock::new();
+static HSA: OnceLock<Hsa> = OnceLock::new();
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 static FLUSHER: Flusher = Flusher::new(flush);
 
@@ -120,11 +126,11 @@ fn find(hip: usize) -> Option<Tracer> {
 }
 
 fn attach(hip: usize, calls: &Table) -> Result<(Tracer, usize), (Cause, i32)> {
-    let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
-    if IS_TAKEN.load(Relaxed) || TOOL_VARIABLES.into_iter().any(is_set) {
+    if IS_TAKEN.load(Relaxed) || super::rocprofiler::is_another_tool_attached() {
         return Err((Cause::OtherTool, 0));
     }
     let (tracer, mut pool) = (find(hip).ok_or((Cause::NoTracer, 0))?, 0);
+    Library::holding(hip).and_then(|it| Hsa::of(&it)).map(|hsa| HSA.set(hsa));
     let check = |result| if result == 0 { Ok(()) } else { Err((Cause::TracerRefused, result)) };
     let (buffer_bytes, on_buffer) = (BUFFER_BYTES, read_buffer);
     let properties =
@@ -136,7 +142,7 @@ fn attach(hip: usize, calls: &Table) -> Result<(Tracer, usize), (Cause, i32)> {
             check((tracer.roctracer_enable_op_activity_expl)(HIP_OPS, operation, pool))?;
         }
         // Only a call that has a callback gets a number. The suffixed names share theirs.
-        for name in calls.all().map(|interposer| interposer.name) {
+        for name in calls.all().filter(|it| it.function.is_some()).map(|it| it.name) {
             let mut id = 0;
             if !name.to_bytes().contains(&b'_')
                 && (tracer.roctracer_op_code)(HIP_API, name.as_ptr(), &mut id, &mut 0) == 0
@@ -169,22 +175,26 @@ fn hand_over(call: &mut Invocation) -> usize {
 }
 
 extern "C" fn on_call(_: u32, _: u32, &CallData { launch, is_exit }: &CallData, _: usize) {
-    let is_in_hip = |thread: &&ThreadState| {
-        is_exit == 0 && thread.slots.get::<OpenCalls>().frame(Category::Hip).get() != 0
-    };
-    if let Some(thread) = thread::existing().filter(is_in_hip) {
-        thread.write_now(Record::Launch { platform: Platform::Hip, launch });
+    if let Some(thread) = thread::existing().filter(|_| is_exit == 0 && calls::is_in(Category::Hip))
+    {
+        super::note_number(thread, launch);
     }
 }
 
+/// The records' clock, which is HSA's. ROCm 5.3.0's `roctracer_get_timestamp` crashes if HSA had
+/// started before ROCTracer was loaded.
+fn read_clock() -> Option<u64> {
+    let (ask, mut ticks, mut rate) = (HSA.get()?.hsa_system_get_info, 0, 0);
+    // SAFETY: both only write a number.
+    let is_known =
+        unsafe { ask(TIMESTAMP_FREQUENCY, &mut rate) == 0 && ask(TIMESTAMP, &mut ticks) == 0 };
+    let ns = (u128::from(ticks) * 1_000_000_000).checked_div(rate.into()).filter(|_| is_known)?;
+    Some(ns as u64)
+}
+
 unsafe extern "C" fn read_buffer(first: *const Activity, end: *const Activity, _: usize) {
-    let Some(((tracer, _), thread)) = tracer().zip(helper_thread()) else { return };
-    write_clock_pair(thread, Platform::Hip, || {
-        let mut ns = 0;
-        // SAFETY: it only writes the time.
-        unsafe { (tracer.roctracer_get_timestamp)(&mut ns) };
-        ns
-    });
+    let Some(thread) = helper_thread() else { return };
+    write_clock_pair(thread, Platform::Hip, || read_clock().unwrap_or(0));
     // SAFETY: the records follow each other, and those of kernels hold null or a C string.
     unsafe {
         let records = std::slice::from_raw_parts(first, end.offset_from_unsigned(first));
@@ -200,10 +210,7 @@ unsafe extern "C" fn read_buffer(first: *const Activity, end: *const Activity, _
             };
             let (platform, device, number) = (Platform::Hip, device as u16, queue as u32);
             let stream = StreamId { platform, device, number };
-            thread.write_now(match start == 0 || end < start {
-                true => Record::Untimed { count: 1 },
-                false => Record::Worked { stream, work, detail, launch, start, end },
-            });
+            thread.write_now(Record::Worked { stream, work, detail, launch, start, end });
         }
     }
 }

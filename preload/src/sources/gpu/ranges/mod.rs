@@ -4,13 +4,27 @@
 //! Each `unsafe fn` here must be given a name, or a call with one, that the program has passed.
 #![allow(unsafe_code, unsafe_op_in_unsafe_fn)]
 
+/// A list of NVTX's numbers for its functions, each with the address of one that serves it.
+macro_rules! callbacks {
+    ($($id:literal ($($parameter:ident: $type:ty),*) $(-> $result:ty)? $body:block)*) => {
+        [$({
+            unsafe extern "C" fn callback($($parameter: $type),*) $(-> $result)? $body
+            ($id, callback as *const () as usize)
+        }),*]
+    };
+}
+
+mod payloads;
+
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rexec_record::live::{NameKey, Record};
 use rexec_record::sources::Source;
+use rexec_record::stored::schema::Category;
 
+use super::calls;
 use crate::interpose::{Family, Invocation};
 use crate::recorder::{name, process, thread};
 
@@ -22,16 +36,18 @@ const MAX_WIDE_NAME: usize = 256;
 
 /// Where a name is.
 #[derive(Clone, Copy)]
-enum Text {
+enum Text<'a> {
+    Slice(&'a [u8]),
     Bytes(*const c_char),
     Wide(*const u32),
     Registered(u64),
 }
 
-impl Text {
+impl Text<'_> {
     unsafe fn key(self) -> Option<NameKey> {
         let thread = thread::current()?;
         Some(match self {
+            Self::Slice(text) => name(thread, text, true),
             Self::Registered(key @ 1..) => NameKey(key),
             Self::Bytes(text) if !text.is_null() => {
                 // SAFETY: the program passed a C string.
@@ -51,14 +67,25 @@ impl Text {
     }
 }
 
+/// NCCL and RCCL open a range in each of their functions, which would count it twice. Where the call
+/// is not recorded, as in a static NCCL, the range is all that shows it.
+fn repeats_a_call(domain: u64) -> bool {
+    calls::is_in(Category::Nccl) && (domain == ROCTX_DOMAIN || domain == NameKey::of(b"NCCL").0)
+}
+
 unsafe fn push(domain: u64, text: Text) -> c_int {
+    if repeats_a_call(domain) {
+        return NO_TRACKING;
+    }
     let is_hidden = process::is_paused();
     text.key().inspect(|&name| thread::write(Record::RangePush { name, domain, is_hidden }));
     NO_TRACKING
 }
 
 fn pop(domain: u64) -> c_int {
-    thread::write(Record::RangePop { domain });
+    if !repeats_a_call(domain) {
+        thread::write(Record::RangePop { domain });
+    }
     NO_TRACKING
 }
 
@@ -92,7 +119,7 @@ interposers! {
     _ 1 roctx_stop: roctxRangeStop;
 }
 
-fn roctx_text(call: &Invocation) -> Text {
+fn roctx_text(call: &Invocation) -> Text<'static> {
     Text::Bytes(call.words()[0] as *const c_char)
 }
 
@@ -132,7 +159,7 @@ struct Attributes {
     message: u64,
 }
 
-fn text_in(attributes: Option<&Attributes>) -> Text {
+fn text_in(attributes: Option<&Attributes>) -> Text<'static> {
     match attributes.map(|it| (it.message_type, it.message)) {
         Some((1, text)) => Text::Bytes(text as _),
         Some((2, text)) => Text::Wide(text as _),
@@ -141,14 +168,8 @@ fn text_in(attributes: Option<&Attributes>) -> Text {
     }
 }
 
-/// A list of NVTX's numbers for its functions, each with the address of one that serves it.
-macro_rules! callbacks {
-    ($($id:literal ($($parameter:ident: $type:ty),*) $(-> $result:ty)? $body:block)*) => {
-        [$({
-            unsafe extern "C" fn callback($($parameter: $type),*) $(-> $result)? $body
-            ($id, callback as *const () as usize)
-        }),*]
-    };
+fn serves_nvtx() -> bool {
+    thread::current().is_some() && process::is_on(Source::Cuda)
 }
 
 /// `NvtxExportTableCallbacks`.
@@ -192,8 +213,7 @@ unsafe extern "C" fn InitializeInjectionNvtx2(
         12 (text: *const c_char) -> u64 { register(Text::Bytes(text)) }
         13 (text: *const u32) -> u64 { register(Text::Wide(text)) }
     };
-    let is_on = thread::current().is_some() && process::is_on(Source::Cuda);
-    let Some(table) = table_of(CALLBACKS).filter(|_| is_on) else { return 1 };
+    let Some(table) = table_of(CALLBACKS).filter(|_| serves_nvtx()) else { return 1 };
     for (module, callbacks) in [(CORE, &core[..]), (DOMAINS, &domains)] {
         let (mut slots, mut count) = (std::ptr::null(), 0);
         if (table.slots_of)(module, &mut slots, &mut count) == 0 || slots.is_null() {
