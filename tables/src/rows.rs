@@ -65,7 +65,7 @@ impl Column {
     }
 
     /// Returns the bytes of text. A cell of the wrong kind is null, which the schema then refuses.
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, cell: Cell) -> usize {
         match (self, cell) {
             (Self::Narrow(column), Cell::Whole(value)) => column.append_value(value as i32),
@@ -125,6 +125,7 @@ impl<'a> Batcher<'a> {
     }
 
     /// Adds a row, if the table is wanted. Its cells follow `rank` and `process`, in `groups`.
+    #[inline(always)]
     pub fn add(&mut self, table: Table, process: &Process, groups: &[&[Cell]]) {
         if !self.wants(table) {
             return;
@@ -132,7 +133,7 @@ impl<'a> Batcher<'a> {
         let (batch, owner) =
             (&mut self.batcher[table as usize], [process.rank.into(), process.number.into()]);
         let mut columns = batch.columns.iter_mut();
-        for group in [&owner[..]].iter().chain(groups) {
+        for group in std::iter::once(&owner[..]).chain(groups.iter().copied()) {
             for (cell, column) in group.iter().zip(&mut columns) {
                 batch.text_bytes += column.add(*cell);
             }

@@ -42,15 +42,14 @@ pub fn add(
     let (mut stacks, mut work_names) = (FxHashMap::default(), FxHashMap::default());
     let since_start = |time: u64| time.saturating_sub(job.span_ns.start);
     let mut window = Window::new(recording, excerpt, progress)?;
-    while let Some(Event { time, thread, kind }) = window.next() {
+    while let Some((&Event { time, thread, ref kind }, details)) = window.next_with_details() {
         let ((process, own), (depth, period_ns)) = (threads[thread], &mut states[thread]);
         let (thread, time) = (own.number, since_start(time));
-        match kind {
+        match *kind {
             EventKind::Enter { .. } => *depth += 1,
             EventKind::Leave { site, entered, outcome } => {
                 *depth -= 1;
-                let (start, [calls, sent, received]) =
-                    (since_start(entered), amounts(window.details()));
+                let (start, [calls, sent, received]) = (since_start(entered), amounts(details));
                 let (place, label) = (cells![thread, *depth], labels[site as usize].cells());
                 let rest =
                     cells![start, time - start, calls, outcome_name(outcome), sent, received];

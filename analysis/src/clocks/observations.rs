@@ -75,14 +75,14 @@ fn observe(
     progress: Progress,
 ) -> Vec<Observation> {
     // A timeline that cannot be read says nothing about clocks, and writing the trace reports it.
-    let Ok(trace) = Trace::whole(recording, progress) else { return Vec::new() };
+    let Ok(mut trace) = Trace::whole(recording, progress) else { return Vec::new() };
     // By thread: when its latest call began, and its latest collective with the start of its call.
     let (mut threads, mut all) = (vec![(0, None); recording.threads().count()], Vec::new());
     let at = |ns| Reading { clock, ns };
     let chosen = |it: Message| it.id.filter(|id| id.0.is_multiple_of(strides.messages));
-    for Event { time, thread, kind } in trace {
+    while let Some(&Event { time, thread, ref kind }) = trace.next_ref() {
         let (latest_entry, collective) = &mut threads[thread];
-        match kind {
+        match *kind {
             EventKind::Enter { .. } => *latest_entry = time,
             EventKind::Send(it) => {
                 all.extend(chosen(it).map(|id| Observation::Sent(id, at(*latest_entry))))

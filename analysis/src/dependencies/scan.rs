@@ -177,7 +177,8 @@ pub fn scan(
         visit(Item::Release(join_key(*main), end));
     }
     let is_wanted = recording.launch.traced && !excerpt.bounds.is_empty();
-    let Some(Ok(trace)) = is_wanted.then(|| Trace::covering(recording, Some(excerpt), progress))
+    let Some(Ok(mut trace)) =
+        is_wanted.then(|| Trace::covering(recording, Some(excerpt), progress))
     else {
         return visit(Item::Gap(0.0..seconds, None));
     };
@@ -195,17 +196,17 @@ pub fn scan(
         pending: FxHashMap::default(),
         visit,
     };
-    for event in trace {
+    while let Some(event) = trace.next_ref() {
         scan.read(event);
     }
 }
 
 impl<V: FnMut(Item)> Scan<'_, V> {
     #[inline(always)]
-    fn read(&mut self, Event { time, thread, kind }: Event) {
+    fn read(&mut self, &Event { time, thread, ref kind }: &Event) {
         let (job, location) = (self.locations.job, self.first + thread as LocationId);
         let state = &mut self.threads[thread];
-        match kind {
+        match *kind {
             EventKind::Enter { site } => self.enter(thread, self.sites[site as usize], time),
             EventKind::Leave { site, entered, outcome } if state.depth == 1 => {
                 let (start, end) = (job.seconds_at(entered), job.seconds_at(time));
@@ -238,7 +239,7 @@ impl<V: FnMut(Item)> Scan<'_, V> {
                 (self.visit)(Item::Gap(span, min_call_ns.map(|ns| ns as f64 / 1e9)))
             }
             EventKind::InGap { operation, .. } => state.details.push(operation.as_event()),
-            _ if state.depth == 1 && kind.is_detail() => state.details.push(kind),
+            _ if state.depth == 1 && kind.is_detail() => state.details.push(*kind),
             _ => {}
         }
     }
@@ -295,9 +296,11 @@ impl<V: FnMut(Item)> Scan<'_, V> {
         if self.pending.len() > MAX_PENDING {
             self.pending.clear();
         }
-        for index in 0..state.details.len() {
-            self.add_detail(self.threads[thread].details[index], role, call, with_polls);
+        let mut details = std::mem::take(&mut state.details);
+        for detail in &details {
+            self.add_detail(detail, role, call, with_polls);
         }
+        details.clear();
         match role {
             Role::Idle => self.idle(call),
             Role::MpiFinalize => {
@@ -306,7 +309,7 @@ impl<V: FnMut(Item)> Scan<'_, V> {
             _ => {}
         }
         let state = &mut self.threads[thread];
-        state.details.clear();
+        state.details = details;
         if let Some(outer) = state.outer.take() {
             *state = ThreadState { callback_end: call.end, ..*outer };
         }
@@ -314,9 +317,9 @@ impl<V: FnMut(Item)> Scan<'_, V> {
 
     /// A message's id is the key of its receive's wait, and the id's complement that of its send's.
     #[inline(always)]
-    fn add_detail(&mut self, detail: EventKind, role: Role, call: Call, with_polls: Call) {
+    fn add_detail(&mut self, detail: &EventKind, role: Role, call: Call, with_polls: Call) {
         let Location { main, process, .. } = self.locations[call.location];
-        match detail {
+        match *detail {
             EventKind::Post { request, .. } => {
                 self.pending.insert(request, Pending::Receive(call.release_at(call.start)));
             }

@@ -91,15 +91,13 @@ impl<'a> RankCounts<'a> {
         let counts = member.message_counts?;
         let threads = &snapshot.threads[member.threads.clone()];
         let open = threads.iter().flat_map(|live| &live.thread.open).flat_map(|it| &it.operations);
-
+        let collectives = counted(counts, Transfer::Collective);
         Some(Self {
             counts,
             groups: &member.recording.groups,
             operations: counts.pending.iter().chain(open).collect(),
             backlogs: Vec::new(),
-            collectives: counted(counts, Transfer::Collective)
-                .map(|(it, n)| (it.communicator, n))
-                .collect(),
+            collectives: collectives.map(|(it, n)| (it.communicator, n)).collect(),
             has_progressed: threads.iter().any(|it| it.awaits_messages() && it.has_lasted()),
         })
     }

@@ -168,6 +168,30 @@ impl<'a> Trace<'a> {
         Ok(Self { reader, batch: Batch::default(), next: 0, lookahead: None })
     }
 
+    /// Like `next`, but without the copy, for loops over millions of events.
+    #[inline(always)]
+    pub fn next_ref(&mut self) -> Option<&Event> {
+        self.peek()?;
+        Some(self.advance())
+    }
+
+    #[inline(always)]
+    pub(super) fn peek(&mut self) -> Option<&mut Event> {
+        while self.next >= self.batch.events.len() {
+            if !self.read_batch() {
+                return None;
+            }
+        }
+        Some(&mut self.batch.events[self.next])
+    }
+
+    /// Takes the event that [`Self::peek`] has shown.
+    #[inline(always)]
+    pub(super) fn advance(&mut self) -> &Event {
+        self.next += 1;
+        &self.batch.events[self.next - 1]
+    }
+
     /// Returns false at the end.
     #[inline(never)]
     fn read_batch(&mut self) -> bool {
@@ -207,12 +231,6 @@ impl Iterator for Trace<'_> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Event> {
-        while self.next >= self.batch.events.len() {
-            if !self.read_batch() {
-                return None;
-            }
-        }
-        self.next += 1;
-        Some(self.batch.events[self.next - 1])
+        self.next_ref().copied()
     }
 }

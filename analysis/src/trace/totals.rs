@@ -167,13 +167,12 @@ fn recount(whole: &RankRecording, excerpt: &Excerpt, progress: Progress) -> Resu
     let process_of =
         Vec::from_iter(processes.flat_map(|(index, it)| vec![index; it.threads.len()]));
     let mut window = Window::new(whole, excerpt, progress)?;
-    while let Some(Event { time, thread, kind }) = window.next() {
-        match kind {
+    while let Some((&Event { time, thread, ref kind }, details)) = window.next_with_details() {
+        match *kind {
             EventKind::Enter { site } => threads[thread].enter(site),
             EventKind::Leave { entered, outcome, .. } => {
                 let has_failed = outcome == Some(Outcome::Failed);
-                threads[thread]
-                    .leave(time - entered, if has_failed { &[] } else { window.details() })
+                threads[thread].leave(time - entered, if has_failed { &[] } else { details })
             }
             EventKind::Sample { frame, periods } => threads[thread].samples.push((frame, periods)),
             EventKind::Work { stream, work, detail, ns, .. } => {

@@ -190,9 +190,9 @@ fn only_the_window_in_which_a_call_ends_has_its_details() {
     let details = |span| {
         let (excerpt, mut counts) = (between(&job, span), Vec::new());
         let mut window = Window::new(&job.recordings[0], &excerpt, Progress::NONE).unwrap();
-        while let Some(event) = window.next() {
+        while let Some((event, details)) = window.next_with_details() {
             if let EventKind::Leave { .. } = event.kind {
-                counts.push(window.details().len());
+                counts.push(details.len());
             }
         }
         counts

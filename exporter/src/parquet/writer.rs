@@ -77,7 +77,7 @@ fn write_array(column: &mut ColumnWriter, array: &dyn Array) -> Result<usize> {
         }
         ColumnWriter::ByteArrayColumnWriter(column) => {
             let texts = array.as_string::<i32>();
-            let (all, starts) = (ByteArray::from(texts.value_data()), texts.value_offsets());
+            let (all, starts) = (ByteArray::from(texts.value_data().to_vec()), texts.value_offsets());
             write_values(column, array, |row| {
                 all.slice(starts[row] as usize, (starts[row + 1] - starts[row]) as usize)
             })

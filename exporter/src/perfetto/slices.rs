@@ -135,8 +135,8 @@ pub fn write(
         output: Output::new(file),
     };
     let mut window = Window::new(recording, excerpt, progress)?;
-    while let Some(event) = window.next() {
-        slices.add(event, &window);
+    while let Some((event, details)) = window.next_with_details() {
+        slices.add(event, details);
     }
     for (main, (process, _)) in
         recording.threads_with_processes().enumerate().filter(|it| it.1.1.number == 0)
@@ -156,10 +156,10 @@ pub fn write(
 
 impl Slices<'_> {
     #[inline(always)]
-    fn add(&mut self, Event { time, thread, kind }: Event, window: &Window) {
+    fn add(&mut self, &Event { time, thread, ref kind }: &Event, details: &[EventKind]) {
         let (ns, track) = (time.saturating_sub(self.start_ns), &mut self.tracks[thread]);
         let Owner { process_uuid, pid, tid } = track.owner;
-        match kind {
+        match *kind {
             EventKind::Enter { site } => {
                 self.begin_slice(thread);
                 if self.recording.site(site).category.is_call() {
@@ -169,8 +169,8 @@ impl Slices<'_> {
                 self.tracks[thread].unwritten = Some(site);
             }
             EventKind::Leave { site, outcome, .. } => {
-                self.end_slice(thread, ns, site, outcome, window.details());
-                self.stretches[thread].leave(ns, self.tracks[thread].open.len(), window.details())
+                self.end_slice(thread, ns, site, outcome, details);
+                self.stretches[thread].leave(ns, self.tracks[thread].open.len(), details)
             }
             EventKind::Send(Message { id: Some(id), .. }) if track.unwritten.is_some() => {
                 track.flows.push(id.0)
@@ -251,12 +251,19 @@ impl Slices<'_> {
         if let Some(&ns) = self.tracks[thread].open.last().filter(|_| self.is_shown(thread, site)) {
             let (label, is_call) =
                 (Label::Site(site), self.recording.site(site).category.is_call());
-            self.write(thread, ns, SLICE_BEGIN, Some(label), |event| {
-                if is_call {
-                    Arguments(event).add(Key::site, Value::InternedText(label.iid()));
-                }
-                flows.iter().for_each(|id| event.fixed(field::event::FLOW_IDS, *id));
-            });
+            self.write(
+                thread,
+                ns,
+                SLICE_BEGIN,
+                Some(label),
+                #[inline(always)]
+                |event| {
+                    if is_call {
+                        Arguments(event).add(Key::site, Value::InternedText(label.iid()));
+                    }
+                    flows.iter().for_each(|id| event.fixed(field::event::FLOW_IDS, *id));
+                },
+            );
         }
         flows.clear();
         self.tracks[thread].flows = flows;
@@ -330,8 +337,8 @@ impl Slices<'_> {
     }
 
     /// It goes on its stream's track, by way of the sequence of the thread that reported it.
-    fn write_work(&mut self, thread: usize, start: u64, kind: EventKind) {
-        let EventKind::Work { stream: index, work, detail, ns, launch } = kind else { return };
+    fn write_work(&mut self, thread: usize, start: u64, kind: &EventKind) {
+        let EventKind::Work { stream: index, work, detail, ns, launch } = *kind else { return };
         let Some(stream) = self.processes[thread].gpu.streams.get(index as usize) else { return };
         let (process, end) = (self.tracks[thread].owner.process_uuid, start.saturating_add(ns));
         let track = self.streams.track(process, (index, stream), [start, end], &mut self.output);
@@ -370,14 +377,14 @@ impl Slices<'_> {
                     |event| {
                         event.number(field::event::TYPE, kind.into());
                         if let Some((name, category)) = ids {
-                            event.number(field::event::NAME_IID, name);
-                            event.number(field::event::CATEGORY_IIDS, category);
+                            let category = (field::event::CATEGORY_IIDS, category);
+                            event.numbers((field::event::NAME_IID, name), category);
                         }
                         fill(event);
                     },
                 );
-                packet.number(field::packet::TRUSTED_PACKET_SEQUENCE_ID, track.id.into());
-                packet.number(field::packet::SEQUENCE_FLAGS, NEEDS_STATE.into());
+                let sequence = (field::packet::TRUSTED_PACKET_SEQUENCE_ID, track.id.into());
+                packet.numbers(sequence, (field::packet::SEQUENCE_FLAGS, NEEDS_STATE.into()));
             },
         );
     }

@@ -22,6 +22,12 @@ fn key(field: u32, kind: WireType) -> (u64, usize) {
     short_varint(u64::from(field) << 3 | kind as u64)
 }
 
+/// The bytes of `first`, and then those of `second`. Together they are at most 8.
+#[inline(always)]
+fn join(first: (u64, usize), second: (u64, usize)) -> (u64, usize) {
+    (first.0 | second.0 << (8 * first.1), first.1 + second.1)
+}
+
 impl Wire {
     /// A copy of fixed length needs no call.
     #[inline(always)]
@@ -33,13 +39,37 @@ impl Wire {
 
     #[inline(always)]
     pub fn number(&mut self, field: u32, value: u64) {
-        let (key, key_count) = key(field, WireType::Varint);
         if value < 1 << 14 {
-            let (bytes, count) = short_varint(value);
-            self.put((key | bytes << (8 * key_count), key_count + count));
+            self.put(join(key(field, WireType::Varint), short_varint(value)));
         } else {
-            self.put((key, key_count));
+            self.put(key(field, WireType::Varint));
             self.long_varint(value);
+        }
+    }
+
+    /// Two numbers, each with its field. They usually fit in one word.
+    #[inline(always)]
+    pub fn numbers(&mut self, (a, first): (u32, u64), (b, second): (u32, u64)) {
+        if (first | second) < 1 << 14 {
+            let start = join(key(a, WireType::Varint), short_varint(first));
+            return self.put(join(start, join(key(b, WireType::Varint), short_varint(second))));
+        }
+        self.number(a, first);
+        self.number(b, second);
+    }
+
+    /// A message of two numbers, each with its field. It usually fits in one word.
+    #[inline(always)]
+    pub fn pair(&mut self, field: u32, (a, first): (u32, u64), (b, second): (u32, u64)) {
+        if field < 16 && a < 16 && first < 0x80 && second < 1 << 14 {
+            let start = join(key(a, WireType::Varint), (first, 1));
+            let content = join(start, join(key(b, WireType::Varint), short_varint(second)));
+            self.put(join(
+                join(key(field, WireType::LengthDelimited), (content.1 as u64, 1)),
+                content,
+            ));
+        } else {
+            self.nested(field, |wire| wire.numbers((a, first), (b, second)));
         }
     }
 
@@ -101,6 +131,22 @@ mod tests {
         fixed: u64,
         #[prost(uint64, required, tag = 58)]
         far: u64,
+    }
+
+    #[test]
+    fn a_pair_is_a_nested_message_at_every_length() {
+        let numbers = [0, 0x7f, 0x80, 0x3fff, 0x4000, u64::MAX];
+        for (first, second) in numbers.into_iter().flat_map(|a| numbers.map(|b| (a, b))) {
+            for (field, a, b) in [(4, 1, 4), (4, 1, 17), (4, 17, 1), (47, 58, 17)] {
+                let (mut pair, mut nested) = (Wire::default(), Wire::default());
+                pair.pair(field, (a, first), (b, second));
+                nested.nested(field, |wire| {
+                    wire.number(a, first);
+                    wire.number(b, second);
+                });
+                assert_eq!(pair.0, nested.0);
+            }
+        }
     }
 
     #[test]

@@ -50,12 +50,12 @@ fn main() -> Result<()> {
     for recording in &Job::open(run.as_ref(), Progress::NONE)?.recordings {
         let mut walks = Walks { stretches: vec![(0, 0); recording.threads().count()], gap_end: 0 };
         let mut window = Window::new(recording, &excerpt, Progress::NONE)?;
-        while let Some(Event { time, thread, kind }) = window.next() {
-            match kind {
+        while let Some((&Event { time, thread, ref kind }, details)) = window.next_with_details() {
+            match *kind {
                 EventKind::Leave { site, .. }
                     if recording.site(site).function == "sem_wait" && time > walks.gap_end =>
                 {
-                    walks.wait(thread, window.details())
+                    walks.wait(thread, details)
                 }
                 EventKind::Gap { until, .. } if thread == 0 => walks.gap(until),
                 EventKind::Lost { .. } => walks.gap(time),

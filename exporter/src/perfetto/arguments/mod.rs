@@ -42,19 +42,20 @@ pub struct Arguments<'a>(pub &'a mut Wire);
 impl Arguments<'_> {
     #[inline(always)]
     pub fn add(&mut self, key: Key, value: Value) {
-        self.0.nested(
-            event::DEBUG_ANNOTATIONS,
-            #[inline(always)]
-            |fields| {
-                fields.number(annotation::NAME_IID, key as u64 + 1);
-                match value {
-                    Value::Int(number) => fields.number(annotation::INT_VALUE, number),
-                    Value::Text(text) => fields.text(annotation::STRING_VALUE, text),
-                    Value::Pointer(address) => fields.number(annotation::POINTER_VALUE, address),
-                    Value::InternedText(iid) => fields.number(annotation::STRING_VALUE_IID, iid),
-                }
-            },
-        );
+        let (field, name) = (event::DEBUG_ANNOTATIONS, (annotation::NAME_IID, key as u64 + 1));
+        match value {
+            Value::Int(number) => self.0.pair(field, name, (annotation::INT_VALUE, number)),
+            Value::Pointer(address) => {
+                self.0.pair(field, name, (annotation::POINTER_VALUE, address))
+            }
+            Value::InternedText(iid) => {
+                self.0.pair(field, name, (annotation::STRING_VALUE_IID, iid))
+            }
+            Value::Text(text) => self.0.nested(field, |fields| {
+                fields.number(name.0, name.1);
+                fields.text(annotation::STRING_VALUE, text);
+            }),
+        }
     }
 
     #[inline]

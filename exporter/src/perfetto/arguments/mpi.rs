@@ -33,6 +33,7 @@ impl Arguments<'_> {
         self.optional(keys[2], bytes);
     }
 
+    #[inline(always)]
     fn optional(&mut self, key: Key, number: Option<u64>) {
         if let Some(number) = number {
             self.number(key, number);
