@@ -99,12 +99,13 @@ def test_putting_together_can_be_repeated(here, stored):
 
     stored("ring")
     share("0/2")
-    # Rank 0's profile is in place when this one turns out to be in the way.
-    obstacle = here / "out/profile.1.0.0"
+    # Rank 0's profile has been taken when this one turns out to be in the way.
     [meeting] = (here / "out").glob(".rexec-shares-*")
-    (meeting / "0" / obstacle.name).mkdir()
+    obstacle = meeting / "0/profile.1.0.0"
+    obstacle.mkdir()
     share("1/2", status=1)
-    (meeting / "0" / obstacle.name).rmdir(), obstacle.rmdir()
+    assert not here.names("out/profile.*")
+    obstacle.rmdir()
     assert "from 2 shares" in share("1/2").stderr
     here.rexec("export", "ring", "--format", "tau", "-o", "serial")
     assert contents(here / "out") == contents(here / "serial")

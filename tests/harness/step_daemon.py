@@ -39,6 +39,9 @@ def supervise(command, step):
     task = os.posix_spawnp(command[0], command, os.environ, setpgroup=0, setsigdef=usual)
     while (ended := os.waitpid(task, os.WNOHANG))[0] == 0:
         for name in [name for name in unsent if (step / name).exists()]:
+            # Slurm freezes the cgroup first, so that no process sees another one die.
+            if name == "KILL":
+                send(signal.SIGSTOP)
             send(unsent.pop(name))
         if os.getppid() != launcher_side:
             send(signal.SIGKILL)

@@ -35,10 +35,10 @@ pub use rexec_record::stored::schema::{
     Scheduling, ShortText, Sizes, StackTotal, Stream, Tally, Traffic, Transfer, Trouble, Usage,
     Work, WorkTotal,
 };
-pub use rexec_record::stored::schema::{Growth, HandleCount, Handles, Holder, KernelCounts};
 pub use rexec_record::stored::schema::{
     Card, Evidence, NCCL_REDUCTIONS, NCCL_TYPES, NcclComm, NcclOperation, NcclSeries, NcclSignature,
 };
+pub use rexec_record::stored::schema::{Growth, HandleCount, Handles, Holder, KernelCounts};
 pub use rexec_record::stored::timeline::ANY;
 pub use rexec_record::stored::{INDEX_FILE, SYMBOLS_FILE, WRAP_UP_FILE};
 

@@ -27,6 +27,13 @@ pub fn frames_of_call(location: &Location, call: &CallTotal) -> Vec<(Frames, f64
         .collect()
 }
 
+/// Divides `seconds` among the stacks from which `call` is made.
+pub fn add_call(code: &mut Amounts<Frames>, location: &Location, call: &CallTotal, seconds: f64) {
+    for (frames, share) in frames_of_call(location, call) {
+        code.add(frames, share * seconds);
+    }
+}
+
 /// Amounts by stack, of any ranks.
 #[derive(Clone, Default)]
 pub struct CulpritCode(pub Amounts<Frames>);

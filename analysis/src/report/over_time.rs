@@ -96,7 +96,7 @@ fn read(locations: &Locations, index: usize, bins: Bins, progress: Progress) -> 
     let window = recording.launch.traced.then(|| Window::new(recording, &excerpt, progress));
     let Some(Ok(mut window)) = window else { return Vec::new() };
     let mut threads = Vec::from_iter(recording.threads().map(|_| Reading::default()));
-    while let Some(Event { time, thread, kind }) = window.next() {
+    while let Some((&Event { time, thread, kind }, details)) = window.next_with_details() {
         let (it, now) = (&mut threads[thread], job.seconds_at(time));
         match kind {
             EventKind::Enter { site } => {
@@ -115,7 +115,7 @@ fn read(locations: &Locations, index: usize, bins: Bins, progress: Progress) -> 
             }
             EventKind::Leave { .. } if it.is_listed.pop() == Some(true) => {
                 let Some((site, since)) = it.open.pop() else { continue };
-                let folded = window.details().iter().find_map(|detail| match detail {
+                let folded = details.iter().find_map(|detail| match detail {
                     EventKind::Folded { busy_ns, .. } => Some(*busy_ns as f64 / 1e9),
                     _ => None,
                 });

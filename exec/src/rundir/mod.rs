@@ -8,7 +8,7 @@
 //!     .job           whose folder this is
 //!     .running/N     the mark of rank N's collector, or of a command, touched as a heartbeat
 //!     .silent/N      a mark that was given up on, as its heartbeat had stopped
-//!     .unmerged      a rank has left since the last merge began
+//!     .unmerged      a rank has left since the last merge began: its contact
 //!     .merged        that merge has written the outputs
 //!     .spawns/       the ranks that `MPI_Comm_spawn` has added
 //!     rank.N/        the recording

@@ -13,7 +13,7 @@ use rexec_record::live::handshake::TIMEOUT;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::watch::{BEAT, Watch};
-use super::{Folders, Host, Life, RUNNING, Run, Sign};
+use super::{Folders, Host, Life, RUNNING, Run, Sign, UNMERGED};
 
 const OWNER: &str = ".rexec-owner";
 const DECISION: &str = "decision";
@@ -37,7 +37,19 @@ impl<H: Host> Run<H> {
             None => watch.has_empty_mark() && self.host.now() < start + BEAT,
             life => life == Some(Life::Ending) && self.host.now() < start + TIMEOUT,
         };
-        while is_ending(self.watch_some()) {
+        // The last rank has no mark while it looks for others, and takes the flag once it has one again.
+        let is_leaving = || {
+            let contact = self.host.text(&self.folder.join(UNMERGED)).unwrap_or_default();
+            self.host.probe(&String::from_utf8_lossy(&contact)) == Some(Sign::Ending)
+                && self.host.now() < start + TIMEOUT
+        };
+        let is_at_work = || match self.watch_some() {
+            watch if watch.life() == Some(Life::Over) => {
+                is_leaving() || is_ending(self.watch_some())
+            }
+            watch => is_ending(watch),
+        };
+        while is_at_work() {
             self.host.sleep(TIMEOUT / 500);
             progress();
         }

@@ -191,7 +191,8 @@ impl<H: Host> Seat<H> {
         let host = &self.run.host;
         let [unmerged, merged] = [UNMERGED, MERGED].map(|name| self.run.folder.join(name));
         // On a full disk there may be no flag to take. A merge too many does no harm.
-        let mut owes_a_merge = host.put(&unmerged, &[]).is_err();
+        let contact = self.state().mark.contact.clone();
+        let mut owes_a_merge = host.put(&unmerged, contact.as_bytes()).is_err();
         loop {
             self.drop_mark();
             if !owes_a_merge && !host.has(&unmerged) {

@@ -39,7 +39,8 @@ fn plain(error: ParquetError) -> io::Error {
 
 /// In Parquet's schema language.
 fn declaration(field: &FieldRef) -> String {
-    let (repetition, name) = (if field.is_nullable() { "optional" } else { "required" }, field.name());
+    let (repetition, name) =
+        (if field.is_nullable() { "optional" } else { "required" }, field.name());
     match field.data_type() {
         DataType::Int32 => format!("{repetition} int32 {name};"),
         DataType::Int64 => format!("{repetition} int64 {name};"),
@@ -58,7 +59,11 @@ fn write_values<T: data_type::DataType>(
     let is_valid = |row: &usize| nulls.is_none_or(|nulls| nulls.is_valid(*row));
     let is_optional = column.get_descriptor().max_def_level() > 0;
     let levels = is_optional.then(|| Vec::from_iter(rows.clone().map(|row| is_valid(&row).into())));
-    column.write_batch(&Vec::from_iter(rows.filter(is_valid).map(value_at)), levels.as_deref(), None)
+    column.write_batch(
+        &Vec::from_iter(rows.filter(is_valid).map(value_at)),
+        levels.as_deref(),
+        None,
+    )
 }
 
 fn write_array(column: &mut ColumnWriter, array: &dyn Array) -> Result<usize> {
@@ -77,7 +82,8 @@ fn write_array(column: &mut ColumnWriter, array: &dyn Array) -> Result<usize> {
         }
         ColumnWriter::ByteArrayColumnWriter(column) => {
             let texts = array.as_string::<i32>();
-            let (all, starts) = (ByteArray::from(texts.value_data().to_vec()), texts.value_offsets());
+            let (all, starts) =
+                (ByteArray::from(texts.value_data().to_vec()), texts.value_offsets());
             write_values(column, array, |row| {
                 all.slice(starts[row] as usize, (starts[row + 1] - starts[row]) as usize)
             })
@@ -91,13 +97,18 @@ impl Writer {
         let mut properties =
             WriterProperties::builder().set_compression(Compression::ZSTD(ZstdLevel::default()));
         for name in ["start_ns", "time_ns", "duration_ns", "id"] {
-            let encoding = if name == "id" { Encoding::PLAIN } else { Encoding::DELTA_BINARY_PACKED };
+            let encoding =
+                if name == "id" { Encoding::PLAIN } else { Encoding::DELTA_BINARY_PACKED };
             properties = properties.set_column_dictionary_enabled(name.into(), false);
             properties = properties.set_column_encoding(name.into(), encoding);
         }
         let columns = String::from_iter(table.schema().fields.iter().map(declaration));
         let schema = parse_message_type(&format!("message rexec {{ {columns} }}"))?;
-        let file = SerializedFileWriter::new(File::create(path)?, schema.into(), properties.build().into());
+        let file = SerializedFileWriter::new(
+            File::create(path)?,
+            schema.into(),
+            properties.build().into(),
+        );
         Ok(Self { file: file.map_err(plain)?, group: Vec::new(), group_bytes: 0 })
     }
 

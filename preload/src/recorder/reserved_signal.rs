@@ -5,6 +5,7 @@
 //! cancellation is passed on to glibc's handler.
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
@@ -34,8 +35,22 @@ pub(super) static EXITING: AtomicU32 = AtomicU32::new(0);
 /// How long the rest of `exit` gets before the threads go on. It may need a lock that one holds.
 pub(super) const EXIT_GRACE_MS: u64 = 100;
 
+/// Generous, as any handler with `SA_ONSTACK` gets it too. Untouched pages cost nothing.
+pub const SPARE_STACK_BYTES: usize = 256 << 10;
+
+thread_local_block!(
+    /// The thread's stack for handlers, which the program is not to see, or null.
+    pub fn spare_stack() -> Cell<*mut c_void>, "rexec_spare_stack"
+);
+
+// The kernel does not switch stacks once the program has an alternate one. A sample near the end of
+// the thread's stack would then overflow it with SIGSEGV blocked, and kill a program that recovers.
+// A cancellation stays where it is, as it unwinds.
+naked_fn!(enter, [call_on_spare_stack!("rexec_spare_stack"),],
+    bytes = const SPARE_STACK_BYTES, unless = const libc::SI_TKILL, body = sym handle);
+
 pub fn install() {
-    let ours = handle as Handler as usize;
+    let ours = enter as *const () as usize;
     let flags = if USES_ALTERNATE_STACKS.load(Relaxed) { SA_ONSTACK } else { 0 };
     // The first look at the old handler is in time for a signal that comes at once. The second,
     // which installs ours, catches any change in between.
@@ -54,7 +69,7 @@ pub fn keep_off_alternate_stacks() {
     if elf::with_objects(|objects| objects.iter().any(is_go)) != Some(true) {
         USES_ALTERNATE_STACKS.store(false, Relaxed);
         if is_installed() {
-            swap_action(SIGNAL, Some(&SignalAction::new(handle as Handler as usize, 0)));
+            swap_action(SIGNAL, Some(&SignalAction::new(enter as *const () as usize, 0)));
         }
     }
 }

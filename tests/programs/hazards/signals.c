@@ -161,6 +161,30 @@ CASE(stack_overflows_are_caught) {
     join(start(survive_overflows, NULL));
 }
 
+/* Samples come while the stack has every amount of room, down to none. */
+OWN_FRAME static int creep(char *limit) {
+    volatile char room[200] = {1};
+    for (long i = 0; (char *)room < limit && i < 20000000; i++) STAY();
+    return creep(limit) + room[0];
+}
+
+static void *survive_a_slow_overflow(void *lowest) {
+    stack_t stack = {.ss_sp = guarded_stack(1 << 16), .ss_size = 1 << 16};
+    CHECK(!sigaltstack(&stack, NULL));
+    if (!sigsetjmp(escape, 1)) creep((char *)lowest + (16 << 10));
+    return NULL;
+}
+
+CASE(a_stack_overflow_is_caught_between_samples) {
+    pthread_attr_t attributes;
+    pthread_t thread;
+    void *lowest = guarded_stack(1 << 18);
+    handle(SIGSEGV, jump, SA_ONSTACK);
+    CHECK(!pthread_attr_init(&attributes) && !pthread_attr_setstack(&attributes, lowest, 1 << 18));
+    CHECK(!pthread_create(&thread, &attributes, survive_a_slow_overflow, lowest));
+    join(thread);
+}
+
 static void announce(int number) { CHECK(write(1, "caught\n", 7) == 7); }
 
 CASE(a_one_shot_handler_returns_to_its_fault, -11) {

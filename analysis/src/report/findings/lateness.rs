@@ -74,7 +74,7 @@ fn groups(evidence: &Evidence) -> (Vec<Group>, Candidate) {
             stalls.losers.add(waiter.rank(), blame.stalled * f64::from(wait.weight));
         }
     }
-    let groups = by_caller(groups, evidence);
+    let sites = by_caller(sites, evidence);
     let cost = |ids: &[WaitId]| ids.iter().map(|id| waits.all[*id as usize].cost()).sum::<f64>();
     let mut sites = Vec::from_iter(sites.into_iter().map(|(key, ids)| (cost(&ids), key, ids)));
     if sites.iter().map(|it| it.0).sum::<f64>() < min_seconds {

@@ -9,7 +9,7 @@ use crate::dependencies::{Item, WaitKind, Waits, scan};
 use crate::locations::{LocationId, Locations, SiteId};
 use crate::recording::Blocker;
 use crate::report::amounts::Amounts;
-use crate::report::culprit_code::{frames_of, frames_of_call};
+use crate::report::culprit_code::{add_call, frames_of};
 use crate::report::samples;
 use crate::report::wall_time::{Accounts, Profile, State};
 use crate::spans::length;
@@ -192,15 +192,22 @@ fn name(locations: &Locations, index: usize, totals: FxHashMap<Activity, f64>) -
         };
         answer.functions.extend(function.map(|name| (name, seconds)));
         answer.profile.states.add(state, seconds);
-        let frames = match activity {
-            _ if place >= MAX_STACKS => continue,
-            Activity::Sample(frame) | Activity::Blocked(frame, _) => frames_of(recording, frame),
-            Activity::Call(site) => {
-                let number = locations.sites.of_recording(index).iter().position(|it| *it == site);
-                number.map(|it| frames_of_call(recording, it as u32)).unwrap_or_default()
+        match activity {
+            _ if place >= MAX_STACKS => {}
+            Activity::Sample(frame) | Activity::Blocked(frame, _) => {
+                answer.profile.code_mut(state).add(frames_of(recording, frame), seconds)
             }
-        };
-        answer.profile.code_mut(state).add(frames, seconds);
+            Activity::Call(site) => {
+                let threads = locations.by_recording[index].clone().map(|id| &locations[id]);
+                let calls = threads.flat_map(|it| it.calls.iter().map(move |call| (it, call)));
+                let calls = calls.filter(|(_, call)| call.site == site);
+                if let Some((location, call)) =
+                    calls.max_by(|a, b| a.1.seconds.total_cmp(&b.1.seconds))
+                {
+                    add_call(answer.profile.code_mut(state), location, call, seconds);
+                }
+            }
+        }
     }
     answer
 }

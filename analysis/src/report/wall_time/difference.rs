@@ -9,7 +9,7 @@ use super::{Accounts, State, seconds};
 use crate::locations::{Location, LocationId, Locations, Role};
 use crate::recording::Context;
 use crate::report::amounts::Amounts;
-use crate::report::culprit_code::{CulpritCode, frames_of, frames_of_call};
+use crate::report::culprit_code::{CulpritCode, Frames, add_call, frames_of};
 use crate::report::samples;
 
 /// The same work takes so much longer on one core than on another, for reasons that the fixed loop
@@ -56,7 +56,7 @@ impl Profile {
         profile
     }
 
-    pub fn code_mut(&mut self, state: State) -> &mut Amounts<crate::report::culprit_code::Frames> {
+    pub fn code_mut(&mut self, state: State) -> &mut Amounts<Frames> {
         &mut self.code.entry(state).or_default().0
     }
 
@@ -83,9 +83,8 @@ impl Profile {
     fn add_handed_over(&mut self, location: &Location) {
         for call in &location.calls {
             if matches!(call.role, Role::Gpu | Role::Join | Role::Condition) {
-                let frames = frames_of_call(location.recording, call.path.site);
                 self.states.add(State::Work, call.seconds);
-                self.code_mut(State::Work).add(frames, call.seconds);
+                add_call(self.code_mut(State::Work), location, call, call.seconds);
             }
         }
     }

@@ -57,10 +57,11 @@ pub fn publish(
         Output::Profiles => make_way_for_profiles(path, request).map(|()| &[])?,
     };
     let write = || {
-        let (draft, earlier) = (files::draft_folder(path)?, files::draft_folder(path)?);
+        let draft = files::draft_folder(path)?;
         let written = fill(draft.path(), &mut io::sink())?;
         format.finish(request, draft.path())?;
         // No new entry comes before all earlier ones are gone.
+        let earlier = files::draft_folder(path)?;
         for name in entries.iter().filter(|name| path.join(name).exists()) {
             fs::rename(path.join(name), earlier.path().join(name))?;
         }

@@ -12,11 +12,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use libc::{SS_DISABLE, stack_t, ucontext_t};
 
 use crate::recorder::ThreadState;
+use crate::recorder::reserved_signal::{SPARE_STACK_BYTES, spare_stack};
 use crate::sys::probe::is_readable;
 use crate::sys::{Registers, SIGNAL_FRAME_BYTES, alternate_stack, reserved, system_call};
-
-/// Generous, as any handler with `SA_ONSTACK` gets it too. Untouched pages cost nothing.
-const BYTES: usize = 256 << 10;
 
 static PROGRAM_HAS_ITS_OWN: AtomicBool = AtomicBool::new(false);
 
@@ -24,25 +22,23 @@ static PROGRAM_HAS_ITS_OWN: AtomicBool = AtomicBool::new(false);
 struct AltStack(Cell<*mut c_void>);
 
 source_state!(AltStack, Crash);
-// The stack that the thread has been given, which the program is not to see.
-thread_local_block!(fn installed() -> Cell<*mut c_void>, "rexec_altstack");
 
 pub fn install(thread: &ThreadState) {
     let AltStack(memory) = thread.slots.get();
     // A forked child still has its parent's.
-    if installed().get().is_null() {
+    if spare_stack().get().is_null() {
         if memory.get().is_null()
-            && let Some(new) = reserved::<u8>(BYTES)
+            && let Some(new) = reserved::<u8>(SPARE_STACK_BYTES)
         {
             memory.set(new.leak().as_mut_ptr().cast());
         }
-        installed().set(memory.get());
+        spare_stack().set(memory.get());
         enable_unless_replaced();
     }
 }
 
 pub fn enable_unless_replaced() {
-    let ours = stack_t { ss_sp: installed().get(), ss_flags: 0, ss_size: BYTES };
+    let ours = stack_t { ss_sp: spare_stack().get(), ss_flags: 0, ss_size: SPARE_STACK_BYTES };
     if !ours.ss_sp.is_null() && alternate_stack().ss_flags & SS_DISABLE != 0 {
         // SAFETY: the memory is this thread's, and is never freed.
         unsafe { system_call(libc::SYS_sigaltstack, [&raw const ours as _, 0, 0, 0]) };
@@ -50,7 +46,7 @@ pub fn enable_unless_replaced() {
 }
 
 pub fn is_ours(stack: &stack_t) -> bool {
-    stack.ss_sp == installed().get()
+    stack.ss_sp == spare_stack().get()
 }
 
 /// Notes that the program sets a stack of its own. Returns whether that is its first.

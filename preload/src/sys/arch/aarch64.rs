@@ -361,6 +361,28 @@ macro_rules! choose_and_jump {
     };
 }
 
+/// The lines of a signal handler that runs `{body}` on the stack of `{bytes}` that the thread-local
+/// `$symbol` points to. They use none of the interrupted stack, and stay on it if there is no such
+/// stack, if it is that one, or if `si_code` is `{unless}`.
+macro_rules! call_on_spare_stack {
+    ($symbol:literal) => {
+        concat!(
+            "hint 34; ldr w9, [x1, #8]; cmp w9, #{unless}; b.eq 2f\n",
+            "mrs x9, tpidr_el0; cbz x9, 2f\n",
+            "adrp x10, :gottprel:",
+            $symbol,
+            "; ldr x10, [x10, :gottprel_lo12:",
+            $symbol,
+            "]; ldr x9, [x9, x10]; cbz x9, 2f\n",
+            "mov x10, sp; sub x11, x10, x9; cmp x11, #{bytes}; b.lo 2f\n",
+            "add x9, x9, #{bytes}; stp x10, x30, [x9, #-16]!; mov sp, x9\n",
+            ".cfi_remember_state; .cfi_undefined x30\n",
+            "bl {body}; ldp x10, x30, [sp]; mov sp, x10; .cfi_restore_state; ret\n",
+            "2: b {body}",
+        )
+    };
+}
+
 /// The single steps of which the shared stubs are made.
 macro_rules! stub_lines {
     // It needs the stub to have no frame at the moment.

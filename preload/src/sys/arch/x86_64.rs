@@ -330,6 +330,26 @@ macro_rules! choose_and_jump {
     };
 }
 
+/// The lines of a signal handler that runs `{body}` on the stack of `{bytes}` that the thread-local
+/// `$symbol` points to. They use none of the interrupted stack, and stay on it if there is no such
+/// stack, if it is that one, or if `si_code` is `{unless}`.
+macro_rules! call_on_spare_stack {
+    ($symbol:literal) => {
+        concat!(
+            "cmp dword ptr [rsi + 8], {unless}; je {body}\n",
+            "cmp qword ptr fs:[0], 0; je {body}\n",
+            "mov rax, qword ptr [rip + ",
+            $symbol,
+            "@GOTTPOFF]; mov rax, qword ptr fs:[rax]; test rax, rax; jz {body}\n",
+            "mov rcx, rsp; sub rcx, rax; cmp rcx, {bytes}; jb {body}\n",
+            "mov [rax + {bytes} - 16], rsp; lea rsp, [rax + {bytes} - 16]\n",
+            // DW_CFA_def_cfa_expression: the word at `rsp`, plus 8.
+            ".cfi_escape 0x0f, 5, 0x77, 0, 0x06, 0x23, 8\n",
+            "call {body}; pop rsp; .cfi_def_cfa rsp, 8; ret",
+        )
+    };
+}
+
 /// The single steps of which the shared stubs are made.
 macro_rules! stub_lines {
     // It needs the stub to have no frame at the moment.
