@@ -77,6 +77,7 @@ def pattern_cases() -> list[Case]:
     def case(mode: str, function: str, calls: int = CALLS) -> Case:
         row = rf'^"MPI_{function}\(\) *" \d{{6}}'
         ours = [rexec(row), rexec(row, "--no-trace", name="rexec --no-trace")]
+        ours.append(Tool("rexec --paused", [REXEC, "--paused"], files_hold("profile.*", 100)))
         peers = [FLOOR] if calls == CHEAP_CALLS else [FLOOR, EZTRACE]
         return one_rank(mode, [str(PROGRAMS / "patterns"), mode, str(calls)], *peers, *ours)
 

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rexec_record::live::RecorderConfig;
-use rexec_record::stored::schema::{RankRange, Window};
+use rexec_record::stored::schema::RankRange;
 
 use crate::patches::Patcher;
 use crate::procfs;
@@ -23,8 +24,16 @@ pub struct Config {
     pub spool: Option<PathBuf>,
     pub rank_in: RankIn,
     pub patcher: Option<Arc<dyn Patcher>>,
-    pub window: Option<Window>,
+    pub schedule: Schedule,
     pub spawns: Option<Box<dyn Spawns>>,
+}
+
+/// When to record, unless a command says otherwise.
+#[derive(Clone, Copy, Default)]
+pub struct Schedule {
+    pub delay: Duration,
+    /// From each start on.
+    pub duration: Option<Duration>,
 }
 
 /// The most bytes to keep.

@@ -3,7 +3,8 @@
 use std::process::ExitStatus;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
 use rexec_record::live::{ControlBlock, Mapping, Phase};
 
@@ -13,6 +14,7 @@ use crate::procfs::Identity;
 pub struct Handle {
     control: Arc<Mapping>,
     checkpoint_wanted: Arc<AtomicBool>,
+    pause_wanted: Arc<Mutex<Option<bool>>>,
     job_size: Arc<AtomicU32>,
     launched_status: Arc<OnceLock<(Identity, ExitStatus)>>,
 }
@@ -22,6 +24,7 @@ impl Handle {
         Self {
             control: Arc::new(control),
             checkpoint_wanted: Arc::default(),
+            pause_wanted: Arc::default(),
             job_size: Arc::default(),
             launched_status: Arc::default(),
         }
@@ -43,6 +46,10 @@ impl Handle {
         self.checkpoint_wanted.swap(false, Relaxed)
     }
 
+    pub(crate) fn take_pause_request(&self) -> Option<bool> {
+        self.pause_wanted.lock().ok()?.take()
+    }
+
     pub(crate) fn set_job_size(&self, ranks: u32) {
         self.job_size.store(ranks, Relaxed);
     }
@@ -55,6 +62,16 @@ impl Handle {
     pub fn checkpoint_now(&self) {
         self.checkpoint_wanted.store(true, Relaxed);
         self.control().ring_doorbell();
+    }
+
+    /// Pauses or resumes all processes, and returns once that is done or they have ended.
+    pub fn set_paused(&self, is_paused: bool) {
+        if let Ok(mut wanted) = self.pause_wanted.lock() {
+            *wanted = Some(is_paused);
+        }
+        let (control, nap) = (self.control(), Duration::from_secs(1));
+        let ticket = control.ring_doorbell();
+        while control.phase() == Phase::Recording && !control.await_served(ticket, nap) {}
     }
 
     /// Keeps the exiting program waiting.

@@ -24,12 +24,13 @@ mod listener;
 mod memory_limit;
 mod overhead;
 mod patches;
+mod pauses;
 mod process;
 pub mod procfs;
 mod shared;
 mod sources;
 mod storage;
-mod window;
+mod switch;
 
 use std::fs::File;
 use std::os::fd::OwnedFd;
@@ -43,7 +44,7 @@ use rexec_record::stored::schema::{
     Anchor, Checkpoint, ClockInfo, ExitKind, Launch, Retired, SegmentHeader,
 };
 
-pub use crate::config::{Config, RankIn, Spawns, TimelineCaps};
+pub use crate::config::{Config, RankIn, Schedule, Spawns, TimelineCaps};
 use crate::cpus::CpuWatch;
 use crate::definitions::{Definitions, Stacks};
 pub use crate::handle::Handle;
@@ -55,6 +56,7 @@ use crate::procfs::Identity;
 use crate::shared::Shared;
 pub use crate::storage::move_segments;
 use crate::storage::{Timeline, Writer};
+use crate::switch::Switch;
 
 /// Every wake-up on a rank's core stalls the whole job at its next collective. So they are few,
 /// and fall on wall-clock instants that all ranks share.
@@ -76,6 +78,7 @@ pub struct Collector {
     shared: Shared,
     writer: Writer,
     timeline_caps: Option<TimelineCaps>,
+    switch: Switch,
     meter: Meter,
     /// From the first checkpoint on, so that a short job pays nothing for it.
     cpus: Option<CpuWatch>,
@@ -91,11 +94,12 @@ impl Collector {
         let first_anchor = clock.anchor();
         let (control, control_file) = Mapping::create(size_of::<ControlBlock>())?;
         let handle = Handle::new(control);
-        config.window.map(|window| window::keep(window, handle.clone())).transpose()?;
+        let switch = Switch::new(config.schedule, handle.clone(), first_anchor.tick);
         let arrivals = Listener::start(&config, clock, listener, control_file, handle.clone())?;
         let cap = config.timeline_caps.map(|caps| caps.among(1));
         let writer = Writer::start(config.folder, config.spool, cap, handle.clone())?;
-        let timeline = Timeline::new(cap.is_some(), writer.queue())?;
+        let mut timeline = Timeline::new(cap.is_some(), writer.queue())?;
+        timeline.is_skipping = switch.is_paused();
         Ok(Self {
             handle,
             arrivals,
@@ -116,6 +120,7 @@ impl Collector {
             },
             writer,
             timeline_caps: config.timeline_caps,
+            switch,
             meter: Meter::new(clock),
             cpus: None,
             patcher: config.patcher,
@@ -136,7 +141,7 @@ impl Collector {
         loop {
             if control.phase() == Phase::Recording {
                 let nap = if last_period.is_none() { FIRST_CHECKPOINT } else { wall_ticks().1 };
-                ticket = control.await_doorbell(ticket, nap);
+                ticket = control.await_doorbell(ticket, nap.min(self.switch.time_left()));
             }
             let tick = wall_ticks().0;
             let ticked = mem::replace(&mut last_tick, tick) != tick;
@@ -153,6 +158,8 @@ impl Collector {
                 self.meter.compare_cpus(launch.pid);
             }
             let stall = self.meter.begin_stall();
+            let request = self.switch.take_request();
+            request.into_iter().for_each(|is_paused| self.set_paused(is_paused));
             self.pass(launch, ticked);
             self.learn_job_size(launch);
             if ticked {
@@ -165,7 +172,7 @@ impl Collector {
 
             let period = Some(tick / (TICKS_PER_SECOND * u128::from(launch.checkpoint_seconds())));
             let due = ticked && mem::replace(&mut last_period, period) != period;
-            let wanted = handle.take_checkpoint_request();
+            let wanted = handle.take_checkpoint_request() || request.is_some();
             if wanted || (due && !self.writer.is_behind()) {
                 self.checkpoint(launch, false);
             }
@@ -193,6 +200,16 @@ impl Collector {
         let module_files = mem::take(&mut self.shared.definitions.module_files);
         drop(self.shared);
         (self.writer.finish(), module_files)
+    }
+
+    /// A pause may last for days, so its messages stay out of the timeline. The header at its end
+    /// has their counts.
+    fn set_paused(&mut self, is_paused: bool) {
+        if self.switch.is_paused() && !is_paused && self.shared.timeline.is_enabled() {
+            self.write_header();
+        }
+        self.shared.timeline.is_skipping = is_paused;
+        self.switch.set(is_paused, self.clock.now());
     }
 
     fn set_job_size(&mut self, ranks: u32) {
@@ -309,6 +326,7 @@ impl Collector {
             threads: live().flat_map(|process| process.thread_snapshots(now.tick)).collect(),
             retired_bytes: 0,
             withdrawn: Vec::new(),
+            pauses: self.switch.ticks.clone(),
             cpus,
             timeline_blocks: self.shared.timeline.blocks(),
             unrecorded_calls: self.handle.control().unrecorded(),

@@ -45,6 +45,9 @@ pub fn main(mut arguments: impl Iterator<Item = OsString>) -> i32 {
         Request::WhatIf { settings, whatif } => commands::whatif::whatif(&settings, &whatif),
         Request::Export { settings, export } => export::export(&settings, &export),
         Request::Finish { settings, run } => finish::finish(&settings, run.as_deref()),
+        Request::SetPaused { settings, run, is_paused } => {
+            commands::pause::set_paused(&settings, run.as_deref(), is_paused)
+        }
         Request::List { base } => print(&catalogue::listing(&base)?),
         Request::Clean { base, which, is_dry_run } => clean::clean(&base, &which, is_dry_run),
         Request::Avail { settings, topic } => avail::avail(&settings, &topic),

@@ -71,7 +71,7 @@ def test_a_pause_is_not_compute(here):
     found = report(here)
     assert found["time"]["compute"] == pytest.approx(found["seconds"] - 0.5, abs=0.05)
     assert found["critical_path"]["seconds"] == pytest.approx(found["time"]["compute"], rel=0.01)
-    assert "paused its recording for" in found["notes"][0]
+    assert "recording was paused for" in found["notes"][0]
 
 
 @pytest.mark.alone

@@ -63,9 +63,11 @@ class Cluster:
     def close(self):
         self.network.communicate()
 
-    def start(self, *words, host="h1", env=None):
+    def start(self, *words, host="h1", env=None, **how):
         variables = [f"{name}={value}" for name, value in (env or {}).items()]
-        return self.here.start(self.ssh, host, shlex.join(["env", *variables, *map(str, words)]))
+        return self.here.start(
+            self.ssh, host, shlex.join(["env", *variables, *map(str, words)]), **how
+        )
 
     def run(self, *words, status=0, **options):
         return self.here.finish(self.start(*words, **options), status)

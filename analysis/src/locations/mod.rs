@@ -102,7 +102,7 @@ pub struct Location<'a> {
     pub main: LocationId,
     /// When it ran, within the job's [recorded interval](Job::recorded_interval).
     pub life: Range<f64>,
-    /// For how much of that the program had paused its recording.
+    /// For how much of that its recording was paused.
     pub paused: f64,
     /// The calls that it made from its own code. Calls inside those count as theirs, except for
     /// the MPI calls of callbacks.
@@ -147,7 +147,7 @@ impl Location<'_> {
         self.recording.timebase.seconds(ticks)
     }
 
-    /// When its process had paused its recording.
+    /// When its process's recording was paused.
     pub fn pauses(&self) -> impl Iterator<Item = Range<f64>> {
         let time = move |tick: Option<&u64>| tick.map_or(f64::MAX, |tick| self.time(*tick));
         self.process.pauses.chunks(2).map(move |ticks| time(ticks.first())..time(ticks.get(1)))

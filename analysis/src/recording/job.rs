@@ -193,14 +193,10 @@ impl Job {
         Ok(bounds)
     }
 
-    /// The seconds of the job that a rank's totals cover, if `--delay`, `--duration` or
-    /// [`Self::within`] has limited them.
+    /// The seconds of the job that a rank's totals cover, if a pause at its start or its end, or
+    /// [`Self::within`], has limited them.
     pub fn recorded_interval(&self, recording: &RankRecording) -> Option<Range<f64>> {
-        let given = recording.launch.window.map(|window| {
-            let launched = recording.timebase.wall_ns(recording.clock.first.tick);
-            let start = launched.saturating_add(window.delay_ns);
-            start..start.saturating_add(window.duration_ns.unwrap_or(u64::MAX))
-        });
+        let given = recording.recorded_ns();
         let limits =
             given.into_iter().chain(Some(self.bounds_ns.clone()).filter(|it| *it != ALL_TIME));
         let both = limits.reduce(|a, b| a.start.max(b.start)..a.end.min(b.end))?;

@@ -15,6 +15,7 @@ pub(crate) mod frames;
 mod index;
 mod job;
 pub mod names;
+mod pauses;
 mod process;
 mod rank;
 mod rough_clocks;

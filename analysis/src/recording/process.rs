@@ -49,7 +49,7 @@ pub struct Process {
     pub(crate) is_stopped: bool,
     /// The tick at which it was last found stopped.
     pub(crate) last_stopped: u64,
-    /// The ticks at which it paused its recording and resumed it, in turn.
+    /// The ticks at which it was paused and resumed, in turn, by itself or by its collector.
     pub(crate) pauses: Vec<u64>,
     /// What is known about its MPI.
     pub mpi_library: MpiLibrary,

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::mem::take;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use rexec_record::stored::schema::{self, Checkpoint, Frame, Module, Overhead, Sy
 use rustc_hash::FxHashMap;
 
 use super::names::{Names, generated};
+use super::pauses::{self, Switches};
 use super::{
     Action, Category, ClockInfo, Code, Cpus, ExitKind, Group, Instrumented, Launch, Mode, Process,
     Thread, Timebase, checkpoint, process,
@@ -109,6 +111,12 @@ impl RankRecording {
 
     pub(super) fn new(folder: &Path, mut checkpoint: Checkpoint) -> Self {
         checkpoint::subtract_cancelled_sends(&mut checkpoint);
+        pauses::upgrade(&mut checkpoint);
+        let between = Switches::of(&checkpoint.pauses, checkpoint.clock.first.tick).between;
+        checkpoint
+            .processes
+            .iter_mut()
+            .for_each(|it| it.pauses = pauses::union(&it.pauses, between));
         let images = checkpoint.processes.iter().filter(|it| it.pid == checkpoint.launch.pid);
         let last = images.max_by_key(|image| image.id).map(|image| image.ending());
         Self {
@@ -136,6 +144,19 @@ impl RankRecording {
     /// The rank that its collector was launched as.
     pub fn rank(&self) -> u32 {
         self.launch.rank
+    }
+
+    /// Whether its collector has paused it, by a timer or by a command.
+    pub fn is_paused(&self) -> bool {
+        !self.checkpoint.pauses.len().is_multiple_of(2)
+    }
+
+    /// From its first recorded time to its last, if it began or ended in such a pause.
+    pub(crate) fn recorded_ns(&self) -> Option<Range<u64>> {
+        let Switches { start, end, between } =
+            Switches::of(&self.checkpoint.pauses, self.clock.first.tick);
+        let wall_ns = |tick: Option<u64>| tick.map_or(u64::MAX, |it| self.timebase.wall_ns(it));
+        (between.len() < self.checkpoint.pauses.len()).then(|| wall_ns(start)..wall_ns(end))
     }
 
     /// Unlike `timebase`, this does not depend on which other ranks are in the job.

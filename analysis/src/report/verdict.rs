@@ -143,7 +143,7 @@ pub fn coverage_notes(locations: &Locations, waits: &Waits, coverage: f64) -> Ve
     if paused > 0.0 {
         let paused = duration(paused);
         notes.push(format!(
-            "The program has paused its recording for {paused}, and the shares are of the rest."
+            "The recording was paused for {paused}, and the shares are of the rest."
         ));
     }
     // The time before and after a recorded interval has its own note.

@@ -108,6 +108,7 @@ pub fn status(job: &Job, age_of: AgeOf) -> Status {
         schema: SCHEMA,
         run: printable(&job.name),
         state,
+        is_paused: state == JobState::Running && unfinished().all(|it| it.is_paused()),
         age_seconds: ages.reduce(f64::min).unwrap_or(0.0),
         deadlock: diagnosis.deadlock(),
         findings,

@@ -13,6 +13,8 @@ pub struct Status {
     pub run: String,
     /// Of the job as a whole.
     pub state: JobState,
+    /// It runs, and `--paused`, `--delay`, `--duration` or `rexec pause` keeps it from being recorded.
+    pub is_paused: bool,
     /// Since the newest checkpoint.
     pub age_seconds: f64,
     /// The ranks in a wait cycle, in ascending order.

@@ -148,8 +148,10 @@ fn plain(raw: RawEvent, timebase: Timebase) -> Option<EventKind> {
         RawEvent::Enter { .. } | RawEvent::Exit { .. } | RawEvent::Lost { .. } => return None,
         RawEvent::Send { .. } | RawEvent::Post { .. } | RawEvent::Receive { .. } => return None,
         RawEvent::Collective { .. } | RawEvent::Complete { .. } => return None,
-        RawEvent::Unsend { .. } | RawEvent::Unpost { .. } | RawEvent::Unseen {} => return None,
-        RawEvent::Ordinal { .. } | RawEvent::LongCalls { .. } => return None,
+        RawEvent::Unsend { .. } | RawEvent::Unpost { .. } | RawEvent::Paused {} => return None,
+        RawEvent::Ordinal { .. } | RawEvent::LongCalls { .. } | RawEvent::Skipped { .. } => {
+            return None;
+        }
     })
 }
 
@@ -197,8 +199,10 @@ impl Decoder {
     pub fn apply(&mut self, id: u32, tick: u64, raw: RawEvent, out: &mut Batch) {
         use RawEvent::*;
         let (request, time) = (self.next_request, self.timebase.wall_ns(tick));
-        if matches!(raw, Send { .. } | Post { .. } | Collective { .. }) {
+        if raw.starts_operation() {
             self.next_request = request.wrapping_add(1);
+        } else if let Skipped { operations } = raw {
+            self.next_request = request.wrapping_add(operations);
         }
         self.time = self.time.max(time);
         if self.latest.0 != Some(id) {
@@ -215,7 +219,7 @@ impl Decoder {
                 kind => kind.into_iter().for_each(|kind| thread.hold(time, kind, out)),
             };
         }
-        let is_paused = std::mem::replace(&mut thread.is_paused, matches!(raw, Unseen {}));
+        let is_paused = std::mem::replace(&mut thread.is_paused, matches!(raw, Paused {}));
         let matcher = &mut self.matchers[thread.process];
         let earlier = |age: u64| request.wrapping_sub(age).wrapping_sub(1);
         let mut is_unmatched = false;
@@ -299,18 +303,37 @@ impl Decoder {
             calls.iter().flatten().for_each(|call| self.add_long_call(call, self.time..time, out));
         }
         let Some(header) = self.header.take() else { return };
-        (self.next_request, self.first_request) = (header.next_operation, header.next_operation);
-        let described = FxHashMap::from_iter(header.processes.iter().map(|it| (it.process, it)));
-        for (process, matcher) in recording.processes.iter().zip(&mut self.matchers) {
-            if let Some(counts) = described.get(&process.id) {
-                matcher.resume(counts, header.next_operation);
-            }
-        }
+        self.take_counts(recording, &header);
         for thread in &header.threads {
             let Some(&index) = self.indices.get(&thread.thread) else { continue };
             for call in thread.open.iter().filter(|call| (call.site as usize) < self.site_count) {
                 self.threads[index].enter(time, call.site, out);
                 self.time = time;
+            }
+        }
+    }
+
+    /// For a header that the reader comes to without a gap.
+    pub fn pass_header(
+        &mut self,
+        recording: &RankRecording,
+        header: SegmentHeader,
+        out: &mut Batch,
+    ) {
+        if self.header.is_some() {
+            self.header = Some(header);
+        } else if header.follows_pause {
+            self.matchers.iter_mut().for_each(|matcher| matcher.give_up(&mut out.late_ids));
+            self.take_counts(recording, &header);
+        }
+    }
+
+    fn take_counts(&mut self, recording: &RankRecording, header: &SegmentHeader) {
+        (self.next_request, self.first_request) = (header.next_operation, header.next_operation);
+        let described = FxHashMap::from_iter(header.processes.iter().map(|it| (it.process, it)));
+        for (process, matcher) in recording.processes.iter().zip(&mut self.matchers) {
+            if let Some(counts) = described.get(&process.id) {
+                matcher.resume(counts, header.next_operation);
             }
         }
     }

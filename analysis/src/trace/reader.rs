@@ -56,8 +56,9 @@ impl Reader<'_> {
             Step::Header(block) if std::mem::take(&mut self.needs_header) => {
                 self.decoder.header = Some(self.blocks.read_header(block)?)
             }
-            // It is read only to find out whether it is damaged.
-            Step::Header(block) => _ = self.blocks.read(block)?,
+            Step::Header(block) => {
+                self.decoder.pass_header(self.recording, self.blocks.read_header(block)?, out)
+            }
             Step::Events(block) => self.decode(block, out)?,
             Step::FastForward(blocks) => self.fast_forward(blocks, out)?,
         }

@@ -505,6 +505,10 @@ impl CallStack {
         if self.is_paused() {
             self.write_paused(event, shared);
         } else {
+            if shared.timeline.skipped > 0 {
+                self.release_polls(shared);
+                shared.timeline.note_skipped(self.stored.id, self.time);
+            }
             self.push_event(event, shared);
         }
     }
@@ -512,8 +516,10 @@ impl CallStack {
     /// For an operation that is not shown, but that later ones need to get the right numbers.
     #[inline(never)]
     pub fn write_paused(&mut self, event: Event, shared: &mut Shared) {
-        if !matches!(event, Event::Complete { .. }) {
-            self.push_event(Event::Unseen {}, shared);
+        if shared.timeline.is_skipping {
+            shared.timeline.skipped += u64::from(event.starts_operation());
+        } else if !matches!(event, Event::Complete { .. }) {
+            self.push_event(Event::Paused {}, shared);
             self.push_event(event, shared);
         }
     }

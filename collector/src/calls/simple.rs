@@ -18,6 +18,8 @@ pub struct Leaf {
     path: u32,
     pub start: u64,
     pub end: u64,
+    /// It is in no total, and `path` is its caller's.
+    pub is_paused: bool,
 }
 
 /// The innermost open call.
@@ -69,24 +71,45 @@ impl CallStack {
         self.time = end;
         batch.step_to(start);
         batch.push(Event::Enter { site });
-        Some(Leaf { path, start, end })
+        Some(Leaf { path, start, end, is_paused: false })
+    }
+
+    #[inline(always)]
+    pub fn begin_paused_leaf(&mut self, caller: Caller, call: &SealedCall) -> Option<Leaf> {
+        if call.function != FunctionId::PAUSED
+            || call.frame.wrapping_sub(caller.address) < STACK_REACH
+        {
+            return None;
+        }
+        let start = call.start.max(self.time);
+        self.time = call.end.max(start);
+        Some(Leaf { path: caller.path, start, end: self.time, is_paused: true })
     }
 
     #[inline(always)]
     pub fn count_leaf_message(&mut self, call: Leaf, transfer: Transfer, peer: i32, bytes: u64) {
-        self.tree.count_message(call.path, transfer, peer, bytes);
+        if !call.is_paused {
+            self.tree.count_message(call.path, transfer, peer, bytes);
+        }
     }
 
     /// Gives the call a frame after all, until [`Self::pop_leaf`]. Its events so far go up to `time`.
     pub fn push_leaf(&mut self, call: Leaf, time: u64) {
         self.time = time;
-        let node = Node { path: call.path, ..Node::default() };
+        let treatment = if call.is_paused { Treatment::Paused } else { Treatment::Plain };
+        let node = Node { path: call.path, treatment, ..Node::default() };
         self.frames.push(Frame::new(node, Kind::Call, 0, call.start));
     }
 
     pub fn pop_leaf(&mut self, call: Leaf, shared: &mut Shared) {
         self.time = call.end;
-        shared.timeline.push(self.stored.id, call.end, Event::Exit { outcome: Outcome::Returned });
+        if !call.is_paused {
+            shared.timeline.push(
+                self.stored.id,
+                call.end,
+                Event::Exit { outcome: Outcome::Returned },
+            );
+        }
         self.frames.pop();
         self.kept.clear();
     }
@@ -148,7 +171,7 @@ impl CallStack {
 
 impl Leaf {
     #[inline(always)]
-    pub fn path(self) -> u32 {
-        self.path
+    pub fn path(self) -> Option<u32> {
+        (!self.is_paused).then_some(self.path)
     }
 }

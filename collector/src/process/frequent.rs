@@ -20,8 +20,8 @@ use crate::sources::mpi::SealedHandler;
 
 type Words<'a> = &'a [AtomicU64];
 
-/// No record makes more than 16 bytes of events for each of its words.
-const MAX_WORDS: u64 = MAX_RUN_BYTES as u64 / 16 - 1;
+/// No record makes more than 20 bytes of events for each of its words.
+const MAX_WORDS: u64 = MAX_RUN_BYTES as u64 / 20 - 1;
 const MAX_UNTIMED_SITES: usize = 4;
 
 impl Thread {
@@ -35,6 +35,12 @@ impl Thread {
         let most = |ring: &Consumer| turn.end.saturating_sub(ring.position()).min(MAX_WORDS);
         while let words @ [header, ..] = ring.straight(most(ring)) {
             let rest = match header.load(Relaxed) as u8 {
+                kinds::Enter if SealedCall::is_paused_at(words) => {
+                    match shared.timeline.is_enabled() && !shared.timeline.is_skipping {
+                        true => self.read_paused::<true>(words, turn, sources, shared),
+                        false => self.read_paused::<false>(words, turn, sources, shared),
+                    }
+                }
                 // With every allocation recorded, a call also notes the heap's level.
                 kinds::Enter | kinds::Exit if sources.heap.every_allocation => words,
                 kinds::Enter | kinds::Exit => match shared.timeline.is_enabled() {
@@ -65,12 +71,26 @@ impl Thread {
         let Some(caller) = caller else { return rest };
         let time = Record::time_in(words[0].load(Relaxed), turn.epoch).max(self.calls.time());
         if SealedCall::is_at(words) {
-            let rest = self.read_sealed::<TRACED>(words, caller, time, turn, sources, shared);
+            shared.timeline.note_skipped(self.calls.id(), self.calls.time());
+            let rest =
+                self.read_sealed::<TRACED, false>(words, caller, time, turn, sources, shared);
             if rest.len() < words.len() {
                 return rest;
             }
         }
         self.read_nested::<TRACED>(words, caller, time, turn, shared)
+    }
+
+    #[inline(always)]
+    fn read_paused<'w, const TRACED: bool>(
+        &mut self,
+        words: Words<'w>,
+        turn: &Turn,
+        sources: &mut Sources,
+        shared: &mut Shared,
+    ) -> Words<'w> {
+        let Some(caller) = self.calls.caller() else { return words };
+        self.read_sealed::<TRACED, true>(words, caller, self.calls.time(), turn, sources, shared)
     }
 
     #[inline(always)]
@@ -87,7 +107,7 @@ impl Thread {
     }
 
     #[inline(never)]
-    fn read_sealed<'w, const TRACED: bool>(
+    fn read_sealed<'w, const TRACED: bool, const PAUSED: bool>(
         &mut self,
         mut words: Words<'w>,
         caller: Caller,
@@ -96,6 +116,7 @@ impl Thread {
         sources: &mut Sources,
         shared: &mut Shared,
     ) -> Words<'w> {
+        let (first_operation, mut unfinished) = (shared.timeline.operations.count(), None);
         let mut handler = SealedHandler {
             batch: shared.timeline.batch::<TRACED>(self.calls.id(), time),
             mpi: &mut sources.mpi,
@@ -106,14 +127,23 @@ impl Thread {
         while let Some((call, rest)) = SealedCall::decode(words, turn.epoch)
             && call.start <= turn.until
             && call.end <= turn.uninterrupted_until
-            && let Some(leaf) = handler.calls.begin_leaf(caller, &call, &mut handler.batch)
+            && let Some(leaf) = match PAUSED {
+                true => handler.calls.begin_paused_leaf(caller, &call),
+                false => handler.calls.begin_leaf(caller, &call, &mut handler.batch),
+            }
         {
             words = rest;
-            if let Err(unfinished) = handler.finish(leaf, call.operations) {
-                drop(handler);
-                self.mpi(sources, shared).finish_sealed(unfinished);
+            if let Err(rest) = handler.finish(leaf, call.operations) {
+                unfinished = Some(rest);
                 break;
             }
+        }
+        drop(handler);
+        if PAUSED && !TRACED {
+            shared.timeline.skipped += shared.timeline.operations.count() - first_operation;
+        }
+        if let Some(unfinished) = unfinished {
+            self.mpi(sources, shared).finish_sealed(unfinished);
         }
         words
     }

@@ -25,12 +25,13 @@ use self::thread::{Sources, Thread};
 use self::turn::Turn;
 use crate::definitions::Addresses;
 use crate::exit_status;
+use crate::pauses;
 use crate::procfs::{Identity, Region, Usage};
 use crate::shared::Shared;
 use crate::sources::gpu::Gpu;
 use crate::sources::heap::Heap;
 use crate::sources::mpi::Mpi;
-use crate::sources::{openmp, pauses};
+use crate::sources::openmp;
 use crate::storage::Timeline;
 
 /// What is read of a new process while it waits for its reply, and so cannot be gone.

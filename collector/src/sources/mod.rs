@@ -7,6 +7,5 @@ pub mod heap;
 pub mod io;
 pub mod mpi;
 pub mod openmp;
-pub mod pauses;
 pub mod samples;
 pub mod text;

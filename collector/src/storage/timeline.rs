@@ -76,6 +76,10 @@ pub struct Timeline {
     unsent: Vec<u8>,
     blocks: u64,
     pub operations: Numbering,
+    /// The operations of paused calls get no events.
+    pub is_skipping: bool,
+    /// How many of those have got numbers since the timeline last said so.
+    pub skipped: u64,
     threads: u32,
     segment_bytes: u64,
     /// What `segment_bytes` will be when the next header is due.
@@ -97,6 +101,8 @@ impl Timeline {
             unsent: Vec::new(),
             blocks: 0,
             operations: Numbering::default(),
+            is_skipping: false,
+            skipped: 0,
             threads: 0,
             segment_bytes: 0,
             opening_due: 0,
@@ -132,6 +138,15 @@ impl Timeline {
     pub fn push(&mut self, thread: u32, time: u64, event: Event) {
         if self.enabled {
             self.encoder.push(thread, time, event);
+        }
+    }
+
+    /// Comes before an operation's event, whose number or age counts the skipped ones too.
+    #[inline(always)]
+    pub fn note_skipped(&mut self, thread: u32, time: u64) {
+        if self.skipped > 0 {
+            let operations = std::mem::take(&mut self.skipped);
+            self.push(thread, time, Event::Skipped { operations });
         }
     }
 
@@ -231,6 +246,7 @@ impl Timeline {
             self.cut();
         }
         segment_header.next_operation = self.operations.count();
+        (segment_header.follows_pause, self.skipped) = (self.is_skipping, 0);
         let block = self
             .packer
             .pack_message(Header::untimed(Kind::SegmentHeader, self.blocks), &segment_header);

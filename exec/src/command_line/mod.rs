@@ -100,6 +100,11 @@ pub enum Request {
         settings: Settings,
         run: Option<PathBuf>,
     },
+    SetPaused {
+        settings: Settings,
+        run: Option<PathBuf>,
+        is_paused: bool,
+    },
     List {
         base: PathBuf,
     },
@@ -227,13 +232,26 @@ fn export_command() -> Command {
         .args(SETTINGS.iter().filter(|setting| setting.for_export).map(Setting::argument))
 }
 
-fn finish_command() -> Command {
+/// One that does something to a run, and says so.
+fn action_command(name: &'static str, about: &'static str) -> Command {
     let quiet = SETTINGS.iter().filter(|setting| setting.flag == "quiet");
-    Command::new("rexec finish")
-        .about("Write the outputs of a job whose collectors were killed")
+    Command::new(name)
+        .about(about)
         .arg(run_argument())
         .arg(base_option())
         .args(quiet.map(Setting::argument))
+}
+
+fn finish_command() -> Command {
+    action_command("rexec finish", "Write the outputs of a job whose collectors were killed")
+}
+
+fn pause_command() -> Command {
+    action_command("rexec pause", "Stop recording a job that runs")
+}
+
+fn resume_command() -> Command {
+    action_command("rexec resume", "Start to record a job that is paused")
 }
 
 fn ls_command() -> Command {
@@ -309,6 +327,8 @@ const SUBCOMMANDS: &[Subcommand] = &[
     ("diff", diff_command, diff_request),
     ("whatif", whatif::command, whatif::request),
     ("export", export_command, export_request),
+    ("pause", pause_command, pause_request::<true>),
+    ("resume", resume_command, pause_request::<false>),
     ("finish", finish_command, finish_request),
     ("ls", ls_command, ls_request),
     ("clean", clean_command, clean_request),
@@ -454,6 +474,11 @@ fn export_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
 
 fn finish_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {
     Ok(Request::Finish { settings: with_base(flags, settings), run: flags.get_one("RUN").cloned() })
+}
+
+fn pause_request<const IS_PAUSED: bool>(flags: &ArgMatches, settings: Settings) -> Result<Request> {
+    let (settings, run) = (with_base(flags, settings), flags.get_one("RUN").cloned());
+    Ok(Request::SetPaused { settings, run, is_paused: IS_PAUSED })
 }
 
 fn ls_request(flags: &ArgMatches, settings: Settings) -> Result<Request> {

@@ -27,9 +27,13 @@ fn of_this_job(data: &Path) -> Option<Run> {
     Some(runs.filter_map(|run| Some((started(&run)?, run))).max_by_key(|(time, _)| *time)?.1)
 }
 
-pub fn finish(settings: &Settings, given: Option<&Path>) -> Result<()> {
+pub(super) fn find_run(settings: &Settings, given: Option<&Path>) -> Result<Run> {
     let found = Run::find(given, &settings.base())?;
-    let run = &given.is_none().then(|| of_this_job(found.data())).flatten().unwrap_or(found);
+    Ok(given.is_none().then(|| of_this_job(found.data())).flatten().unwrap_or(found))
+}
+
+pub fn finish(settings: &Settings, given: Option<&Path>) -> Result<()> {
+    let run = &find_run(settings, given)?;
     // A task on each host fetches that host's spool, and the last of them merges.
     let is_one_of_many = rank::place().job_id.is_some();
     let watch = loop {

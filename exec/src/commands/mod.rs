@@ -8,6 +8,7 @@ pub mod diff;
 pub mod export;
 pub mod finish;
 pub mod ncu;
+pub mod pause;
 mod progress;
 pub mod reading;
 pub mod report;

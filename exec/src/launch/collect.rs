@@ -57,6 +57,22 @@ fn send_heartbeats(seat: &Seat, handle: &Handle) {
     }
 }
 
+/// Looks for `rexec pause` and `rexec resume` at wall-clock instants that all ranks share, so that
+/// their windows are the same.
+fn follow_orders(seat: &Seat, handle: &Handle) {
+    let mut obeyed = None;
+    loop {
+        if let Some(order) = seat.run.order().filter(|it| Some(*it) != obeyed) {
+            handle.set_paused(order.is_paused);
+            seat.acknowledge(order);
+            obeyed = Some(order);
+        }
+        let period = u128::from(checkpoint_seconds(handle.job_size())) * 1_000_000;
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros();
+        std::thread::sleep(Duration::from_micros((period - now % period) as u64));
+    }
+}
+
 fn read_file_clock(folder: &Path) -> Option<FileClock> {
     let before = SystemTime::now();
     System.touch(folder).ok()?;
@@ -92,8 +108,12 @@ impl Session<'_> {
         };
         let (handle, thread) =
             (collector.handle(), |name: &str| std::thread::Builder::new().name(name.into()));
-        let shared = (seat.clone(), handle.clone());
-        let _ = thread("rexec-heartbeat").spawn(move || send_heartbeats(&shared.0, &shared.1));
+        let start = |name, work: fn(&Seat, &Handle)| {
+            let (seat, handle) = (seat.clone(), handle.clone());
+            let _ = thread(name).spawn(move || work(&seat, &handle));
+        };
+        start("rexec-heartbeat", send_heartbeats);
+        start("rexec-orders", follow_orders);
         let progress = || handle.note_progress();
         let (written, module_files) = std::thread::scope(|scope| {
             // It may have to watch an earlier run for seconds, and the program must not wait.
@@ -188,7 +208,7 @@ impl Session<'_> {
                 launch: launch.clone(),
             })),
             patcher: self.choice.instrumenter.clone().map(|it| it as _),
-            window: self.settings.window(),
+            schedule: self.settings.schedule(),
         }
     }
 
@@ -238,7 +258,7 @@ impl Session<'_> {
             metrics: self.choice.metrics.clone(),
             every_allocation: self.choice.plan.every_allocation,
             pid: self.pid,
-            window: self.settings.window(),
+            window: None,
             settings: self.settings.facts(),
             run_folder: seat.run.folder.as_os_str().as_bytes().into(),
             profile_folder: outputs.profiles.0.as_os_str().as_bytes().into(),

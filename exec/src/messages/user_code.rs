@@ -89,9 +89,13 @@ fn about_metadata(job: &Job) -> Option<String> {
 
 fn about_delay(job: &Job) -> Option<String> {
     let starts = job.recordings.iter().filter_map(|it| Some(job.recorded_interval(it)?.start));
-    let seconds = job.seconds();
+    let (seconds, settings) = (job.seconds(), &job.recordings.first()?.launch.settings);
+    let awaited = match settings.iter().any(|it| it.key == "delay") {
+        true => "--delay was over",
+        false => "any 'rexec resume'",
+    };
     (starts.reduce(f64::min)? >= seconds)
-        .then(|| format!("the program ended after {}, before --delay was over", duration(seconds)))
+        .then(|| format!("the program ended after {}, before {awaited}", duration(seconds)))
 }
 
 pub fn warnings(job: &Job) -> impl Iterator<Item = String> {

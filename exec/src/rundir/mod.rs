@@ -10,6 +10,7 @@
 //!     .silent/N      a mark that was given up on, as its heartbeat had stopped
 //!     .unmerged      a rank has left since the last merge began: its contact
 //!     .merged        that merge has written the outputs
+//!     .paused        the latest `rexec pause` or `rexec resume`
 //!     .spawns/       the ranks that `MPI_Comm_spawn` has added
 //!     rank.N/        the recording
 //! ```
@@ -40,6 +41,7 @@ mod folder;
 mod host;
 mod join;
 mod once;
+mod order;
 mod owner;
 mod seat;
 #[cfg(test)]
@@ -66,6 +68,7 @@ const JOB: &str = ".job";
 const RUNNING: &str = ".running";
 const SILENT: &str = ".silent";
 const UNMERGED: &str = ".unmerged";
+const ORDER: &str = ".paused";
 const MERGED: &str = ".merged";
 
 /// What matters only the first time in a run.

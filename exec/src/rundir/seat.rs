@@ -9,6 +9,7 @@ use std::time::Duration;
 use rexec_record::live::handshake::CHECKPOINT_DELAY;
 
 use super::folder::is_missing;
+use super::order::Order;
 use super::watch::{BEAT, Mark, QUICK_RANKS};
 use super::{
     Folders, Host, JOB, Life, MERGED, RUNNING, Run, SILENT, Sign, System, UNMERGED, Watch,
@@ -45,8 +46,12 @@ pub struct Seat<H = System> {
 
 impl<H: Host> Seat<H> {
     pub(super) fn new(run: Run<H>, rank: Option<u32>, address: &str) -> Self {
-        let mark =
-            Mark { period: BEAT, is_ending: rank.is_none(), contact: run.host.contact(address) };
+        let mark = Mark {
+            period: BEAT,
+            is_ending: rank.is_none(),
+            obeyed: 0,
+            contact: run.host.contact(address),
+        };
         let state = State { mark, is_marked: false, beaten: run.host.now() };
         let name = rank.map_or_else(|| address.into(), |rank| rank.to_string());
         Self { run, rank, name, state: Arc::new(Mutex::new(state)) }
@@ -117,6 +122,14 @@ impl<H: Host> Seat<H> {
             if has_changed || host.touch(&self.mark_in(RUNNING)).is_err_and(|it| is_missing(&it)) {
                 let _ = self.write_mark(&state);
             }
+        }
+    }
+
+    pub fn acknowledge(&self, order: Order) {
+        let mut state = self.state();
+        if state.is_marked && !state.mark.is_ending {
+            state.mark.obeyed = order.id;
+            let _ = self.write_mark(&state);
         }
     }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::folder::is_missing;
 use super::host::{Content, Sign};
+use super::order::Order;
 use super::{Folders, Host, RUNNING, Run, SILENT};
 
 /// The shortest time between heartbeats.
@@ -23,22 +24,25 @@ const POLLS_PER_HEARTBEAT: u32 = 10;
 pub struct Mark {
     pub period: Duration,
     pub is_ending: bool,
+    /// The id of the last order that its rank has obeyed.
+    pub obeyed: u64,
     pub contact: String,
 }
 
 impl Mark {
     pub fn encode(&self) -> String {
         let phase = if self.is_ending { "ending" } else { "running" };
-        format!("{} {phase} {}", self.period.as_secs(), self.contact)
+        format!("{} {phase} {} {}", self.period.as_secs(), self.obeyed, self.contact)
     }
 
     /// One that is being written is empty.
     fn decode(bytes: &[u8]) -> Self {
         let text = String::from_utf8_lossy(bytes);
-        let mut words = text.splitn(3, ' ');
+        let mut words = text.splitn(4, ' ');
         let seconds = words.next().and_then(|it| it.parse().ok()).unwrap_or(1u8);
         let (period, is_ending) = (BEAT * u32::from(seconds), words.next() != Some("running"));
-        Self { period, is_ending, contact: words.next().unwrap_or_default().into() }
+        let obeyed = words.next().and_then(|it| it.parse().ok()).unwrap_or(0);
+        Self { period, is_ending, obeyed, contact: words.next().unwrap_or_default().into() }
     }
 }
 
@@ -184,6 +188,17 @@ impl<H: Host> Watch<H> {
     pub(super) fn may_have_a_program(&self) -> bool {
         let is_gone = |sign| matches!(sign, Sign::Dead | Sign::Left | Sign::Ending);
         self.seen.values().any(|seen| !seen.mark.is_ending && !is_gone(seen.sign))
+    }
+
+    /// How many ranks have obeyed `order`, and how many may still do so.
+    pub fn obedience(&self, order: Order) -> (usize, usize) {
+        let obeyed = self.seen.values().filter(|seen| seen.mark.obeyed == order.id).count();
+        let is_behind = |seen: &&Seen| {
+            seen.mark.obeyed != order.id && matches!(seen.sign, Sign::Running | Sign::Unknown)
+        };
+        // A mark is empty while it is written.
+        let is_torn = |seen: &&Seen| seen.content.bytes.is_empty() && seen.sign == Sign::Ending;
+        (obeyed, self.seen.values().filter(|seen| is_behind(seen) || is_torn(seen)).count())
     }
 
     /// Also for how long its mark has stood still. `None` if it is not watched, or beats too seldom.

@@ -17,8 +17,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Arg, ArgAction, ArgMatches, Id};
+use rexec_collector::Schedule;
 use rexec_exporter::tau::{Resolution, View};
-use rexec_record::stored::schema::{KeyValue, Window};
+use rexec_record::stored::schema::KeyValue;
 use rustix::thread::CpuSet;
 
 pub use given::{Given, Level, user_folder, variable};
@@ -136,6 +137,8 @@ settings! {
         "Instrument the functions that one of TAU's select files chooses";
     dry_run: bool = switch, "dry-run",
         "Run nothing: list the chosen functions or, with none, what would be recorded";
+    paused: bool = switch, "paused",
+        "Record nothing until 'rexec resume'";
     delay: Duration = time, "delay" <T>,
         "Start to record after T seconds, or a time such as 250ms or 2m";
     duration: Duration = time_above_zero, "duration" <T>,
@@ -299,11 +302,9 @@ impl Settings {
         self.given.iter().filter(has_it).map(|given| given.level).max()
     }
 
-    pub fn window(&self) -> Option<Window> {
-        let ns = |time: Duration| time.as_nanos().try_into().unwrap_or(u64::MAX);
-        let window =
-            Window { delay_ns: self.delay.map_or(0, ns), duration_ns: self.duration.map(ns) };
-        Some(window).filter(|window| *window != Window::default())
+    pub fn schedule(&self) -> Schedule {
+        let delay = if self.paused == Some(true) { Duration::MAX } else { Duration::ZERO };
+        Schedule { delay: self.delay.unwrap_or(delay), duration: self.duration }
     }
 
     pub fn view(&self) -> View {

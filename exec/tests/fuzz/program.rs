@@ -34,7 +34,7 @@ pub fn record(
         timeline_caps: Some(TimelineCaps { rank: 1 << 20, job: u64::MAX }),
         rank_in: |_| None,
         patcher: None,
-        window: None,
+        schedule: Default::default(),
         spool: None,
     };
     let address = format!("rexec-fuzz-{pid}-{}", fastrand::u64(..));

@@ -33,7 +33,7 @@ pub struct ControlBlock {
     progress: AtomicU32,
     /// Calls by threads that could get no rings.
     unrecorded: AtomicU64,
-    /// Not 0 outside the time that `--delay` and `--duration` give.
+    /// Not 0 while the collector has paused all its processes.
     pub is_outside_window: AtomicU32,
 }
 

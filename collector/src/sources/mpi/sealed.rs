@@ -13,7 +13,7 @@ use rexec_record::stored::timeline::Event;
 
 use super::operations::{Handler, Volume};
 use super::requests::key;
-use super::{Mpi, NO_BYTES, Operation, channel_of_arrival};
+use super::{Mpi, NO_BYTES, NO_PATH, Operation, channel_of_arrival};
 use crate::calls::{CallStack, Leaf};
 use crate::definitions::Definitions;
 use crate::storage::Batch;
@@ -94,19 +94,28 @@ impl SealedHandler<'_> {
     }
 
     #[inline(always)]
+    fn push(&mut self, call: Leaf, event: Event) {
+        match event {
+            _ if !call.is_paused => self.batch.push(event),
+            Event::Exit { .. } | Event::Complete { .. } => {}
+            _ => [Event::Paused {}, event].into_iter().for_each(|it| self.batch.push(it)),
+        }
+    }
+
+    #[inline(always)]
     fn exit<'w>(&mut self, call: Leaf, words: Words<'w>) -> Result<(), Unfinished<'w>> {
         if !words.is_empty() {
             return Err(Unfinished { call, time: call.end, words });
         }
-        self.batch.push(Event::Exit { outcome: Outcome::Returned });
+        self.push(call, Event::Exit { outcome: Outcome::Returned });
         Ok(())
     }
 
     #[inline(always)]
     fn start(&mut self, call: Leaf, mut operation: Operation, volume: Volume) -> Operation {
-        (operation.thread, operation.path) = (self.calls.id(), call.path());
+        (operation.thread, operation.path) = (self.calls.id(), call.path().unwrap_or(NO_PATH));
         let event = self.mpi.start(&mut operation, volume, self.batch.operations);
-        self.batch.push(event);
+        self.push(call, event);
         if let Some((peer, bytes)) =
             operation.traffic().filter(|_| operation.transfer != Transfer::Receive)
         {
@@ -165,7 +174,7 @@ impl SealedHandler<'_> {
                         }
                         Transfer::Send | Transfer::Collective => {
                             let age = self.batch.operations.age_of(operation.number);
-                            self.batch.push(Event::Complete { age });
+                            self.push(call, Event::Complete { age });
                         }
                         _ => break,
                     }
@@ -185,7 +194,7 @@ impl SealedHandler<'_> {
         self.mpi.counts.add(Transfer::Receive, channel);
         self.calls.count_leaf_message(call, Transfer::Receive, channel.peer, bytes);
         let age = self.batch.operations.age_of(receive.number);
-        self.batch.push(Event::Receive { age, channel, bytes });
+        self.push(call, Event::Receive { age, channel, bytes });
     }
 }
 

@@ -9,6 +9,9 @@ pub fn render(status: &Status, folder: &str) -> String {
     let (ranks, age) = (counted(status.ranks.len() as u64, "rank"), duration(status.age_seconds));
     let headline = match status.state {
         JobState::Starting => "no rank has written a checkpoint".into(),
+        JobState::Running if status.is_paused => {
+            format!("{ranks}, running with the recording paused, as of {age} ago")
+        }
         JobState::Running => format!("{ranks}, running, as of {age} ago"),
         JobState::Stale => format!("{ranks}, stale, as of {age} ago"),
         JobState::Ended => format!("{ranks}, ended"),

@@ -19,6 +19,7 @@ use rexec_record::stored::schema::Outcome;
 
 use super::abi::{Abi, STATUS_WORDS};
 use super::intercept::{Admitted, Outermost};
+use super::paused;
 use super::word::Word;
 use crate::recorder::{Encoded, Reservation, ThreadState, thread};
 
@@ -114,15 +115,22 @@ impl<'a> Call<'a> {
     pub fn enter(admitted: Admitted, buffer: &'a StackBuffer) -> (Self, ExitGuard) {
         let Admitted { thread, function, code, frame, .. } = admitted;
         let guard = ExitGuard::arm(frame);
-        let call = Self::new(admitted, thread.stamp(), buffer);
-        if let Some(reservation) = thread.reserve(frame) {
-            call.thread.set(Some(thread));
-            call.reservation.set(reservation);
-            call.first.set(thread.position(reservation));
-            call.next.set(0);
-        }
-        call.add(record!(Enter { function, code, frame }));
+        let start =
+            if function == FunctionId::PAUSED { paused::stamp(thread) } else { thread.stamp() };
+        let call = Self::new(admitted, start, buffer);
+        call.write_entry(thread, code);
         (call, guard)
+    }
+
+    #[inline(always)]
+    pub fn write_entry(&self, thread: &'static ThreadState, code: u64) {
+        if let Some(reservation) = thread.reserve(self.frame) {
+            self.thread.set(Some(thread));
+            self.reservation.set(reservation);
+            self.first.set(thread.position(reservation));
+            self.next.set(if std::ptr::eq(thread, self.first_thread) { 0 } else { UNSEALABLE });
+        }
+        self.add(record!(Enter { function: self.function, code, frame: self.frame }));
     }
 
     #[inline(always)]
@@ -229,7 +237,10 @@ impl<'a> Call<'a> {
         self.outcome.set(if worked { Outcome::Returned } else { Outcome::Failed });
         // The call may have forked, or a user-level scheduler may have moved it to another thread.
         if let Some(thread) = thread::existing() {
-            self.time.set(thread.stamp_return(self.frame));
+            self.time.set(match self.function {
+                FunctionId::PAUSED => paused::stamp(thread),
+                _ => thread.stamp_return(self.frame),
+            });
             self.reserve(thread);
         }
     }

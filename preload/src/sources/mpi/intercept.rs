@@ -38,10 +38,21 @@ pub fn admit_at_once(caller: Caller, function: FunctionId) -> Option<Admitted> {
     Some(Admitted { thread, abi, function, code, frame: caller.frame() })
 }
 
+/// `None` unless the process is paused, and nothing has to be found out first.
+#[inline(always)]
+pub fn admit_paused(caller: Caller) -> Option<Admitted> {
+    let is_paused = process::is_paused() && process::is_on(Source::Mpi) && is_outermost(caller);
+    let (thread, abi) = (thread::existing().filter(|_| is_paused)?, abi::known()?);
+    Some(Admitted { thread, abi, function: FunctionId::PAUSED, code: 0, frame: caller.frame() })
+}
+
 /// `None` if the call is for [`pass_on`].
 #[inline(always)]
 pub fn admit(caller: Caller, function: FunctionId) -> Option<Admitted> {
     if let Some(admitted) = admit_at_once(caller, function) {
+        return Some(admitted);
+    }
+    if let Some(admitted) = admit_paused(caller).filter(|_| function != FunctionId::MPI_Pcontrol) {
         return Some(admitted);
     }
     let (function, code) = admit_slowly(caller, function)?;
@@ -58,8 +69,7 @@ fn admit_slowly(caller: Caller, function: FunctionId) -> Option<(FunctionId, u64
     let _outermost = Outermost::enter(caller.frame());
     abi::get().and_then(|_| thread::current())?;
     if is_paused_for(function) {
-        let is_local = function.untimed_index().is_some() && !function.polls();
-        return (!is_local).then_some((FunctionId::PAUSED, 0));
+        return Some((FunctionId::PAUSED, 0));
     }
     Some((function, fortran::program_behind(caller, function)?))
 }

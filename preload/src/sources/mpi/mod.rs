@@ -13,6 +13,7 @@ mod fortran;
 mod fortran_hooks;
 mod intercept;
 pub mod library;
+mod paused;
 mod queries;
 mod roles;
 mod types;

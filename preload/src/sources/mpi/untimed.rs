@@ -1,7 +1,6 @@
 //! Local calls and polls that are only counted. See [`crate::pacing`] for which those are.
 
 use rexec_record::live::UntimedCall;
-use rexec_record::sources::FunctionId;
 use rexec_record::stored::schema::Outcome;
 
 use super::Export;
@@ -20,7 +19,7 @@ impl Untimed {
     /// `None` if the call has to be timed.
     #[inline(always)]
     pub fn begin(caller: Caller, index: u8) -> Option<(Self, ExitGuard)> {
-        let admitted = intercept::admit_at_once(caller, FunctionId::PAUSED)?;
+        let admitted = intercept::admit_at_once(caller, UntimedCall::new(index, 0).function())?;
         let (thread, call) = (admitted.thread, UntimedCall::new(index, admitted.code));
         if !thread.pacer.has_credit(index) {
             return None;

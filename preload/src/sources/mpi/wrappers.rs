@@ -17,13 +17,14 @@ use std::ffi::c_int;
 use rexec_record::live::Direction::{In, Out};
 use rexec_record::sources::FunctionId;
 
-use super::call::{Call, Epilogue, StackBuffer};
+use super::call::{Call, Epilogue, ExitGuard, StackBuffer};
 use super::roles::*;
 use super::untimed::{self, Untimed};
 use super::word::Count::{Int, Large};
 use super::word::{ALWAYS, Word};
-use super::{Export, intercept, library};
+use super::{Export, intercept, library, paused};
 use crate::recorder::pacing::Start;
+use crate::recorder::{process, thread};
 use crate::sys::function_at;
 
 /// What a wrapper returns where the real function does not exist: an error in every ABI.
@@ -98,12 +99,37 @@ macro_rules! timed_wrapper {
 }
 
 /// Defines a wrapper that only counts a call if it can, and otherwise leaves it to a timed one.
+/// During a pause, only a poll that finds something leaves a record.
 macro_rules! untimed_wrapper {
     ($wrapper:ident($($parameter:ident),*) [$($role:ident($($argument:expr),*)),*] $($flag:ident)?) => {
         timed_wrapper!(timed($($parameter),*) [$($role($($argument),*)),*], true);
+        wrapper!(uncounted($($parameter),*), |caller, target, export, real| {
+            let Some(admitted) = intercept::admit_paused(caller) else {
+                return call_hook!(timed(caller, target $(, $parameter)*));
+            };
+            let (buffer, guard) = (StackBuffer::new(), ExitGuard::arm(admitted.frame));
+            let start = 0 $(+ paused::stamp({ let _ = $flag; admitted.thread }))?;
+            let call = Call::new(admitted, start, &buffer);
+            $(let $role = $role(&call, $($argument),*);)*
+            let code = real($($parameter),*);
+            let has_found = false $(|| code != 0 || $flag.flag_is_set())?;
+            let Some(thread) = thread::existing().filter(|_| has_found) else {
+                guard.disarm();
+                return code;
+            };
+            call.write_entry(thread, 0);
+            call.publish();
+            call.returned(code);
+            $($role.run(&call);)*
+            call.exit(guard);
+            code
+        });
         wrapper!($wrapper($($parameter),*), |caller, target, export, real| {
             let Some((untimed, guard)) = Untimed::begin(caller, export.untimed_index) else {
-                return call_hook!(timed(caller, target $(, $parameter)*));
+                return match process::is_paused() {
+                    true => call_hook!(uncounted(caller, target $(, $parameter)*)),
+                    false => call_hook!(timed(caller, target $(, $parameter)*)),
+                };
             };
             let buffer = StackBuffer::new();
             let call = untimed.unwritten(&buffer);

@@ -84,6 +84,12 @@ impl<'a> SealedCall<'a> {
             if header.load(Relaxed) as u8 == kinds::Enter && seal.load(Relaxed) >> u16::BITS != 0)
     }
 
+    /// Whether they start with one that was made during a pause.
+    #[inline(always)]
+    pub fn is_paused_at(words: &[AtomicU64]) -> bool {
+        Self::is_at(words) && words[1].load(Relaxed) as u16 == FunctionId::PAUSED.0
+    }
+
     /// The one at the start of `words`, and the words after it. No record is earlier than `epoch`.
     #[inline(always)]
     pub fn decode(words: &'a [AtomicU64], epoch: u64) -> Option<(Self, &'a [AtomicU64])> {

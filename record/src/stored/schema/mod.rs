@@ -84,6 +84,10 @@ pub struct Checkpoint {
     /// Those that are not in the `retired` file.
     #[prost(message, repeated, tag = 18)]
     pub withdrawn: Vec<Withdrawn>,
+    /// The ticks at which the collector paused all its processes and resumed them, in turn. A rank
+    /// that starts paused has the clock's first anchor here.
+    #[prost(uint64, repeated, tag = 19)]
+    pub pauses: Vec<u64>,
     /// Absent if the rank ended within moments.
     #[prost(message, optional, boxed, tag = 40)]
     pub cpus: Option<Box<Cpus>>,
@@ -162,7 +166,7 @@ pub struct Launch {
     /// Where the recording was made.
     #[prost(bytes = "vec", tag = 13)]
     pub run_folder: Vec<u8>,
-    /// Present with `--delay` or `--duration`.
+    /// Only in version 2, in place of [`Checkpoint::pauses`].
     #[prost(message, optional, tag = 14)]
     pub window: Option<Window>,
     /// Where this rank's profiles were to go, if each rank has a folder of its own.
@@ -594,6 +598,10 @@ pub struct SegmentHeader {
     /// Their message counts.
     #[prost(message, repeated, tag = 3)]
     pub processes: Vec<ProcessHeader>,
+    /// Messages have been left out since the last header, so even a reader that comes from there
+    /// needs these counts.
+    #[prost(bool, tag = 4)]
+    pub follows_pause: bool,
 }
 
 /// A thread's part of a [`SegmentHeader`].

@@ -155,7 +155,7 @@ events! {
     12 Unpost { age: u64 }
     /// The next event is from a call made during a pause. It only keeps the numbering right, and
     /// its time is rough.
-    64 Unseen {}
+    64 Paused {}
     /// What the call's neighbourhood collective sends to one peer.
     65 Neighbour { peer: i32, bytes: u64 }
     /// A one-sided call. The channel's communicator is the window.
@@ -167,9 +167,18 @@ events! {
     68 Ordinal { ordinal: u64 }
     /// A libfabric call has started a transfer. A receive's bytes are its buffer's.
     69 Fabric { provider: ShortText, bytes: u64 }
+    /// So many operations of paused calls have got numbers, but no events. The next header has
+    /// their counts.
+    70 Skipped { operations: u64 }
 }
 
 impl Event {
+    /// It gives an operation the next number.
+    #[inline(always)]
+    pub fn starts_operation(self) -> bool {
+        matches!(self, Self::Send { .. } | Self::Post { .. } | Self::Collective { .. })
+    }
+
     /// It happened beside the thread's calls, and is part of none.
     #[inline(always)]
     pub fn is_async(self) -> bool {

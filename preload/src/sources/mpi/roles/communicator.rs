@@ -8,8 +8,10 @@ use rexec_record::live::FIRST_FOREIGN_RANK;
 use rexec_record::stored::schema::RankRange;
 use rexec_record::stored::timeline::UNKNOWN;
 
+use crate::recorder::thread;
 use crate::sources::mpi::abi::Group;
 use crate::sources::mpi::call::{Call, Epilogue, on_success};
+use crate::sources::mpi::paused;
 use crate::sources::mpi::word::Word;
 
 /// The groups that spawning has led to, each with the number of its first member.
@@ -26,13 +28,18 @@ pub unsafe fn world(_: &Call) -> impl Epilogue + use<> {
         let (world, comm_self) = (call.abi.world, call.abi.comm_self);
         let (rank, size) = (call.abi.rank(world) as u32, call.abi.size(world) as u32);
         call.note(record!(World { world, comm_self, rank, size }));
+        thread::existing().into_iter().for_each(|it| paused::note_init(it, call.time.get()));
     })
 }
 
 pub unsafe fn thread_level(_: &Call, provided: Word) -> impl Epilogue + use<> {
     /// In the ABIs of Open MPI and MPICH, and in the standard one. None has a lower level there.
     const MULTIPLE: [i32; 2] = [3, 4096];
+    const SINGLE_OR_FUNNELED: [i32; 3] = [0, 1, 1024];
     move |call: &Call| {
+        if call.worked() && !SINGLE_OR_FUNNELED.contains(&provided.read(0)) {
+            paused::note_shared();
+        }
         if call.worked() && MULTIPLE.contains(&provided.read(0)) {
             call.note(record!(ThreadMultiple {}));
         }
@@ -45,6 +52,7 @@ pub unsafe fn open_session(_: &Call, session: Word) -> impl Epilogue + use<> {
         if call.worked()
             && let Some(world) = Group::world_of(call.abi, session)
         {
+            paused::note_shared();
             call.note(record!(Session { rank: world.rank(), size: world.size() }));
             let mut sessions = sessions();
             if sessions.try_reserve(1).is_ok() {

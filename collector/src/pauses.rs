@@ -1,4 +1,4 @@
-//! When the program has paused its recording.
+//! The list of the times at which a recording was paused.
 
 /// Each checkpoint has them all.
 const MAX_PAUSES: usize = 2048;
