@@ -49,6 +49,8 @@ class Crate:
         self.paths: dict[Name, set[Name]] = {}
         self.in_root = set(DEFINITION.findall((folder / "src/lib.rs").read_text()))
         for file in sorted((folder / "src").rglob("*.rs")):
+            if file.name == "tests.rs":
+                continue
             name = file.relative_to(folder / "src").with_suffix("").parts
             name = name[:-1] if name[-1] == "mod" or name == ("lib",) else name
             code = TESTS.sub("", NOT_CODE.sub("", file.read_text()))
@@ -96,11 +98,13 @@ class Crate:
                 fork = next((n for n, (a, b) in enumerate(pairs) if a != b), None)
                 if fork is not None:
                     siblings[module[: fork + 1]].add(target[: fork + 1])
-        try:
-            graphlib.TopologicalSorter(siblings).prepare()
-        except graphlib.CycleError as error:
-            cycle = " <- ".join("::".join(name) for name in error.args[1])
-            yield f"{self.files[()]}: a cycle: {cycle}"
+        while True:
+            try:
+                return graphlib.TopologicalSorter(siblings).prepare()
+            except graphlib.CycleError as error:
+                cycle = error.args[1]
+                yield f"{self.files[()]}: a cycle: {' <- '.join('::'.join(it) for it in cycle)}"
+                siblings[cycle[1]].remove(cycle[0])
 
 
 def main() -> None:

@@ -252,7 +252,9 @@ impl<V: FnMut(Item)> Scan<'_, V> {
             }
             _ => None,
         });
-        self.callers.fill_in(call, taken)
+        let full_site =
+            self.callers.full_site((call.location, call.site), call.end - call.start, taken);
+        Call { full_site, has_stack: taken.is_some(), ..call }
     }
 
     #[inline(always)]

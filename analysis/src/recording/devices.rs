@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Card, Device, Platform, Process, RankRecording, Stream, Work, symbols};
+use super::{Card, Device, Platform, Process, RankRecording, Stream, Work};
 
 /// Such as `0000:3b:00.0`.
 pub fn bus_id(bus: u64) -> String {
@@ -65,7 +65,7 @@ impl RankRecording {
             // AMD's runtime names a kernel by its descriptor.
             Work::Kernel => {
                 let symbol = self.symbol_name(name).trim_end_matches(".kd");
-                return symbols::unmangled(symbol);
+                return super::names::unmangled(symbol);
             }
             Work::Range => self.symbol_name(name),
             Work::CopyToDevice => "Memory copy Host to Device",

@@ -18,6 +18,7 @@ mod own_work;
 pub mod pacing;
 pub mod process;
 pub mod reserved_signal;
+mod returns;
 #[macro_use]
 pub mod slots;
 mod span;

@@ -15,11 +15,10 @@ use rexec_record::stored::schema::{Degradation, Origin};
 use super::callers::CallerSchedule;
 use super::connection::Connection;
 use super::encoded::Encoded;
-use super::events::sources;
 use super::metrics::Metrics;
 use super::pacing::Pacer;
 use super::slots::Slots;
-use crate::sys::{ForkMark, Registers, alternate_stack, keeping_errno};
+use crate::sys::{ForkMark, Registers, alternate_stack};
 use crate::unwind::Cursor;
 
 /// Records that are to be published together, while the main ring is reserved for them.
@@ -33,7 +32,7 @@ pub struct ThreadState {
     main: Producer<'static>,
     /// While `main` is being written, a stack address of the call that does so. [`UNTIMED`] while
     /// its open word stands for a call in progress. Otherwise 0.
-    writer: Cell<u64>,
+    pub(super) writer: Cell<u64>,
     /// A stamp needs nothing but the CPU's counter.
     pub is_plain: bool,
     pub has_metrics: bool,
@@ -56,7 +55,7 @@ pub struct ThreadState {
     /// The untimed call in progress has had its `LateEnter`.
     is_entered_late: Cell<bool>,
     pub pacer: Pacer,
-    callers: CallerSchedule,
+    pub(super) callers: CallerSchedule,
     /// Set after a wait that is recorded as such, so that it is not taken for blocked time too.
     pub has_waited: Cell<bool>,
 }
@@ -126,30 +125,6 @@ impl ThreadState {
     fn stamp_slowly(&self) -> u64 {
         self.metrics.read(|record| self.write_now(record));
         self.clock.now()
-    }
-
-    /// The time at which the call at `frame` returns. If its stack is due, that is recorded too.
-    #[inline(always)]
-    pub fn stamp_return(&self, frame: u64) -> u64 {
-        let time = self.stamp();
-        if self.callers.is_due(time) { self.record_callers(time, frame) } else { time }
-    }
-
-    /// Gives `time` back, so that the usual path need not keep it in a saved register.
-    #[cold]
-    #[inline(never)]
-    fn record_callers(&self, time: u64, frame: u64) -> u64 {
-        // A signal handler that has interrupted a write uses the other ring, and so has no order.
-        if self.writer.get() == 0 {
-            let (due, limit) = self.callers.begin(time, self.clock);
-            let send = || sources().find_map(|source| source.send_callers(self, time, frame));
-            if let Some(depth) = keeping_errno(send) {
-                self.write_record(time, frame, Record::Callers { depth, due, limit });
-            }
-            let now = self.clock.now();
-            self.callers.end(now, now.saturating_sub(time), self.clock);
-        }
-        time
     }
 
     /// Writes a `record!`. `frame` is a stack address of the call that is being recorded.

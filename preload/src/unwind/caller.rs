@@ -3,8 +3,8 @@
 use std::cell::Cell;
 
 use super::Overlay;
-use super::arch::step_without_table;
 use super::rule::Rule;
+use super::search::step_without_table;
 use super::stack::Cursor;
 use super::tables::{self, Step, Workspace};
 use crate::sys::leak_one;

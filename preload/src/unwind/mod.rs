@@ -12,6 +12,7 @@ mod cache;
 mod caller;
 mod dwarf;
 mod rule;
+mod search;
 mod stack;
 mod tables;
 
@@ -101,7 +102,7 @@ impl Walker {
                     let Some(saved_at) = rule.apply(&mut at) else {
                         let workspace = &mut self.workspace;
                         if rule == Rule::NO_TABLE
-                            && arch::step_without_table(address, is_leaf, &mut at, workspace)
+                            && search::step_without_table(address, is_leaf, &mut at, workspace)
                                 .is_some()
                         {
                             cache.invalidate();

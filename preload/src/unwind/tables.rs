@@ -7,7 +7,7 @@ use gimli::{
     UnwindSection, Value,
 };
 
-use super::arch::{Found, VENDOR, finish_step, leave_signal_frame, simplify};
+use super::arch::{VENDOR, finish_step, leave_signal_frame, simplify};
 use super::dwarf::{Bytes, ENCODING, Fixed, Row};
 use super::rule::Rule;
 use super::stack::Cursor;
@@ -160,4 +160,15 @@ fn evaluate(expression: Expression<Bytes>, first: Option<u64>, at: &mut Cursor) 
             _ => return None,
         };
     }
+}
+
+/// What the last search found. A loop in such code is sampled with the same stack again and again.
+#[derive(Clone, Copy, Default)]
+#[allow(dead_code, reason = "not every architecture searches")]
+pub struct Found {
+    pub stack: u64,
+    pub slot: u64,
+    pub return_address: u64,
+    /// Where the caller's frame pointer is saved, or 0 if it is still in its register.
+    pub frame_slot: u64,
 }

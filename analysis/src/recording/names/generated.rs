@@ -2,7 +2,7 @@
 
 use rexec_record::stored::schema::Line;
 
-use crate::recording::symbols::unmangled;
+use super::unmangled;
 
 /// V8's, before a mark for the compiler's tier.
 const SCRIPT_TAGS: [&str; 5] = ["JS:", "LazyCompile:", "Function:", "Script:", "Eval:"];

@@ -5,6 +5,7 @@ mod fortran;
 pub(super) mod generated;
 pub(super) mod owner;
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -15,6 +16,12 @@ use crate::humanize::file_name;
 
 /// Parameters or template arguments may make a name this long, to tell it from another.
 const MAX_DETAILED: usize = 80;
+
+/// Demangles a C++ or Rust name. It leaves a C name such as `f`, which is also a mangled type.
+pub fn unmangled(name: &str) -> Cow<'_, str> {
+    let is_mangled = name.starts_with("_Z") || name.starts_with("_R");
+    if is_mangled { addr2line::demangle_auto(name.into(), None) } else { name.into() }
+}
 
 /// A C++ name without its result's type, its parameters and its template arguments.
 pub fn shortened(name: &str) -> String {

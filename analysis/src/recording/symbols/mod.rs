@@ -21,7 +21,7 @@ use rexec_record::stored::block::Kind;
 use rexec_record::stored::schema::{BuildSymbols, Line, Module, Symbol, Symbols};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub use self::module::{demangle, unmangled};
+pub use self::module::demangle;
 use super::names::{Mention, Names};
 use super::{Category, Code, Job, RankRecording, SYMBOLS_FILE, checkpoint};
 use crate::Progress;

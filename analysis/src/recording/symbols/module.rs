@@ -1,6 +1,5 @@
 //! Naming places in one file. Only the parts of it that hold them are read.
 
-use std::borrow::Cow;
 use std::fs::File;
 use std::path::Path;
 
@@ -11,6 +10,7 @@ use rexec_record::stored::schema::{Line, Symbol};
 
 use super::{Search, debug_file};
 use crate::Progress;
+use crate::recording::names::unmangled;
 
 type Elf<'a> = object::File<'a, &'a ReadCache<File>>;
 
@@ -110,12 +110,6 @@ pub fn demangle(name: &str) -> String {
     let marks = [".constprop.", ".isra.", ".part.", ".cold", ".lto_priv.", ".llvm."];
     let end = marks.into_iter().filter_map(|mark| name.find(mark)).min().unwrap_or(name.len());
     unmangled(&name[..end]).into_owned()
-}
-
-/// Demangles a C++ or Rust name. It leaves a C name such as `f`, which is also a mangled type.
-pub fn unmangled(name: &str) -> Cow<'_, str> {
-    let is_mangled = name.starts_with("_Z") || name.starts_with("_R");
-    if is_mangled { addr2line::demangle_auto(name.into(), None) } else { name.into() }
 }
 
 /// `path` is a way to read the file that was at `ran_at`.

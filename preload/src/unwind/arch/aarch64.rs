@@ -17,7 +17,6 @@ use crate::sys::{Registers, probe, unsigned};
 use crate::unwind::dwarf::{Bytes, Row};
 use crate::unwind::rule::Rule;
 use crate::unwind::stack::{Cursor, StackReader};
-use crate::unwind::tables::Workspace;
 
 pub const VENDOR: Vendor = Vendor::AArch64;
 
@@ -197,12 +196,4 @@ pub fn leave_signal_frame(at: &mut Cursor) -> Option<Registers> {
         *register = at.memory.word(place)?;
     }
     Some(Registers(interrupted))
-}
-
-/// There is no search for a return address here: see [`follow_frame_pointer`].
-#[derive(Default)]
-pub struct Found(());
-
-pub fn step_without_table(_: u64, _: bool, _: &mut Cursor, _: &mut Workspace) -> Option<SavedAt> {
-    None
 }

@@ -4,10 +4,8 @@
 mod aarch64;
 #[cfg(target_arch = "x86_64")]
 mod x86_64;
-#[cfg(target_arch = "x86_64")]
-mod x86_64_search;
 
 #[cfg(target_arch = "aarch64")]
 pub use self::aarch64::*;
 #[cfg(target_arch = "x86_64")]
-pub use self::{x86_64::*, x86_64_search::*};
+pub use self::x86_64::*;

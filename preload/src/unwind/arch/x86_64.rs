@@ -42,7 +42,7 @@ impl SavedAt {
 }
 
 /// For a frame that begins by saving the frame pointer, and points it there.
-pub(super) const FRAME_POINTER: Rule = Rule(Base::AboveFrame as u32 | 2 << 2 | 2 << 12);
+pub const FRAME_POINTER: Rule = Rule(Base::AboveFrame as u32 | 2 << 2 | 2 << 12);
 
 impl Rule {
     /// For code that has no unwind table. It never applies, since a frame cannot be empty.

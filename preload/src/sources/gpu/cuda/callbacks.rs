@@ -84,12 +84,17 @@ fn all_ids(domain: u32) -> impl Iterator<Item = (u32, u32)> {
     (1..MAX_IDS as u32).map(move |id| (domain, id))
 }
 
-pub unsafe extern "C" fn on_call(_: usize, domain: u32, id: u32, data: *const Data) {
+/// # Safety
+/// CUPTI has called back with these.
+pub(super) unsafe fn ends_version_call(domain: u32, id: u32, data: *const Data) -> bool {
     // SAFETY: in the driver's domain, that is the data's type.
-    if (domain, id) == (DRIVER_API, GET_VERSION) && is_bypassing() && unsafe { &*data }.is_exit != 0
-    {
-        return super::cupti::finalise();
-    }
+    (domain, id) == (DRIVER_API, GET_VERSION) && unsafe { &*data }.is_exit != 0
+}
+
+/// # Safety
+/// CUPTI has called back with these.
+#[inline(always)]
+pub(super) unsafe fn on_call(domain: u32, id: u32, data: *const Data) {
     let Some(function @ 1..) = function_of(domain, id).map(|it| it.load(Relaxed)) else { return };
     let Some(thread) = thread::current().filter(|_| !is_bypassing()) else { return };
     // SAFETY: in these two domains, that is the data's type.

@@ -10,7 +10,7 @@ use rexec_record::sources::Source;
 use rexec_record::stored::schema::{Cause, Platform};
 
 use super::{CUPTI, Cupti, DRIVER, activity, callbacks, report_trouble, search};
-use crate::interpose::{Invocation, Library, bypassing, find_loaded};
+use crate::interpose::{Invocation, Library, bypassing, find_loaded, is_bypassing};
 use crate::recorder::{process, thread};
 use crate::sources::gpu::flusher::{Flusher, Reason};
 
@@ -103,7 +103,7 @@ fn subscribe(cupti: Cupti) -> Result<(), (Cause, i32)> {
     };
     // SAFETY: the callbacks are of CUPTI's types, and last as long as the process.
     unsafe {
-        check((cupti.cuptiSubscribe)(&mut subscriber, callbacks::on_call, 0))?;
+        check((cupti.cuptiSubscribe)(&mut subscriber, on_call, 0))?;
         let [kernels, others @ ..] = activity::KINDS;
         check((cupti.cuptiActivityRegisterCallbacks)(activity::lend_buffer, activity::read_buffer))
             .and_then(|()| check((cupti.cuptiActivityEnable)(kernels)))
@@ -146,8 +146,17 @@ fn detach(cupti: &Cupti) {
         .map(|it| unsafe { (cupti.cuptiUnsubscribe)(it) });
 }
 
-/// For CUPTI's callback at the end of that call.
-pub fn finalise() {
+unsafe extern "C" fn on_call(_: usize, domain: u32, id: u32, data: *const callbacks::Data) {
+    // SAFETY: only CUPTI calls this.
+    unsafe {
+        match callbacks::ends_version_call(domain, id, data) && is_bypassing() {
+            true => finalise(),
+            false => callbacks::on_call(domain, id, data),
+        }
+    }
+}
+
+fn finalise() {
     if let Some(cupti) = CUPTI.get().filter(|_| MUST_FINALISE.swap(false, Relaxed)) {
         // SAFETY: the subscriber is rexec's, and all buffers have been flushed.
         unsafe { [(cupti.cuptiUnsubscribe)(SUBSCRIBER.swap(0, AcqRel)), (cupti.cuptiFinalize)()] };

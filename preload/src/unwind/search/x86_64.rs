@@ -4,11 +4,11 @@
 //! return address. A stack is full of old ones, so a word counts only if it follows a call that
 //! could have led to such code, and the unwind tables lead on from it.
 
-use super::{SavedAt, x86_64::FRAME_POINTER};
 use crate::sys::{MappedObject, Registers, probe};
+use crate::unwind::arch::{FRAME_POINTER, SavedAt};
 use crate::unwind::rule::Rule;
 use crate::unwind::stack::Cursor;
-use crate::unwind::tables::{self, Context, Step, Workspace};
+use crate::unwind::tables::{self, Context, Found, Step, Workspace};
 
 /// OpenBLAS's kernels keep buffers of tens of kilobytes on the stack.
 const MAX_SEARCHED_BYTES: u64 = 96 << 10;
@@ -21,16 +21,6 @@ const MAX_FRAME_BYTES: u64 = 1 << 20;
 const CONVINCING_FRAMES: usize = 12;
 /// A longer function is not searched for a jump at its end.
 const MAX_WRAPPER_BYTES: u64 = 1024;
-
-/// What the last search found. A loop in such code is sampled with the same stack again and again.
-#[derive(Clone, Copy, Default)]
-pub struct Found {
-    stack: u64,
-    slot: u64,
-    return_address: u64,
-    /// Where the caller's frame pointer is saved, or 0 if it is still in its register.
-    frame_slot: u64,
-}
 
 enum Call {
     To(u64),
