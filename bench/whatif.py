@@ -135,7 +135,7 @@ def lammps(folder: Path, rounds: int) -> bool:
         f"\nLAMMPS's loop: {before:.2f} s lopsided, {predicted:.2f} s predicted, {rerun:.2f} s with"
         f" its own balance ({predicted / rerun - 1:+.1%})"
     )
-    return abs(predicted / rerun - 1) <= 0.1
+    return bool(abs(predicted / rerun - 1) <= 0.1)
 
 
 def coz(folder: Path) -> None:

@@ -100,7 +100,7 @@ struct Batch {
 
 pub struct Batcher<'a> {
     /// By table.
-    batcher: Vec<Batch>,
+    batches: Vec<Batch>,
     take: &'a mut dyn FnMut(Table, RecordBatch) -> io::Result<()>,
     /// The first error. Nothing is wanted after it.
     result: io::Result<()>,
@@ -111,17 +111,17 @@ impl<'a> Batcher<'a> {
         wanted: &[Table],
         take: &'a mut dyn FnMut(Table, RecordBatch) -> io::Result<()>,
     ) -> Self {
-        let mut batcher: Vec<_> = Table::ALL.iter().map(|_| Batch::default()).collect();
+        let mut batches: Vec<_> = Table::ALL.iter().map(|_| Batch::default()).collect();
         for &table in wanted {
-            batcher[table as usize].columns =
+            batches[table as usize].columns =
                 table.schema().fields.iter().map(|it| Column::new(it.data_type())).collect();
         }
-        Self { batcher, take, result: Ok(()) }
+        Self { batches, take, result: Ok(()) }
     }
 
     #[inline]
     pub fn wants(&self, table: Table) -> bool {
-        !self.batcher[table as usize].columns.is_empty() && self.result.is_ok()
+        !self.batches[table as usize].columns.is_empty() && self.result.is_ok()
     }
 
     /// Adds a row, if the table is wanted. Its cells follow `rank` and `process`, in `groups`.
@@ -131,7 +131,7 @@ impl<'a> Batcher<'a> {
             return;
         }
         let (batch, owner) =
-            (&mut self.batcher[table as usize], [process.rank.into(), process.number.into()]);
+            (&mut self.batches[table as usize], [process.rank.into(), process.number.into()]);
         let mut columns = batch.columns.iter_mut();
         for group in std::iter::once(&owner[..]).chain(groups.iter().copied()) {
             for (cell, column) in group.iter().zip(&mut columns) {
@@ -145,7 +145,7 @@ impl<'a> Batcher<'a> {
     }
 
     fn flush(&mut self, table: Table) {
-        let batch = &mut self.batcher[table as usize];
+        let batch = &mut self.batches[table as usize];
         if std::mem::take(&mut batch.rows) > 0 && self.result.is_ok() {
             batch.text_bytes = 0;
             let columns = batch.columns.iter_mut().map(Column::take).collect();

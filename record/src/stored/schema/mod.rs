@@ -10,6 +10,7 @@ mod live_state;
 mod mpi;
 mod own;
 mod resources;
+mod segment;
 mod stacks;
 mod usage;
 mod wall_time;
@@ -23,6 +24,7 @@ pub use self::live_state::*;
 pub use self::mpi::*;
 pub use self::own::*;
 pub use self::resources::*;
+pub use self::segment::*;
 pub use self::stacks::*;
 pub use self::usage::*;
 pub use self::wall_time::*;
@@ -586,31 +588,3 @@ pub struct OpenCall {
     pub object: Option<u64>,
 }
 
-/// What a reader needs to start in the middle of the timeline.
-#[derive(Clone, PartialEq, Message)]
-pub struct SegmentHeader {
-    /// The number that the next [`Operation`] gets.
-    #[prost(uint64, tag = 1)]
-    pub next_operation: u64,
-    /// Their open calls.
-    #[prost(message, repeated, tag = 2)]
-    pub threads: Vec<ThreadHeader>,
-    /// Their message counts.
-    #[prost(message, repeated, tag = 3)]
-    pub processes: Vec<ProcessHeader>,
-    /// Messages have been left out since the last header, so even a reader that comes from there
-    /// needs these counts.
-    #[prost(bool, tag = 4)]
-    pub follows_pause: bool,
-}
-
-/// A thread's part of a [`SegmentHeader`].
-#[derive(Clone, PartialEq, Message)]
-pub struct ThreadHeader {
-    /// Its [`Thread::id`].
-    #[prost(uint32, tag = 1)]
-    pub thread: u32,
-    /// Outermost first.
-    #[prost(message, repeated, tag = 2)]
-    pub open: Vec<OpenCall>,
-}
