@@ -30,7 +30,7 @@ trap 'kill "$builds" 2>/dev/null || true' EXIT
 packages=(
     python3-pip protobuf-compiler shellcheck linux-perf lammps-examples libjemalloc-dev libgoogle-perftools-dev
     gdb git fzf jq sqlite3 bc xz-utils zstd zsh man-db environment-modules libfuse3-dev iproute2
-    libgmp-dev debuginfod curl
+    libgmp-dev debuginfod curl otf2-tools
     clang libomp-dev libc++abi1-14 cmake pkg-config libtrilinos-kokkos-dev
     "lib$(basename "$(readlink -f /usr/bin/python3)")-testsuite"
 )
@@ -40,6 +40,7 @@ command -v javac >/dev/null || packages+=(default-jdk-headless)
 scripts/need-packages.sh "${packages[@]}"
 scripts/install-mpis.sh
 scripts/install-gpu-libraries.sh
+scripts/install-pprof.sh
 [[ -n ${WITHOUT_CONDA_FORGE-} ]] || scripts/install-pythons.sh
 [[ -d target/venv ]] || python3 -m venv target/venv
 PATH=$PWD/target/venv/bin:$PATH

@@ -1,7 +1,7 @@
 //! What every format is given, and what it says about itself.
 
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rexec_analysis::recording::stacks::Weight;
 use rexec_analysis::recording::{Index, Ranks};
@@ -25,12 +25,12 @@ pub trait Format: Sync {
 
     /// Adds what there is only once, to a `folder` that has the files of all shards. The request's
     /// job may then have only the first rank. It is not called for an [`Output::File`].
-    fn finish(&self, _request: &Request, _folder: &Path) -> io::Result<()> {
+    fn finish(&self, _request: &Request, _folder: &Path, _: &mut Written) -> io::Result<()> {
         Ok(())
     }
 
-    /// The line that tells the user of the output at `path`. If shards were joined, `written` is
-    /// empty.
+    /// The line that tells the user of the output at `path`. If shards were joined, `written` has
+    /// only what [`Self::finish`] has found.
     fn summary(&self, request: &Request, path: &Path, written: &Written) -> String;
 }
 
@@ -56,15 +56,33 @@ pub enum Output {
     },
     /// A folder. The files of shards are put side by side, so their names must differ.
     Folder {
-        /// Its name, unless the user gives one.
-        name: &'static str,
-        /// The files and folders directly inside, which replace earlier ones whole.
-        entries: &'static [&'static str],
-        /// Whether it writes files of this name. An entry that holds any other is not replaced.
-        is_own_file: fn(&str) -> bool,
+        /// Its name, unless the user gives one. Without any, it is the folder that traces go to.
+        name: Option<&'static str>,
+        /// What it puts there.
+        entries: Entries,
     },
     /// As `Folder`, but they go where TAU's profiles go, and replace any profiles there.
     Profiles,
+}
+
+/// The files and folders directly inside an [`Output::Folder`], which replace earlier ones whole.
+#[derive(Clone, Copy)]
+pub struct Entries {
+    /// The first goes before the others and comes after them, so it shows that all are there.
+    pub names: &'static [&'static str],
+    /// Whether the format has written this file.
+    pub is_own_file: fn(&Path) -> bool,
+}
+
+impl Entries {
+    /// One in `folder` that is or holds some other file, and so must not be replaced.
+    pub fn in_the_way(self, folder: &Path) -> Option<PathBuf> {
+        let is_own = |path: &Path| match path.read_dir() {
+            Ok(files) => files.flatten().all(|file| (self.is_own_file)(&file.path())),
+            Err(_) => (self.is_own_file)(path),
+        };
+        self.names.iter().map(|name| folder.join(name)).find(|path| path.exists() && !is_own(path))
+    }
 }
 
 /// How a format uses the timeline.
@@ -89,6 +107,17 @@ pub struct Options {
     pub weight: Weight,
     /// Stacks name lines, and not only functions.
     pub with_lines: bool,
+    /// What else an OTF2 archive has.
+    pub extras: Extras,
+}
+
+/// What an OTF2 archive has only on request, since some readers cannot take it.
+#[derive(Clone, Copy, Default)]
+pub struct Extras {
+    /// The threads' samples.
+    pub samples: bool,
+    /// A location for each stream.
+    pub gpu: bool,
 }
 
 /// How finely `[SAMPLE]` rows tell places apart.

@@ -9,13 +9,21 @@ pub mod coz;
 mod folded;
 pub mod format;
 pub mod html;
+pub mod otf2;
 mod parquet;
 pub mod perfetto;
+mod pprof;
 pub mod tau;
 pub mod text;
 
 pub use format::Format;
 
 /// Every format of `rexec export`, in the order of its help.
-pub const FORMATS: &[&dyn Format] =
-    &[&tau::Tau, &perfetto::Perfetto, &parquet::Parquet, &folded::Folded];
+pub const FORMATS: &[&dyn Format] = &[
+    &tau::Tau,
+    &perfetto::Perfetto,
+    &otf2::Otf2,
+    &parquet::Parquet,
+    &pprof::Pprof,
+    &folded::Folded,
+];

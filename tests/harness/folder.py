@@ -21,6 +21,7 @@ def wait_until(condition):
 
 def clean_environment():
     foreign = ("REXEC_", "TAU_", "PROFILEDIR", "TRACEDIR", "SLURM_", "PMI", "LD_PRELOAD")
+    foreign += ("OMNITRACE_", "ROCPROFSYS_")
     own = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
     return own | {"XDG_CONFIG_HOME": "/nonexistent", "XDG_STATE_HOME": "/dev/null"}
 

@@ -140,6 +140,13 @@ impl Process {
         self.world.is_some_and(|world| world.size > 1)
     }
 
+    /// For a communicator that it has not freed: the index of its members in
+    /// [`RankRecording::groups`](super::RankRecording::groups).
+    pub fn group_of(&self, communicator: u64) -> Option<u32> {
+        let memberships = &self.message_counts.as_ref()?.memberships;
+        memberships.iter().find(|it| it.communicator == communicator).map(|it| it.group)
+    }
+
     /// The call paths of all its threads.
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         self.threads.iter().flat_map(|thread| &thread.paths)

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use rexec_record::stored::schema::Line;
 
 use super::names::{Owner, owner};
-use super::{Category, Code, Process, RankRecording, StackTotal, Tally};
+use super::{Category, Code, Origin, Process, RankRecording, StackTotal, Tally, Thread};
 use crate::humanize::file_name;
 
 /// One frame, of a function or of one that is inlined in it.
@@ -152,6 +152,16 @@ impl RankRecording {
             category if category.is_named_by_code() => place().function.into(),
             Category::OpenMpWork => format!("{} at {}", site.function, self.call_site(number)),
             _ => site.function.clone(),
+        }
+    }
+
+    /// A thread goes by its start routine.
+    pub fn thread_name(&self, thread: &Thread) -> String {
+        let is_routine = |site: &u32| self.site(*site).category == Category::Routine;
+        match thread.paths.iter().map(|path| path.site).find(is_routine) {
+            Some(site) => self.site_name(site),
+            None if thread.origin == Origin::Main => "main".into(),
+            None => "thread".into(),
         }
     }
 

@@ -213,7 +213,7 @@ fn export_command() -> Command {
             path("PATH")
                 .short('o')
                 .long("output")
-                .help("The profiles' or tables' folder, or the file; - prints folded stacks"),
+                .help("The folder of the profiles, the archive or the tables, or the file; - prints folded stacks"),
         )
         .arg(
             Arg::new("weight")
@@ -221,7 +221,7 @@ fn export_command() -> Command {
                 .value_name("WEIGHT")
                 .ignore_case(true)
                 .value_parser(WEIGHTS.map(|(name, _)| name))
-                .help("What folded stacks count [default: samples]"),
+                .help("What folded stacks count, and pprof shows first [default: samples]"),
         )
         .args(views::selection_options())
         .arg(

@@ -45,6 +45,13 @@ pub fn other_ranks_line(shown: &Job, all: usize, run: &Path) -> Option<String> {
     ))
 }
 
+pub fn no_archive_line(run: &Path) -> String {
+    format!(
+        "a job of more than --trace-ranks gets no OTF2 archive at its end; for one, run on several tasks: rexec export {} --format otf2",
+        quoted(run)
+    )
+}
+
 pub fn no_profiles_line(run: &Path) -> String {
     format!(
         "so large a job gets no profiles unasked; for some, run: rexec export {} --format tau --ranks LIST",

@@ -56,6 +56,25 @@ pub fn draft_folder(inside: &Path) -> io::Result<tempfile::TempDir> {
     tempfile::Builder::new().prefix(DRAFT_PREFIX).permissions(usual).tempdir_in(inside)
 }
 
+/// Puts into `folder` what `write` puts into an empty one, in place of all earlier `entries`. The
+/// first of those is never there without the rest.
+pub fn publish_entries<R>(
+    folder: &Path,
+    entries: &[&str],
+    write: impl FnOnce(&Path) -> io::Result<R>,
+) -> io::Result<R> {
+    let draft = draft_folder(folder)?;
+    let result = write(draft.path())?;
+    let earlier = draft_folder(folder)?;
+    for name in entries.iter().filter(|name| folder.join(name).exists()) {
+        fs::rename(folder.join(name), earlier.path().join(name))?;
+    }
+    for name in entries.iter().rev().filter(|name| draft.path().join(name).exists()) {
+        fs::rename(draft.path().join(name), folder.join(name))?;
+    }
+    move_files(draft.path(), folder).map(|()| result)
+}
+
 /// Gives every file under `from` the same place under `to` as well.
 pub fn link_files(from: &Path, to: &Path) -> io::Result<()> {
     fs::create_dir_all(to)?;

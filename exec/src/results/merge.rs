@@ -10,7 +10,8 @@ use rexec_analysis::recording::ALL_TIME;
 use rexec_analysis::report::representative_ranks;
 use rexec_analysis::trace::Excerpt;
 use rexec_analysis::{Job, Progress, RankRecording, status};
-use rexec_exporter::format::{Options, Shard};
+use rexec_exporter::format::{Format, Options, Request, Shard};
+use rexec_exporter::otf2::{self, Otf2};
 use rexec_exporter::{perfetto, tau};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
@@ -21,7 +22,7 @@ use crate::results::profiles::{self, Existing};
 use crate::results::trace_size::{MAX_RANKS, MAX_SLICES, SHOWN_RANKS, affordable_slices};
 use crate::results::{files, symbolize};
 use crate::rundir::{Event, Run};
-use crate::settings::{ProfileFormat, Settings, values};
+use crate::settings::{ProfileFormat, Settings, TraceFormat, values};
 use crate::terminal::{cannot_write, relative, say, shown, warn};
 
 const MIN_SLICES: u64 = 1000;
@@ -82,7 +83,10 @@ struct Profiles {
 
 /// The trace that a merge has written.
 struct Trace {
-    file: PathBuf,
+    /// The one that the run was given for it.
+    folder: PathBuf,
+    /// Tells the user of it.
+    line: String,
     excerpt: Excerpt,
     /// The ranks whose timelines have gaps.
     gaps: Vec<u32>,
@@ -169,7 +173,7 @@ impl Merge<'_> {
         let (Outputs { profiles: wanted, trace: wanted_trace, .. }, run) =
             (self.outputs, &self.run.folder);
         let path = if profiles.folder == wanted.0 {
-            trace.map(|it| &it.file)
+            trace.map(|it| &it.folder)
         } else {
             Some(&profiles.folder)
         };
@@ -213,8 +217,8 @@ impl Merge<'_> {
         } else if self.settings.profile_format() != format {
             say(summary::no_profiles_line(run));
         }
-        if let Some(Trace { file, excerpt, few, .. }) = &trace {
-            say(perfetto::summary(relative(file)));
+        if let Some(Trace { line, excerpt, few, .. }) = &trace {
+            say(line);
             few.iter()
                 .flat_map(|few| summary::other_ranks_line(few, rank_count, run))
                 .for_each(say);
@@ -281,7 +285,15 @@ impl Merge<'_> {
     /// `None` if there is no timeline.
     fn write_trace(&self, job: &Job, rank_count: usize) -> Result<Option<Trace>> {
         let file = self.outputs.trace_file(self.run, self.progress);
+        let folder = file.parent().unwrap_or(Path::new(".")).to_owned();
         let is_large = rank_count > self.max_traced_ranks() as usize;
+        if self.settings.trace_format == Some(TraceFormat::Otf2) && job.is_traced() {
+            if !is_large {
+                let _ = fs::remove_file(&file);
+                return self.write_archive(job, folder).map(Some);
+            }
+            warn(summary::no_archive_line(&self.run.folder));
+        }
         let few = (job.is_traced() && is_large).then(|| self.representatives(job));
         let written = job.is_traced().then(|| self.fit_trace(few.as_ref().unwrap_or(job), &file));
         if !matches!(written, Some(Ok(_))) {
@@ -289,7 +301,41 @@ impl Merge<'_> {
             let _ = fs::remove_file(&file);
         }
         let written = written.transpose().with_context(|| cannot_write(&file))?;
-        Ok(written.map(|(excerpt, gaps)| Trace { file, excerpt, gaps, few }))
+        let line = perfetto::summary(relative(&file));
+        Ok(written.map(|(excerpt, gaps)| Trace { folder, line, excerpt, gaps, few }))
+    }
+
+    /// It is whole unless the user limits it, since Scalasca analyses it.
+    fn write_archive(&self, job: &Job, given: PathBuf) -> Result<Trace> {
+        let (&Self { run, settings, progress, .. }, mut folder) = (self, &given);
+        if let Some(path) = otf2::ENTRIES.in_the_way(folder) {
+            let (path, instead) = (shown(&path), shown(&run.folder));
+            warn(format_args!("{path} is not rexec's, so this run's trace is in {instead}"));
+            folder = &run.folder;
+        }
+        // If this one fails, an earlier run's would pass for it.
+        let file = folder.join(otf2::ANCHOR_FILE);
+        let _ = fs::remove_file(&file);
+        let excerpt = Excerpt::of(job, ALL_TIME, settings.trace_slices, progress);
+        let request = Request {
+            job,
+            ranks: Vec::from_iter(job.ranks()),
+            group_size: 1,
+            excerpt: &excerpt,
+            shard: Shard::WHOLE,
+            options: Options {
+                extras: settings.otf2_with.unwrap_or_default(),
+                ..Options::default()
+            },
+            progress,
+        };
+        let written = files::publish_entries(folder, otf2::ENTRIES.names, |draft| {
+            let mut written = Otf2.write(&request, draft, &mut io::sink())?;
+            Otf2.finish(&request, draft, &mut written).map(|()| written)
+        });
+        let written = written.with_context(|| cannot_write(&file))?;
+        let line = Otf2.summary(&request, relative(folder), &written);
+        Ok(Trace { folder: given, line, excerpt, gaps: written.gaps, few: None })
     }
 
     /// Returns what is shown, and the ranks that have gaps. Short of room, it shows less.

@@ -6,7 +6,9 @@ use std::path::PathBuf;
 /// Weakest first. As in TAU, its file beats its variables.
 #[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
 pub enum Level {
+    OmnitraceFile,
     TomlFile,
+    OmnitraceVariable,
     TauVariable,
     TauFile,
     Variable,
@@ -22,7 +24,7 @@ pub struct Given {
     pub origin: String,
 }
 
-/// One of TAU's variables, from the environment or from its file.
+/// One of TAU's or omnitrace's variables, from the environment or from a file.
 pub struct Assignment {
     pub name: String,
     pub value: OsString,

@@ -2,6 +2,8 @@
 //! its line of help.
 
 mod given;
+mod omnitrace;
+mod omnitrace_file;
 mod origins;
 pub mod path_keys;
 pub mod spelling;
@@ -18,6 +20,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{Arg, ArgAction, ArgMatches, Id};
 use rexec_collector::Schedule;
+use rexec_exporter::format::Extras;
 use rexec_exporter::tau::{Resolution, View};
 use rexec_record::stored::schema::KeyValue;
 use rustix::thread::CpuSet;
@@ -49,6 +52,12 @@ pub enum ProfileFormat {
     Files,
     Merged,
     None,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum TraceFormat {
+    Perfetto,
+    Otf2,
 }
 
 macro_rules! settings {
@@ -165,6 +174,8 @@ settings! {
         "Keep totals only, and write no trace";
     no_profile: bool = switch, "no-profile" tau "!TAU_PROFILE",
         "Write no profiles";
+    trace_format: TraceFormat = kind_of_trace, "trace-format" <FORMAT = "perfetto"> tau "TAU_TRACE_FORMAT",
+        "Write the job's trace for `perfetto`, or as `otf2`";
     trace_limit: u64 = timeline_bytes, "trace-limit" <SIZE = "256M">,
         "Keep at most this much timeline for each rank";
     job_trace_limit: u64 = timeline_bytes, "job-trace-limit" <SIZE = "10G">,
@@ -179,6 +190,8 @@ settings! {
         "Run the collector on these CPUs, such as 0,4-7, and not on the rank's";
     trace_slices: u64 = slice_count, "trace-slices" <N> @export,
         "Put about N slices in the trace, from its start and its end, or `all`, as an export does; a job takes what it can afford";
+    otf2_with: Extras = extras, "otf2-with" <LIST> @export,
+        "Add `samples` or `gpu` streams to an OTF2 archive";
     profile_format: ProfileFormat = kind_of_profiles, "profile-format" <FORMAT = "profile"> tau "TAU_PROFILE_FORMAT" @export,
         "Write the profiles as a `profile` file for each thread, `merged` into tauprofile.xml, or `none`";
     callpath: bool = switch, "callpath" tau "TAU_CALLPATH" @export,

@@ -8,7 +8,7 @@ use clap::{ArgMatches, Id};
 
 use super::given::{Assignment, Expected, Given, Level, Parsed, is_blank};
 use super::values;
-use super::{SETTINGS, Setting, tau_conf, toml_file};
+use super::{SETTINGS, Setting, omnitrace, tau_conf, toml_file};
 use crate::settings::{spelling, tau_exec};
 use crate::terminal::misuse;
 
@@ -49,6 +49,7 @@ impl Origins {
             taus.extend(Some(assignment).filter(|it| !is_blank(&it.value)));
         }
         taus.into_iter().for_each(|assignment| all.add_taus(assignment));
+        all.offered.extend(omnitrace::read(&mut all.warnings));
         let config = all.strongest("config").map(|given| given.value.clone());
         let file = toml_file::read(config.as_deref().map(Path::new), &mut all.warnings)?;
         all.offered.extend(file);
@@ -82,6 +83,12 @@ impl Origins {
         if setting.flag == "profile-format" && values::words(&value) == ["snapshot"] {
             self.warnings
                 .push(format!("{origin}=snapshot is not supported: it is taken as profile"));
+        }
+        if setting.flag == "trace-format" && values::kind_of_trace(&value).is_err() {
+            let why = "the trace is Perfetto's, unless this is otf2";
+            return self
+                .warnings
+                .push(format!("{origin}={} is not supported: {why}", value.display()));
         }
         if setting.value_name.is_none() {
             // To TAU, whatever is not true is false.

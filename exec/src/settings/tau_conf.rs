@@ -34,14 +34,9 @@ pub fn read(program: Option<&Path>, warnings: &mut Vec<String>) -> Result<Vec<As
             .split_once('=')
             .ok_or_else(|| misuse(format!("{place}: '{line}' is not of the form NAME=value")))?;
         let name = name.trim_start_matches("export ").trim().to_uppercase();
-        let value = without_comment(value).trim().trim_matches(['"', '\'']).into();
+        let value = text_file::without_comment(value).trim().trim_matches(['"', '\'']).into();
         Ok(Assignment { origin: format!("{place}: {name}"), name, value, level: Level::TauFile })
     };
     let lines = (1..).zip(text.lines().map(str::trim));
     lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')).map(assignment).collect()
-}
-
-fn without_comment(value: &str) -> &str {
-    let mut marks = value.match_indices('#').map(|(place, _)| &value[..place]);
-    marks.find(|before| before.ends_with(char::is_whitespace)).unwrap_or(value)
 }

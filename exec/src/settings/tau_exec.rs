@@ -62,8 +62,7 @@ const HARMLESS_VARIABLES: &str = "TAU_CONF TAU_THROTTLE TAU_THROTTLE_NUMCALLS TA
     TAU_MAKEFILE TAU_OPTIONS TAU_VERSION TAU_VER TAU_ARCH TAU_LIB* TAU_INC* TAU_DIR TAU_ROOT TAU_HOME";
 
 /// With the value that rexec behaves as, if there is one.
-const MISSING_VARIABLES: [(&str, &str, &str); 7] = [
-    ("TAU_TRACE_FORMAT", "perfetto", "the trace is always Perfetto's"),
+const MISSING_VARIABLES: [(&str, &str, &str); 6] = [
     ("TAU_CALLSITE_DEPTH", "1", "a call site is one place"),
     ("TAU_COMPENSATE", "", "times are given as they were measured"),
     ("TAU_RECYCLE_THREADS", "", "each thread has a profile of its own"),
@@ -72,7 +71,7 @@ const MISSING_VARIABLES: [(&str, &str, &str); 7] = [
     ("TAU_TRACK_HEADROOM TAU_TRACK_LOAD TAU_TRACK_POWER", "", "rexec does not measure that"),
 ];
 
-fn is_among(names: &str, word: &str) -> bool {
+pub(super) fn is_among(names: &str, word: &str) -> bool {
     let fits = |name: &str| name.strip_suffix('*').map_or(name == word, |it| word.starts_with(it));
     names.split_whitespace().any(fits)
 }

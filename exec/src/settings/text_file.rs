@@ -37,3 +37,9 @@ pub fn is_to_be_obeyed(file: &Path, warnings: &mut Vec<String>) -> bool {
         .extend(is_ignored.then(|| format!("{} is ignored: it is another user's", shown(file))));
     !is_ignored
 }
+
+/// A `#` starts a comment only after a space.
+pub fn without_comment(value: &str) -> &str {
+    let mut marks = value.match_indices('#').map(|(place, _)| &value[..place]);
+    marks.find(|before| before.ends_with(char::is_whitespace)).unwrap_or(value)
+}

@@ -6,13 +6,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rexec_exporter::format::Extras;
 use rexec_exporter::tau::Resolution;
 use rexec_record::stored::schema::KeyValue;
 use rustix::thread::CpuSet;
 
-use super::ProfileFormat;
 use super::given::{Expected, Parsed};
 use super::path_keys::Template;
+use super::{ProfileFormat, TraceFormat};
 use crate::settings::spelling;
 
 fn one_of<T: Copy>(value: &OsStr, what: &str, choices: &[(&str, T)]) -> Parsed<T> {
@@ -137,9 +138,11 @@ pub fn metric_names(value: &OsStr) -> Parsed<Vec<String>> {
     Ok(text(value)?.replace([',', ':'], " ").split_whitespace().map(Into::into).collect())
 }
 
+pub const MAX_RATE: u32 = 10_000;
+
 pub fn rate(value: &OsStr) -> Parsed<u32> {
     let rate = word(value).trim_end_matches("hz").trim().parse().ok();
-    rate.filter(|rate| (1..=10_000).contains(rate)).ok_or("a rate from 1 to 10000".into())
+    rate.filter(|rate| (1..=MAX_RATE).contains(rate)).ok_or("a rate from 1 to 10000".into())
 }
 
 pub fn period(value: &OsStr) -> Parsed<u32> {
@@ -157,6 +160,22 @@ pub fn kind_of_profiles(value: &OsStr) -> Parsed<ProfileFormat> {
     // TAU's snapshots have the same totals, and rexec has the trace for their times.
     let choices = [("profile", Files), ("snapshot", Files), ("merged", Merged), ("none", None)];
     one_of(value, "profile, merged or none", &choices)
+}
+
+pub fn kind_of_trace(value: &OsStr) -> Parsed<TraceFormat> {
+    let choices = [("perfetto", TraceFormat::Perfetto), ("otf2", TraceFormat::Otf2)];
+    one_of(value, "perfetto or otf2", &choices)
+}
+
+pub fn extras(value: &OsStr) -> Parsed<Extras> {
+    let mut extras = Extras::default();
+    for word in words(value) {
+        match one_of(word.as_ref(), "samples, gpu or both", &[("samples", true), ("gpu", false)])? {
+            true => extras.samples = true,
+            false => extras.gpu = true,
+        }
+    }
+    Ok(extras)
 }
 
 pub fn count(value: &OsStr) -> Parsed<usize> {

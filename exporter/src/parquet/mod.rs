@@ -10,9 +10,10 @@ use rexec_analysis::{Progress, RankRecording, parallel};
 use rexec_tables::Table;
 
 use self::writer::Writer;
-use crate::format::{Format, Info, Options, Output, Request, Timeline, Written};
+use crate::format::{Entries, Format, Info, Options, Output, Request, Timeline, Written};
 
-fn is_own_file(name: &str) -> bool {
+fn is_own_file(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
     let rank = name.strip_prefix("ranks-").and_then(|it| it.strip_suffix(".parquet"));
     rank.is_some_and(|rank| rank.len() >= 6 && rank.parse::<u32>().is_ok())
 }
@@ -25,7 +26,8 @@ pub struct Parquet;
 
 impl Format for Parquet {
     fn info(&self) -> Info {
-        let output = Output::Folder { name: "rexec.parquet", entries: Table::NAMES, is_own_file };
+        let entries = Entries { names: Table::NAMES, is_own_file };
+        let output = Output::Folder { name: Some("rexec.parquet"), entries };
         Info { name: "parquet", output, timeline: Timeline::Optional }
     }
 
@@ -62,7 +64,7 @@ impl Format for Parquet {
     }
 
     /// Gives each table that has no rows a file, from which readers get its columns.
-    fn finish(&self, _: &Request, folder: &Path) -> io::Result<()> {
+    fn finish(&self, _: &Request, folder: &Path, _: &mut Written) -> io::Result<()> {
         for &table in Table::ALL {
             if folder.join(table.name()).read_dir()?.next().is_none() {
                 start(folder, table, 0)?.commit()?;

@@ -17,7 +17,7 @@ use std::io::{self, Seek, Write};
 use std::path::Path;
 
 use rexec_analysis::humanize::file_name;
-use rexec_analysis::recording::{Category, Origin, Thread};
+use rexec_analysis::recording::{Origin, Thread};
 use rexec_analysis::trace::Excerpt;
 use rexec_analysis::{Job, Process, Progress, RankRecording, parallel};
 use rustc_hash::FxHashSet;
@@ -202,7 +202,7 @@ impl Tracks<'_> {
         let add_thread = |thread: &Thread| {
             let is_main = thread.number == 0 && thread.origin == Origin::Main;
             let tid = if is_main { pid } else { self.unique(thread.tid) };
-            let (id, thread_name) = (self.new_id(), thread_name(recording, thread));
+            let (id, thread_name) = (self.new_id(), recording.thread_name(thread));
             let (own, name) = (u64::from(id), format!("{thread_name} {tid}"));
             self.output.describe(TrackDescriptor {
                 uuid: if is_idle(thread) { own | IDLE_BIT } else { own },
@@ -241,14 +241,5 @@ impl Tracks<'_> {
         let (uuid, name) = (thread | LIBRARY_BIT, "library (sampled)".into());
         let child = TrackDescriptor { uuid, name, parent_uuid: row.uuid, ..Default::default() };
         [row, child]
-    }
-}
-
-fn thread_name(recording: &RankRecording, thread: &Thread) -> String {
-    let is_routine = |site: &u32| recording.site(*site).category == Category::Routine;
-    match thread.paths.iter().map(|path| path.site).find(is_routine) {
-        Some(site) => recording.site_name(site),
-        None if thread.origin == Origin::Main => "main".into(),
-        None => "thread".into(),
     }
 }

@@ -57,7 +57,7 @@ impl Format for Tau {
         Ok(Written::default())
     }
 
-    fn finish(&self, request: &Request, folder: &Path) -> io::Result<()> {
+    fn finish(&self, request: &Request, folder: &Path, _: &mut Written) -> io::Result<()> {
         let ranks = request.ranks.iter().copied().filter(|_| !request.options.is_merged);
         let mut files = placeholders::files(request.job, ranks).into_iter();
         files.try_for_each(|(name, text)| create(&folder.join(name), |it| write!(it, "{text}")))

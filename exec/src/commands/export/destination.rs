@@ -1,6 +1,5 @@
 //! Where an export goes, and how it replaces an earlier one and nothing else.
 
-use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -22,18 +21,14 @@ pub fn prepare(export: &Export, settings: &Settings) -> Result<PathBuf> {
     match export.format.info().output {
         Output::File { name, .. } => output_file(output, settings.trace_folder(), name),
         Output::Profiles => writable(&chosen_folder(output, settings.profile_folder())),
-        Output::Folder { name, entries, is_own_file } => {
-            let folder =
-                output.map_or_else(|| or_here(Some(settings.base())).join(name), Into::into);
-            for (entry, path) in entries.iter().map(|entry| (entry, folder.join(entry))) {
-                let is_own = |it: fs::DirEntry| it.file_name().to_str().is_some_and(is_own_file);
-                let is_free =
-                    path.read_dir().map_or(is_own_file(entry), |it| it.flatten().all(is_own));
+        Output::Folder { name, entries } => {
+            let folder = match (output, name) {
+                (None, Some(name)) => or_here(Some(settings.base())).join(name),
+                _ => chosen_folder(output, settings.trace_folder()),
+            };
+            if let Some(path) = entries.in_the_way(&folder) {
                 let (failure, name) = (cannot_write(&folder), shown(&path));
-                ensure!(
-                    is_free || !path.exists(),
-                    "{failure}: {name} has something that rexec did not write"
-                );
+                bail!("{failure}: {name} has something that rexec did not write");
             }
             writable(&folder)
         }
@@ -53,21 +48,14 @@ pub fn publish(
             return files::publish(path, |file| fill(folder, file))
                 .with_context(|| cannot_write(path));
         }
-        Output::Folder { entries, .. } => entries,
+        Output::Folder { entries, .. } => entries.names,
         Output::Profiles => make_way_for_profiles(path, request).map(|()| &[])?,
     };
-    let write = || {
-        let draft = files::draft_folder(path)?;
-        let written = fill(draft.path(), &mut io::sink())?;
-        format.finish(request, draft.path())?;
-        // No new entry comes before all earlier ones are gone.
-        let earlier = files::draft_folder(path)?;
-        for name in entries.iter().filter(|name| path.join(name).exists()) {
-            fs::rename(path.join(name), earlier.path().join(name))?;
-        }
-        files::move_files(draft.path(), path).map(|()| written)
+    let write = |draft: &Path| {
+        let mut written = fill(draft, &mut io::sink())?;
+        format.finish(request, draft, &mut written).map(|()| written)
     };
-    write().with_context(|| cannot_write(path))
+    files::publish_entries(path, entries, write).with_context(|| cannot_write(path))
 }
 
 fn make_way_for_profiles(folder: &Path, request: &Request) -> Result<()> {

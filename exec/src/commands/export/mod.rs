@@ -42,6 +42,7 @@ impl Export {
             is_merged: settings.profile_format() == ProfileFormat::Merged,
             weight: self.weight,
             with_lines: settings.ebs_resolution == Some(Resolution::Line),
+            extras: settings.otf2_with.unwrap_or_default(),
         }
     }
 
