@@ -1,14 +1,16 @@
+import importlib
 import os
 import sys
+import zipfile
 from fcntl import LOCK_EX, LOCK_SH, flock
 
 import pytest
-from harness import ROOT
+from harness import ROOT, package
 from harness.folder import Folder
 from harness.mpis import DEBIAN
 
 pytest.register_assert_rewrite(
-    "harness.deaths", "harness.installed", "harness.same", "harness.unwinding"
+    "harness.archives", "harness.deaths", "harness.installed", "harness.same", "harness.unwinding"
 )
 
 
@@ -58,3 +60,12 @@ def here(tmp_path):
 @pytest.fixture(params=DEBIAN, ids=lambda mpi: mpi.name)
 def mpi(request):
     return request.param
+
+
+@pytest.fixture(scope="session")
+def rexec(tmp_path_factory):
+    """The Python module, from the wheel."""
+    site = tmp_path_factory.mktemp("site")
+    zipfile.ZipFile(package("*.whl")).extractall(site)
+    sys.path.insert(0, str(site))
+    return importlib.import_module("rexec")

@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
+from harness.archives import GAP, Archive, assert_same_events, export
 from harness.build import build
 from harness.cued import Cued
 from harness.mpis import OPEN_MPI
@@ -26,13 +27,24 @@ def marks(name):
     return f"select min(ts), max(ts) from slice where name = '{name}'"
 
 
-def test_the_jobs_cap_is_shared_by_its_ranks(here):
+@pytest.mark.filterwarnings("ignore:.*the timeline has gaps")
+def test_the_jobs_cap_is_shared_by_its_ranks(here, rexec):
     result = exchange(here, 1_100_000, "--job-trace-limit", "2M", "--trace-slices", "1k")
     [warning] = warnings(result)
     assert "the trace has gaps on ranks 0-1" in warning
     sizes = [path.stat().st_size for path in here.path.glob("rexec.data/latest/*/timeline.*")]
     assert 1 << 20 < sum(sizes) <= 2 << 20
     assert [here.profile(rank, 1).calls()["MPI_Send"] for rank in range(2)] == [1_100_000] * 2
+
+    # The ranks' gaps differ, so many messages have only one end. OTF2 must not have those.
+    export(here)
+    times = rexec.load(here.path, ranks=[0]).polars("messages")["time_ns"]
+    after = times.diff().arg_max()
+    for middle in [times[after], (times[after - 1] + times[after]) // 2]:
+        start, end = middle - 200_000, middle + 200_000
+        archive = Archive(export(here, "--from", f"{start}ns", "--to", f"{end}ns"))
+        assert_same_events(archive, rexec.load(here.path, start=start / 1e9, end=end / 1e9))
+    assert archive.names()[GAP] >= 2
 
 
 def test_the_trace_says_what_it_left_out_and_that_command_gives_the_rest(here):

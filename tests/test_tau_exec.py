@@ -87,7 +87,7 @@ def test_a_job_starts_in_a_folder_that_it_cannot_write_to(here, tau_exec):
 @pytest.mark.parametrize(
     ("asked", "line"),
     [
-        ("TAU_TRACE_FORMAT=otf2", "TAU_TRACE_FORMAT=otf2 is not supported: the trace is always"),
+        ("TAU_TRACE_FORMAT=tau", "TAU_TRACE_FORMAT=tau is not supported: the trace is Perfetto"),
         ("TAU_MEMDBG_PROTECT_BELOW=1", "TAU_MEMDBG_PROTECT_BELOW=1 is not supported"),
         ("TAU_CALLPATH=ture", "TAU_CALLPATH=ture counts as off; did you mean 'true'?"),
         ("TAU_PROFILE_FORMAT=snapshot", "TAU_PROFILE_FORMAT=snapshot is not supported"),

@@ -1,25 +1,13 @@
 """`rexec.load`, from the wheel."""
 
-import importlib
 import json
 import shutil
-import sys
-import zipfile
 
 import polars
 import pyarrow.parquet
 import pytest
-from harness import package
 from harness.build import build
 from harness.mpis import OPEN_MPI
-
-
-@pytest.fixture(scope="session")
-def rexec(tmp_path_factory):
-    site = tmp_path_factory.mktemp("site")
-    zipfile.ZipFile(package("*.whl")).extractall(site)
-    sys.path.insert(0, str(site))
-    return importlib.import_module("rexec")
 
 
 def test_the_tables_and_the_report_are_the_commands(here, stored, rexec):

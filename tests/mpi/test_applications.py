@@ -3,13 +3,13 @@
 import re
 from pathlib import Path
 
-from harness import ROOT
+from harness import ROOT, archives
 from harness.build import build
 from harness.mpis import OPEN_MPI
 from harness.truth import assert_all_matched
 
 
-def test_lammps(here):
+def test_lammps(here, rexec):
     command = ["lmp", "-log", "none", "-in", ROOT / "tests/programs/mpi/melt.lammps"]
     bare = here.run(*OPEN_MPI.launch(4), *command, env=OPEN_MPI.environment)
     traced = here.mpirun(OPEN_MPI, 4, "-q", "--comm-matrix", *command)
@@ -17,6 +17,7 @@ def test_lammps(here):
     assert len(states[0]) == 5 and states[0] == states[1]
     assert traced.stderr == bare.stderr
     assert assert_all_matched(here) > 3000
+    archives.assert_same_events(archives.Archive(archives.export(here)), rexec.load(here.path))
 
 
 def test_hpcc(here):
@@ -27,6 +28,7 @@ def test_hpcc(here):
     report = (here / "hpccoutf.txt").read_text()
     assert "\nSuccess=1\n" in report and "FAILED" not in report
     assert assert_all_matched(here) > 10_000
+    archives.export(here)
 
 
 def test_threaded_fftw(here):

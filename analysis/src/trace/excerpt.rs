@@ -75,6 +75,11 @@ impl Excerpt {
         excerpt
     }
 
+    /// Whether it shows that time.
+    pub fn contains(&self, ns: u64) -> bool {
+        self.bounds.contains(&ns) && !self.left_out.as_ref().is_some_and(|it| it.contains(&ns))
+    }
+
     pub(super) fn windows(&self) -> Vec<Range<u64>> {
         match &self.left_out {
             Some(middle) => vec![self.bounds.start..middle.start, middle.end..self.bounds.end],

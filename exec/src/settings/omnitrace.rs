@@ -69,7 +69,7 @@ fn respell_keys(path: &str) -> String {
         rest = &rest[place..];
         let is_in_name = |it: char| it.is_ascii_alphanumeric() || "_{}".contains(it);
         let end = rest[1..].find(|it| !is_in_name(it)).map_or(rest.len(), |length| length + 1);
-        let is_long = end > 2 && rest[end..].starts_with('%');
+        let is_long = end > 3 && rest[end..].starts_with('%');
         let key;
         (key, rest) = rest.split_at(if is_long { end + 1 } else { end.min(2) });
         respelled += KEYS.iter().find(|(theirs, _)| *theirs == key).map_or(key, |(_, ours)| ours);

@@ -10,7 +10,7 @@ use rexec_analysis::recording::Channel;
 use rustc_hash::FxBuildHasher;
 
 use super::communicators::Communicators;
-use super::part::{Context, Metric, Part, Region};
+use super::part::{Context, Location, Metric, Part, Region};
 use super::schema::definition::*;
 use super::schema::*;
 use super::wire::{Appender, ChunkedFile, END, Fields, MIN_CHUNK, START};
@@ -30,12 +30,20 @@ pub struct Tables {
 
 pub struct Archive<'a> {
     pub name: &'a str,
-    /// Each is a location group. Their locations are numbered in this order.
+    /// Each is a location group.
     pub parts: &'a [Part],
     pub tables: &'a Tables,
     /// Absent without MPI.
     pub communicators: Option<&'a Communicators>,
     pub chunk_size: usize,
+}
+
+/// Each with its id, and the index of its part. As in Score-P, a main thread's id is that index,
+/// which ViTE relies on for its arrows.
+pub fn locations(parts: &[Part]) -> impl Iterator<Item = (u64, usize, &Location)> {
+    parts.iter().enumerate().flat_map(|(index, part)| {
+        (0..).zip(&part.locations).map(move |(number, it)| (number << 32 | index as u64, index, it))
+    })
 }
 
 struct Writer {
@@ -78,15 +86,11 @@ impl Writer {
                 it.u32(id).u32(name).bytes(&[LOCATION_GROUP_PROCESS]).u32(node)
             });
         }
-        let locations = parts
-            .iter()
-            .zip(0..)
-            .flat_map(|(it, id)| it.locations.iter().zip(std::iter::repeat(id)));
-        for ((location, group), id) in locations.zip(0..) {
+        for (id, group, location) in locations(parts) {
             let name = self.string(&location.name);
             let kind = if location.is_stream { LOCATION_GPU } else { LOCATION_CPU_THREAD };
             self.add(LOCATION, |it| {
-                it.u64(id).u32(name).bytes(&[kind]).u64(location.events).u32(group)
+                it.u64(id).u32(name).bytes(&[kind]).u64(location.events).u32(group as u32)
             });
         }
     }
@@ -137,13 +141,9 @@ impl Writer {
     }
 
     /// Group 0 lists each rank's main thread, and the others' members are places in that list.
-    fn communicators(&mut self, communicators: &Communicators, parts: &[Part]) {
-        let (world, mut next) = (&communicators.groups[0], 0);
-        let mains = parts[..world.ranks.len()].iter().map(|part| {
-            next += part.locations.len() as u64;
-            next - part.locations.len() as u64
-        });
-        self.group(0, GROUP_COMM_LOCATIONS, &Vec::from_iter(mains));
+    fn communicators(&mut self, communicators: &Communicators) {
+        let world = &communicators.groups[0];
+        self.group(0, GROUP_COMM_LOCATIONS, &Vec::from_iter(0..world.ranks.len() as u64));
         for (group, id) in communicators.groups.iter().zip(1..) {
             let places = group.ranks.iter().filter_map(|rank| world.place_of(*rank));
             self.group(id, GROUP_COMM_GROUP, &Vec::from_iter(places.map(u64::from)));
@@ -177,7 +177,7 @@ impl Archive<'_> {
         writer
             .code(self.tables, self.parts.iter().map(|it| it.sample_period_ns).max().unwrap_or(0));
         writer.metrics(&self.tables.metrics);
-        self.communicators.inspect(|it| writer.communicators(it, self.parts));
+        self.communicators.inspect(|it| writer.communicators(it));
         writer.file.finish()?;
 
         // The formats of the anchor and the trace, then OTF2's version, and plain, uncompressed files.

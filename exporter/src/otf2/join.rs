@@ -10,7 +10,7 @@ use indexmap::IndexSet;
 use rexec_analysis::{Progress, parallel};
 
 use super::communicators::Communicators;
-use super::definitions::{Archive, Tables};
+use super::definitions::{Archive, Tables, locations};
 use super::mending::Mender;
 use super::part::{self, Context, Part, Region};
 use super::schema::{definition, mapping, paradigm, role};
@@ -99,12 +99,9 @@ pub fn join(name: &str, folder: &Path, shards: u32, progress: Progress) -> io::R
 
     fs::create_dir(&target)?;
     let mender = Mender::new(&source, &parts, &communicators, progress)?;
-    let places = parts.iter().enumerate();
-    let places = Vec::from_iter(
-        places.flat_map(|(index, it)| it.locations.iter().map(move |it| (index, it))),
-    );
-    let deliver = |id: usize, progress: Progress| {
-        let (part, location) = places[id];
+    let places = Vec::from_iter(locations(&parts));
+    let deliver = |index: usize, progress: Progress| {
+        let (id, part, location) = places[index];
         write_mappings(&target.join(format!("{id}.def")), &mappings[part], chunk_size)?;
         mender.deliver(part, location, &target.join(format!("{id}.evt")), progress)
     };

@@ -55,7 +55,7 @@ fn role_of(site: &Site) -> u8 {
     use Collective::*;
     match site.action {
         Action::File => role::FILE_IO,
-        _ if !site.category.is_call() && !site.category.is_named_by_code() => role::CODE,
+        _ if matches!(site.category, Category::Range | Category::OpenMpWork) => role::CODE,
         _ if site.category != Category::Mpi => match site.is_call() {
             true => role::WRAPPER,
             false => role::FUNCTION,

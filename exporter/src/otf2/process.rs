@@ -8,7 +8,7 @@ use std::path::Path;
 use rexec_analysis::humanize::file_name;
 use rexec_analysis::recording::devices::stream_name;
 use rexec_analysis::recording::{Gauge, Site, Thread};
-use rexec_analysis::trace::{Event, EventKind, Excerpt, Window};
+use rexec_analysis::trace::{Event, EventKind, Excerpt, Trace, Window};
 use rexec_analysis::{Process, Progress, RankRecording};
 
 use super::location::LocationWriter;
@@ -19,8 +19,9 @@ use crate::format::Extras;
 
 /// Regions must nest, so a stream's work that overlaps goes on further locations, up to so many.
 const MAX_ROWS: usize = 256;
-/// So many readings may wait for the main thread's next event.
-const MAX_HELD: usize = 1 << 16;
+/// A reading is stored up to a pass of the collector's later than it was taken. So a second reader
+/// goes this far ahead for them.
+const LEAD_NS: u64 = 2_000_000_000;
 
 /// What is the same for all recordings.
 pub struct Plan<'a> {
@@ -138,11 +139,6 @@ impl<'a> ProcessWriter<'a> {
 
     #[inline(always)]
     fn add(&mut self, number: usize, time: u64, kind: &EventKind) {
-        match *kind {
-            EventKind::Work { .. } => return self.add_work(time, kind),
-            EventKind::Gauge { gauge, value } => return self.add_reading(time, gauge, value),
-            _ => {}
-        }
         let Some(Some(thread)) = self.threads.get_mut(number) else { return };
         let names = &mut self.names;
         thread.advance(time, names);
@@ -178,9 +174,6 @@ impl<'a> ProcessWriter<'a> {
     fn add_reading(&mut self, time: u64, gauge: Gauge, value: u64) {
         let Some(Some(main)) = self.threads.first_mut() else { return };
         main.held.insert(main.held.partition_point(|it| it.0 <= time), (time, gauge, value));
-        if main.held.len() > MAX_HELD {
-            main.advance(main.held[0].0, &mut self.names);
-        }
     }
 
     fn add_work(&mut self, start: u64, kind: &EventKind) {
@@ -241,10 +234,33 @@ pub fn write(
         places.flat_map(|(index, it)| (0..it.threads.len()).map(move |number| (index, number))),
     );
     let mut window = Window::new(recording, plan.excerpt, progress)?;
+    let (mut ahead, mut time_ahead) =
+        (Trace::covering(recording, Some(plan.excerpt), progress)?, 0);
+    let mut read_ahead = |until: u64, writers: &mut [ProcessWriter]| {
+        while time_ahead < until {
+            match ahead.next_ref() {
+                Some(&Event { time, thread, kind: EventKind::Gauge { gauge, value } }) => {
+                    if plan.excerpt.contains(time) {
+                        writers[places[thread].0].add_reading(plan.time(time), gauge, value);
+                    }
+                }
+                Some(Event { kind: EventKind::Work { .. }, .. }) => {}
+                event => time_ahead = event.map_or(u64::MAX, |it| it.time.max(time_ahead)),
+            }
+        }
+    };
     while let Some((&Event { time, thread, ref kind }, _)) = window.next_with_details() {
         let (process, number) = places[thread];
-        writers[process].add(number, plan.time(time), kind);
+        match kind {
+            EventKind::Gauge { .. } => {}
+            EventKind::Work { .. } => writers[process].add_work(plan.time(time), kind),
+            _ => {
+                read_ahead(time.saturating_add(LEAD_NS), &mut writers);
+                writers[process].add(number, plan.time(time), kind)
+            }
+        }
     }
+    read_ahead(u64::MAX, &mut writers);
     let shown = writers.into_iter().filter(|writer| !writer.threads.is_empty());
     let parts = shown.inspect(|_| progress.beat()).map(ProcessWriter::finish);
     Ok((parts.collect::<io::Result<_>>()?, window.has_gaps()))
