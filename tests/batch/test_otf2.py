@@ -39,6 +39,14 @@ def test_peers_and_roots_are_ranks_in_their_communicators(here, rexec):
         assert_same_events(some, rexec.load(here.path, ranks=chosen))
 
 
+@pytest.mark.parametrize("program", ["requests", "pause"])
+def test_requests_and_pauses(here, rexec, program):
+    record(here, 2, f"mpi/{program}.c")
+    archive = Archive(export(here))
+    assert_same_events(archive, rexec.load(here.path))
+    assert len(archive.messages) == {"requests": 2 * 105, "pause": 5}[program]
+
+
 def test_collectives_and_shares(here, rexec):
     record(here, 3, "collectives.c")
     archive = Archive(export(here))

@@ -20,7 +20,7 @@ use rexec_analysis::report::diff::Diff;
 use rexec_analysis::report::{LIMITS, Report};
 use rexec_analysis::trace::Excerpt;
 use rexec_analysis::{Job, Progress, RankRecording, status};
-use rexec_exporter::format::{Options, Output, Request, Shard, Timeline, View};
+use rexec_exporter::format::{Extras, Options, Output, Request, Shard, Timeline, View};
 use rexec_exporter::{FORMATS, html, text};
 use rustix::process::{Resource, Rlimit, setrlimit};
 
@@ -78,13 +78,14 @@ fn export_all(run: &Path) -> bool {
         (Weight::Leaked, true, None),
     ];
     for (number, (weight, is_merged, max_slices)) in variants.into_iter().enumerate() {
+        let extras = Extras { samples: is_merged, gpu: true };
         let request = Request {
             job: &job,
             ranks: Vec::from_iter(job.ranks()),
             group_size: 4,
             excerpt: &Excerpt::of(&job, ALL_TIME, max_slices, progress),
             shard: Shard::WHOLE,
-            options: Options { view, is_merged, weight, with_lines: true },
+            options: Options { view, is_merged, weight, with_lines: true, extras },
             progress,
         };
         // The last variants differ only in what they weigh, which does not concern a timeline.
@@ -92,9 +93,9 @@ fn export_all(run: &Path) -> bool {
             FORMATS.iter().filter(|it| number < 2 || it.info().timeline == Timeline::Unused)
         {
             let folder = tempfile::tempdir().unwrap();
-            format.write(&request, folder.path(), &mut sink()).unwrap();
+            let mut written = format.write(&request, folder.path(), &mut sink()).unwrap();
             if !matches!(format.info().output, Output::File { .. }) {
-                format.finish(&request, folder.path()).unwrap();
+                format.finish(&request, folder.path(), &mut written).unwrap();
             }
         }
     }

@@ -99,7 +99,9 @@ impl Writer {
         let empty = self.string("");
         for (region, id) in tables.regions.iter().zip(0..) {
             let name = self.string(&region.name);
-            let file = if region.file.is_empty() { UNDEFINED } else { self.string(&region.file) };
+            // Scalasca knows MPI's functions by this, and not by their paradigm.
+            let file = if region.paradigm == paradigm::MPI { "MPI" } else { &region.file };
+            let file = if file.is_empty() { UNDEFINED } else { self.string(file) };
             self.add(REGION, |it| {
                 it.u32(id).u32(name).u32(empty).bytes(&[0]).u32(file).u32(region.line).u32(0);
                 it.u32(name).bytes(&[region.role, region.paradigm]).u32(0)
@@ -166,7 +168,9 @@ impl Archive<'_> {
         let spans = || self.parts.iter().flat_map(|part| &part.locations).map(|it| &it.span);
         let first = spans().map(|span| span.start).min().unwrap_or(0);
         let last = spans().map(|span| span.end).max().unwrap_or(0);
-        writer.add(CLOCK_PROPERTIES, |it| it.u64(1_000_000_000).u64(first).u64(last - first + 1));
+        writer.add(CLOCK_PROPERTIES, |it| {
+            it.u64(1_000_000_000).u64(first).u64((last - first).saturating_add(1))
+        });
         if self.communicators.is_some() {
             let name = writer.string("MPI");
             writer.add(PARADIGM, |it| {

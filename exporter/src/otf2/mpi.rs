@@ -16,6 +16,8 @@ use super::schema::event::*;
 
 /// A request that is freed never completes. Past this many, operations are written as blocking.
 const MAX_REQUESTS: usize = 1 << 20;
+/// More can only come from a damaged recording.
+const MAX_MEMBERS: u64 = 1 << 22;
 
 /// OTF2's number for it.
 fn operation_of(collective: Collective) -> Option<u8> {
@@ -38,8 +40,8 @@ fn operation_of(collective: Collective) -> Option<u8> {
         Scan => 14,
         Exscan => 15,
         ReduceScatterBlock => 16,
-        Split | CreateHandle => 17,
-        Neighbour => return None,
+        // OTF2 has a number for making a handle, but Scalasca 2.6 aborts on it.
+        Neighbour | Split | CreateHandle => return None,
     })
 }
 
@@ -90,7 +92,8 @@ impl<'a> Mpi<'a> {
     fn members(&self, group: u32) -> Option<Vec<(i32, i32, u32)>> {
         let group = self.recording.groups.get(group as usize)?;
         let ranges = group.local.iter().map(|it| (self.rank_of(it.first), it.stride, it.count));
-        (group.remote.is_empty() && !group.local.is_empty()).then(|| ranges.collect())
+        let size: u64 = group.local.iter().map(|it| u64::from(it.count)).sum();
+        (group.remote.is_empty() && (1..=MAX_MEMBERS).contains(&size)).then(|| ranges.collect())
     }
 
     #[inline(always)]
@@ -116,7 +119,9 @@ impl<'a> Mpi<'a> {
         site: &Site,
         out: &mut LocationWriter,
     ) -> Option<Begun> {
-        let opens_request = site.mode == Mode::Starts && self.requests.len() < MAX_REQUESTS;
+        // A matched probe takes its message at once, and a later call completes that receive.
+        let is_pending = site.mode == Mode::Starts || site.action == Action::Probe;
+        let opens_request = is_pending && self.requests.len() < MAX_REQUESTS;
         match *kind {
             EventKind::Send(message) if opens_request => {
                 let mark = self.write_message(time, MPI_ISEND, message, out)?;
