@@ -31,7 +31,7 @@ def test_the_top_functions_are_the_reports(here):
     shown = top(here, "-unit=ns", "-noinlines", "-tagignore=call=.", "-tagfocus=thread=0")
     shown = {name: ns for name, ns in shown.items() if name[0] != "["}
     assert "LAMMPS_NS::PairLJCut::compute" in list(shown)[:3]
-    assert list(shown.values())[:5] == pytest.approx(list(hot.values())[:5])
+    assert list(shown.values())[: len(hot)] == pytest.approx(list(hot.values()))
     assert {name: shown[name] for name in hot} == pytest.approx(hot)
 
     ranks = [

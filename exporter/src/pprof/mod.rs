@@ -117,10 +117,11 @@ impl Samples {
             let measure = blocker.map_or(Measure::Weight(Weight::Samples), |_| Measure::Blocked);
             self.add(location, frame, (measure, share), labels);
         }
+        if thread.number > 0 {
+            return;
+        }
         for weight in [Weight::Allocated, Weight::Peak, Weight::Leaked] {
-            for (frame, share) in
-                (thread.number == 0).then(|| process.weigh(weight)).unwrap_or_default()
-            {
+            for (frame, share) in process.weigh(weight) {
                 self.add(location, frame, (Measure::Weight(weight), share), labels[..2].to_vec());
             }
         }
