@@ -56,7 +56,11 @@ def main() -> int:
         declare_missing_types(copy)
         number = 10_000 * major + 100 * minor + patch
         variables = {"ROCPROFILER_HEADERS": folder, "ROCPROFILER_VERSION": str(number)}
-        tests: list[Path | str] = [ROOT / "target/venv/bin/pytest", "-q", ROOT / "tests/gpu/test_rocprofiler.py"]
+        tests: list[Path | str] = [
+            ROOT / "target/venv/bin/pytest",
+            "-q",
+            ROOT / "tests/gpu/test_rocprofiler.py",
+        ]
         return subprocess.run(tests, env=os.environ | variables, check=False).returncode
 
 

@@ -28,11 +28,13 @@ pub fn main(mut arguments: impl Iterator<Item = OsString>) -> i32 {
         Some((first, rest)) if first.as_encoded_bytes() == SPAWNED_FLAG.to_bytes() => {
             Ok(Request::Spawned(rest.into()))
         }
+        Some((first, _)) if launch::embedded::is_request(first) => Ok(Request::Embedded(arguments)),
         _ => command_line::parse(arguments, is_tau_exec),
     };
     let result = request.and_then(|request| match request {
         Request::Launch { settings, command } => launch::launch(&settings, &command),
         Request::Spawned(arguments) => launch::spawned::launch(&arguments),
+        Request::Embedded(arguments) => launch::embedded::launch(&arguments),
         Request::Report { settings, question } => report::report(&settings, &question),
         Request::Annotate { settings, annotate } => annotate::annotate(&settings, &annotate),
         Request::View { settings, view } => view::view(&settings, &view),
@@ -44,6 +46,7 @@ pub fn main(mut arguments: impl Iterator<Item = OsString>) -> i32 {
         }
         Request::WhatIf { settings, whatif } => commands::whatif::whatif(&settings, &whatif),
         Request::Export { settings, export } => export::export(&settings, &export),
+        Request::Embed { settings, embed } => commands::embed::embed(&settings, &embed),
         Request::Finish { settings, run } => finish::finish(&settings, run.as_deref()),
         Request::SetPaused { settings, run, is_paused } => {
             commands::pause::set_paused(&settings, run.as_deref(), is_paused)

@@ -1,5 +1,6 @@
 //! Reading the arguments.
 
+mod embed;
 mod manual;
 mod views;
 mod whatif;
@@ -22,6 +23,7 @@ use rexec_exporter::format::{Shard, Timeline};
 use crate::commands::annotate::Annotate;
 use crate::commands::avail::Topic;
 use crate::commands::clean::Which;
+use crate::commands::embed::Embed;
 use crate::commands::export::Export;
 use crate::commands::report::Question;
 use crate::commands::view::View;
@@ -42,6 +44,7 @@ const USAGE: &str = "rexec [OPTIONS] [--] PROGRAM [ARGS...]
        rexec whatif [RUN] [--faster PATTERN=PCT%]... [--balance] [--ideal-network] [--latency +T]
                     [--ranks LIST] [--json | --format coz]
        rexec export [RUN] --format {formats} [-o PATH] [--ranks LIST] [--from T] [--to T]
+       rexec embed [OPTIONS] PROGRAM -o COPY
        rexec finish [RUN]
        rexec ls [DIR]
        rexec clean [RUN... | --older-than AGE | --all]
@@ -60,6 +63,8 @@ const WEIGHTS: [(&str, Weight); 4] = [
 pub enum Request {
     /// By `MPI_Comm_spawn`, with arguments that are not for users.
     Spawned(Vec<OsString>),
+    /// By a program that records itself.
+    Embedded(Vec<OsString>),
     Launch {
         settings: Settings,
         command: Vec<OsString>,
@@ -95,6 +100,10 @@ pub enum Request {
     Export {
         settings: Settings,
         export: Export,
+    },
+    Embed {
+        settings: Settings,
+        embed: Embed,
     },
     Finish {
         settings: Settings,
@@ -329,6 +338,7 @@ const SUBCOMMANDS: &[Subcommand] = &[
     ("export", export_command, export_request),
     ("pause", pause_command, pause_request::<true>),
     ("resume", resume_command, pause_request::<false>),
+    ("embed", embed::command, embed::request),
     ("finish", finish_command, finish_request),
     ("ls", ls_command, ls_request),
     ("clean", clean_command, clean_request),

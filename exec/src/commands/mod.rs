@@ -5,6 +5,7 @@ pub mod avail;
 pub mod catalogue;
 pub mod clean;
 pub mod diff;
+pub mod embed;
 pub mod export;
 pub mod finish;
 pub mod ncu;

@@ -4,6 +4,7 @@ pub mod collect;
 pub mod destinations;
 pub mod detach;
 pub mod dry_run;
+pub mod embedded;
 pub mod first_process;
 pub mod instrument;
 pub mod intentions;
@@ -16,7 +17,7 @@ pub mod signals;
 pub mod sources;
 pub mod spawned;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -47,11 +48,13 @@ struct Recording {
 }
 
 pub fn launch(settings: &Settings, command: &[OsString]) -> Result<()> {
-    start(settings, command, rank::place(), None)
+    start(settings, &command[0], command, rank::place(), None)
 }
 
+/// The program gets `name` as its first argument.
 fn start(
     settings: &Settings,
+    name: &OsStr,
     command: &[OsString],
     place: Place,
     parent: Option<&Parent>,
@@ -77,7 +80,7 @@ fn start(
     program::preload_others(settings.preload.as_deref().unwrap_or_default());
     // TAU's tag for a run that is not measured.
     if settings.has_tag("disable") {
-        return Err(program::refusal(&command[0], &program::exec(command), ""));
+        return Err(program::refusal(&command[0], &program::exec(name, command), ""));
     }
     let salt = fastrand::u64(..);
     if std::process::id() == 1 {
@@ -115,7 +118,7 @@ fn start(
         }
         program::ask_for_own_code(settings, &choice);
     }
-    let error = program::exec(command);
+    let error = program::exec(name, command);
     if let Some(Recording { barrier, seat, .. }) = recording {
         barrier.cancel();
         seat.abandon();

@@ -81,6 +81,11 @@ pub fn preload(library: &Path, address: &str) {
     prepend("LD_PRELOAD", library.as_os_str());
 }
 
+/// A program that records itself starts rexec unless this variable is there, even if empty.
+pub fn keep_from_restarting() {
+    set(OsStr::from_bytes(ADDRESS_VARIABLE.to_bytes()), "");
+}
+
 pub fn offer_to_spawn(run: &Path) {
     let rexec = std::env::current_exe().unwrap_or_default();
     set(
@@ -144,13 +149,13 @@ pub fn inject(library: &Path, cupti: Option<&Path>) {
     }
 }
 
-/// Returns only if it fails. It calls `execvp` itself because `Command` would reset SIGPIPE.
-pub fn exec(command: &[OsString]) -> io::Error {
-    let arguments: Vec<_> =
-        command.iter().filter_map(|word| CString::new(word.as_bytes()).ok()).collect();
-    let pointers: Vec<_> =
-        arguments.iter().map(|word| word.as_ptr()).chain([std::ptr::null()]).collect();
+/// Returns only if it fails. The program gets `name` in place of the command's first word. It calls
+/// `execvp` itself because `Command` would reset SIGPIPE.
+pub fn exec(name: &OsStr, command: &[OsString]) -> io::Error {
+    let words = [&*command[0], name].into_iter().chain(command[1..].iter().map(|it| &**it));
+    let words: Vec<_> = words.filter_map(|word| CString::new(word.as_bytes()).ok()).collect();
+    let pointers: Vec<_> = words.iter().map(|word| word.as_ptr()).chain([std::ptr::null()]).collect();
     // SAFETY: `pointers` is a null-terminated list of C strings, which outlive the call.
-    unsafe { libc::execvp(pointers[0], pointers.as_ptr()) };
+    unsafe { libc::execvp(pointers[0], pointers[1..].as_ptr()) };
     io::Error::last_os_error()
 }

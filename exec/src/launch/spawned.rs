@@ -82,7 +82,7 @@ pub fn launch(arguments: &[OsString]) -> Result<()> {
             "a spawned rank runs, but is not recorded: it cannot read {}",
             run.folder.display()
         ));
-        return Err(program::refusal(OsStr::new(&command[0]), &program::exec(&command), ""));
+        return Err(program::refusal(OsStr::new(&command[0]), &program::exec(&command[0], &command), ""));
     };
     let own = rank::place();
     let place = Place {
@@ -93,6 +93,7 @@ pub fn launch(arguments: &[OsString]) -> Result<()> {
     };
     launch::start(
         &Settings::recall(&launch.settings),
+        &command[0],
         &command,
         place,
         Some(&Parent { run, launch }),

@@ -36,6 +36,17 @@ pub fn publish<R>(
     Ok(result)
 }
 
+/// Like [`publish`]. Nobody else can read it before it has these permissions.
+pub fn publish_with_mode(path: &Path, mode: u32, content: &[u8]) -> io::Result<()> {
+    let umask = rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
+    let draft = draft(path, |file| file.write_all(content));
+    rustix::process::umask(umask);
+    let (draft, ()) = draft?;
+    let mode = std::os::unix::fs::PermissionsExt::from_mode(mode & !umask.as_raw_mode());
+    fs::set_permissions(&draft, mode)?;
+    Ok(draft.persist(path)?)
+}
+
 /// Like [`publish`], but fails with `AlreadyExists` and does not replace. Without hard links and
 /// rename's flags, a file that comes at that very moment is replaced all the same.
 pub fn publish_new(

@@ -9,6 +9,8 @@ pub enum Level {
     OmnitraceFile,
     TomlFile,
     OmnitraceVariable,
+    /// In the program, by `rexec embed`.
+    Embedded,
     TauVariable,
     TauFile,
     Variable,

@@ -83,8 +83,11 @@ macro_rules! settings {
         impl Settings {
             /// `program` may have a `tau.conf` beside it. `options` are those that the command has.
             pub fn read(flags: &ArgMatches, options: &[Id], program: Option<&Path>) -> Result<Self> {
+                Self::of(Origins::gather(flags, Vec::new(), program)?, options)
+            }
+
+            fn of(mut origins: Origins, options: &[Id]) -> Result<Self> {
                 let [$($field),*] = SETTINGS else { unreachable!() };
-                let mut origins = Origins::gather(flags, program)?;
                 Ok(Self {
                     $($field: origins.read($field, options, values::$parse)?,)*
                     given: origins.used,
@@ -225,6 +228,11 @@ settings! {
 }
 
 impl Settings {
+    /// For a program that records itself. A bad value only gives a warning.
+    pub fn of_embedded(embedded: Vec<Given>, program: &Path) -> Result<Self> {
+        Self::of(Origins::gather(&ArgMatches::default(), embedded, Some(program))?, &[])
+    }
+
     pub fn is_quiet(&self) -> bool {
         self.quiet == Some(true)
     }

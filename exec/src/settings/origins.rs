@@ -31,7 +31,7 @@ fn from_flag(flags: &ArgMatches, setting: &Setting) -> Option<Given> {
 }
 
 impl Origins {
-    pub fn gather(flags: &ArgMatches, program: Option<&Path>) -> Result<Self> {
+    pub fn gather(flags: &ArgMatches, embedded: Vec<Given>, program: Option<&Path>) -> Result<Self> {
         let mut all = Self::default();
         all.offered.extend(SETTINGS.iter().filter_map(|setting| from_flag(flags, setting)));
         let mut taus = Vec::new();
@@ -50,6 +50,7 @@ impl Origins {
         }
         taus.into_iter().for_each(|assignment| all.add_taus(assignment));
         all.offered.extend(omnitrace::read(&mut all.warnings));
+        all.offered.extend(embedded);
         let config = all.strongest("config").map(|given| given.value.clone());
         let file = toml_file::read(config.as_deref().map(Path::new), &mut all.warnings)?;
         all.offered.extend(file);

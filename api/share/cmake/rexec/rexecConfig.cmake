@@ -18,3 +18,25 @@ if(CMAKE_Fortran_COMPILER_LOADED AND NOT TARGET rexec_fortran)
   target_link_libraries(rexec_fortran PUBLIC ${CMAKE_DL_LIBS})
   add_library(rexec::fortran ALIAS rexec_fortran)
 endif()
+
+# rexec_embed(TARGET [OPTIONS...]) makes an executable record itself, as `rexec embed` does.
+function(rexec_embed target)
+  get_target_property(type ${target} TYPE)
+  if(NOT type STREQUAL "EXECUTABLE")
+    message(FATAL_ERROR "rexec_embed: ${target} is no executable")
+  endif()
+  get_target_property(headers rexec::rexec INTERFACE_INCLUDE_DIRECTORIES)
+  find_program(REXEC_EXECUTABLE rexec HINTS "${headers}/../bin")
+  if(NOT REXEC_EXECUTABLE)
+    message(FATAL_ERROR "rexec_embed: there is no rexec command; set REXEC_EXECUTABLE")
+  endif()
+  # Unlike ARGN, this keeps a semicolon within a pattern.
+  cmake_parse_arguments(PARSE_ARGV 1 given "" "" "")
+  set(object "${CMAKE_CURRENT_BINARY_DIR}/${target}.rexec.o")
+  add_custom_command(OUTPUT "${object}"
+    COMMAND "${REXEC_EXECUTABLE}" embed ${given_UNPARSED_ARGUMENTS} --object -o "${object}"
+    WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
+    DEPENDS "${REXEC_EXECUTABLE}"
+    VERBATIM)
+  target_sources(${target} PRIVATE "${object}")
+endfunction()

@@ -587,4 +587,3 @@ pub struct OpenCall {
     #[prost(uint64, optional, tag = 4)]
     pub object: Option<u64>,
 }
-
