@@ -7,7 +7,7 @@ use std::time::Duration;
 use rexec_record::live::RecorderConfig;
 use rexec_record::stored::schema::RankRange;
 
-use crate::patches::Patcher;
+use crate::patches::{FindMpi, Patcher};
 use crate::procfs;
 
 pub struct Config {
@@ -24,6 +24,7 @@ pub struct Config {
     pub spool: Option<PathBuf>,
     pub rank_in: RankIn,
     pub patcher: Option<Arc<dyn Patcher>>,
+    pub find_mpi: FindMpi,
     pub schedule: Schedule,
     pub spawns: Option<Box<dyn Spawns>>,
 }

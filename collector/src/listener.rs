@@ -15,7 +15,7 @@ use rustix::io::Errno;
 use crate::config::{Config, RankIn};
 use crate::exit_status;
 use crate::handle::Handle;
-use crate::patches::{self, Patcher};
+use crate::patches::{self, FindMpi, Patcher};
 use crate::process::Newcomer;
 use crate::procfs::{self, Environment, Identity, Region};
 
@@ -42,6 +42,7 @@ pub struct Listener {
     main_words: [u32; 2],
     rank_in: RankIn,
     patcher: Option<Arc<dyn Patcher>>,
+    find_mpi: FindMpi,
     arrivals: Sender<Arrival>,
 }
 
@@ -54,7 +55,7 @@ impl Listener {
         handle: Handle,
     ) -> io::Result<Receiver<Arrival>> {
         let (arrivals, receiver) = crossbeam_channel::unbounded();
-        let &Config { recorder, launched_pid, rank_in, .. } = config;
+        let &Config { recorder, launched_pid, rank_in, find_mpi, .. } = config;
         let main_words = config.ring_bytes.map(|bytes| (bytes / 8).max(MIN_WORDS));
         let patcher = config.patcher.clone();
         let answerer = Self {
@@ -65,6 +66,7 @@ impl Listener {
             main_words,
             rank_in,
             patcher,
+            find_mpi,
             arrivals,
         };
         std::thread::Builder::new()
@@ -112,11 +114,17 @@ impl Listener {
 
     /// On failure the client goes on without rings, and counts what it cannot record.
     fn answer(&self, client: Client) -> Option<()> {
-        let request = client.read_request().ok()?;
-        if let Request::Patches(code) = request {
-            return patches::answer(client, code, self.patcher.clone());
-        }
-        let (pid, attaching) = (client.pid, request == Request::Attach);
+        let attaching = match client.read_request().ok()? {
+            Request::Attach => true,
+            Request::MoreSlots => false,
+            Request::Patches { code, is_executable } => {
+                return patches::send_patches(client, code, is_executable, self.patcher.clone());
+            }
+            Request::LinkedMpi { code } => {
+                return patches::send_linked_mpi(client, code, self.find_mpi);
+            }
+        };
+        let pid = client.pid;
         let identity = Identity::of(pid)?;
         let (chunk, mapping, file) = if attaching {
             Self::make_chunk(FIRST_SLOTS, self.main_words[0])?

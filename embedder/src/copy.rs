@@ -157,7 +157,8 @@ impl Executable {
         for it in &mut self.sections {
             (it.offset, it.address) = moved(it.offset).unwrap_or((it.offset, it.address));
         }
-        for [_, value] in self.dynamic.iter_mut().filter(|it| POINTING_TO_MOVABLE.contains(&it[0])) {
+        for [_, value] in self.dynamic.iter_mut().filter(|it| POINTING_TO_MOVABLE.contains(&it[0]))
+        {
             *value = moved(value.wrapping_sub(bias)).map_or(*value, |(_, address)| address);
         }
         Ok(())
@@ -191,7 +192,8 @@ impl Executable {
         let is_displaced = segment.offset > spare.offset;
         if segment.file_bytes < bytes || is_displaced {
             let Place { offset, address } = spare;
-            (segment.offset, segment.address, segment.physical_address) = (offset, address, address);
+            (segment.offset, segment.address, segment.physical_address) =
+                (offset, address, address);
             (segment.file_bytes, segment.memory_bytes) = (bytes, bytes);
             for section in self.sections.iter_mut().filter(|it| it.kind == SHT_DYNAMIC) {
                 *section = Section { offset, address, bytes, ..*section };

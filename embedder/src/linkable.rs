@@ -14,7 +14,8 @@ const OF_SECTION: u8 = 3;
 
 /// Returns the file's content.
 pub fn object_with(boot: &Boot) -> Vec<u8> {
-    let symbols = [Symbol::default(), Symbol { info: OF_SECTION, section: CODE, ..Symbol::default() }];
+    let symbols =
+        [Symbol::default(), Symbol { info: OF_SECTION, section: CODE, ..Symbol::default() }];
     let to_code = Relocation { address: 0, info: 1 << 32 | R_ABSOLUTE, addend: 0 };
     let plain = |kind, flags, alignment| Section { kind, flags, alignment, ..Section::default() };
     let table = |kind, link, info, entry_bytes: usize| Section {
@@ -24,7 +25,11 @@ pub fn object_with(boot: &Boot) -> Vec<u8> {
         ..plain(kind, 0, 8)
     };
     let parts: [(_, _, &[u8]); _] = [
-        (boot::SECTION, plain(SHT_PROGBITS, SHF_ALLOC | SHF_EXECINSTR, boot::ALIGNMENT), &boot.bytes()),
+        (
+            boot::SECTION,
+            plain(SHT_PROGBITS, SHF_ALLOC | SHF_EXECINSTR, boot::ALIGNMENT),
+            &boot.bytes(),
+        ),
         (".preinit_array", plain(SHT_PREINIT_ARRAY, SHF_ALLOC | SHF_WRITE, 8), &[0; 8]),
         (
             ".rela.preinit_array",

@@ -5,16 +5,15 @@ use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
-use gimli::{BaseAddresses, CieOrFde, EhFrame, EndianSlice, LittleEndian, UnwindSection};
-use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic};
+use anyhow::{Result, bail};
+use gimli::{BaseAddresses, CieOrFde, EhFrame, EndianSlice, LittleEndian, UnwindSection, Vendor};
 use object::{
     Architecture, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, ReadCache, ReadRef,
     RelocationTarget, SectionKind, SymbolKind,
 };
 use rexec_analysis::recording::symbols::debug_file;
 
-type Elf<'a> = object::File<'a, &'a ReadCache<File>>;
+pub type Elf<'a> = object::File<'a, &'a ReadCache<File>>;
 pub type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 /// Of the unwind tables. It covers a function, or a piece of one.
 pub type Entry<'a> = gimli::FrameDescriptionEntry<Bytes<'a>>;
@@ -28,14 +27,22 @@ pub struct Function {
     pub names: Vec<String>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cpu {
+    X86_64,
+    Aarch64,
+}
+
 pub struct Image<'a> {
-    file: Elf<'a>,
+    pub file: Elf<'a>,
+    cpu: Cpu,
     /// In the order of their addresses.
     pub functions: Vec<Function>,
     pub is_stripped: bool,
 }
 
 pub struct Code<'a> {
+    pub cpu: Cpu,
     /// Each with its address, and whether it is code.
     sections: Vec<(u64, &'a [u8], bool)>,
     pub table: EhFrame<Bytes<'a>>,
@@ -73,22 +80,32 @@ fn add_functions<'a, R: ReadRef<'a>>(
 }
 
 impl<'a> Image<'a> {
+    /// Without its `functions`.
+    pub fn unnamed(content: &'a ReadCache<File>) -> Result<Self> {
+        let file = Elf::parse(content)?;
+        let cpu = match file.architecture() {
+            Architecture::X86_64 => Cpu::X86_64,
+            Architecture::Aarch64 => Cpu::Aarch64,
+            _ => bail!("it is for neither x86-64 nor aarch64"),
+        };
+        Ok(Self { is_stripped: file.symbol_table().is_none(), file, cpu, functions: Vec::new() })
+    }
+
     /// `debug` may be a second file with symbols for the same addresses.
     pub fn parse(content: &'a ReadCache<File>, debug: Option<&Path>) -> Result<Self> {
-        let (file, mut functions) = (Elf::parse(content)?, BTreeMap::new());
-        ensure!(file.architecture() == Architecture::X86_64, "it is not for x86-64");
-        add_functions(&file, &mut functions);
-        let mut is_stripped = file.symbol_table().is_none();
+        let (image, mut functions) = (Self::unnamed(content)?, BTreeMap::new());
+        let (file, mut is_stripped) = (&image.file, image.is_stripped);
+        add_functions(file, &mut functions);
         if let Some(debug) = debug.filter(|_| is_stripped) {
             add_functions(&Elf::parse(&open(debug)?)?, &mut functions);
             is_stripped = false;
-        } else if let Some(bytes) = is_stripped.then(|| debug_file::embedded(&file)).flatten()
+        } else if let Some(bytes) = is_stripped.then(|| debug_file::embedded(file)).flatten()
             && let Ok(embedded) = object::File::parse(&*bytes)
         {
             add_functions(&embedded, &mut functions);
             is_stripped = false;
         }
-        Ok(Self { file, functions: functions.into_values().collect(), is_stripped })
+        Ok(Self { functions: functions.into_values().collect(), is_stripped, ..image })
     }
 
     pub fn has_section(&self, name: &str) -> bool {
@@ -108,7 +125,8 @@ impl<'a> Image<'a> {
         let table = file.section_by_name(".eh_frame");
         let bases =
             BaseAddresses::default().set_eh_frame(table.as_ref().map_or(0, |it| it.address()));
-        let table = EhFrame::new(table.map_or(Ok(&[][..]), |it| it.data())?, LittleEndian);
+        let mut table = EhFrame::new(table.map_or(Ok(&[][..]), |it| it.data())?, LittleEndian);
+        table.set_vendor(if self.cpu == Cpu::Aarch64 { Vendor::AArch64 } else { Vendor::Default });
         let (mut all, mut entries) = (table.entries(&bases), Vec::new());
         while let Some(entry) = all.next()? {
             if let CieOrFde::Fde(entry) = entry {
@@ -128,7 +146,7 @@ impl<'a> Image<'a> {
             let symbol = file.dynamic_symbol_table().and_then(|it| it.symbol_by_index(index).ok());
             hook_slots.extend(symbol.filter(|it| it.name() == Ok(ENTRY_HOOK)).map(|_| slot));
         }
-        Ok(Code { sections, table, bases, entries, pointers, hook_slots })
+        Ok(Code { cpu: self.cpu, sections, table, bases, entries, pointers, hook_slots })
     }
 }
 
@@ -154,23 +172,15 @@ impl<'a> Code<'a> {
         code.map(|(start, bytes, _)| *start..start.saturating_add(bytes.len() as u64))
     }
 
-    pub fn decode(&self, Range { start, end }: Range<u64>) -> Decoder<'a> {
+    /// As many of them as one section has.
+    pub fn bytes_in(&self, Range { start, end }: Range<u64>) -> &'a [u8] {
         let bytes = self.bytes_from(start);
-        let bytes = &bytes[..bytes.len().min(end.saturating_sub(start) as usize)];
-        Decoder::with_ip(64, bytes, start, DecoderOptions::NONE)
+        &bytes[..bytes.len().min(end.saturating_sub(start) as usize)]
     }
 
-    /// Some compilers begin it only after the no-ops that they leave for a patch.
-    pub fn entry_of(&self, function: &Function) -> Option<&Entry<'a>> {
+    /// The first that begins inside the function.
+    pub fn entry_in(&self, function: &Function) -> Option<&Entry<'a>> {
         let place = self.entries.partition_point(|it| it.initial_address() < function.address);
-        self.entries.get(place).filter(|entry| {
-            let mut before = self.decode(function.address..entry.initial_address()).into_iter();
-            entry.initial_address() - function.address < function.size
-                && before.all(|it| does_nothing(&it))
-        })
+        self.entries.get(place).filter(|it| it.initial_address() - function.address < function.size)
     }
-}
-
-pub fn does_nothing(it: &Instruction) -> bool {
-    matches!(it.mnemonic(), Mnemonic::Nop | Mnemonic::Endbr64)
 }

@@ -2,14 +2,17 @@
 //!
 //! It only reads files. The collector runs it, so that the program's process needs no decoder.
 
+mod aarch64;
 mod image;
-mod jumps;
+mod linked_mpi;
 mod modules;
 mod names;
+mod planner;
 mod reasons;
 mod select_file;
 mod selection;
 mod thunk;
+mod x86_64;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -19,9 +22,10 @@ use anyhow::Result;
 use rexec_analysis::recording::symbols::debug_file;
 use rexec_record::live::patch::{Patch, Purpose};
 
-use self::image::{Function, Image};
-use self::jumps::Jumps;
+use self::image::Image;
+pub use self::linked_mpi::linked_mpi;
 pub use self::modules::{Needed, has_section, libraries_of, modules_of};
+use self::planner::Planner;
 pub use self::reasons::{Reason, Verdict};
 pub use self::selection::{Module, Selection};
 
@@ -66,10 +70,10 @@ pub fn examine(
     let refusal = reasons::for_module(module.path, &image);
     let needs_code = refusal.is_none() && !chosen.is_empty();
     let code = needs_code.then(|| image.code()).transpose()?;
-    let jumps = code.as_ref().map(Jumps::find);
+    let planner = code.map(|code| Planner::new(code, &|_| true));
     for (function, name) in chosen {
-        let plan = match code.as_ref().zip(jumps.as_ref()) {
-            Some((code, jumps)) => plan(function, code, jumps),
+        let plan = match &planner {
+            Some(planner) => planner.time(function),
             None => Err(refusal.unwrap_or(Reason::Runtime)),
         };
         let verdict = plan.map_or_else(Verdict::Skipped, |(patch, verdict)| {
@@ -80,18 +84,4 @@ pub fn examine(
         outcome.functions.extend(name.map(|name| (name, verdict)));
     }
     Ok(outcome)
-}
-
-fn plan(
-    function: &Function,
-    code: &image::Code,
-    jumps: &Jumps,
-) -> Result<(Patch, Verdict), Reason> {
-    function.names.iter().find_map(|name| reasons::for_name(name)).map_or(Ok(()), Err)?;
-    let entry = code.entry_of(function).ok_or(Reason::NoUnwindTable)?;
-    if jumps.calls_hooks(entry.initial_address()) {
-        return Ok((Patch::new(function.address, Purpose::Hooked), Verdict::Hooked));
-    }
-    reasons::check_body(function.address, entry, code)?;
-    thunk::build(function.address, entry.end_address(), code, jumps)
 }

@@ -2,11 +2,9 @@
 
 use std::path::Path;
 
-use gimli::{CfaRule, RegisterRule, UnwindContext, X86_64};
-use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
 use rexec_record::sources::{Category, Function};
 
-use crate::image::{Code, Entry, Image};
+use crate::image::Image;
 
 /// How the names of the libraries begin that rexec's own hooks and every unwinding depend on.
 const RUNTIMES: [&str; 14] = [
@@ -101,68 +99,19 @@ pub fn for_name(name: &str) -> Option<Reason> {
     let mpi_name = name.strip_prefix('P').unwrap_or(name);
     if RUNTIME_FUNCTIONS.iter().any(|start| name.starts_with(start)) {
         Some(Reason::Runtime)
-    } else if Function::named(mpi_name).is_some_and(|it| it.category == Category::Mpi) {
+    } else if is_hooked_mpi(mpi_name) || is_binding(name) {
         Some(Reason::AlreadyTimed)
     } else {
-        name.contains(".part.").then_some(Reason::Piece)
+        (name.contains(".part.") || name.starts_with("OUTLINED_FUNCTION_")).then_some(Reason::Piece)
     }
 }
 
-/// Its return address is going to be rexec's, which is harmless only if it just returns there.
-pub fn check_body(start: u64, entry: &Entry, code: &Code) -> Result<(), Reason> {
-    let mut context = UnwindContext::new();
-    let mut rows =
-        entry.rows(&code.table, &code.bases, &mut context).or(Err(Reason::NoUnwindTable))?;
-    let mut decoder = code.decode(entry.initial_address()..entry.end_address());
-    while let Some(row) = rows.next_row().or(Err(Reason::NoUnwindTable))? {
-        let slot = match *row.cfa() {
-            CfaRule::RegisterAndOffset { register: X86_64::RSP, offset } => {
-                (Register::RSP, offset - 8)
-            }
-            CfaRule::RegisterAndOffset { register: X86_64::RBP, offset } => {
-                (Register::RBP, offset - 8)
-            }
-            _ => (Register::CS, 0),
-        };
-        let is_usual = slot == (Register::RSP, 0)
-            && row.register(X86_64::RA) == Some(RegisterRule::Offset(-8));
-        // `_start` says so only after its `endbr64`.
-        let is_outermost = matches!(row.register(X86_64::RA), None | Some(RegisterRule::Undefined));
-        if is_outermost
-            || entry.is_signal_trampoline()
-            || (row.contains(entry.initial_address()) && !is_usual)
-        {
-            return Err(Reason::NotCalled);
-        }
-        while decoder.can_decode() && decoder.ip() < row.end_address() {
-            check_instruction(&decoder.decode(), start, slot)?;
-        }
-    }
-    Ok(())
+pub fn is_hooked_mpi(name: &str) -> bool {
+    Function::named(name).is_some_and(|it| it.category == Category::Mpi)
 }
 
-/// The return address is at a distance from a register.
-fn check_instruction(
-    it: &Instruction,
-    start: u64,
-    (base, distance): (Register, i64),
-) -> Result<(), Reason> {
-    let is_at_slot = it.memory_base() == base
-        && it.memory_index() == Register::None
-        && it.memory_displacement64() as i64 == distance;
-    // `lock or [rsp], 0` is only a fence.
-    let reads_slot =
-        is_at_slot && matches!(it.mnemonic(), Mnemonic::Mov | Mnemonic::Movq | Mnemonic::Push);
-    match it.flow_control() {
-        _ if it.is_invalid() => Err(Reason::Undecodable),
-        _ if reads_slot => Err(Reason::ReadsReturnAddress),
-        FlowControl::Return if it.code() != iced_x86::Code::Retnq => Err(Reason::NotCalled),
-        // Each turn of that loop would count as a call.
-        FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch
-            if it.op0_kind() == OpKind::NearBranch64 && it.near_branch_target() == start =>
-        {
-            Err(Reason::JumpedInto)
-        }
-        _ => Ok(()),
-    }
+/// Whether it is a routine of MPI's for Fortran. Those of `mpif.h` also have a name with a `p`.
+pub fn is_binding(name: &str) -> bool {
+    let is_modern = name.starts_with("mpi_") && name.contains("_f08");
+    is_modern || name.starts_with("pmpi_") || name.starts_with("pmpir_")
 }

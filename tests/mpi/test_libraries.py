@@ -66,16 +66,6 @@ def test_an_unknown_mpi_gets_counts_and_one_notice(here):
     assert profile.events == {}
 
 
-def test_a_static_mpi_gets_one_notice(here):
-    needed = subprocess.check_output(["readelf", "-d", system_library("libmpich.so")], text=True)
-    others = [f"-l:{name}" for name in re.findall(r"Shared library: \[(lib.*)\]", needed)]
-    program = build(RING, "-I/usr/include/x86_64-linux-gnu/mpich", "-l:libmpich.a", *others)
-    result = here.mpirun(MPICH, 2, "-q", program)
-    assert result.stdout.startswith("20 hops")
-    [notice] = result.stderr.splitlines()
-    assert "MPI is linked statically into the program of ranks 0-1" in notice
-
-
 @pytest.mark.parametrize("place", ["preloaded after", "preloaded before", "linked in"])
 def test_another_pmpi_tool_sees_every_call_too(here, mpi, place):
     tool, ring = build("mpi/counting_tool.c", "-shared", "-fPIC", mpi=mpi), build(RING, mpi=mpi)

@@ -6,16 +6,11 @@ import re
 import pytest
 from harness import ROOT
 from harness.build import build, line_of
+from harness.functions import CALLS, PATTERNS
 from harness.mpis import OPEN_MPI
 from harness.same import assert_same, warnings
 from harness.trace import argument
 
-CALLS = {
-    **dict.fromkeys(["leaf", "many", "variadic", "extended", "wide", "vector"], 100_000),
-    **{"fibonacci": 21_891, "even": 50_001, "odd": 50_001, "jumper": 15, "lander": 3, "yield": 5},
-    **dict.fromkeys(["next_puts", "split", "can_see"], 1),
-}
-PATTERNS = ",".join([*CALLS, "sleeper"])
 LLVM_RUNTIME = ["-nostdlib++", "-l:libc++abi.so.1", "-l:libunwind.so.1"]
 
 

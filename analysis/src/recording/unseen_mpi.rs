@@ -1,14 +1,12 @@
-//! Noticing an MPI that ran unrecorded, such as one that is linked into the executable.
+//! Noticing an MPI that ran unrecorded, such as one in the executable that was not patched.
 
 use std::fs::File;
 
 use object::{Object, ObjectSection, ObjectSymbol, ReadCache};
+use rexec_record::live::linked_mpi::MARK;
 use rustc_hash::FxHashMap;
 
 use super::{Category, Job, RankRecording};
-
-/// Serial stand-ins for MPI and profiling tools define only the name without the P.
-const MARK: &str = "PMPI_Init";
 
 fn contains_mpi(executable: &str) -> Option<bool> {
     let content = ReadCache::new(File::open(executable).ok()?);
@@ -20,7 +18,7 @@ fn contains_mpi(executable: &str) -> Option<bool> {
     tables.find(|names| names.windows(MARK.len()).any(|text| text == MARK.as_bytes()))?;
     let mut functions =
         file.symbols().chain(file.dynamic_symbols()).filter(|it| it.is_definition());
-    Some(functions.any(|symbol| symbol.name() == Ok(MARK)))
+    Some(functions.any(|symbol| symbol.name().is_ok_and(|name| name.starts_with(MARK))))
 }
 
 fn has_calls(recording: &RankRecording) -> bool {

@@ -68,7 +68,9 @@ fn copy(path: &Path, output: &Path, boot: &Boot) -> Result<(Vec<u8>, u32)> {
     );
     let program = Executable::parse(fs::read(path)?)?;
     let (folder, target) = (path.canonicalize()?.with_file_name(""), std::path::absolute(output)?);
-    if program.depends_on_its_folder() && !is_same_file(&target.with_file_name(""), &folder.metadata()?) {
+    if program.depends_on_its_folder()
+        && !is_same_file(&target.with_file_name(""), &folder.metadata()?)
+    {
         warn(format_args!(
             "{} finds libraries by $ORIGIN, so its copy may have to be in {}",
             shown(path),

@@ -208,6 +208,7 @@ impl Session<'_> {
                 launch: launch.clone(),
             })),
             patcher: self.choice.instrumenter.clone().map(|it| it as _),
+            find_mpi: rexec_patcher::linked_mpi,
             schedule: self.settings.schedule(),
         }
     }

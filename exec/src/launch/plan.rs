@@ -52,12 +52,8 @@ pub fn choose(settings: &Settings) -> Result<Choice> {
     };
     let metric =
         |(counter, name): (Counter, &str)| Metric { name: name.into(), is_time: counter.is_time() };
-    let mut instrumenter =
+    let instrumenter =
         Instrumenter::new(settings)?.filter(|_| sources.contains(Source::Functions)).map(Arc::new);
-    let cannot_patch = !cfg!(target_arch = "x86_64") && settings.dry_run != Some(true);
-    if cannot_patch && instrumenter.take().is_some() {
-        warnings.push("--instrument and --select work only on x86-64, and are ignored".into());
-    }
     Ok(Choice { plan, metrics: counters.into_iter().map(metric).collect(), instrumenter, warnings })
 }
 

@@ -154,7 +154,8 @@ pub fn inject(library: &Path, cupti: Option<&Path>) {
 pub fn exec(name: &OsStr, command: &[OsString]) -> io::Error {
     let words = [&*command[0], name].into_iter().chain(command[1..].iter().map(|it| &**it));
     let words: Vec<_> = words.filter_map(|word| CString::new(word.as_bytes()).ok()).collect();
-    let pointers: Vec<_> = words.iter().map(|word| word.as_ptr()).chain([std::ptr::null()]).collect();
+    let pointers: Vec<_> =
+        words.iter().map(|word| word.as_ptr()).chain([std::ptr::null()]).collect();
     // SAFETY: `pointers` is a null-terminated list of C strings, which outlive the call.
     unsafe { libc::execvp(pointers[0], pointers[1..].as_ptr()) };
     io::Error::last_os_error()

@@ -82,7 +82,11 @@ pub fn launch(arguments: &[OsString]) -> Result<()> {
             "a spawned rank runs, but is not recorded: it cannot read {}",
             run.folder.display()
         ));
-        return Err(program::refusal(OsStr::new(&command[0]), &program::exec(&command[0], &command), ""));
+        return Err(program::refusal(
+            OsStr::new(&command[0]),
+            &program::exec(&command[0], &command),
+            "",
+        ));
     };
     let own = rank::place();
     let place = Place {

@@ -36,6 +36,10 @@ pub fn warnings(job: &Job) -> Vec<String> {
             "could not patch all chosen functions: the system forbids it, or a debugger was there first",
         ),
         (
+            Degradation::MpiNotPatched,
+            "could not patch all of the statically linked MPI, so calls are missing; link its shared library",
+        ),
+        (
             Degradation::NotTimed,
             "called instrumented functions from over 65,535 places, so some calls are counted but not timed",
         ),

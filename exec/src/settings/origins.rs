@@ -31,7 +31,11 @@ fn from_flag(flags: &ArgMatches, setting: &Setting) -> Option<Given> {
 }
 
 impl Origins {
-    pub fn gather(flags: &ArgMatches, embedded: Vec<Given>, program: Option<&Path>) -> Result<Self> {
+    pub fn gather(
+        flags: &ArgMatches,
+        embedded: Vec<Given>,
+        program: Option<&Path>,
+    ) -> Result<Self> {
         let mut all = Self::default();
         all.offered.extend(SETTINGS.iter().filter_map(|setting| from_flag(flags, setting)));
         let mut taus = Vec::new();

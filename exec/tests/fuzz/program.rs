@@ -34,6 +34,7 @@ pub fn record(
         timeline_caps: Some(TimelineCaps { rank: 1 << 20, job: u64::MAX }),
         rank_in: |_| None,
         patcher: None,
+        find_mpi: rexec_patcher::linked_mpi,
         schedule: Default::default(),
         spool: None,
     };

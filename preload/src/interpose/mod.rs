@@ -1,7 +1,8 @@
 //! Standing in front of other libraries' functions, and finding the real ones.
 //!
-//! There are two ways. A `hook!` exports one name, and calls the next definition of it. An
+//! A `hook!` exports one name, and calls the next definition of it. An
 //! [`Interposer`] also catches the calls that a program makes through `dlsym`'s results.
+//! Calls that do not go through the loader at all take [`patches`].
 
 pub mod allocations;
 pub mod exports;
@@ -11,6 +12,7 @@ mod interposer;
 #[macro_use]
 mod library;
 pub mod lookup;
+pub mod patches;
 pub mod rebinding;
 #[macro_use]
 mod table;

@@ -65,7 +65,6 @@ pub struct ThreadState {
 unsafe impl Sync for ThreadState {}
 
 /// For the stubs that do in assembly what [`Self::stamp`] and [`Self::write`] do.
-#[allow(dead_code, reason = "not every architecture has such stubs")]
 impl ThreadState {
     pub const MAIN_OFFSET: usize = std::mem::offset_of!(Self, main);
     pub const WRITER_OFFSET: usize = std::mem::offset_of!(Self, writer);

@@ -7,6 +7,7 @@ pub mod elf;
 mod glibc;
 pub mod link_map;
 mod memory;
+pub mod own_file;
 pub mod probe;
 mod signal;
 

@@ -2,8 +2,8 @@
 //!
 //! The collector listens on an abstract Unix socket, named in the environment. A connection
 //! carries one [`Request`] and one [`AttachReply`], with the descriptors of the control block and of a chunk
-//! attached. Or it carries a count of [`Patch`]es, and then those. Each end checks that the other
-//! runs as the same user.
+//! attached. Or it carries lists, such as one of patches: each is a count, and then its items.
+//! Each end checks that the other runs as the same user.
 //!
 //! The client's side makes raw system calls and allocates nothing: it leaves `errno` alone, is no
 //! cancellation point, and works in a signal handler.
@@ -13,6 +13,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
+use bytemuck::Pod;
 use rustix::io::{self, Errno, retry_on_intr};
 use rustix::net::sockopt::{Timeout, set_socket_timeout, socket_peercred};
 use rustix::net::{
@@ -21,7 +22,6 @@ use rustix::net::{
 };
 
 use super::kinds;
-use super::patch::Patch;
 use super::{Chunk, RecorderConfig};
 use crate::clock::Clock;
 use crate::sources::FUNCTIONS;
@@ -36,7 +36,7 @@ pub const CHECKPOINT_DELAY: Duration = Duration::from_millis(1400);
 
 /// Keeps apart a `rexec` and a `librexec.so` from different builds. Raise the first number with
 /// any change to [`super`].
-const PROTOCOL: u32 = 9 << 24 | (kinds::ALL.end as u32) << 16 | FUNCTIONS.len() as u32;
+const PROTOCOL: u32 = 10 << 24 | (kinds::ALL.end as u32) << 16 | FUNCTIONS.len() as u32;
 
 /// What a process asks of its collector.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,11 +45,21 @@ pub enum Request {
     Attach,
     /// Another chunk, for more threads.
     MoreSlots,
-    /// For the module that has code at this address.
-    Patches(u64),
+    /// The list of a module's patches.
+    Patches {
+        /// An address in it.
+        code: u64,
+        /// Under an emulator, or as an argument of the loader, only the process knows this.
+        is_executable: bool,
+    },
+    /// The lists of a [`LinkedMpi`](super::linked_mpi::LinkedMpi), for the executable.
+    LinkedMpi {
+        /// An address in it.
+        code: u64,
+    },
 }
 
-const PATCHES_PER_MESSAGE: usize = 16;
+const ITEMS_PER_MESSAGE: usize = 16;
 /// The collector may have a gigabyte of symbols and code to read.
 const PATCH_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -102,12 +112,13 @@ fn send_request(address: &[u8], request: Request) -> io::Result<OwnedFd> {
     set_socket_timeout(&connection, Timeout::Send, Some(TIMEOUT))?;
     retry_on_intr(|| net::connect(&connection, &address))?;
     check_peer(&connection)?;
-    let request = match request {
-        Request::Attach => 0,
-        Request::MoreSlots => 1,
-        Request::Patches(code) => code,
+    let (kind, code) = match request {
+        Request::Attach => (0, 0),
+        Request::MoreSlots => (1, 0),
+        Request::Patches { code, is_executable } => (2 + u64::from(is_executable), code),
+        Request::LinkedMpi { code } => (4, code),
     };
-    send(&connection, bytemuck::bytes_of(&[PROTOCOL.into(), request]))?;
+    send(&connection, bytemuck::bytes_of(&[PROTOCOL.into(), kind, code]))?;
     Ok(connection)
 }
 
@@ -120,20 +131,30 @@ fn receive(connection: &OwnedFd, message: &mut [u8]) -> io::Result<()> {
     if bytes == message.len() { Ok(()) } else { Err(Errno::PROTO) }
 }
 
-/// `room` is asked for a place for so many, unless there are none.
-pub fn ask_for_patches<'a>(
-    address: &[u8],
-    code: u64,
-    room: impl FnOnce(usize) -> io::Result<&'a mut [Patch]>,
-) -> io::Result<&'a mut [Patch]> {
-    let (connection, mut count) = (send_request(address, Request::Patches(code))?, 0);
-    set_socket_timeout(&connection, Timeout::Recv, Some(PATCH_TIMEOUT))?;
-    receive(&connection, bytemuck::bytes_of_mut(&mut count))?;
-    let patches = if count == 0 { &mut [] } else { room(count)? };
-    for message in patches.chunks_mut(PATCHES_PER_MESSAGE) {
-        receive(&connection, bytemuck::cast_slice_mut(message))?;
+/// The lists that are on their way to a process.
+pub struct Lists(OwnedFd);
+
+impl Lists {
+    /// `request` is one that is answered by lists.
+    pub fn ask(address: &[u8], request: Request) -> io::Result<Self> {
+        let connection = send_request(address, request)?;
+        set_socket_timeout(&connection, Timeout::Recv, Some(PATCH_TIMEOUT))?;
+        Ok(Self(connection))
     }
-    Ok(patches)
+
+    /// The next one. `room` is asked for a place for so many items, unless there are none.
+    pub fn receive<'a, T: Pod>(
+        &self,
+        room: impl FnOnce(usize) -> io::Result<&'a mut [T]>,
+    ) -> io::Result<&'a mut [T]> {
+        let mut count = 0;
+        receive(&self.0, bytemuck::bytes_of_mut(&mut count))?;
+        let items = if count == 0 { &mut [] } else { room(count)? };
+        for message in items.chunks_mut(ITEMS_PER_MESSAGE) {
+            receive(&self.0, bytemuck::cast_slice_mut(message))?;
+        }
+        Ok(items)
+    }
 }
 
 /// Asks the collector at `address` for shared memory.
@@ -186,24 +207,26 @@ impl Client {
 
     /// Fails for [`may_be_listening`], which hangs up without one, and for another build's.
     pub fn read_request(&self) -> io::Result<Request> {
-        let mut words = [0u64; 2];
+        let mut words = [0u64; 3];
         receive(&self.connection, bytemuck::bytes_of_mut(&mut words))?;
         match words {
-            [protocol, _] if protocol != PROTOCOL.into() => Err(Errno::PROTO),
-            [_, 0] => Ok(Request::Attach),
-            [_, 1] => Ok(Request::MoreSlots),
-            [_, code] => Ok(Request::Patches(code)),
+            [protocol, ..] if protocol != PROTOCOL.into() => Err(Errno::PROTO),
+            [_, 0, _] => Ok(Request::Attach),
+            [_, 1, _] => Ok(Request::MoreSlots),
+            [_, kind @ (2 | 3), code] => Ok(Request::Patches { code, is_executable: kind == 3 }),
+            [_, 4, code] => Ok(Request::LinkedMpi { code }),
+            _ => Err(Errno::PROTO),
         }
     }
 
-    /// Answers [`Request::Patches`].
-    pub fn send_patches(self, patches: &[Patch]) -> io::Result<()> {
-        send(&self.connection, bytemuck::bytes_of(&patches.len()))?;
-        let mut messages = patches.chunks(PATCHES_PER_MESSAGE);
+    /// Sends one of the [`Lists`].
+    pub fn send_list<T: Pod>(&self, items: &[T]) -> io::Result<()> {
+        send(&self.connection, bytemuck::bytes_of(&items.len()))?;
+        let mut messages = items.chunks(ITEMS_PER_MESSAGE);
         messages.try_for_each(|message| send(&self.connection, bytemuck::cast_slice(message)))
     }
 
-    /// Answers any other request.
+    /// Answers a request for memory.
     pub fn send_reply(self, reply: AttachReply, memory: Memory<BorrowedFd>) -> io::Result<()> {
         let Chunk { slots, main_words, signal_words } = reply.chunk;
         let counter = (reply.clock == Clock::Counter).into();

@@ -16,6 +16,7 @@ mod config;
 mod control;
 #[cfg(not(loom))]
 pub mod handshake;
+pub mod linked_mpi;
 #[cfg(not(loom))]
 mod mapping;
 pub mod patch;

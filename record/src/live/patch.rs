@@ -3,11 +3,15 @@
 //! The function's first instructions give way to a jump to its *thunk*, [`Patch::code`]:
 //!
 //! ```text
-//! call [stub]       records the entry, and pops the function's return address too
-//! jmp [rsp - 24]    to what the stub has chosen, which calls the rest of the thunk
-//! ...               the instructions that were moved
-//! jmp resume
+//! x86-64           aarch64
+//! call [stub]      adr x17, .       The stub records the entry. It then has the moved code called
+//! jmp [rsp - 24]   ldr x16, stub    by a trampoline, so that the function returns to rexec.
+//!                  br x16
+//! ...              ...              The instructions that were moved.
+//! jmp resume       b resume
 //! ```
+//!
+//! A function that is [diverted](Purpose::Diverted) just jumps to its stub.
 //!
 //! Addresses are those that the module was linked at, until the process adds its bias.
 
@@ -16,12 +20,12 @@ use bytemuck::{Pod, Zeroable};
 /// Set where there may be patches to ask for.
 pub const PATCH_VARIABLE: &std::ffi::CStr = c"REXEC_PATCHING";
 
-/// The length of the jump that goes into the function.
+/// The length of the longest jump that goes into a function, which is x86-64's.
 pub const JUMP_BYTES: usize = 5;
-/// Where in a thunk the stub returns to.
+/// Where in an x86-64 thunk the stub returns to.
 pub const AFTER_STUB: usize = 6;
-/// And where the moved instructions begin.
-pub const MOVED: usize = 10;
+/// Where in any thunk the moved instructions begin.
+pub const MOVED: usize = 12;
 
 /// Why a function is patched.
 #[derive(Clone, Copy)]
@@ -32,6 +36,8 @@ pub enum Purpose {
     Catch = 1,
     /// It needs no patch, since it calls the compiler's hooks.
     Hooked = 2,
+    /// Its calls go to a hook, which calls the moved instructions as the real function.
+    Diverted = 3,
 }
 
 /// An instruction of a thunk, which has no unwind table of its own.
@@ -59,11 +65,12 @@ pub struct Patch {
     /// The process fills it in.
     pub stub: u64,
     /// A bit for each byte of `code` where a 32-bit distance to the module starts. Each is as if
-    /// the thunk were at address 0.
+    /// the thunk were at address 0. On aarch64 these are `b` and `adrp` instructions, each as if it
+    /// were the function's first.
     pub distances: u64,
     /// Those in use come first.
     pub places: [Place; 8],
-    /// The bytes that the jump replaces, from this far into the function.
+    /// The bytes that the jump may replace, from this far into the function.
     pub original: [u8; JUMP_BYTES],
     /// See `original`.
     pub start: u8,

@@ -2,7 +2,6 @@
 #include "common.h"
 #include <dlfcn.h>
 #include <execinfo.h>
-#include <immintrin.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <sys/wait.h>
@@ -40,10 +39,15 @@ OWN_FRAME double variadic(int count, ...) {
 OWN_FRAME long double extended(long double x) { return x / 3; }
 OWN_FRAME __int128 wide(long x) { return (__int128)x * x * x; }
 
+#ifdef __x86_64__
 #define AVX __attribute__((target("avx")))
-AVX OWN_FRAME __m256d vector(__m256d a, __m256d b) { return a * b + a; }
+#else
+#define AVX
+#endif
+typedef double Four __attribute__((vector_size(32)));
+AVX OWN_FRAME Four vector(Four a, Four b) { return a * b + a; }
 AVX static double use_vector(double x) {
-    __m256d result = vector((__m256d){x, 2, 3, 4}, (__m256d){5, 6, 7, x});
+    Four result = vector((Four){x, 2, 3, 4}, (Four){5, 6, 7, x});
     return result[0] + result[3];
 }
 

@@ -25,7 +25,8 @@ const RUNTIME_PREFIXES: &str = "libmpi libmca_ mca_ libboost_mpi libcaf_ python3
 /// The starts of the names of runtime code that is compiled or linked into programs.
 const RUNTIME_NAMES: &str = "[ std:: __gnu_cxx:: __gthread_ core:: alloc:: boost::mpi:: MPI:: \
     __libc_ __kmp GOMP_ _gfortran_ _Fortran for__ __device_stub __wrapper__device_stub __cudart \
-    libcudart_static_ cudaLaunch __cudaLaunch py:: cpython:: jfptr_ Builtin: BytecodeHandler: StubRoutines";
+    libcudart_static_ cudaLaunch __cudaLaunch py:: cpython:: jfptr_ Builtin: BytecodeHandler: StubRoutines \
+    PMPI_ pmpi_ MPIR_ MPIC_ MPID MPII_ MPL_ ADIO ompi_ opal_ mca_";
 /// Parts of the paths of such code's sources.
 const RUNTIME_FILES: [&str; 6] =
     ["/include/c++/", "/boost/mpi/", "/rustc/", ".stub.c", "/bits/", "/cuda_runtime.h"];

@@ -1,10 +1,9 @@
 //! Timing the program's own functions.
 //!
-//! A compiler's [`hooks`] work on any CPU. Patching takes a decoder, which only x86-64 has.
+//! They either call a compiler's [`hooks`], or are [`patched`].
 
 mod coroutines;
 mod hooks;
-#[cfg_attr(not(target_arch = "x86_64"), path = "unpatched.rs")]
 mod patched;
 
 use std::cell::Cell;

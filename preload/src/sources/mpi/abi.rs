@@ -85,7 +85,7 @@ fn detect() -> Option<Abi> {
     let family = match data(c"ompi_mpi_comm_world") {
         _ if is_standard => Family::Standard,
         Some(_) => Family::OpenMpi,
-        None => data(c"MPIR_Dup_fn").map(|_| Family::Mpich)?,
+        None => library::is_mpich().then_some(Family::Mpich)?,
     };
     // Each row below is for Open MPI, whose handles are symbols, for MPICH and for the standard.
     let column = family as usize;

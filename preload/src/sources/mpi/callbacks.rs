@@ -4,10 +4,11 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use rexec_record::live::linked_mpi::Part;
 use rexec_record::sources::FUNCTIONS;
 use rexec_record::stored::schema::Category;
 
-use super::{Export, fortran};
+use super::{Export, fortran, linked};
 use crate::sys::{Caller, Object, arch, elf, hash_index, keeping_errno, probe};
 
 /// Open MPI's components and the C++ bindings, which define no MPI function.
@@ -32,11 +33,22 @@ fn is_a_tool(object: &Object) -> bool {
         || (!object.c_path.is_empty() && functions.any(|it| object.defines(it.name.as_bytes())))
 }
 
+fn owner_in_mpi(code: u64) -> Owner {
+    let is_indirect = probe::read(code - 8).is_some_and(arch::ends_in_indirect_call);
+    if is_indirect { Owner::Dispatcher } else { Owner::Library }
+}
+
 fn find_owner(code: u64) -> Owner {
+    if let Some(linked) = linked::get().filter(|it| it.holds(code)) {
+        return match linked.part_at(code) {
+            Some(Part::Core) => owner_in_mpi(code),
+            Some(Part::Io | Part::Binding) => Owner::Library,
+            None => Owner::Program,
+        };
+    }
     let owner = |objects: &[Object]| match objects.iter().find(|it| it.has_code_at(code as usize)) {
         Some(object) if object.defines(b"PMPI_Init") && !object.is_this_library() => {
-            let is_indirect = probe::read(code - 8).is_some_and(arch::ends_in_indirect_call);
-            if is_indirect { Owner::Dispatcher } else { Owner::Library }
+            owner_in_mpi(code)
         }
         Some(object)
             if LIBRARY_NAMES.iter().any(|name| object.is_named(name)) || is_a_tool(object) =>

@@ -9,8 +9,10 @@ use std::ffi::{CStr, c_int, c_void};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use rexec_record::live::linked_mpi::Part;
 use rexec_record::sources::{FUNCTIONS, FunctionId};
 
+use super::linked::{self, Linked};
 use crate::sys::{
     CALL_PUSHES_RETURN_ADDRESS, Caller, Object, Registers, elf, hash_index, keeping_errno, probe,
     unsigned,
@@ -34,6 +36,7 @@ fn is_binding(object: &Object) -> bool {
 
 pub fn find_bindings(objects: &[Object]) {
     let code = objects.iter().filter(|object| is_binding(object)).flat_map(Object::code);
+    let code = code.chain(linked::get().into_iter().flat_map(Linked::bindings));
     let around = code.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default();
     START.store(around.start as u64, Relaxed);
     LENGTH.store(around.len() as u64, Relaxed);
@@ -135,7 +138,8 @@ fn learn(caller: Caller, function: FunctionId) -> Option<u64> {
     let frames = frames_from(caller);
     let in_program = |objects: &[Object]| {
         frames.iter().position(|&Frame { code, .. }| {
-            !objects.iter().any(|object| object.has_code_at(code as usize) && is_binding(object))
+            linked::get().and_then(|it| it.part_at(code)) != Some(Part::Binding)
+                && !objects.iter().any(|it| it.has_code_at(code as usize) && is_binding(it))
         })
     };
     let depth = elf::with_objects(in_program).flatten().filter(|depth| frames[*depth].code != 0);
@@ -173,7 +177,7 @@ fn is_incidental(function: FunctionId, entry: u64) -> bool {
         libc::dladdr(entry as *const c_void, &mut info);
         info.dli_sname.as_ref().map(|routine| CStr::from_ptr(routine).to_bytes())
     };
-    routine.is_some_and(|routine| {
+    linked::get().and_then(|it| it.name_at(entry)).or(routine).is_some_and(|routine| {
         !routine.windows(name.len()).any(|part| part.eq_ignore_ascii_case(name.as_bytes()))
     })
 }

@@ -6,15 +6,25 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use once_cell::race::OnceRef;
 
-use super::{exports, fortran};
+use super::{exports, fortran, linked, stand_ins};
 use crate::interpose::{Library, in_any_scope, next};
 use crate::sys::{elf, keeping_errno, leak_one};
 
 /// The real function of a name that this library exports too.
 pub fn find(name: &CStr) -> usize {
     survey();
-    let found = next(name);
+    let found = linked::get().and_then(|it| it.find(name.to_bytes())).unwrap_or_else(|| next(name));
     if found == 0 { find_in_local_scope(name) } else { found }
+}
+
+/// A function that rexec calls for itself. It must be of the very MPI that the program uses.
+pub(super) fn find_query(name: &CStr) -> usize {
+    let Some(linked) = linked::get() else { return find(name) };
+    linked.find(name.to_bytes()).or_else(|| stand_ins::find(linked, name)).unwrap_or(0)
+}
+
+pub(super) fn is_mpich() -> bool {
+    linked::get().map_or_else(|| find_data(c"MPIR_Dup_fn") != 0, stand_ins::is_mpich)
 }
 
 pub fn is_function(name: &[u8]) -> bool {
@@ -42,6 +52,9 @@ pub(super) fn survey() {
 
 /// A data symbol. The executable's copy, if it has one, is the one in use.
 pub fn find_data(name: &CStr) -> usize {
+    if let Some(linked) = linked::get() {
+        return linked.find(name.to_bytes()).unwrap_or(0);
+    }
     let found = Library::GLOBAL.look_up(name);
     if found == 0 { find_in_local_scope(name) } else { found }
 }

@@ -13,9 +13,11 @@ mod fortran;
 mod fortran_hooks;
 mod intercept;
 pub mod library;
+mod linked;
 mod paused;
 mod queries;
 mod roles;
+mod stand_ins;
 mod types;
 mod untimed;
 pub mod word;
@@ -27,6 +29,7 @@ use rexec_record::sources::FunctionId;
 
 use crate::interpose::Real;
 use crate::recorder::Lifecycle;
+use crate::sys::elf;
 
 // The frame of the outermost MPI call that the thread is in, or 0.
 thread_local_block!(fn open_frame() -> Cell<u64>, "rexec_mpi_frame");
@@ -36,6 +39,12 @@ pub struct Mpi;
 impl Lifecycle for Mpi {
     fn load(&self) {
         library::survey();
+    }
+
+    fn init(&self) {
+        if linked::divert() {
+            elf::with_objects(fortran::find_bindings);
+        }
     }
 
     fn is_in_call(&self, frame: u64) -> bool {

@@ -21,7 +21,7 @@ impl Query {
     pub fn find(name: &CStr) -> Option<Self> {
         // SAFETY: the address is null or that of a function of integers and pointers, which
         // travel the same way whether or not it is declared variadic.
-        unsafe { function_at::<Function>(library::find(name)) }.map(Self)
+        unsafe { function_at::<Function>(library::find_query(name)) }.map(Self)
     }
 
     #[inline(always)]

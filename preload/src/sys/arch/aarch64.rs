@@ -115,6 +115,11 @@ pub fn unsigned(mut address: u64) -> u64 {
     address
 }
 
+pub fn has_sve() -> bool {
+    const HWCAP_SVE: usize = 1 << 22;
+    rustix::param::linux_hwcap().0 & HWCAP_SVE != 0
+}
+
 /// The general registers and the instruction pointer, by their DWARF numbers, and then a flag.
 #[derive(Clone, Copy)]
 pub struct Registers(pub [u64; 34]);
@@ -153,8 +158,7 @@ impl Registers {
     /// By its DWARF number. A frame that holds SVE registers is measured in their length.
     pub fn value_of(&self, number: usize) -> Option<u64> {
         const VECTOR_WORDS: usize = 46;
-        const HWCAP_SVE: usize = 1 << 22;
-        if number != VECTOR_WORDS || rustix::param::linux_hwcap().0 & HWCAP_SVE == 0 {
+        if number != VECTOR_WORDS || !has_sve() {
             return self.0.get(number).copied();
         }
         let words;

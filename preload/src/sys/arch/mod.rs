@@ -1,6 +1,6 @@
 //! What depends on the CPU and its calling convention.
 //!
-//! Each architecture's file defines the same items. This one has what they share: above all a
+//! Each architecture's files define the same items. This one has what they share: above all a
 //! hook's signature, which only `hook_fn!` and `call_hook!` spell out.
 //!
 //! A call's *frame* is the address of the word below its caller's stack pointer. It is lower for a
@@ -13,6 +13,10 @@ mod aarch64;
 #[cfg(target_arch = "x86_64")]
 #[macro_use]
 mod x86_64;
+
+#[cfg_attr(target_arch = "aarch64", path = "aarch64_jumps.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64_jumps.rs")]
+pub mod jumps;
 
 #[cfg(target_arch = "aarch64")]
 pub use self::aarch64::*;

@@ -482,6 +482,8 @@ pub enum Degradation {
     Multiplexed = 10,
     /// It has spawned ranks that are not recorded.
     SpawnNotRecorded = 11,
+    /// Some function of an MPI that is linked into its executable could not be patched.
+    MpiNotPatched = 12,
 }
 
 /// The exact totals of one site under one chain of callers. In a very deep or large tree, a call

@@ -1,12 +1,14 @@
 //! Timing functions by patching them.
 //!
-//! A patched function jumps to its thunk, which calls the entry stub in [`x86_64`]. That sends it
+//! A patched function jumps to its thunk, which calls the entry stub in [`stubs`]. That sends it
 //! on through one of the trampolines in [`returns`], so that it comes back to rexec. The assembly
 //! writes the usual records itself, and leaves the rest to this file.
 
 mod patching;
 mod returns;
-mod x86_64;
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+mod stubs;
 
 use rexec_record::live::Record;
 use rexec_record::live::patch::{Patch, Purpose};
@@ -16,6 +18,7 @@ use rexec_record::stored::schema::{Degradation, Outcome};
 pub use self::patching::{forget_unloaded, is_chosen, patch_new_objects};
 use self::returns::Return;
 use super::{WORD, unless_recording, write};
+use crate::interpose::patches;
 use crate::recorder::{process, thread};
 use crate::sys::Registers;
 use crate::unwind::Overlay;
@@ -59,8 +62,9 @@ extern "C" fn exit_slowly(frame: u64) {
 /// Puts the real return address back, for a function that looks at who calls it. Any functions that
 /// have reached it by tail calls end here.
 pub fn restore_return_address(back: &mut u64) {
+    let slot = std::ptr::from_ref(back) as u64 + stubs::FRAME_ABOVE_RETURN_SLOT;
     while let Some(trampoline) = Return::at(*back) {
-        exit_slowly(trampoline.frame(std::ptr::from_ref(back) as u64));
+        exit_slowly(trampoline.frame(slot));
         *back = trampoline.original();
     }
 }
@@ -74,9 +78,8 @@ impl Overlay for Patched {
 
     fn unpatch_registers(Registers(registers): &mut Registers) {
         let address = registers[Registers::INSTRUCTION];
-        if let Some((address, stack)) =
-            patching::origin_of(address).or_else(|| returns::origin_of(address))
-        {
+        let in_trampoline = || returns::origin_of(address, stubs::TRAMPOLINE_PUSHES);
+        if let Some((address, stack)) = patches::origin_of(address).or_else(in_trampoline) {
             registers[Registers::INSTRUCTION] = address;
             registers[Registers::STACK] = registers[Registers::STACK].wrapping_add_signed(stack);
         }

@@ -4,6 +4,7 @@
 //! the function, records its exit and goes on to that address. Nothing is kept for each call, so
 //! exceptions, `longjmp`, coroutines and debuggers have no shadow stack to get out of step with.
 
+use std::mem::offset_of;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -36,6 +37,16 @@ pub struct Return {
     /// The next with the same hash, like an entry of [`INDEX`].
     pub next: AtomicU32,
 }
+
+// The stubs in assembly rely on these.
+const _: () = {
+    assert!(size_of::<Return>() == 32 && offset_of!(Return, original) == 0);
+    assert!(offset_of!(Return, myself) == 8 && offset_of!(Return, lift) == 16);
+    // SAFETY: a slice is two words. The stubs take the second for its length.
+    #[allow(unsafe_code)]
+    let [_, length] = unsafe { std::mem::transmute::<&[u8], [*const u8; 2]>(&[]) };
+    assert!(length.is_null());
+};
 
 /// The first is never used.
 pub static ALL: [Return; COUNT] = [const {
@@ -117,9 +128,9 @@ pub fn original_return_address(mut address: u64) -> u64 {
 }
 
 /// For an instruction of a trampoline: the call that it is part of, and what to add to the stack
-/// pointer.
-pub fn origin_of(address: u64) -> Option<(u64, i64)> {
+/// pointer. After the return, the trampoline has `pushed` so many bytes.
+pub fn origin_of(address: u64, pushed: i64) -> Option<(u64, i64)> {
     let (trampoline, offset) = Return::around(address)?;
     let call = original_return_address(trampoline.original()).checked_sub(1)?;
-    Some((call, if offset > RETURN_OFFSET { 8 } else { 0 }))
+    Some((call, if offset > RETURN_OFFSET { pushed } else { 0 }))
 }

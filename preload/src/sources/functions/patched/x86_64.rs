@@ -34,19 +34,10 @@ pub fn entry() -> Option<u64> {
     is_x86_feature_detected!("xsave").then_some(rexec_enter_function as *const () as u64)
 }
 
-/// A `jmp` that is at `from`.
-pub fn jump(from: u64, to: u64) -> Option<[u8; 5]> {
-    let [a, b, c, d] = i32::try_from(to.wrapping_sub(from + 5) as i64).ok()?.to_le_bytes();
-    Some([0xe9, a, b, c, d])
-}
-
-const _: () = {
-    // SAFETY: a slice is two words. The stubs take the second for its length.
-    let [_, length] = unsafe { std::mem::transmute::<&[u8], [*const u8; 2]>(&[]) };
-    assert!(length.is_null() && size_of::<Return>() == 32);
-    assert!(offset_of!(Return, original) == 0 && offset_of!(Return, myself) == 8);
-    assert!(offset_of!(Return, lift) == 16);
-};
+/// How far a call's frame is above the place where a `chooser_stub!` has its return address.
+pub const FRAME_ABOVE_RETURN_SLOT: u64 = 0;
+/// What a trampoline has on the stack once the function has returned.
+pub const TRAMPOLINE_PUSHES: i64 = 8;
 
 global_asm!(
     r#"

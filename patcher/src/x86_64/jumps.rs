@@ -5,6 +5,7 @@ use std::ops::Range;
 use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
 use rustc_hash::FxHashSet;
 
+use super::decode;
 use crate::image::Code;
 
 pub struct Jumps {
@@ -16,7 +17,8 @@ pub struct Jumps {
 }
 
 impl Jumps {
-    pub fn find(code: &Code) -> Self {
+    /// It reads only the functions whose addresses are `relevant`.
+    pub fn find(code: &Code, relevant: &dyn Fn(u64) -> bool) -> Self {
         let first = code.spans().map(|span| span.start).min().unwrap_or(0);
         let bytes =
             code.spans().map(|span| span.end - first).max().unwrap_or(0).min(u32::MAX.into());
@@ -29,7 +31,7 @@ impl Jumps {
             entries.chain(code.spans()).flat_map(|it| [it.start, it.end]).collect();
         edges.sort_unstable();
         edges.dedup();
-        for piece in edges.windows(2).filter(|piece| code.is_code(piece[0])) {
+        for piece in edges.windows(2).filter(|piece| code.is_code(piece[0]) && relevant(piece[0])) {
             jumps.sweep(piece[0]..piece[1], code);
         }
         jumps
@@ -52,7 +54,7 @@ impl Jumps {
     }
 
     fn sweep(&mut self, piece: Range<u64>, code: &Code) {
-        let (mut decoder, mut it) = (code.decode(piece.clone()), Instruction::default());
+        let (mut decoder, mut it) = (decode(code, piece.clone()), Instruction::default());
         let (mut constants, mut has_computed_jump) = (Vec::new(), false);
         while decoder.can_decode() {
             decoder.decode_out(&mut it);
@@ -110,6 +112,6 @@ fn calls_hook(it: &Instruction, code: &Code) -> bool {
     if it.mnemonic() != Mnemonic::Call || it.op0_kind() != OpKind::NearBranch64 {
         return uses_slot(it);
     }
-    let mut stub = code.decode(it.near_branch_target()..u64::MAX).into_iter();
+    let mut stub = decode(code, it.near_branch_target()..u64::MAX).into_iter();
     stub.find(|it| it.mnemonic() != Mnemonic::Endbr64).is_some_and(|first| uses_slot(&first))
 }
