@@ -136,7 +136,10 @@ def test_openmp_regions_are_named_by_their_lines(here):
 
 
 def timers(here):
-    return {it["name"]: it["calls"] for it in json.loads(here.rexec("report", "--json").stdout)["timers"]}
+    return {
+        it["name"]: it["calls"]
+        for it in json.loads(here.rexec("report", "--json").stdout)["timers"]
+    }
 
 
 def assert_same(here, program, options, env=None):
@@ -189,7 +192,13 @@ def test_first_instructions_are_moved_and_registers_kept(here, cpu):
 
 
 def test_samples_see_through_the_patches(here):
-    options = ["--instrument", "inner,outer", "--no-trace", "--sample-clock=wall", "--sample-rate=2000"]
+    options = [
+        "--instrument",
+        "inner,outer",
+        "--no-trace",
+        "--sample-clock=wall",
+        "--sample-rate=2000",
+    ]
     record(here, cross("own/busy.c", SIGNED), options=options, env=with_counter(here))
     stacks = here.stacks()
     inside = [stack for stack in stacks if "inner" in stack]

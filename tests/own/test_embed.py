@@ -40,7 +40,12 @@ def test_a_copy_has_the_counts_of_a_launch_under_rexec(here, mpi):
 
 @pytest.mark.parametrize(
     "flags",
-    [[], ["-no-pie", "-fno-pic"], ["-Wl,--spare-dynamic-tags=0,--build-id=none"], ["-fuse-ld=gold"]],
+    [
+        [],
+        ["-no-pie", "-fno-pic"],
+        ["-Wl,--spare-dynamic-tags=0,--build-id=none"],
+        ["-fuse-ld=gold"],
+    ],
     ids=["usual", "fixed", "tight", "gold"],
 )
 def test_the_program_does_not_notice(here, flags):

@@ -97,6 +97,7 @@ impl Builder {
         let has = |wanted: &str| group.split('|').any(|it| it.trim() == wanted);
         let plain = name.trim_end_matches("[THROTTLED]").trim();
         let call = plain.trim_end_matches(" C").trim_end_matches("()");
+        let wait = openmp_wait(plain);
         let (category, function) = match call {
             "taupreload_main" | "int taupreload_main(int, char **, char **)" => {
                 (Category::Main, "main")
@@ -107,7 +108,7 @@ impl Builder {
             _ if call.starts_with("pthread_") || call.starts_with("sem_") => {
                 (Category::Pthread, call)
             }
-            _ if let Some(wait) = openmp_wait(plain) => (Category::OpenMpWait, wait),
+            _ if wait.is_some() => (Category::OpenMpWait, wait.unwrap_or(plain)),
             _ if has("TAU_IO") => (Category::Io, call),
             _ if has("TAU_PYTHON") => (Category::Python, "python"),
             _ if plain.contains(" [{") => (Category::Function, "function"),
