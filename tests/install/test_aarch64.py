@@ -187,7 +187,17 @@ def test_first_instructions_are_moved_and_registers_kept(here, cpu):
     program, options = cross("aarch64/first_instructions.c"), ["--instrument", "moved_*,skipped_*"]
     [warning] = warnings(record(here, program, *["sve"] * has_sve, options=options, env=env))
     assert "skipped_loop (a jump lands" in warning and "skipped_return (it is not" in warning
-    names = "page address literal float zero_test bit_test scratch jump return".split()
+    names = [
+        "page",
+        "address",
+        "literal",
+        "float",
+        "zero_test",
+        "bit_test",
+        "scratch",
+        "jump",
+        "return",
+    ]
     assert timers(here) == {f"moved_{name}": 1000 for name in names + ["scalable"] * has_sve}
 
 
