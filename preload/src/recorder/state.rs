@@ -318,6 +318,14 @@ impl ThreadState {
         drained
     }
 
+    /// Does `work`, which waits for the collector, so that the program is not blamed for the time.
+    pub fn stall<R>(&self, work: impl FnOnce() -> R) -> R {
+        let (since, result) = (self.clock.now(), work());
+        self.has_waited.set(true);
+        self.write_now(Record::Stalled { ticks: self.clock.now().saturating_sub(since) });
+        result
+    }
+
     /// Writes to the ring for signal handlers. False if it is full, or if this interrupts such a
     /// write.
     pub fn write_in_signal(&self, time: u64, record: Record) -> bool {

@@ -17,7 +17,7 @@ FUNCTION(moved_scratch, "mov x16, 11; mov x0, x16; ret");
 FUNCTION(moved_jump, "b moved_scratch");
 FUNCTION(moved_return, "ret");
 FUNCTION(skipped_loop, "subs x0, x0, 1; b.gt skipped_loop; ret");
-FUNCTION(skipped_return, "mov x15, x30; ret x15");
+FUNCTION(skipped_return, "add x15, x30, 0; ret x15");
 
 /* As a compiler may, it keeps values in every register that it knows its callee to leave alone. */
 #define EACH(code) ".irp n, 1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,18; " code "; .endr;"

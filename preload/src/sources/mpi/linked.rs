@@ -8,7 +8,6 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use bytemuck::Pod;
-use rexec_record::live::Record;
 use rexec_record::live::handshake::{Lists, Request};
 use rexec_record::live::linked_mpi::{MARK, Part, Stretch, Symbol};
 use rexec_record::live::patch::{MOVED, Patch};
@@ -82,14 +81,11 @@ fn may_be_linked() -> bool {
 pub fn divert() -> bool {
     let is_wanted = || process::wants(Source::Mpi) && own_work(may_be_linked);
     let Some(thread) = thread::existing().filter(|_| is_wanted()) else { return false };
-    let since = thread.clock.now();
     let patch_all = |objects: &[Object]| {
         let (ours, _) = elf::ours_and_others(objects).ok_or(Errno::NOENT)?;
         patch(&objects[0], ours, thread.connection.address)
     };
-    let outcome = own_work(|| elf::with_objects(patch_all));
-    thread.write_now(Record::Stalled { ticks: thread.clock.now().saturating_sub(since) });
-    if outcome != Some(Ok(())) {
+    if thread.stall(|| own_work(|| elf::with_objects(patch_all))) != Some(Ok(())) {
         thread.degrade(Degradation::MpiNotPatched);
     }
     get().is_some()

@@ -3,9 +3,9 @@
 
 use std::sync::{Mutex, OnceLock};
 
+use rexec_record::live::NameKey;
 use rexec_record::live::handshake::{Lists, Request};
 use rexec_record::live::patch::{PATCH_VARIABLE, Purpose};
-use rexec_record::live::{NameKey, Record};
 use rexec_record::stored::schema::Degradation;
 use rustix::io::Errno;
 
@@ -44,7 +44,7 @@ pub fn patch_new_objects() {
         return;
     }
     let Some(thread) = thread::current() else { return };
-    let (since, mut is_whole) = (thread.clock.now(), true);
+    let mut is_whole = true;
     let patch_all = |objects: &[Object]| {
         let Ok(mut seen) = SEEN.try_lock() else { return };
         let is_start = seen.is_empty();
@@ -61,8 +61,7 @@ pub fn patch_new_objects() {
             seen.push((identity, area.and_then(Result::ok).flatten()));
         }
     };
-    own_work(|| elf::with_objects(patch_all));
-    thread.write_now(Record::Stalled { ticks: thread.clock.now().saturating_sub(since) });
+    thread.stall(|| own_work(|| elf::with_objects(patch_all)));
     if !is_whole {
         thread.degrade(Degradation::NotPatched);
     }
