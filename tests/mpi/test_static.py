@@ -11,17 +11,10 @@ from harness.truth import assert_all_matched, assert_true
 STATIC = ["-static-mpi", "-w"]
 
 
-def calls(here, ranks, program, *options):
-    result = here.mpirun(MPICH, ranks, "-q", "--comm-matrix", *options, program)
+def calls(here, ranks, program):
+    result = here.mpirun(MPICH, ranks, "-q", "--comm-matrix", program)
     assert "rexec" not in result.stderr
     return [here.profile(rank).calls("MPI_") for rank in range(ranks)]
-
-
-def assert_as_with_the_shared_library(here, ranks, source, *flags, static=()):
-    shared = calls(here, ranks, build(source, "-w", *flags, mpi=MPICH))
-    program = build(source, *STATIC, *flags, *static, mpi=MPICH)
-    assert "libmpich" not in subprocess.check_output(["readelf", "-d", program], text=True)
-    assert calls(here, ranks, program) == shared
 
 
 @pytest.mark.parametrize(("name", "ranks"), [("communicators", 5), ("neighbours", 3)])
@@ -31,7 +24,9 @@ def test_outputs_tell_the_truth(here, name, ranks):
 
 
 def test_callbacks_count_and_the_librarys_own_calls_do_not(here):
-    assert_as_with_the_shared_library(here, 2, "mpi/nested.c", static=["-no-pie"])
+    program = build("mpi/nested.c", *STATIC, "-no-pie", mpi=MPICH)
+    assert "libmpich" not in subprocess.check_output(["readelf", "-d", program], text=True)
+    assert calls(here, 2, build("mpi/nested.c", "-w", mpi=MPICH)) == calls(here, 2, program)
     assert here.profile().calls("MPI_Barrier") == {"MPI_Barrier": 2}
     assert assert_all_matched(here) == 40
 
@@ -54,5 +49,8 @@ def test_fortran_calls_have_their_sites_in_the_program(here):
 
 
 def test_without_its_symbols_the_program_only_runs(here):
-    here.run("strip", build("mpi/nested.c", *STATIC, "-no-pie", mpi=MPICH), "-o", "stripped")
+    program = build("mpi/nested.c", *STATIC, "-no-pie", mpi=MPICH)
+    here.run("strip", program, "-o", "stripped")
+    listings = [here.rexec("avail", it).stdout for it in [program, "./stripped"]]
+    assert ["linked into the executable" in it for it in listings] == [True, False]
     assert calls(here, 2, "./stripped") == [{}, {}]

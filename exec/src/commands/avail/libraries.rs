@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
-use rexec_patcher::{Needed, has_section, libraries_of};
+use rexec_patcher::{Needed, has_section, libraries_of, linked_mpi};
 use rexec_record::cupti;
 
 use super::Row;
@@ -104,6 +104,9 @@ pub fn of_program(program: &Path, settings: &Settings) -> Result<Vec<Row>> {
         None => (family.into(), format!("{name}: missing, so the program cannot start")),
     };
     let mut rows: Vec<Row> = Vec::new();
+    if std::fs::File::open(&program).is_ok_and(|it| !linked_mpi(it).symbols.is_empty()) {
+        rows.push(("MPI".into(), "linked into the executable".into()));
+    }
     for (family, _) in FAMILIES {
         rows.extend(
             needed.iter().filter(|it| family_of(it) == Some(family)).map(|it| row(family, it)),
