@@ -73,7 +73,8 @@ impl Linked {
 /// Nearly every process gets no further than this.
 fn may_be_linked() -> bool {
     let has_mpi = |it: &Object| it.defines(b"PMPI_Init") || it.defines(b"PMPI_Init_thread");
-    let first = |it: &Object| (has_mpi(it) && !it.is_this_library()).then(|| it.c_path.is_empty());
+    let first =
+        |it: &Object| (has_mpi(it) && !it.is_this_library()).then_some(it.c_path.is_empty());
     elf::find_map(first).unwrap_or_else(|| own_file::mentions(MARK.as_bytes()))
 }
 
