@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 
 MARKUP = "</script><b>"
 ARGUMENT = "\"'><b>bold</b><!--"
-CHARTS = ["activity", "whatif", "ranks", "flames", "traffic", "memory", "memory"]
+CHARTS = ["activity", "steps", "whatif", "ranks", "flames", "traffic", "memory", "memory"]
 WIDEN = EXAMPLES / "widen"
 
 

@@ -82,7 +82,7 @@ def test_hard_stacks_are_whole(here, flags):
 def test_fortran_has_its_lines(here):
     here.rexec(build("heat.f90"))
     [(leaf, _)] = by_leaf(here.stacks("--ebs-resolution", "Line")).most_common(1)
-    assert leaf == f"__grid_MOD_smooth (heat.f90:{line_of('heat.f90', 'hot')})"
+    assert leaf == f"grid::smooth (heat.f90:{line_of('heat.f90', 'hot')})"
     assert all(stack[0] == "_start" for stack in here.stacks() if "smooth" in stack[-1])
 
 
@@ -157,7 +157,8 @@ def test_names_outlive_a_rebuild_even_during_the_run(here):
     assert "warning" not in here.finish(job).stderr
     assert by_leaf(here.stacks()).most_common(1)[0][0] == "sixty"
 
-    (here.runs()[0] / "symbols").unlink()
+    for kept in here.runs()[0].rglob("symbols"):
+        kept.unlink()
     result = here.rexec("export", "--format", "folded")
     assert "code in program has no names" in result.stderr
     assert "sixty" not in (here / "rexec.folded").read_text()

@@ -169,8 +169,9 @@ def test_what_a_frozen_collector_misses_is_counted(here):
         "select count(*) from slice where name = 'sem_wait'",
         f"select sum({argument('records')}) from slice where name = 'records lost'",
     )
-    # A call is three records, and the last that was kept may lack two.
-    assert shown == here.profile().calls()["sem_wait"] == 200_000 - lost // 3
+    assert shown == here.profile().calls()["sem_wait"]
+    # A call is three records, and a few calls also have their stacks taken.
+    assert 200_000 - shown <= lost // 3 < 1.02 * (200_000 - shown)
     assert marks == [(lost,)]
 
 

@@ -55,7 +55,16 @@ fn packets(sample: &str) -> Vec<TracePacket> {
     let (mut job, mut file) = (Job::open(&run, Progress::NONE).unwrap(), Vec::new());
     symbols::name_all(&mut job, &run, Search::default(), Progress::NONE);
     let (excerpt, folder) = (Excerpt::default(), std::env::temp_dir());
-    perfetto::write(&job, &excerpt, Shard::WHOLE, &folder, &mut file, Progress::NONE).unwrap();
+    perfetto::write(
+        &job,
+        &excerpt,
+        Shard::WHOLE,
+        Default::default(),
+        &folder,
+        &mut file,
+        Progress::NONE,
+    )
+    .unwrap();
     let unpack = |batch: TracePacket| {
         let mut bytes = Vec::new();
         ZlibDecoder::new(batch.compressed_packets()).read_to_end(&mut bytes).unwrap();

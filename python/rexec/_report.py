@@ -64,6 +64,8 @@ class Report(TypedDict):
     openmp: list[dict[str, Any]]
     mpi: list[dict[str, Any]]
     gpu: dict[str, Any] | None
+    steps: dict[str, Any] | None
+    files: list[dict[str, Any]]
     memory: dict[str, dict[str, float]]
     overhead: dict[str, float] | None
     findings: list[Finding]

@@ -6,6 +6,7 @@ import sys
 import pytest
 from harness import ROOT
 from harness.build import build
+from harness.findings import is_in
 from harness.mpis import OPEN_MPI
 
 OURS = {"io", "small_io", "metadata_io", "slowdown", "slow_steps", "heap_growth", "allocation"}
@@ -57,7 +58,8 @@ def test_a_habit_is_the_first_finding(here, habit):
     report, cost = run(here, suffix, mode)
     first = report["findings"][0]
     assert (first["kind"], first["cause"]) == (kind, cause)
-    assert routine in first["where"][0] and advice in first["explanation"][-1]
+    assert is_in(first, routine) and routine in report["verdict"]
+    assert advice in first["explanation"][-1]
     assert first["seconds"] == pytest.approx(cost, rel=0.25)
     assert ours(report) == [first]
 
@@ -92,7 +94,7 @@ def test_a_slow_step_is_traced_to_the_rank_that_did_more(here):
     assert (slowest["number"], slowest["work"]["rank"]) == (27, 1)
     assert slowest["work"]["seconds"] == pytest.approx(0.4, rel=0.25)
     [finding] = ours(report)
-    assert finding["caused_by"] == [1] and "remesh" in finding["where"][0]
+    assert finding["caused_by"] == [1] and is_in(finding, "remesh")
     assert "step 27 took" in " ".join(here.rexec("report").stdout.split())
 
 

@@ -112,7 +112,8 @@ def test_debuginfod_is_asked_only_where_the_user_names_a_server(here, client):
         with_server = env | {"DEBUGINFOD_URLS": f"http://127.0.0.1:{server.server_port}"}
         assert hot(here, env=with_server)[0] == "private_kernel"
         server.shutdown()
-    assert hot(here, env=env)[0] == "private_kernel"
+    # The cache has it.
+    assert hot(here, env=with_server)[0] == "private_kernel"
 
 
 def test_a_silent_debuginfod_server_does_not_hold_up_a_jobs_end(here):

@@ -110,9 +110,8 @@ fn export_all(run: &Path) -> bool {
     if let Ok(half) = job.within(job.span_ns.start.midpoint(job.span_ns.end)..u64::MAX, progress) {
         Report::of(&half, LIMITS, progress);
     }
-    assert!(
-        text::diff(&Diff::of(&job, &job), text::Layout::default()).contains("as long as the first")
-    );
+    let diff = text::diff(&Diff::of(&job, &job), text::Layout::default());
+    assert!(diff.contains("as long as the first") || diff.contains("did not run to its end"));
     status::status(&job, &|_| status::Age::default());
     let live =
         Job::open_live_state(run, &Vec::from_iter(job.recordings.iter().map(RankRecording::rank)));

@@ -9,16 +9,15 @@ module physics
     end function
   end interface
 contains
-#define BURN(seconds) call cpu_time(begun); now = begun; do while (now < begun + seconds); \
-  do i = 1, 40000; field = sqrt(field + i); end do; call cpu_time(now); end do
+#define BURN(s) call cpu_time(t0);t=t0;do while(t<t0+s);do i=1,40000;field=sqrt(field+i);end do;call cpu_time(t);end do
   subroutine advect(seconds)
-    real(8) :: seconds, begun, now
+    real(8) :: seconds, t0, t
     integer :: i
     BURN(seconds)
   end subroutine
 
   subroutine chemistry(seconds)
-    real(8) :: seconds, begun, now
+    real(8) :: seconds, t0, t
     integer :: i
     BURN(seconds)
   end subroutine

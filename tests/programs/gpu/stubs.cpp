@@ -1,6 +1,7 @@
 // Two launches by <<<...>>> as nvcc rewrites them, with the macros and the helper of its headers.
 #define __CUDA_INCLUDE_COMPILER_INTERNAL_HEADERS__
 #include <cuda_runtime.h>
+#define __CUDA_INTERNAL_COMPILATION__
 #include <crt/host_runtime.h>
 
 extern "C" {

@@ -50,9 +50,9 @@ pub fn meanwhile(finding: &Finding, lead: Option<&str>) -> Option<String> {
     })
 }
 
-/// Such as " in solve (grid.c:40)", for where its cause lies, or nothing.
+/// The same as [`inside`], for where its cause lies.
 pub fn within(finding: &Finding) -> String {
-    finding.frames.first().map(|frame| format!(" in {frame}")).unwrap_or_default()
+    inside(&finding.frames)
 }
 
 /// Such as " in kernel (grid.c:20), called from solve (grid.c:40)", or nothing.
