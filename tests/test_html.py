@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 
 MARKUP = "</script><b>"
 ARGUMENT = "\"'><b>bold</b><!--"
-CHARTS = ["activity", "steps", "whatif", "ranks", "flames", "traffic", "memory", "memory"]
+CHARTS = ["activity", "ranks", "flames", "traffic", "memory", "memory"]
 WIDEN = EXAMPLES / "widen"
 
 
@@ -43,6 +43,11 @@ def page_of(here, *run):
 
 def report_of(here):
     return json.loads(here.rexec("report", "--json").stdout)
+
+
+def usual_charts(page):
+    """Only some runs have steps and predictions, whose charts have tests of their own."""
+    return [it for it in drawn_charts(page) if it not in ["steps", "whatif"]]
 
 
 def drawn_charts(page):
@@ -80,7 +85,7 @@ def test_the_page_says_what_the_report_says(browser, lopsided):
         expect(page.locator("#code table").first).to_contain_text("shared_work")
         barrier = page.locator("#communication tr", has_text="MPI_Barrier")
         expect(barrier.locator("td").nth(1)).to_have_text("40")
-        assert drawn_charts(page) == CHARTS
+        assert usual_charts(page) == CHARTS
 
 
 def test_the_charts_show_what_the_program_did(browser, lopsided):
@@ -157,7 +162,7 @@ def test_the_charts_follow_a_narrowing_window(browser, lopsided):
     with visit(browser, page_of(lopsided), color_scheme="dark") as page:
         page.set_viewport_size({"width": 390, "height": 800})
         expect(frame(page, "all")).to_have_attribute("width", re.compile(r"^3\d\d$"))
-        assert drawn_charts(page) == CHARTS
+        assert usual_charts(page) == CHARTS
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
@@ -175,7 +180,7 @@ def test_4096_ranks(browser, lopsided, here):
     with visit(browser, file) as page:
         expect(page.locator("header")).to_contain_text("4096 ranks on 32 hosts")
         expect(page.locator("#findings")).to_contain_text("caused by ranks 1024-2047")
-        assert drawn_charts(page) == CHARTS
+        assert usual_charts(page) == CHARTS
         assert page.locator("*").count() < 10_000
         rows = page.locator("#activity [data-row^=ranks]")
         expect(rows).to_have_count(32)

@@ -21,7 +21,7 @@ RANKS = "select name from process where name like 'rank %' order by 1"
 def test_the_trace_of_a_large_job_has_its_outliers(here):
     result = here.mpirun(OPEN_MPI, 8, "--trace-ranks", "3", build("mpi/one_slow.c", mpi=OPEN_MPI))
     assert here.query(RANKS) == [[("rank 0",), ("rank 3",), ("rank 5",)]]
-    assert len(here.names("profile.*.0.0")) == 8 and "because of rank 5" in result.stderr
+    assert len(here.names("profile.*.0.0")) == 8 and "Rank 5 sleeps" in result.stderr
     command = re.search(
         r"has 3 of the 8 ranks \(ranks 0, 3, 5\); for others, run: rexec (.*)", result.stderr
     )[1]

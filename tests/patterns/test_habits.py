@@ -1,6 +1,7 @@
 """Findings on steps, I/O and memory, each from two programs that measure their own cost."""
 
 import json
+import re
 import sys
 
 import pytest
@@ -77,7 +78,9 @@ def test_steady_growth_has_its_stack_and_a_forecast(here, suffix, routine, size)
     [finding] = ours(report)
     text = " ".join(finding["explanation"])
     assert finding["cause"] == "heap_growth" and routine in finding["where"][0]
-    assert f"gained {40 * size / 2**20:.1f} MiB" in text and "in another" in text
+    # The stacks of smaller blocks are sampled.
+    gained = pytest.approx(40 * size / 2**20, rel=0.01 if size >= 1 << 20 else 0.4)
+    assert float(re.search(r"gained (\S+) MiB", text)[1]) == gained and "in another" in text
 
 
 @pytest.mark.parametrize("suffix, mode", [("c", "none"), ("cpp", "none"), ("c", "held_up")])

@@ -34,8 +34,8 @@ def test_samples_show_the_steps_of_a_program_without_calls(here):
 
 def test_a_capped_timeline_has_the_whole_count(here):
     options = ["--trace-limit", "1M", "--trace-slices", "1k"]
-    steps = steps_of(here, "dense", 400_000, ranks=1, options=options)
-    assert steps["timed_count"] < steps["count"] == pytest.approx(400_000, abs=10)
+    steps = steps_of(here, "dense", 800_000, ranks=1, options=options)
+    assert steps["timed_count"] < steps["count"] == pytest.approx(800_000, abs=10)
     last = steps["series"][-1]
     assert last["number"] + last["count"] == steps["count"] and len(steps["series"]) < 500
 

@@ -1,7 +1,10 @@
 /* What the manual calls ./app. */
 #include <stdio.h>
 
-__attribute__((noipa)) static double solve_small(double x) { return x / 3 + 1; }
+__attribute__((noipa)) static double solve_small(double x) {
+    for (int round = 0; round < 20000; round++) x = x / 3 + 1;
+    return x;
+}
 
 __attribute__((noipa)) static double solve(double x) {
     for (int step = 0; step < 1000; step++) x = solve_small(x);

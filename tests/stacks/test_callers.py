@@ -50,7 +50,8 @@ def test_a_wait_in_mpi4py_is_at_its_line_of_python(here, options):
     wait = costliest(found["findings"], "MPI_Barrier")
     assert (wait["site"], wait["callers"]) == (exchange, [place("<module>", "exchange.py", "step")])
     rows = {it["site"]: it["calls"] for it in found["mpi"] if it["call"] == "MPI_Barrier"}
-    assert rows.keys() == {exchange, settle}
+    # It is by chance whether any of the short calls has its stack taken.
+    assert rows.keys() in [{exchange, settle}, {f"{exchange} and elsewhere"}]
     assert sum(rows.values()) == 40
     assert exchange in here.rexec("report").stdout
 

@@ -46,6 +46,16 @@ impl<K: Ord> Amounts<K> {
         self.0.values().fold(0.0, |total, amount| total + amount.max(0.0))
     }
 
+    /// The keys of at most so many amounts, largest first.
+    pub fn top(&self, most: usize) -> Vec<K>
+    where
+        K: Copy,
+    {
+        let mut all = Vec::from_iter(&self.0);
+        all.sort_by(|a, b| b.1.total_cmp(a.1));
+        all.into_iter().take(most).map(|(key, _)| *key).collect()
+    }
+
     /// The first of them, if there is a tie.
     pub fn largest(&self) -> Option<(&K, f64)> {
         let amounts = self.0.iter().rev().map(|(key, amount)| (key, *amount));
@@ -54,13 +64,6 @@ impl<K: Ord> Amounts<K> {
 }
 
 impl Amounts<u32> {
-    /// The keys of at most so many amounts, largest first.
-    pub fn top(&self, most: usize) -> Vec<u32> {
-        let mut all = Vec::from_iter(&self.0);
-        all.sort_by(|a, b| b.1.total_cmp(a.1));
-        all.into_iter().take(most).map(|(key, _)| *key).collect()
-    }
-
     /// The ranks that have at least this share of the largest amount.
     pub fn leaders(&self, least: f64) -> Vec<u32> {
         let least = self.largest().map_or(f64::INFINITY, |(_, largest)| least * largest);

@@ -100,7 +100,10 @@ impl LibraryCall {
         if frames.iter().any(|it| {
             ["sprintf", "snprintf", "sscanf"].iter().any(|name| it.function.contains(name))
         }) {
-            return None;
+            // Fortran's runtime gets there by tail calls, which leave no named frame.
+            let is_fortrans =
+                frames.iter().any(|it| file_name(&it.module).starts_with("libgfortran"));
+            return is_fortrans.then_some(Self::BufferedWrite);
         }
         let calls = Vec::from_iter(frames.iter().filter_map(|it| Self::named(&it.function)));
         match (*calls.first()?, *calls.last()?) {

@@ -24,6 +24,8 @@ pub struct Mark {
     pub samples: u32,
     /// For how long nothing was recorded, since the last mark.
     pub gap: f64,
+    /// The sites of the two calls before it.
+    pub after: [u32; 2],
 }
 
 #[derive(Clone, Copy)]
@@ -51,6 +53,8 @@ impl Mark {
 /// Only some calls have their stacks taken. The others are taken to have their site's usual one,
 /// if this share of them has.
 const MIN_USUAL: f64 = 0.9;
+/// So many calls must have shown which stack follows two others.
+const MIN_ALIKE: usize = 4;
 /// If at most this share of a site's calls lack a stack, they are passed over.
 const MAX_WITHOUT: f64 = 0.002;
 
@@ -58,11 +62,12 @@ const MAX_WITHOUT: f64 = 0.002;
 pub fn marks_steps(site: &Site) -> bool {
     use Action::*;
     match site.action {
+        Parallel => true,
         _ if matches!(site.mode, Mode::Local | Mode::Polls | Mode::Prepares) => false,
         Send | Receive | SendReceive | Start | CompleteAll | Collective(_) | OneSided | Epoch => {
             true
         }
-        Barrier | Parallel | Launch | Synchronize | Join => true,
+        Barrier | Launch | Synchronize | Join => true,
         _ => false,
     }
 }
@@ -97,14 +102,38 @@ pub struct Marks<'a> {
     pub tree: Tree,
 }
 
-/// By site: where its calls count. `None` if each has its own stack.
-pub struct Calls(Vec<Option<Call>>);
+/// Where calls count.
+pub struct Calls {
+    /// `None` if each has its own stack.
+    by_site: Vec<Option<Call>>,
+    /// The calls before one often tell which of its callers has made it.
+    by_order: FxHashMap<(u32, [u32; 2]), Node>,
+}
 
 impl Calls {
     pub fn place(&self, mark: Mark) -> Mark {
-        let own = |call: Call| Some(Call { node: mark.stack?, is_shared: false, ..call });
-        Mark { call: mark.call.and_then(|it| self.0[it.site as usize].or_else(|| own(it))), ..mark }
+        let known = |call: Call, node| Some(Call { node, is_shared: false, ..call });
+        let place = |call: Call| match self.by_site[call.site as usize] {
+            None => known(call, mark.stack?),
+            Some(usual) => match self.by_order.get(&(call.site, mark.after)) {
+                Some(node) => known(call, *node),
+                None => Some(usual),
+            },
+        };
+        Mark { call: mark.call.and_then(place), ..mark }
     }
+}
+
+/// The one stack that all calls of a site have had after the same two calls, where that tells some
+/// of the site's callers apart.
+fn by_order(marks: &[Mark]) -> FxHashMap<(u32, [u32; 2]), Node> {
+    let mut seen = FxHashMap::<_, (Option<Node>, usize)>::default();
+    for (key, stack) in marks.iter().filter_map(|it| Some(((it.call?.site, it.after), it.stack?))) {
+        let (only, count) = seen.entry(key).or_insert((Some(stack), 0));
+        (*only, *count) = (only.filter(|it| *it == stack), *count + 1);
+    }
+    let sure = seen.into_iter().filter(|(_, (_, count))| *count >= MIN_ALIKE);
+    sure.filter_map(|(key, (only, _))| Some((key, only?))).collect()
 }
 
 /// A marking call that has not ended.
@@ -136,7 +165,7 @@ impl Marks<'_> {
                 let own = function(site.instruction);
                 stack.iter().rposition(|it| function(*it) == own)
             });
-            stack.drain(..cut?);
+            stack.drain(..cut.or(site.category.is_openmp().then_some(0))?);
         }
         let labels = labels(self.recording(), stack)?;
         let call = site.map(|site| self.call_label(site));
@@ -148,7 +177,16 @@ impl Marks<'_> {
     pub fn calls(&mut self, marks: &[Mark], uses_stacks: bool) -> Calls {
         let mut stacks =
             vec![FxHashMap::<Option<Node>, f64>::default(); self.recording().sites.len()];
-        for (call, stack) in marks.iter().filter_map(|it| Some((it.call?, it.stack))) {
+        // A site's first calls all have their stacks, and the start-up makes them. They say
+        // nothing of the later ones, which are only sampled.
+        let mut is_sampled = vec![false; stacks.len()];
+        let later = marks.iter().filter(|mark| {
+            mark.call.is_some_and(|call| {
+                is_sampled[call.site as usize] |= mark.stack.is_none();
+                is_sampled[call.site as usize]
+            })
+        });
+        for (call, stack) in later.filter_map(|it| Some((it.call?, it.stack))) {
             *stacks[call.site as usize].entry(stack).or_default() += 1.0;
         }
         let call = |(site, mut counts): (u32, FxHashMap<Option<Node>, f64>)| {
@@ -166,7 +204,8 @@ impl Marks<'_> {
                 }),
             }
         };
-        Calls((0..).zip(stacks).map(call).collect())
+        let by_order = if uses_stacks { by_order(marks) } else { FxHashMap::default() };
+        Calls { by_site: (0..).zip(stacks).map(call).collect(), by_order }
     }
 
     /// What the excerpt leaves out, and the pauses, latest first.
@@ -192,7 +231,7 @@ impl Marks<'_> {
         let (mut nodes, mut open) = (FxHashMap::default(), Vec::<Open>::new());
         let (mut unrecorded, mut resumes, mut gap) = (self.unrecorded(), 0.0_f64, 0.0);
         let call = |site| Some(Call { site, node: ROOT, is_shared: true });
-        let mut depth = 0_usize;
+        let (mut depth, mut after) = (0_usize, [u32::MAX; 2]);
         for Event { time, kind, .. } in trace.filter(|it| it.thread == index) {
             match kind {
                 EventKind::Enter { .. } => depth += 1,
@@ -252,7 +291,16 @@ impl Marks<'_> {
                 && location.life.contains(&time)
                 && (stack.is_some() || call.is_some())
             {
-                take(Mark { stack, call, time, seconds, samples, gap: std::mem::take(&mut gap) });
+                take(Mark {
+                    stack,
+                    call,
+                    time,
+                    seconds,
+                    samples,
+                    gap: std::mem::take(&mut gap),
+                    after,
+                });
+                after = site.map_or(after, |site| [after[1], site]);
             }
         }
     }

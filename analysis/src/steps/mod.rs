@@ -61,7 +61,8 @@ fn active_seconds(location: &Location) -> f64 {
 fn candidates(locations: &Locations) -> Vec<LocationId> {
     let best_of = |index: usize| {
         let ids = locations.by_recording.get(index)?.clone();
-        let longest = ids.clone().map(|id| active_seconds(&locations[id])).fold(0.0, f64::max);
+        let counted = ids.clone().map(|id| &locations[id]).filter(|it| it.is_counted);
+        let longest = counted.map(active_seconds).fold(0.0, f64::max);
         let is_lasting = |it: &Location| it.is_counted && 2.0 * active_seconds(it) >= longest;
         ids.filter(|id| is_lasting(&locations[*id])).min_by_key(|id| {
             let Location { recording, thread, .. } = locations[*id];

@@ -14,7 +14,7 @@ const MIN_PRICE_NS: u64 = 1_000_000;
 const MAX_PRICE_NS: u64 = 50_000_000;
 const COST_FACTOR: u64 = 500;
 /// How much it can save up.
-const MAX_SAVED_NS: u64 = 256 * MIN_PRICE_NS;
+const MAX_SAVED_NS: u64 = 2048 * MIN_PRICE_NS;
 
 /// One thread's. Times are ticks.
 #[derive(Default)]

@@ -7,7 +7,8 @@
 #include <stdarg.h>
 
 static int shift(long result, struct statx *found) {
-    if (result == 0) found->stx_ino |= 1ull << 62;
+    // An overlay has no block device.
+    if (result == 0 && found->stx_dev_major == 0) found->stx_ino |= 1ull << 62;
     return result;
 }
 

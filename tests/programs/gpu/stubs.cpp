@@ -2,6 +2,7 @@
 #define __CUDA_INCLUDE_COMPILER_INTERNAL_HEADERS__
 #include <cuda_runtime.h>
 #define __CUDA_INTERNAL_COMPILATION__
+#define __COMMON_FUNCTIONS_H__
 #include <crt/host_runtime.h>
 
 extern "C" {

@@ -141,7 +141,17 @@ impl<'a> Rank<'a> {
             let site = it.recording.site(path.site);
             site.mode == Mode::Starts && matches!(site.action, Action::Send | Action::Collective(_))
         });
-        let starts = starts.map(|(site, path, _)| (site, path.calls as f64)).collect();
+        let mut starts: Amounts<_> =
+            starts.map(|(site, path, _)| (site, path.calls as f64)).collect();
+        // Sends that are complete at once share a handle, so nothing tells which were left. Those
+        // of a function that completes none are the likeliest.
+        let caller = |site: SiteId| &self.locations.sites[site].caller;
+        let ends =
+            self.paths().filter(|(_, path, it)| it.recording.site(path.site).completes_requests());
+        let tidy = BTreeSet::from_iter(ends.map(|(site, ..)| caller(site)));
+        if starts.0.iter().any(|(site, calls)| *calls >= shared && !tidy.contains(caller(*site))) {
+            starts.0.retain(|site, _| !tidy.contains(caller(*site)));
+        }
         sites.extend(nearest(starts, shared).map(|site| (site, shared)));
         sites
     }
@@ -183,22 +193,17 @@ impl<'a> Rank<'a> {
     fn received(&self) -> Option<f64> {
         let counts = self.threads[0].process.message_counts.as_ref()?;
         let posted = counts.pending.iter().filter(|it| it.transfer() == Transfer::Receive).count();
-        // A receive that was freed, or whose status is not read, has no channel.
-        let unseen = self.paths().map(|(site, path, _)| {
-            let unknown = path
-                .traffic
-                .iter()
-                .filter(|it| it.transfer() == Transfer::Receive && it.peer == ANY);
-            let is_free = self.locations.sites[site].call == "MPI_Request_free";
-            unknown.map(|it| it.bytes.count as f64).sum::<f64>()
-                + if is_free { path.calls as f64 } else { 0.0 }
-        });
+        // A wildcard that was freed, or whose status is not read, has no channel.
+        let freed = self.threads[0].process.handles.as_ref()?.freed_wildcards as f64;
+        let traffic = self.paths().flat_map(|(_, path, _)| &path.traffic);
+        let unknown = traffic.filter(|it| it.transfer() == Transfer::Receive && it.peer == ANY);
+        let unseen = freed + unknown.map(|it| it.bytes.count as f64).sum::<f64>();
         let seen = self.messages(Transfer::Receive).map(|(_, count)| count).sum::<f64>();
         let is_known = !counts.is_unreliable
             && self.is_whole()
             && self.has_finalized()
             && self.was_always_recorded();
-        is_known.then(|| seen + posted as f64 + unseen.sum::<f64>())
+        is_known.then(|| seen + posted as f64 + unseen)
     }
 }
 

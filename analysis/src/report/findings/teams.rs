@@ -3,7 +3,7 @@
 use super::delays::Party;
 use super::{Candidate, Evidence, Kind};
 use crate::humanize::duration;
-use crate::locations::{LocationId, SiteId};
+use crate::locations::{LocationId, Locations, SiteId};
 use crate::recording::Context;
 use crate::report::amounts::{Amounts, share};
 use crate::report::verdict::sentence;
@@ -33,14 +33,25 @@ impl Team<'_> {
         let working =
             sampled.filter(|it| State::spinning(location.recording, it.context.frame).is_none());
         let blocked = location.own_blocked().filter(|it| is_inside(it.context));
-        let blocked = blocked.filter(|it| State::blocked_on(it.blocker()) != State::Unknown);
+        // A pool's idle processes wait for their tasks at a pipe.
+        let is_idle = |state| {
+            state == State::Unknown || (state == State::Stream && self.is_of_processes(locations))
+        };
+        let blocked = blocked.filter(|it| !is_idle(State::blocked_on(it.blocker())));
         let blocked =
             blocked.map(|it| accounts[id].fitted(it.blocker(), it.share.amount as f64 / 1e9));
-        if accounts.is_sampled {
+        if accounts.is_sampled && location.thread.scheduling.is_some() {
             working.map(samples::seconds).chain(blocked).sum()
+        } else if accounts.is_sampled {
+            // The recording has no blocked time, so sleeps cannot be told from work.
+            accounts[id].work + accounts[id].own.unknown
         } else {
             accounts[id].work
         }
+    }
+
+    fn is_of_processes(&self, locations: &Locations) -> bool {
+        self.members.iter().all(|id| locations[*id].thread.number == 0)
     }
 
     /// Divides `losers` between a lasting difference among the members, and chance.

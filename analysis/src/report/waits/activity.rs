@@ -68,6 +68,8 @@ struct Curve {
     /// The weighted seconds of its calls, samples and blocked time.
     explained: f64,
     subtracted_work: f64,
+    /// The weighted seconds that fall in the timeline's gaps.
+    in_gaps: f64,
 }
 
 impl Curve {
@@ -83,7 +85,7 @@ impl Curve {
             let before = steps[steps.len() - 1].integral(since);
             steps.push(Step { since, weight: if masked > 0 { 0.0 } else { weight }, before });
         }
-        Self { query, steps, cursor: 0, explained: 0.0, subtracted_work: 0.0 }
+        Self { query, steps, cursor: 0, explained: 0.0, subtracted_work: 0.0, in_gaps: 0.0 }
     }
 
     fn at(&mut self, time: f64) -> &Step {
@@ -129,9 +131,13 @@ fn measure(
         return totals;
     }
     // By location and frame, for the samples outside calls: the seconds of one period.
-    let (mut periods, mut own_blocked) = (FxHashMap::default(), rustc_hash::FxHashSet::default());
+    let mut periods = FxHashMap::default();
+    // The blocked seconds of the totals that the timeline has not shown.
+    let mut own_blocked = Amounts::default();
     for (id, _) in ids.clone().zip(&*curves).filter(|(_, curves)| !curves.is_empty()) {
-        own_blocked.extend(locations[id].own_blocked().map(|it| (id, it.context.frame)));
+        for it in locations[id].own_blocked() {
+            own_blocked.add((id, it.context.frame, it.blocker()), it.share.amount as f64 / 1e9);
+        }
         for sample in locations[id].own_samples() {
             let period = samples::seconds(sample) / sample.share.count.max(1) as f64;
             periods.insert((id, sample.context.frame), period);
@@ -156,7 +162,9 @@ fn measure(
                 *totals[curve.query].entry(Activity::Sample(frame)).or_default() += seconds;
             }
         }
-        Item::Blocked(id, span, frame, blocker) if own_blocked.contains(&(id, frame)) => {
+        Item::Blocked(id, span, frame, blocker) => {
+            let Some(unseen) = own_blocked.0.get_mut(&(id, frame, blocker)) else { return };
+            *unseen -= length(&span);
             for curve in &mut curves[(id - ids.start) as usize] {
                 let seconds = match length(&span) {
                     stay if SAMPLED_STAY.contains(&stay) => curve.at(span.end).weight * stay,
@@ -171,6 +179,15 @@ fn measure(
         _ => {}
     };
     scan(locations, index, excerpt, progress, add);
+    // A thread that was late in a gap, and was also blocked in one, was likely late for that.
+    for key @ (id, frame, blocker) in own_blocked.top(MAX_STACKS) {
+        for curve in curves[(id - ids.start) as usize].iter_mut().filter(|it| it.in_gaps > 0.0) {
+            let seconds =
+                accounts[id].fitted(blocker, own_blocked.get(&key)).clamp(0.0, curve.in_gaps);
+            curve.in_gaps -= seconds;
+            *totals[curve.query].entry(Activity::Blocked(frame, blocker)).or_default() += seconds;
+        }
+    }
     totals
 }
 
@@ -232,8 +249,17 @@ pub fn answer(
             let is_left_out =
                 |it: WaitKind| it.is_lateness() || (query.is_about_locks && it == WaitKind::Lock);
             let own = waits_by_location[id as usize].iter().filter(|it| is_left_out(it.kind));
-            let masks = own.map(|wait| &wait.span).chain(waits.gaps.iter()).chain(&pauses);
-            Some(Curve::new(index, changes.clone(), masks.collect()))
+            let masks = own.map(|wait| &wait.span).chain(&pauses);
+            let mut curve = Curve::new(
+                index,
+                changes.clone(),
+                masks.clone().chain(waits.gaps.iter()).collect(),
+            );
+            if waits.gaps.iter().any(|gap| !gap.is_empty()) {
+                let mut whole = Curve::new(index, changes.clone(), masks.collect());
+                curve.in_gaps = waits.gaps.iter().map(|gap| whole.over(gap.start, gap.end)).sum();
+            }
+            Some(curve)
         };
         Vec::from_iter(queries.iter().enumerate().filter_map(curve))
     };

@@ -137,7 +137,11 @@ impl Difference {
         let usual = speeds.iter().sum::<f64>() / speeds.len() as f64;
         let ratio = calibration(&locations[late]).map(|it| it / usual).filter(|it| it.is_finite());
         let sampled = locations[late].thread.sampled();
-        let period = sampled.amount as f64 / 1e9 / sampled.count.max(1) as f64;
+        // In TAU's profiles, samples only divide a time that was measured.
+        let period = match locations.job.is_from_profiles {
+            true => 0.0,
+            false => sampled.amount as f64 / 1e9 / sampled.count.max(1) as f64,
+        };
         let beyond_chance = |most: f64, usual: f64| {
             let expected = usual * SLACK * ratio.unwrap_or(1.0).max(1.0);
             let margin = MARGIN * (period * (most + usual).min(100.0 * period)).sqrt();

@@ -116,9 +116,10 @@ impl<'a> Linker<'a> {
             std::mem::take(&mut self.has_unknown_need) || activity == Activity::Unfollowed;
         let ends_in_gap = in_gaps > 0 && self.gaps.end_before(end as f64) >= end as f64;
         let has_sure_need = self.needs.iter().any(Need::is_sure);
+        // Another rank's last calls may be missing in a gap, but a thread's end is always known.
         if !self.needs.is_empty()
             && !is_unfollowed
-            && !ends_in_gap
+            && (!ends_in_gap || activity == Activity::Threads)
             && (in_gaps == 0 || has_sure_need)
         {
             self.end_wait(to, pool, start, end);

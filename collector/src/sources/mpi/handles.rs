@@ -25,6 +25,7 @@ impl Mpi {
         Handles {
             communicators: count(self.makers.0.values().copied()),
             requests: count(self.requests.operations().map(|it| (it.thread, it.path))),
+            freed_wildcards: self.freed_wildcards,
             shared_requests: self.requests.unlisted.max(0) as u64,
         }
     }

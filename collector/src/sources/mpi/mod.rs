@@ -120,6 +120,7 @@ pub struct Mpi {
     /// What `MPI_Start` starts.
     persistent: Table<u64, Persistent>,
     counts: Counts,
+    freed_wildcards: u64,
     pub classes: Classes,
     providers: Vec<ShortText>,
     world: Option<schema::World>,

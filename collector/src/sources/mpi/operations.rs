@@ -129,6 +129,8 @@ impl Handler<'_> {
             self.mpi.counts.add(Transfer::Receive, channel);
             let age = self.shared.timeline.operations.age_of(number);
             self.calls.write_paused(Event::Receive { age, channel, bytes: 0 }, self.shared);
+        } else {
+            self.mpi.freed_wildcards += 1;
         }
     }
 

@@ -76,11 +76,13 @@ fn join(team: OmpTeam) {
     }
 }
 
+/// The master's stack tells apart the callers of a function that has a region.
 fn end_region(team: OmpTeam) {
     if let Some(thread) = thread::existing() {
         thread.has_waited.set(true);
         work(thread).depth.update(|depth| depth.saturating_sub(1));
-        thread.write_stamped(Record::ParallelEnd { team });
+        let frame = &raw const team as u64;
+        thread.write_record(thread.stamp_return(frame), frame, Record::ParallelEnd { team });
     }
 }
 

@@ -19,6 +19,9 @@ const MAX_SAVED_WORDS: u64 = 16;
 const MAX_FRAME_BYTES: u64 = 1 << 20;
 /// So many frames in a row are no accident.
 const CONVINCING_FRAMES: usize = 12;
+/// A function is taken to start within so many bytes, and its direct callers to be so near.
+const MAX_FUNCTION_BYTES: u64 = 32 << 10;
+const MAX_CALL_DISTANCE: u64 = 64 << 20;
 /// A longer function is not searched for a jump at its end.
 const MAX_WRAPPER_BYTES: u64 = 1024;
 
@@ -122,22 +125,33 @@ impl Found {
     }
 }
 
-/// The lowest return address below `end`.
+/// The lowest return address below `end`. Whole chains of old frames may lie in a large one, so a
+/// later direct call to this very code beats an indirect call.
 fn search(at: &mut Cursor, end: u64, context: &mut Context) -> Option<Found> {
     let (stack, mut candidates) = (at.registers.stack(), 0);
     let is_on_stack = |word: u64| word.wrapping_sub(stack) < MAX_FRAME_BYTES;
+    let (address, mut indirect) = (at.registers.instruction(), None);
+    let is_near = |code: u64| code.abs_diff(address) < MAX_CALL_DISTANCE;
+    let starts_this_code = |target: u64| {
+        address.wrapping_sub(target) < MAX_FUNCTION_BYTES && tables::function_at(target).is_none()
+    };
     for slot in (stack..end).step_by(8) {
-        let return_address = at.memory.word(slot)?;
-        if !could_be_code(return_address) || is_on_stack(return_address) {
+        let Some(return_address) = at.memory.word(slot) else { break };
+        if !could_be_code(return_address)
+            || is_on_stack(return_address)
+            || (indirect.is_some() && !is_near(return_address))
+        {
             continue;
         }
         candidates += 1;
-        match call_before(return_address) {
-            _ if candidates > MAX_CANDIDATES => return None,
-            Some(Call::Indirect) => {}
-            Some(Call::To(target)) if can_reach_tableless(target, 1) => {}
+        let is_direct = match call_before(return_address) {
+            _ if candidates > MAX_CANDIDATES => break,
+            Some(Call::To(target)) if starts_this_code(target) => true,
+            _ if indirect.is_some() => continue,
+            Some(Call::Indirect) => false,
+            Some(Call::To(target)) if can_reach_tableless(target, 1) => true,
             _ => continue,
-        }
+        };
         // Of the saved words that point further up the stack, the frame pointer is the nearest.
         let mut saved = [(u64::MAX, 0); MAX_SAVED_WORDS as usize + 1];
         for (entry, below) in saved.iter_mut().zip(0..) {
@@ -153,11 +167,15 @@ fn search(at: &mut Cursor, end: u64, context: &mut Context) -> Option<Found> {
         for frame_slot in places.chain([0]) {
             let found = Found { stack, slot, return_address, frame_slot };
             if found.callers_registers(at).is_some_and(|it| leads_on(it, at, context)) {
-                return Some(found);
+                if is_direct {
+                    return Some(found);
+                }
+                indirect = Some(found);
+                break;
             }
         }
     }
-    None
+    indirect
 }
 
 /// Steps out of the frame at `address`, for which no rule has worked.

@@ -88,6 +88,9 @@ pub struct Handles {
     /// them all one handle, so their call paths are unknown.
     #[prost(uint64, tag = 3)]
     pub shared_requests: u64,
+    /// Receives with a wildcard that were freed, so that nothing tells what they have got.
+    #[prost(uint64, tag = 4)]
+    pub freed_wildcards: u64,
 }
 
 /// The handles from one call path.
