@@ -22,6 +22,7 @@ def costliest(findings, call):
     return max((it for it in findings if it["call"] == call), key=lambda it: it["seconds"])
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("options", [[], ["--no-trace"]], ids=["traced", "totals"])
 def test_a_wait_in_a_fortran_wrapper_is_the_call_from_forces(here, options):
     here.mpirun(OPEN_MPI, 2, *options, build("stacks/wrapper.F90", *WHOLE, mpi=OPEN_MPI))
@@ -41,6 +42,7 @@ def test_a_wait_in_a_fortran_wrapper_is_the_call_from_forces(here, options):
     assert from_forces["seconds"] + from_density["seconds"] == pytest.approx(row["seconds"])
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("options", [[], ["-T", "python"]], ids=["sampled", "traced"])
 def test_a_wait_in_mpi4py_is_at_its_line_of_python(here, options):
     script = ROOT / "tests/programs/stacks/exchange.py"
@@ -66,6 +68,7 @@ def test_many_short_calls_are_divided_and_their_total_is_exact(here):
     assert all(it["is_estimated"] for it in row["by_caller"])
 
 
+@pytest.mark.alone
 def test_a_lock_is_taken_in_the_users_code_and_not_in_the_standard_librarys(here):
     here.rexec(build("stacks/guarded.cpp", "-O0"))
     wait = costliest(report(here)["findings"], "pthread_mutex_lock")

@@ -79,8 +79,7 @@ fn losses(&Evidence { locations, accounts, .. }: &Evidence, state: State) -> Amo
         let totals = location.own_blocked().filter(|it| State::blocked_on(it.blocker()) == state);
         let mut seconds: f64 =
             totals.map(|it| account.fitted(it.blocker(), it.share.amount as f64 / 1e9)).sum();
-        // Without the kernel's counts, it may as well have had no core.
-        if state == State::Unknown && accounts.is_sampled && location.thread.scheduling.is_some() {
+        if state == State::Unknown && accounts.has_blocked {
             seconds += account.own.unknown;
         }
         if state != State::Sleep {

@@ -32,6 +32,8 @@ const SLOW_STEPS: Kind = Kind {
 /// must take this many times the usual one or, if there are only a few such, half as many.
 const MIN_FACTOR: f64 = 10.0;
 const MAX_FEW: usize = 6;
+/// What comes more often is a part of each step, which has been cut in pieces.
+const MIN_STEPS_PER_SLOW: u64 = 4;
 /// These are slow in any program, as they fill caches, touch memory and compile.
 const WARM_UP_STEPS: u64 = 2;
 const MAX_NAMED: usize = 4;
@@ -72,6 +74,9 @@ fn slow_steps(locations: &Locations, timing: &Timing) -> Option<Candidate> {
     };
     let few = beyond(MIN_FACTOR / 2.0);
     let slow = if few.len() <= MAX_FEW { few } else { beyond(MIN_FACTOR) };
+    if slow.len() as u64 * MIN_STEPS_PER_SLOW > timing.main_loop.count {
+        return None;
+    }
     let longest = slow.iter().max_by(|a, b| a.delay().total_cmp(&b.delay()))?;
     let extras =
         Vec::from_iter(slow.iter().filter_map(|it| Some((it.extra.as_ref()?, it.delay()))));

@@ -40,13 +40,11 @@ impl Team<'_> {
         let blocked = blocked.filter(|it| !is_idle(State::blocked_on(it.blocker())));
         let blocked =
             blocked.map(|it| accounts[id].fitted(it.blocker(), it.share.amount as f64 / 1e9));
-        if accounts.is_sampled && location.thread.scheduling.is_some() {
-            working.map(samples::seconds).chain(blocked).sum()
-        } else if accounts.is_sampled {
-            // The recording has no blocked time, so sleeps cannot be told from work.
-            accounts[id].work + accounts[id].own.unknown
-        } else {
-            accounts[id].work
+        // Without any blocked time, a sleep cannot be told from work.
+        let unknown = if accounts.has_blocked { 0.0 } else { accounts[id].own.unknown };
+        match accounts.is_sampled {
+            true => working.map(samples::seconds).chain(blocked).sum::<f64>() + unknown,
+            false => accounts[id].work,
         }
     }
 

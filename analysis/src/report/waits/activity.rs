@@ -181,9 +181,12 @@ fn measure(
     scan(locations, index, excerpt, progress, add);
     // A thread that was late in a gap, and was also blocked in one, was likely late for that.
     for key @ (id, frame, blocker) in own_blocked.top(MAX_STACKS) {
-        for curve in curves[(id - ids.start) as usize].iter_mut().filter(|it| it.in_gaps > 0.0) {
-            let seconds =
-                accounts[id].fitted(blocker, own_blocked.get(&key)).clamp(0.0, curve.in_gaps);
+        let mut unseen = accounts[id].fitted(blocker, own_blocked.get(&key)).max(0.0);
+        let curves = &mut curves[(id - ids.start) as usize];
+        curves.sort_by(|a, b| b.in_gaps.total_cmp(&a.in_gaps));
+        for curve in curves.iter_mut().filter(|it| it.in_gaps > 0.0) {
+            let seconds = unseen.min(curve.in_gaps);
+            unseen -= seconds;
             curve.in_gaps -= seconds;
             *totals[curve.query].entry(Activity::Blocked(frame, blocker)).or_default() += seconds;
         }

@@ -206,6 +206,8 @@ impl Account {
 pub struct Accounts {
     all: Vec<Account>,
     pub is_sampled: bool,
+    /// Recordings of version 2 have no blocked time.
+    pub has_blocked: bool,
 }
 
 impl Accounts {
@@ -224,7 +226,8 @@ impl Accounts {
                 && account.work < MIN_OF_BUSIEST * most
                 && location.split.mpi == 0.0;
         }
-        Self { all, is_sampled }
+        let has_blocked = locations.all.iter().any(|it| !it.thread.blocked.is_empty());
+        Self { all, is_sampled, has_blocked }
     }
 
     /// Of the counted threads.

@@ -126,11 +126,11 @@ impl Found {
 }
 
 /// The lowest return address below `end`. Whole chains of old frames may lie in a large one, so a
-/// later direct call to this very code beats an indirect call.
+/// later direct call to this very code beats any other.
 fn search(at: &mut Cursor, end: u64, context: &mut Context) -> Option<Found> {
     let (stack, mut candidates) = (at.registers.stack(), 0);
     let is_on_stack = |word: u64| word.wrapping_sub(stack) < MAX_FRAME_BYTES;
-    let (address, mut indirect) = (at.registers.instruction(), None);
+    let (address, mut possible) = (at.registers.instruction(), None);
     let is_near = |code: u64| code.abs_diff(address) < MAX_CALL_DISTANCE;
     let starts_this_code = |target: u64| {
         address.wrapping_sub(target) < MAX_FUNCTION_BYTES && tables::function_at(target).is_none()
@@ -139,17 +139,17 @@ fn search(at: &mut Cursor, end: u64, context: &mut Context) -> Option<Found> {
         let Some(return_address) = at.memory.word(slot) else { break };
         if !could_be_code(return_address)
             || is_on_stack(return_address)
-            || (indirect.is_some() && !is_near(return_address))
+            || (possible.is_some() && !is_near(return_address))
         {
             continue;
         }
         candidates += 1;
-        let is_direct = match call_before(return_address) {
+        let is_sure = match call_before(return_address) {
             _ if candidates > MAX_CANDIDATES => break,
             Some(Call::To(target)) if starts_this_code(target) => true,
-            _ if indirect.is_some() => continue,
+            _ if possible.is_some() => continue,
             Some(Call::Indirect) => false,
-            Some(Call::To(target)) if can_reach_tableless(target, 1) => true,
+            Some(Call::To(target)) if can_reach_tableless(target, 1) => false,
             _ => continue,
         };
         // Of the saved words that point further up the stack, the frame pointer is the nearest.
@@ -167,15 +167,15 @@ fn search(at: &mut Cursor, end: u64, context: &mut Context) -> Option<Found> {
         for frame_slot in places.chain([0]) {
             let found = Found { stack, slot, return_address, frame_slot };
             if found.callers_registers(at).is_some_and(|it| leads_on(it, at, context)) {
-                if is_direct {
+                if is_sure {
                     return Some(found);
                 }
-                indirect = Some(found);
+                possible = Some(found);
                 break;
             }
         }
     }
-    indirect
+    possible
 }
 
 /// Steps out of the frame at `address`, for which no rule has worked.
