@@ -75,7 +75,11 @@ def test_a_wait_in_the_middle_outlives_the_cap(here):
     result = run(here, 2, "middle", options=["--trace-limit", "1M"])
     assert "the trace has gaps" in result.stderr
     finding = next(it for it in report(here)["findings"] if it["call"] == "MPI_Recv")
-    assert (finding["kind"], finding["cause"], finding["caused_by"]) == ("late_sender", "sleep", [1])
+    assert (finding["kind"], finding["cause"], finding["caused_by"]) == (
+        "late_sender",
+        "sleep",
+        [1],
+    )
     assert finding["ranks"] == [0]
     assert finding["site"].endswith(f"(frequent.c:{line_of(SOURCE, 'planted')})")
     assert finding["seconds"] > 0.45

@@ -40,7 +40,7 @@ const SYNCS: Kind = Kind {
 };
 const SMALL_IO: Kind = Kind {
     key: "small_io",
-    title: "Small reads and writes",
+    title: "I/O in small pieces",
     cause: Cause::SmallIo,
     who: |it| format!("{} a few bytes at a time{}.", subject(&it.ranks, "move"), within(it)),
     advice: "Buffer them into large blocks, and do not flush after each line.",

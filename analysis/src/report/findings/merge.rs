@@ -75,9 +75,12 @@ pub(super) fn by_cause(all: Vec<Candidate>, locations: &Locations) -> Vec<Candid
         }
     }
     // The steps that write a checkpoint are slow for that reason, which its own finding gives.
-    let is_io = |it: &&Candidate| matches!(it.cause, Cause::Io | Cause::SmallIo | Cause::MetadataIo);
-    let with_io = Vec::from_iter(merged.iter().filter(is_io).filter_map(function).map(String::from));
-    let is_repeated = |it: &Candidate| function(it).is_some_and(|name| with_io.iter().any(|it| it == name));
+    let is_io =
+        |it: &&Candidate| matches!(it.cause, Cause::Io | Cause::SmallIo | Cause::MetadataIo);
+    let with_io =
+        Vec::from_iter(merged.iter().filter(is_io).filter_map(function).map(String::from));
+    let is_repeated =
+        |it: &Candidate| function(it).is_some_and(|name| with_io.iter().any(|it| it == name));
     merged.retain(|it| it.cause != Cause::SlowSteps || !is_repeated(it));
     merged
 }

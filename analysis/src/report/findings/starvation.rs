@@ -66,8 +66,7 @@ pub(super) fn find(evidence: &Evidence) -> Vec<Candidate> {
         let (mut sum, mut count) = (0.0, 0.0);
         for &id in group.busy.iter().filter(|id| locations[**id].is_program) {
             let (location, own) = (&locations[id], accounts[id].own);
-            let overhead = location.recording.overhead().filter(|it| it.shared_cpus == 1);
-            let collector = overhead.map_or(0.0, |it| it.collector_ns as f64 / 1e9);
+            let collector = accounts[id].behind_rexec;
             let lost = match group.is_throttled {
                 // Some kernels do not count a throttled thread as queued.
                 true => own.queued + own.unknown,

@@ -22,7 +22,14 @@ const SLOW_STEPS: Kind = Kind {
     key: "slow_steps",
     title: "Extra work in a few steps",
     cause: Cause::SlowSteps,
-    who: |it| format!("Some steps do far more than the rest{}.", sentences::within(it)),
+    who: |it| match it.caused_by.len() < it.ranks.len() {
+        true => format!(
+            "{} far more in some steps{}.",
+            sentences::subject(&it.caused_by, "work"),
+            sentences::within(it)
+        ),
+        false => format!("Some steps do far more than the rest{}.", sentences::within(it)),
+    },
     advice: "Find what sets that work off, and do it less often, in parts, or beside the steps.",
     needs_timeline: true,
     ..Kind::BASE

@@ -16,6 +16,8 @@ use crate::spans::length;
 use crate::steps::{Basis, MainLoop, Run};
 use crate::trace::Excerpt;
 
+/// If steps of the usual length take less of a loop's time, they are pieces of something else.
+const MIN_USUAL: f64 = 0.2;
 /// A finding on steps costs this share of the loop's time.
 pub const MIN_COST: f64 = 0.05;
 /// A slow step takes so many times as long as those around it, and a thread so much more CPU time.
@@ -134,6 +136,11 @@ impl Timing {
         let levels = chunks(&main_loop.runs, 3, MAX_CHUNKS).map(level).collect();
         let mut timing =
             Self { slow: slow_steps(&main_loop.runs), main_loop, levels, growth: None };
+        let usual = timing.levels.iter().map(|(count, level)| count * level).sum::<f64>();
+        if usual < MIN_USUAL * timing.main_loop.runs.iter().map(|it| length(&it.span)).sum::<f64>()
+        {
+            return None;
+        }
         let (first, last) = timing.first_and_last();
         let delays = timing.slow.iter().map(Slow::delay).sum::<f64>();
         let has_slowed = last >= STEADY_GROWTH * first;

@@ -94,6 +94,8 @@ pub struct Account {
     /// These two are inside calls too.
     pub running: f64,
     pub queued: f64,
+    /// How much of that was behind its own collector, at most.
+    pub behind_rexec: f64,
     /// It does next to none of its rank's work, so its sleeps and waits cost nothing.
     pub is_helper: bool,
     /// How much of its recorded blocked time fits, with a hook and without.
@@ -161,7 +163,9 @@ impl Account {
         let fits = [hooked, share(take(unhooked), unhooked)];
         own.unknown = left;
         let work = if is_sampled { own.user + own.system } else { own.unknown };
-        let mut account = Self { own, work, running, queued, is_helper: false, fits };
+        let overhead = location.recording.overhead().filter(|it| it.shared_cpus == 1);
+        let behind_rexec = overhead.map_or(0.0, |it| it.collector_ns as f64 / 1e9).min(queued);
+        let mut account = Self { own, work, running, queued, behind_rexec, is_helper: false, fits };
         for total in location.own_blocked() {
             let seconds = account.fitted(total.blocker(), seconds(total));
             *account.own.blocked_on(total.blocker()) += seconds;
@@ -179,9 +183,10 @@ impl Account {
         self.own.queued + self.own.stolen
     }
 
-    /// The share in which it had no core, of the time in which it wanted one.
+    /// The share in which it had no core, of the time in which it wanted one. Its collector is
+    /// not counted, as that has a finding of its own.
     pub fn starved_share(&self) -> f64 {
-        let without = self.queued + self.own.stolen;
+        let without = self.queued - self.behind_rexec + self.own.stolen;
         share(without, without + self.running)
     }
 
