@@ -1,7 +1,7 @@
 //! An OTF2 archive, in the layout of that library's version 2.3, which all later ones read.
 //!
-//! Each shard writes its own ranks' events, with ids that are each process's own ([`part`]). The
-//! [`join`] then numbers the definitions for the whole job, and gives each location a table that
+//! Each shard writes its own ranks' events, with ids that are each process's own (`part`). The
+//! `join` then numbers the definitions for the whole job, and gives each location a table that
 //! translates its ids, as Score-P does.
 
 mod communicators;

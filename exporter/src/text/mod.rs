@@ -1,6 +1,6 @@
 //! Reports, comparisons of runs and annotated source, for a terminal.
 //!
-//! A section of the report is a function that adds to a [`Screen`]; `report.rs` lists them.
+//! A section of the report is a function that adds to a `Screen`; `report.rs` lists them.
 
 mod code;
 mod diff;

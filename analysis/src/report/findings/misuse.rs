@@ -203,7 +203,7 @@ impl<'a> Rank<'a> {
             && self.is_whole()
             && self.has_finalized()
             && self.was_always_recorded();
-        is_known.then(|| seen + posted as f64 + unseen)
+        is_known.then_some(seen + posted as f64 + unseen)
     }
 }
 
