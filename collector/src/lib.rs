@@ -115,6 +115,7 @@ impl Collector {
                 ended: Retired::default(),
                 first_tick: first_anchor.tick,
                 ticks_per_ns: 1.0,
+                paused_at: 0,
                 clock_cost: clock.cost(),
                 spawns: config.spawns,
             },
@@ -159,7 +160,7 @@ impl Collector {
             }
             let stall = self.meter.begin_stall();
             let request = self.switch.take_request();
-            request.into_iter().for_each(|is_paused| self.set_paused(is_paused));
+            request.into_iter().for_each(|is_paused| self.set_paused(is_paused, launch));
             self.pass(launch, ticked);
             self.learn_job_size(launch);
             if ticked {
@@ -204,12 +205,21 @@ impl Collector {
 
     /// A pause may last for days, so its messages stay out of the timeline. The header at its end
     /// has their counts.
-    fn set_paused(&mut self, is_paused: bool) {
-        if self.switch.is_paused() && !is_paused && self.shared.timeline.is_enabled() {
+    fn set_paused(&mut self, is_paused: bool, launch: &Launch) {
+        let resumes = self.switch.is_paused() && !is_paused;
+        if resumes && self.shared.timeline.is_enabled() {
             self.write_header();
         }
-        self.shared.timeline.is_skipping = is_paused;
-        self.switch.set(is_paused, self.clock.now());
+        self.shared.timeline.is_skipping &= is_paused;
+        let now = self.clock.now();
+        self.switch.set(is_paused, now);
+        // The rings still have what came before.
+        self.pass(launch, false);
+        if is_paused {
+            (self.shared.timeline.is_skipping, self.shared.paused_at) = (true, now);
+        } else if resumes {
+            self.processes.iter_mut().for_each(|(process, _)| process.note_resume(now));
+        }
     }
 
     fn set_job_size(&mut self, ranks: u32) {

@@ -16,6 +16,8 @@ pub struct Shared {
     pub first_tick: u64,
     /// As measured from then to this pass.
     pub ticks_per_ns: f64,
+    /// When the collector last paused its processes.
+    pub paused_at: u64,
     /// The ticks that one reading of the clock takes.
     pub clock_cost: f64,
     pub spawns: Option<Box<dyn Spawns>>,

@@ -1,6 +1,7 @@
 """`--paused`, `rexec resume` and `rexec pause`."""
 
 import json
+import re
 import subprocess
 import time
 
@@ -81,3 +82,20 @@ def test_any_job_can_be_paused(here):
 def test_a_job_that_is_never_resumed_says_so(here):
     [warning] = Cued(here, "--paused").end()
     assert "before any 'rexec resume'" in warning
+
+
+def test_a_wait_that_began_in_the_pause_is_not_taken_for_work(here):
+    program = build("cluster/early_wait.c", mpi=OPEN_MPI)
+    words = [*OPEN_MPI.launch(2), REXEC, "--paused", program]
+    job = here.start(
+        *words, env=OPEN_MPI.environment | {"REXEC_DELAY": "0.1"}, stdin=subprocess.PIPE
+    )
+    assert job.stdout.readline() == "ready\n"
+    here.rexec("resume")
+    cue(job, 0, is_awaited=False)
+    here.finish(job)
+    works, waits = json.loads(here.rexec("report", "--json").stdout)["time_by_rank"]
+    assert works["compute"] > 0.5 > 5 * waits["compute"]
+    here.rexec("export", "--format", "otf2", "-o", "otf2")
+    events = here.run("otf2-print", "-Werror", "otf2/traces.otf2").stdout
+    assert len(re.findall(r'ENTER +\d+ .*"\[paused]"', events)) >= 2

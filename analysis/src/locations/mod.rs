@@ -147,10 +147,10 @@ impl Location<'_> {
         self.recording.timebase.seconds(ticks)
     }
 
-    /// When its process's recording was paused.
+    /// When its recording was paused.
     pub fn pauses(&self) -> impl Iterator<Item = Range<f64>> {
         let time = move |tick: Option<&u64>| tick.map_or(f64::MAX, |tick| self.time(*tick));
-        self.process.pauses.chunks(2).map(move |ticks| time(ticks.first())..time(ticks.get(1)))
+        self.thread.pauses.chunks(2).map(move |ticks| time(ticks.first())..time(ticks.get(1)))
     }
 
     /// For how much of `span` that was.

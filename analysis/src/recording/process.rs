@@ -3,6 +3,7 @@
 use rexec_record::stored::schema::{self, Checkpoint, Crash, Gpu, Heap, Leak, World};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::pauses;
 use super::{
     Activity, Annotations, BlockedTotal, Category, Context, Counter, Degradation, ExitKind,
     KeyValue, MessageCounts, MpiLibrary, OpenCall, Origin, Path, Platform, Scheduling, Sizes,
@@ -49,8 +50,6 @@ pub struct Process {
     pub(crate) is_stopped: bool,
     /// The tick at which it was last found stopped.
     pub(crate) last_stopped: u64,
-    /// The ticks at which it was paused and resumed, in turn, by itself or by its collector.
-    pub(crate) pauses: Vec<u64>,
     /// What is known about its MPI.
     pub mpi_library: MpiLibrary,
     pub(crate) message_counts: Option<Box<MessageCounts>>,
@@ -117,6 +116,8 @@ pub struct Thread {
     pub lost_records: u64,
     /// How it was measured less well than planned.
     pub degradations: Vec<Degradation>,
+    /// The ticks at which its recording was paused and resumed, in turn.
+    pub(crate) pauses: Vec<u64>,
     pub(crate) scheduling: Option<Scheduling>,
     pub(crate) activity: Activity,
     pub(crate) untimed_calls: u64,
@@ -174,7 +175,6 @@ impl Process {
             is_stopped: stored.is_stopped,
             last_stopped: stored.last_stopped,
             metadata: stored.metadata.into_iter().map(masked).collect(),
-            pauses: stored.pauses,
             mpi_library: stored.mpi_library,
             message_counts: stored.message_counts,
             handles: stored.handles,
@@ -273,6 +273,7 @@ fn take_threads(checkpoint: &mut Checkpoint) -> FxHashMap<u32, Vec<Thread>> {
             usage: stored.usage,
             counters: stored.counters,
             lost_records: stored.lost_records,
+            pauses: stored.pauses,
             scheduling: stored.scheduling,
             activity: stored.activity,
             untimed_calls: stored.untimed_calls,
@@ -305,6 +306,7 @@ pub(super) fn take_processes(checkpoint: &mut Checkpoint) -> Vec<Process> {
     };
     let build = |stored: schema::Process| {
         let mut threads = threads.remove(&stored.id)?;
+        threads.iter_mut().for_each(|it| it.pauses = pauses::union(&it.pauses, &stored.pauses));
         threads.sort_by_cached_key(|it| (it.origin, is_idle(it), it.created, it.id));
         (0..).zip(&mut threads).for_each(|(number, thread)| thread.number = number);
         let cpu_ns = threads.iter().map(|it| it.sampled().amount).fold(0, u64::saturating_add);

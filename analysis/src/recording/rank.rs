@@ -151,6 +151,13 @@ impl RankRecording {
         !self.checkpoint.pauses.len().is_multiple_of(2)
     }
 
+    /// All the times in which one of its threads was paused, in order.
+    pub fn pauses_ns(&self, thread: &Thread) -> Vec<Range<u64>> {
+        let wall_ns = |tick: Option<&u64>| tick.map_or(u64::MAX, |it| self.timebase.wall_ns(*it));
+        let ticks = pauses::union(&thread.pauses, &self.checkpoint.pauses);
+        ticks.chunks(2).map(|it| wall_ns(it.first())..wall_ns(it.get(1))).collect()
+    }
+
     /// From its first recorded time to its last, if it began or ended in such a pause.
     pub(crate) fn recorded_ns(&self) -> Option<Range<u64>> {
         let Switches { start, end, between } =

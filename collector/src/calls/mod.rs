@@ -3,6 +3,7 @@
 mod callers;
 mod coroutines;
 mod long;
+mod paused;
 mod polls;
 mod ranges;
 mod simple;
@@ -432,9 +433,7 @@ impl CallStack {
         let Some(&Frame { node, kind, since, .. }) = self.frames.last() else { return };
         self.flush_untimed(shared);
         if node.treatment == Treatment::Paused {
-            self.frames.pop();
-            self.paused_calls -= 1;
-            return self.update_is_simple();
+            return self.exit_paused(shared);
         }
         let (ticks, totals) = (self.time - since, &mut self.tree.paths[node.path as usize]);
         let is_usual = match node.treatment {
@@ -509,17 +508,6 @@ impl CallStack {
                 self.release_polls(shared);
                 shared.timeline.note_skipped(self.stored.id, self.time);
             }
-            self.push_event(event, shared);
-        }
-    }
-
-    /// For an operation that is not shown, but that later ones need to get the right numbers.
-    #[inline(never)]
-    pub fn write_paused(&mut self, event: Event, shared: &mut Shared) {
-        if shared.timeline.is_skipping {
-            shared.timeline.skipped += u64::from(event.starts_operation());
-        } else if !matches!(event, Event::Complete { .. }) {
-            self.push_event(Event::Paused {}, shared);
             self.push_event(event, shared);
         }
     }

@@ -160,6 +160,10 @@ impl Process {
         self.threads.iter_mut().flatten().filter(|thread| !thread.calls.has_ended)
     }
 
+    pub fn note_resume(&mut self, time: u64) {
+        self.live_threads().for_each(|thread| thread.calls.note_resume(time));
+    }
+
     pub fn read_gauges(&mut self, time: u64, timeline: &mut Timeline) {
         let first = self.threads.iter().flatten().next().filter(|_| self.gone.is_none());
         let Some(owner) = first.map(|thread| thread.calls.id()) else { return };

@@ -301,6 +301,7 @@ impl Thread {
                 let stack = if is_synchronous { &mut self.heap.stack } else { &mut self.stack };
                 stack.extend(keep, [a, b, c, d], addresses, shared);
             }
+            Sample { .. } | InKernel {} | Blocked { .. } if calls.is_paused() => {}
             Within { call } => self.within = calls.node_of(call, addresses, shared),
             Sample { depth, periods, ns } => self.sample(time, depth, periods, ns, shared),
             InKernel {} => self.is_in_kernel = true,

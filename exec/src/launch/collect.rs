@@ -113,6 +113,7 @@ impl Session<'_> {
             let _ = thread(name).spawn(move || work(&seat, &handle));
         };
         start("rexec-heartbeat", send_heartbeats);
+        is_first.then(|| seat.run.prepare_for_orders());
         start("rexec-orders", follow_orders);
         let progress = || handle.note_progress();
         let (written, module_files) = std::thread::scope(|scope| {

@@ -292,6 +292,9 @@ impl Merge<'_> {
                 let _ = fs::remove_file(&file);
                 return self.write_archive(job, folder).map(Some);
             }
+            if otf2::ENTRIES.in_the_way(&folder).is_none() {
+                let _ = fs::remove_file(folder.join(otf2::ANCHOR_FILE));
+            }
             warn(summary::no_archive_line(&self.run.folder));
         }
         let few = (job.is_traced() && is_large).then(|| self.representatives(job));

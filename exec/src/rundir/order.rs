@@ -12,6 +12,13 @@ pub struct Order {
 }
 
 impl<H: Host> Run<H> {
+    /// Ranks keep reading the file, and each miss would cost a listing of the run's folder.
+    pub fn prepare_for_orders(&self) {
+        if !self.has(ORDER) {
+            let _ = self.host.put(&self.folder.join(ORDER), &[]);
+        }
+    }
+
     pub fn give_order(&self, is_paused: bool) -> io::Result<Order> {
         let order = Order { is_paused, id: self.host.random() };
         self.host

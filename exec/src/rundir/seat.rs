@@ -12,7 +12,7 @@ use super::folder::is_missing;
 use super::order::Order;
 use super::watch::{BEAT, Mark, QUICK_RANKS};
 use super::{
-    Folders, Host, JOB, Life, MERGED, RUNNING, Run, SILENT, Sign, System, UNMERGED, Watch,
+    Folders, Host, JOB, Life, MERGED, ORDER, RUNNING, Run, SILENT, Sign, System, UNMERGED, Watch,
 };
 
 const MAX_PERIOD: Duration = Duration::from_secs(20);
@@ -229,8 +229,8 @@ impl<H: Host> Seat<H> {
         let (host, folder) = (&self.run.host, &self.run.folder);
         self.drop_mark();
         let _ = self.rank.map(|rank| host.remove_dir(&self.run.rank_folder(rank)));
-        let is_own = |name: &OsString| [JOB, RUNNING].iter().any(|it| name == *it);
-        if host.names(folder, 3).iter().all(is_own) && self.others(1).is_empty() {
+        let is_own = |name: &OsString| [JOB, RUNNING, ORDER].iter().any(|it| name == *it);
+        if host.names(folder, 4).iter().all(is_own) && self.others(1).is_empty() {
             let _ = self.run.remove(0);
         }
     }

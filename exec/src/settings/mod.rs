@@ -324,8 +324,9 @@ impl Settings {
     }
 
     pub fn schedule(&self) -> Schedule {
-        let delay = if self.paused == Some(true) { Duration::MAX } else { Duration::ZERO };
-        Schedule { delay: self.delay.unwrap_or(delay), duration: self.duration }
+        let is_paused = self.paused == Some(true) && self.level("paused") > self.level("delay");
+        let delay = if is_paused { Duration::MAX } else { self.delay.unwrap_or_default() };
+        Schedule { delay, duration: self.duration }
     }
 
     pub fn view(&self) -> View {

@@ -17,6 +17,7 @@ pub enum Label {
     /// Around all of a thread, as Cube needs one root.
     Program,
     Gap,
+    Pause,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -104,6 +105,7 @@ impl<'a> Names<'a> {
         let (recording, mut place) = (self.recording, None);
         let (name, role, paradigm) = match label {
             Label::Program => (self.program.into(), role::ARTIFICIAL, paradigm::USER),
+            Label::Pause => ("[paused]".into(), role::ARTIFICIAL, paradigm::MEASUREMENT_SYSTEM),
             Label::Gap => ("[timeline gap]".into(), role::ARTIFICIAL, paradigm::MEASUREMENT_SYSTEM),
             Label::Work(platform, work, name) => {
                 let role = if work.is_named() { role::FUNCTION } else { role::DATA_TRANSFER };

@@ -49,6 +49,9 @@ struct ThreadWriter<'a> {
     gap_end: Option<u64>,
     /// The excerpt's middle, until it has been passed.
     omission: Option<Range<u64>>,
+    /// Those that have not been passed, and the time of its latest event.
+    pauses: VecDeque<Range<u64>>,
+    time: u64,
     /// The process's readings are the main thread's events, as Scalasca refuses a location of their
     /// own. They wait here, in time order, until that thread has come so far.
     held: VecDeque<(u64, Gauge, u64)>,
@@ -87,7 +90,22 @@ impl ThreadWriter<'_> {
                 self.end_gap_before(time, names);
             }
         }
+        while let Some(pause) = self.pauses.pop_front_if(|it| it.end <= time) {
+            self.add_pause(pause, names);
+        }
+        self.time = time;
         self.release(time, names);
+    }
+
+    /// A call that began before a pause is recorded whole, so its time is not the pause's.
+    fn add_pause(&mut self, pause: Range<u64>, names: &mut Names) {
+        let span = pause.start.max(self.time)..pause.end.min(self.life.end);
+        if !span.is_empty() && self.calls.last().is_none_or(|it| !it.0.category.is_call()) {
+            self.release(span.start, names);
+            self.out.enter(span.start, Label::Pause, names);
+            self.release(span.end, names);
+            self.out.leave(span.end);
+        }
     }
 }
 
@@ -129,6 +147,12 @@ impl<'a> ProcessWriter<'a> {
                 calls: Vec::new(),
                 gap_end: None,
                 omission: middle.map(|it| plan.time(it.start)..plan.time(it.end)),
+                pauses: recording
+                    .pauses_ns(thread)
+                    .iter()
+                    .map(|it| plan.time(it.start)..plan.time(it.end))
+                    .collect(),
+                time: first,
                 held: VecDeque::new(),
             })
         };

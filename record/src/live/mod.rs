@@ -20,6 +20,7 @@ pub mod linked_mpi;
 #[cfg(not(loom))]
 mod mapping;
 pub mod patch;
+#[cfg(not(loom))]
 mod record;
 pub mod ring;
 #[cfg(not(loom))]
@@ -31,12 +32,12 @@ pub const CUPTI_VARIABLE: &str = "REXEC_CUPTI_PATH";
 pub const PYTHON_VARIABLES: [&std::ffi::CStr; 3] =
     [c"REXEC_TRACING_PYTHON", c"REXEC_TRACING_DEPTH", c"REXEC_TRACING_MODULES"];
 
-pub use record::*;
 #[cfg(not(loom))]
 pub use {
     config::{MAX_METRICS, RecorderConfig, Trigger},
     control::{ControlBlock, Phase},
     mapping::{Chunk, Mapping, ThreadRings, map_in_program},
+    record::*,
     tally::HeapTally,
 };
 /// The path of rexec and that of the run, on a line each, for `MPI_Comm_spawn`.

@@ -21,7 +21,7 @@ use super::abi::{Abi, STATUS_WORDS};
 use super::intercept::{Admitted, Outermost};
 use super::paused;
 use super::word::Word;
-use crate::recorder::{Encoded, Reservation, ThreadState, thread};
+use crate::recorder::{Encoded, Reservation, ThreadState, process, thread};
 
 /// A wrapper's stack space, for a status and for copies of requests.
 pub struct StackBuffer([Cell<MaybeUninit<u64>>; Self::WORDS]);
@@ -238,7 +238,7 @@ impl<'a> Call<'a> {
         // The call may have forked, or a user-level scheduler may have moved it to another thread.
         if let Some(thread) = thread::existing() {
             self.time.set(match self.function {
-                FunctionId::PAUSED => paused::stamp(thread),
+                FunctionId::PAUSED if process::is_paused() => paused::stamp(thread),
                 _ => thread.stamp_return(self.frame),
             });
             self.reserve(thread);

@@ -449,6 +449,9 @@ pub struct Thread {
     /// How much it has written for its collector.
     #[prost(uint64, tag = 19)]
     pub ring_words: u64,
+    /// As [`Process::pauses`], for the time after a pause that it spent in a call begun during it.
+    #[prost(uint64, repeated, tag = 20)]
+    pub pauses: Vec<u64>,
     /// How often it has run a fixed loop outside calls, and the ticks that this took in all. They
     /// tell a slow core from more work.
     #[prost(message, optional, tag = 40)]
