@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 # In CI, whatever is missing fails a test.
 if [[ -z ${CI-} ]] && ! command -v micromamba >/dev/null; then
     export WITHOUT_CONDA_FORGE=1
-    set -- -rfEs "$@"
+    set -- -rfERs "$@"
     echo "There is no micromamba, so the build is for this machine's glibc, and the tests that need" \
         "conda-forge's MPIs, Pythons or glibc are left out. They are listed at the end." >&2
 fi
@@ -70,6 +70,6 @@ wait "$builds"
     cargo test "${shipped[@]}" --test fuzz
 } 3>target/machine.lock &
 builds=$!
-pytest --quiet --numprocesses 2 -m "not builds" "$@"
+pytest --quiet -rfER --numprocesses 2 -m "not builds" "$@"
 wait "$builds"
 trap - EXIT

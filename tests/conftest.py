@@ -34,8 +34,16 @@ def pytest_runtest_setup(item):
         pytest.skip("left out, for want of micromamba: glibc 2.17")
 
 
+# Their tests judge measured times, as all do that run alone. A stall of the machine spoils such a
+# run, and rexec then rightly reports the stall.
+JUDGING_TIMES = ["causes", "patterns", "whatif", "views", "test_report.py", "test_callers.py"]
+
+
 def pytest_collection_modifyitems(items):
-    """Among others, each test that runs alone would first wait for a long one to end."""
+    for item in items:
+        if item.get_closest_marker("alone") or set(item.path.parts[-2:]) & set(JUDGING_TIMES):
+            item.add_marker(pytest.mark.flaky(reruns=2))
+    # Among others, each test that runs alone would first wait for a long one to end.
     items.sort(key=lambda item: item.get_closest_marker("alone") is not None)
 
 

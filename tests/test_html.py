@@ -195,6 +195,7 @@ def test_4096_ranks(browser, lopsided, here):
         expect(page.locator("#memory")).to_contain_text("median")
 
 
+@pytest.mark.alone
 def test_threads_without_mpi(browser, here):
     here.rexec("-q", build("queueing.c"))
     with visit(browser, page_of(here)) as page:

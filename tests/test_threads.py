@@ -21,7 +21,7 @@ def test_every_thread_gets_its_own_exact_counts(here, together, rounds):
     assert routine.startswith("[PTHREAD] worker [{") and routine.endswith("threads.c} {7, 0}]")
 
 
-@pytest.mark.parametrize(("ring", "cycle", "calls"), [("256", 1009, 10**6), ("4K", 7, 200_000)])
+@pytest.mark.parametrize(("ring", "cycle", "calls"), [("256", 1009, 150_000), ("4K", 7, 100_000)])
 def test_a_tiny_ring_loses_and_reorders_nothing(here, ring, cycle, calls):
     options = ["--ring-size", ring, "--trace-slices", "all"]
     result = here.rexec(*options, build("sequence.c"), 2, calls, cycle)

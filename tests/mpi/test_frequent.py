@@ -87,8 +87,9 @@ def test_a_wait_in_the_middle_outlives_the_cap(here):
 
 def test_a_short_job_gets_a_trace_that_it_can_afford_and_is_told_what_it_paid(here):
     result = run(here, 2, "middle")
-    [[(slices,)]] = here.query("select count(*) from slice")
-    assert 300_000 < slices < 2_000_000 and "run: rexec export" in result.stderr
+    # All of its 4 million calls would take over 30 MB.
+    assert 1e6 < (here / "rexec.pftrace").stat().st_size < 25e6
+    assert "run: rexec export" in result.stderr
     cost = report(here)["overhead"]
     parts = [cost[name] for name in ["hooks", "collector", "at_end"]]
     assert min(parts) > 0 and cost["seconds"] == pytest.approx(sum(parts), rel=0.01)

@@ -198,6 +198,7 @@ def test_a_missing_rank_is_named(here):
     assert "lacks rank 1, so this covers 50%" in whatif(here, "--ideal-network")["notes"][0]
 
 
+@pytest.mark.alone
 def test_the_report_states_what_a_finding_would_gain(here):
     run(here, "lock", 1, flags=["-DSLEEPS"])
     report = json.loads(here.rexec("report", "--json").stdout)

@@ -32,9 +32,10 @@ pub fn pack_wrap_up(time: Duration) -> io::Result<Vec<u8>> {
 #[derive(PartialEq)]
 pub struct Index(schema::Index);
 
-/// Changes whenever the collector writes a checkpoint.
+/// Changes whenever the collector writes a checkpoint, and when the timeline comes from its spool:
+/// the clocks cannot be aligned without that.
 fn fingerprint(recording: &RankRecording) -> u64 {
-    xxh3_64(&recording.clock.encode_to_vec())
+    xxh3_64(&recording.clock.encode_to_vec()) ^ u64::from(recording.is_spooled())
 }
 
 impl Index {

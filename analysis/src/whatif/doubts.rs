@@ -16,6 +16,9 @@ const MAX_QUEUED: f64 = 0.2;
 /// Of the run's length: the most that may hang on what the replay does not follow.
 pub const MAX_DOUBT: f64 = 0.1;
 
+/// Any program queues for so long, behind its collector's start and the system's own work.
+const USUAL_QUEUED_SECONDS: f64 = 0.03;
+
 /// The part of its own work for which it was ready, but had no CPU.
 fn queued_seconds(location: &Location) -> f64 {
     let Some(reading) = &location.thread.scheduling else { return 0.0 };
@@ -40,7 +43,7 @@ pub fn refusal_from_totals(locations: &Locations) -> Option<String> {
     }
     let queued: f64 = locations.programs().map(queued_seconds).sum();
     let share = queued / locations.programs().map(|it| it.split.compute).sum::<f64>();
-    (share > MAX_QUEUED).then(|| {
+    (share > MAX_QUEUED && queued > USUAL_QUEUED_SECONDS).then(|| {
         format!(
             "the cores are crowded: threads queue for a CPU for {} of their work, and a change \
              would move that to others; record with a core for each busy thread",

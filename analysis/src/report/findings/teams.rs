@@ -13,7 +13,7 @@ use crate::report::{Cause, samples};
 /// A difference that explains so much of the waiting gets all of it.
 const MIN_FOR_ALL: f64 = 0.6;
 /// Work is named as the cause if it is so much of the difference.
-const MIN_WORK: f64 = 0.4;
+const MIN_WORK: f64 = 0.3;
 /// Sleeps and I/O that differ by less are alike.
 const MIN_DIFFERENCE: f64 = 0.1;
 

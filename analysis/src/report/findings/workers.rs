@@ -165,6 +165,7 @@ fn spinning(evidence: &Evidence) -> Vec<Candidate> {
             losers,
             frames,
             place,
+            is_symptom: true,
             ..Candidate::new(SPIN_LOCK, None)
         }];
     }

@@ -23,6 +23,10 @@ const MIN_BUSIEST: f64 = 0.1;
 /// Less than this share of a thread's time is within what sampling and the collector account for.
 const MIN_SIGNIFICANT: f64 = 0.04;
 
+/// A thread that hardly runs queues for much of that, to no effect. So its time on a core counts as
+/// at least this share of its life.
+const MIN_AWAKE: f64 = 0.2;
+
 /// The parts of [`Split::compute`](crate::locations::Split), in seconds.
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct WallTime {
@@ -96,6 +100,7 @@ pub struct Account {
     pub queued: f64,
     /// How much of that was behind its own collector, at most.
     pub behind_rexec: f64,
+    recorded: f64,
     /// It does next to none of its rank's work, so its sleeps and waits cost nothing.
     pub is_helper: bool,
     /// How much of its recorded blocked time fits, with a hook and without.
@@ -165,7 +170,16 @@ impl Account {
         let work = if is_sampled { own.user + own.system } else { own.unknown };
         let overhead = location.recording.overhead().filter(|it| it.shared_cpus == 1);
         let behind_rexec = overhead.map_or(0.0, |it| it.collector_ns as f64 / 1e9).min(queued);
-        let mut account = Self { own, work, running, queued, behind_rexec, is_helper: false, fits };
+        let mut account = Self {
+            own,
+            work,
+            running,
+            queued,
+            behind_rexec,
+            recorded: location.recorded(),
+            is_helper: false,
+            fits,
+        };
         for total in location.own_blocked() {
             let seconds = account.fitted(total.blocker(), seconds(total));
             *account.own.blocked_on(total.blocker()) += seconds;
@@ -187,7 +201,7 @@ impl Account {
     /// not counted, as that has a finding of its own.
     pub fn starved_share(&self) -> f64 {
         let without = self.queued - self.behind_rexec + self.own.stolen;
-        share(without, without + self.running)
+        share(without, (without + self.running).max(MIN_AWAKE * self.recorded))
     }
 
     /// Whether that is enough to make it late.
