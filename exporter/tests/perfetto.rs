@@ -36,7 +36,7 @@ const FIELDS: &str = "
     Line: function_name line_number source_file_name
     Mapping: build_id iid path_string_ids
     ModuleSymbols: address_symbols build_id path
-    PerfSample: callstack_iid cpu cpu_mode pid tid
+    PerfSample: callstack_iid cpu cpu_mode pid tid timebase_count
     ProcessDescriptor: pid process_labels process_name
     ProcessHeapSamples: heap_name pid samples timestamp
     ProfilePacket: index process_dumps
@@ -45,7 +45,8 @@ const FIELDS: &str = "
     TracePacket: sequence_flags timestamp timestamp_clock_id trace_packet_defaults
     TracePacket: track_descriptor track_event trusted_packet_sequence_id
     TracePacketDefaults: timestamp_clock_id track_event_defaults
-    TrackDescriptor: 19 20 counter name parent_uuid process sibling_order_rank thread uuid
+    TrackDescriptor: 19 20 child_ordering counter name parent_uuid process sibling_order_rank
+    TrackDescriptor: thread uuid
     TrackEvent: category_iids counter_value debug_annotations double_counter_value flow_ids
     TrackEvent: name_iid terminating_flow_ids track_uuid type
     TrackEventDefaults: track_uuid";

@@ -13,6 +13,8 @@ pub const MIN_STEPS: usize = 5;
 const MAX_INTERVAL: f64 = 0.75;
 /// Up to this many rounds in a step may be the stages of one method, as of Runge and Kutta's.
 const MAX_STAGES: usize = 4;
+/// A halo exchange has up to 26 neighbours, with a send and a receive for each.
+const MAX_BURST: usize = 52;
 /// Each costs a pass over the loop's cycles.
 const MAX_CANDIDATES: usize = 400;
 
@@ -194,19 +196,23 @@ impl<'a> Finder<'a> {
 
     /// How many of a marker's entries make a step, if they come in bursts, as for each neighbour.
     fn burst(&self, cycles: &[u32], entries: &[u32]) -> Option<usize> {
-        let length = period(&trips(cycles, entries))?;
-        let skipped = entries.partition_point(|it| *it < cycles[1]);
-        // Samples may also keep time with the loop, but then no interval of a burst stands out.
-        let ends_longest = |burst: &&[u32]| {
-            let interval = |two: &[u32]| {
-                let [last, next] = [two[0], two[1]].map(|it| self.marks[it as usize]);
-                next.time - next.seconds - last.time
-            };
-            let inside = burst[..length].windows(2).map(interval).fold(0.0, f64::max);
-            interval(&burst[length - 1..]) > inside
+        let (trips, skipped) =
+            (trips(cycles, entries), entries.partition_point(|it| *it < cycles[1]));
+        let interval = |two: &[u32]| {
+            let [last, next] = [two[0], two[1]].map(|it| self.marks[it as usize]);
+            next.time - next.seconds - last.time
         };
-        let bursts = Vec::from_iter(entries[skipped..].windows(length + 1).step_by(length));
-        holds_mostly(&bursts, 0.8, ends_longest).then_some(length)
+        // Samples may also keep time with the loop, but then no interval of a burst stands out.
+        let is_a_burst = |&length: &usize| {
+            let ends_longest = |burst: &&[u32]| {
+                let inside = burst[..length].windows(2).map(interval).fold(0.0, f64::max);
+                interval(&burst[length - 1..]) > 2.0 * inside
+            };
+            let bursts = Vec::from_iter(entries[skipped..].windows(length + 1).step_by(length));
+            holds_mostly(&bursts, 0.8, ends_longest)
+        };
+        let divides = |length: &usize| holds_mostly(&trips, 0.9, |it| it % length == 0);
+        (2..=MAX_BURST).rev().filter(divides).find(is_a_burst)
     }
 
     /// Whether the `lines`, which run at `outer`, only interrupt the loop that ends at `inner`.

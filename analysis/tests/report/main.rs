@@ -38,8 +38,9 @@ fn a_transfer_is_no_part_of_the_wait_for_it() {
         a.receive(1, [100.0, 900.0]);
         b.send(0, [400.0, 900.0]);
     });
-    assert_eq!(findings(&report), [("late_sender", 300, vec![0], vec![1])]);
-    assert_eq!(milliseconds(report.findings[0].share), 150);
+    let transfer = ("mpi_transfer", 1000, vec![0, 1], vec![0, 1]);
+    assert_eq!(findings(&report), [transfer, ("late_sender", 300, vec![0], vec![1])]);
+    assert_eq!(milliseconds(report.findings[1].share), 150);
 }
 
 #[test]

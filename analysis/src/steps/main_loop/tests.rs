@@ -30,6 +30,8 @@ impl Program {
         self.time += 2e-6;
         self.marks.push(Mark {
             call: Some(Call { site: 0, node, is_shared: false }),
+            // The first calls always have their stacks.
+            stack: (self.marks.len() < 100).then_some(node),
             time: self.time,
             seconds: 1e-6,
             ..Mark::default()
