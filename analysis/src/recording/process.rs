@@ -52,7 +52,8 @@ pub struct Process {
     pub(crate) last_stopped: u64,
     /// What is known about its MPI.
     pub mpi_library: MpiLibrary,
-    pub(crate) message_counts: Option<Box<MessageCounts>>,
+    /// How many messages each channel has carried. Absent without MPI.
+    pub message_counts: Option<Box<MessageCounts>>,
     /// The MPI handles that it holds. Absent without MPI, and in older recordings.
     pub handles: Option<Box<Handles>>,
     /// Its reads, writes and page faults.

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use fastrand::Rng;
-use rexec_analysis::Job;
+use rexec_analysis::{Job, Progress};
 use rexec_record::live::{Envelope, Record, SealedCall};
 use rexec_record::sources::FunctionId;
 use rexec_record::stored::block::{Block, Kind};
@@ -87,9 +87,9 @@ fn play(mut dice: Rng, run: &Path, seals: bool) -> Recording {
         }
     }
     events.retain(|(_, event)| !event.is_async());
-    let job = Job::open(run, &|| {}).unwrap();
+    let job = Job::open(run, Progress::NONE).unwrap();
     let (part, process) = job.processes().next().unwrap();
-    (events, part.threads().next().unwrap().paths.clone(), process.stored.message_counts.clone())
+    (events, part.threads().next().unwrap().paths.clone(), process.message_counts.clone())
 }
 
 #[test]
