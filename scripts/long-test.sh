@@ -6,6 +6,7 @@ cd "$(dirname "$0")/.."
 apart=() tests=("tests/long/${1:-}.py")
 case ${1:-} in
 soak) ;;
+large) tests=(-m large) ;;
 builds)
     scripts/install-aarch64.sh
     tests=(-m builds tests/install)
@@ -21,7 +22,7 @@ slurm)
     apart=(scripts/slurm-sandbox.sh)
     ;;
 *)
-    echo "usage: $0 soak|slurm|jits|builds [PYTEST'S OPTIONS]" >&2
+    echo "usage: $0 soak|large|slurm|jits|builds [PYTEST'S OPTIONS]" >&2
     exit 2
     ;;
 esac

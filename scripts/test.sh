@@ -70,6 +70,6 @@ wait "$builds"
     cargo test "${shipped[@]}" --test fuzz
 } 3>target/machine.lock &
 builds=$!
-pytest --quiet -rfER --numprocesses 2 -m "not builds" "$@"
+pytest --quiet -rfER --numprocesses 2 -m "not builds and not large" "$@"
 wait "$builds"
 trap - EXIT

@@ -127,6 +127,7 @@ def test_an_mpi_error_handler_throws(here, mpi):
     assert here.query(calls) == [[("MPI_Send", 1, "unwound"), ("MPI_Barrier", 1, None)]]
 
 
+@pytest.mark.large
 def test_there_is_no_limit_on_threads(here):
     in_turn, at_once = 50_000, 2000
     # On a disk, so many files take a minute.

@@ -173,6 +173,7 @@ def test_the_text_needs_no_javascript(browser, lopsided):
         assert "needs JavaScript" in page.locator("figure").first.inner_text()
 
 
+@pytest.mark.large
 def test_4096_ranks(browser, lopsided, here):
     here.run(WIDEN, lopsided / "rexec.data/latest", "wide", 1024)
     file = page_of(here, "wide")

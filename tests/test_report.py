@@ -156,6 +156,7 @@ def test_totals_alone_still_name_the_slow_rank(here):
     assert "no timeline" in report["notes"][0]
 
 
+@pytest.mark.alone
 def test_a_capped_timeline_says_what_the_findings_cover(here):
     program = build("exchange.c", mpi=OPEN_MPI)
     here.mpirun(OPEN_MPI, 2, "--trace-limit", "1M", "--trace-slices", "1k", program, 1, 1_200_000)

@@ -45,6 +45,7 @@ def test_requests_and_pauses(here, rexec, program):
     archive = Archive(export(here))
     assert_same_events(archive, rexec.load(here.path))
     assert len(archive.messages) == {"requests": 2 * 105, "pause": 5}[program]
+    assert any(it[3] == "[paused]" for it in archive.calls) == (program == "pause")
 
 
 def test_collectives_and_shares(here, rexec):

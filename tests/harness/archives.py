@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 import otf2
 
 GAP = "[timeline gap]"
+PAUSE = "[paused]"
 
 
 def export(here, *options, folder="archive"):
@@ -116,7 +117,7 @@ def assert_same_events(archive, run):
     calls = run.polars("calls").select("rank", "thread", "depth", "name", "start_ns", "duration_ns")
     expected = [row for row in calls.rows() if row[:2] in archive.places]
     assert not [row for row in calls.rows() if row[:2] not in archive.places and "MPI_" in row[3]]
-    found = [it for it in archive.calls if it[2] > 0 and it[3] != GAP]
+    found = [it for it in archive.calls if it[2] > 0 and it[3] not in [GAP, PAUSE]]
     gaps = [it for it in archive.calls if it[3] == GAP]
 
     def as_in_the_table(rank, thread, depth, name, start, length):

@@ -71,6 +71,7 @@ def test_a_tag_for_each_step_keeps_checkpoints_small_and_the_last_arrows_right(h
     assert here.query(arrows) == [[(899_999, 1)]]
 
 
+@pytest.mark.alone
 def test_a_wait_in_the_middle_outlives_the_cap(here):
     result = run(here, 2, "middle", options=["--trace-limit", "1M"])
     assert "the trace has gaps" in result.stderr
@@ -85,6 +86,7 @@ def test_a_wait_in_the_middle_outlives_the_cap(here):
     assert finding["seconds"] > 0.45
 
 
+@pytest.mark.alone
 def test_a_short_job_gets_a_trace_that_it_can_afford_and_is_told_what_it_paid(here):
     result = run(here, 2, "middle")
     # All of its 4 million calls would take over 30 MB.

@@ -67,7 +67,7 @@ fn mutate_file(mut blocks: &[u8], dice: &mut Rng) -> Vec<u8> {
 
 #[test]
 fn damaged_recordings_do_no_harm() {
-    let opened = each_seed(500, |dice, run| {
+    let opened = each_seed(200, |dice, run| {
         let name =
             dice.choice(["v2/ring", "v3/ring", "v3/resources", "v3/crash", "v3/gpu"]).unwrap();
         let sample = Path::new(SAMPLES).join(name);

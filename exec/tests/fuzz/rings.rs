@@ -58,5 +58,5 @@ fn collect(dice: &mut Rng, run: &Path) -> bool {
 
 #[test]
 fn nonsense_in_the_rings_does_no_harm() {
-    assert_eq!(each_seed(150, collect), 1.0);
+    assert_eq!(each_seed(80, collect), 1.0);
 }

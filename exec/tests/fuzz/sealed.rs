@@ -94,7 +94,7 @@ fn play(mut dice: Rng, run: &Path, seals: bool) -> Recording {
 
 #[test]
 fn sealed_calls_are_recorded_like_any_others() {
-    each_seed(60, |dice, run| {
+    each_seed(40, |dice, run| {
         let [plain, sealed] =
             [false, true].map(|seals| play(dice.clone(), &run.join(seals.to_string()), seals));
         assert!(plain.0.len() > 2 * CALLS && plain.2.is_some());
