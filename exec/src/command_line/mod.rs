@@ -45,6 +45,8 @@ const USAGE: &str = "rexec [OPTIONS] [--] PROGRAM [ARGS...]
                     [--ranks LIST] [--json | --format coz]
        rexec export [RUN] --format {formats} [-o PATH] [--ranks LIST] [--from T] [--to T]
        rexec embed [OPTIONS] PROGRAM -o COPY
+       rexec pause [RUN]
+       rexec resume [RUN]
        rexec finish [RUN]
        rexec ls [DIR]
        rexec clean [RUN... | --older-than AGE | --all]
