@@ -1,5 +1,6 @@
 """The functions of JITs have names and callers."""
 
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -42,7 +43,8 @@ def test_node(here, flag):
     stacks = here.stacks()
     named = sum(weight for stack, weight in stacks.items() if stack[-1] == "heavyWork")
     assert named > 0.5 * sum(stacks.values())
-    assert "heavyWork (app.js:1)" in here.rexec("report", "--json").stdout
+    lines = re.findall(r'"(heavyWork \(.*)"', here.rexec("report", "--json").stdout)
+    assert set(lines) == {"heavyWork (app.js:1)"}
 
 
 def test_java_whose_map_comes_only_at_its_exit(here):
