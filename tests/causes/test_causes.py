@@ -1,5 +1,6 @@
 """The first finding has the true cause, its place and its cost."""
 
+import json
 import sys
 
 import pytest
@@ -43,6 +44,15 @@ def test_a_wait_is_put_down_to_what_the_late_rank_did(here, mode, cause, functio
     assert function in found["verdict"]
     if mode != "serial":
         assert {it["call"] for it in first["waits"]} >= {"MPI_Allreduce", "MPI_Barrier"}
+
+
+@pytest.mark.alone
+def test_a_start_up_that_every_rank_repeats_is_serial(here):
+    transport(here, "replicated")
+    [first] = blaming_the_code(report(here))
+    assert (first["kind"], first["cause"]) == ("replicated_startup", "serial_code")
+    assert is_in(first, "chemistry")
+    assert [first["seconds"], first["gain_seconds"]] == pytest.approx([0.8, 0.4], rel=0.2)
 
 
 @pytest.mark.alone
@@ -137,6 +147,10 @@ def test_a_pools_processes_are_workers(here):
     first = found["findings"][0]
     assert first["cause"] == "uneven_work" and is_in(first, "simulate")
     assert first["seconds"] == pytest.approx(0.8, rel=0.2)
+    assert first["gain_seconds"] == pytest.approx(0.4, rel=0.2) and first["predicted_gain"] is None
+    for question in ["--balance", "--faster=simulate=50%"]:
+        [answer] = json.loads(here.rexec("whatif", question, "--json").stdout)["scenarios"]
+        assert answer["seconds"] is None and answer["reason"]
     assert found["efficiency"]["load_balance"] < 0.75
     here.rexec(sys.executable, TASKS, "even")
     assert "uneven_work" not in [it["cause"] for it in report(here)["findings"]]

@@ -83,7 +83,6 @@ def test_steady_growth_has_its_stack_and_a_forecast(here, suffix, routine, size)
     assert float(re.search(r"gained (\S+) MiB", text)[1]) == gained and "in another" in text
 
 
-@pytest.mark.alone
 @pytest.mark.parametrize("suffix, mode", [("c", "none"), ("cpp", "none"), ("c", "held_up")])
 def test_a_healthy_program_has_none_even_if_a_step_is_held_up(here, suffix, mode):
     report, _ = run(here, suffix, mode)

@@ -14,7 +14,6 @@ def findings(here, *report_options):
     return [it for it in report["findings"] if it["cause"] == "mpi_misuse"]
 
 
-@pytest.mark.alone
 @pytest.mark.parametrize(
     "mode, kind, ranks, count",
     [

@@ -24,6 +24,15 @@ def test_assembly_keeps_its_callers(here, flag, mode, callee):
     assert share(here.stacks(), f"^_start;.*;main;use_{mode};{callee}") > 0.85
 
 
+def test_a_function_that_ends_in_a_jump_keeps_its_frame(here):
+    here.rexec(build("stacks/tail.c", "-O2"))
+    assert share(here.stacks(), ";main;solve;kernel") > 0.9
+    findings = json.loads(here.rexec("report", "--json").stdout)["findings"]
+    [sleep] = [it for it in findings if it["cause"] == "sleep"]
+    assert sleep["where"] == ["back_off (tail.c:10)", "main (tail.c:14)"]
+    assert "solve" in here.rexec("report", "--tree").stdout
+
+
 def test_openblas_keeps_its_callers(here):
     """numpy brings OpenBLAS, whose kernels for Haswell have no tables, and a large frame."""
     code = """if True:

@@ -89,6 +89,8 @@ pub struct RankRecording {
     pub(super) checkpoint: Checkpoint,
     /// Empty until [`super::symbols`] has filled it.
     pub(super) symbols: FxHashMap<Code, Arc<Symbol>>,
+    /// So is this: by frame, a function between it and its caller that a tail call has hidden.
+    pub(super) tail_callers: FxHashMap<u32, Code>,
     /// The same holds for these, which the whole job shares.
     pub(super) names: Arc<Names>,
     /// By [`Code::generated`].
@@ -136,6 +138,7 @@ impl RankRecording {
                 .collect(),
             checkpoint,
             symbols: FxHashMap::default(),
+            tail_callers: FxHashMap::default(),
             names: Arc::default(),
             problem: None,
         }
@@ -228,8 +231,15 @@ impl RankRecording {
 
     /// Innermost first. Empty if there is no such frame.
     pub fn stack(&self, frame: u32) -> impl Iterator<Item = Code> {
-        let caller = |frame: &&Frame| self.frames.get(frame.caller? as usize);
-        std::iter::successors(self.frames.get(frame as usize), caller).map(|frame| frame.code)
+        let caller = |frame: &u32| self.frames.get(*frame as usize)?.caller;
+        std::iter::successors(Some(frame), caller).flat_map(|frame| self.code_of(frame))
+    }
+
+    /// What a frame adds to its caller's stack, innermost first: its own code, and any function
+    /// that has reached it by a tail call.
+    pub fn code_of(&self, frame: u32) -> impl DoubleEndedIterator<Item = Code> {
+        let own = self.frames.get(frame as usize).map(|it| it.code);
+        own.into_iter().chain(self.tail_callers.get(&frame).copied())
     }
 
     /// Drops the totals that a status does not need. Of the stacks, only each thread's last and a

@@ -13,6 +13,8 @@ pub const MIN_STEPS: usize = 5;
 const MAX_INTERVAL: f64 = 0.75;
 /// Up to this many rounds in a step may be the stages of one method, as of Runge and Kutta's.
 const MAX_STAGES: usize = 4;
+/// Of a loop's time.
+const MIN_SOLVER_SHARE: f64 = 0.1;
 /// A halo exchange has up to 26 neighbours, with a send and a receive for each.
 const MAX_BURST: usize = 52;
 /// Each costs a pass over the loop's cycles.
@@ -254,6 +256,32 @@ impl<'a> Finder<'a> {
         (!is_output && !only_reduces && !self.is_occasional(&lines, cycles, rounds)).then_some(line)
     }
 
+    /// A line that runs once in each step, if one solves a system once in it and another a few
+    /// times, as correctors follow a predictor.
+    fn around_stages(&self, body: &[Node]) -> Option<Node> {
+        let count = |it: Node| self.visits[it].all.len();
+        let seconds: f64 = body.iter().map(|it| self.visits[*it].seconds).sum();
+        let is_a_solver = |line: Node| {
+            self.visits[line].seconds >= MIN_SOLVER_SHARE * seconds
+                && self
+                    .below(&[line])
+                    .any(|it| self.tree.call_kind(it) == Some(CallKind::Reduction))
+                && !self.is_named(line, OUTPUT_WORDS, 1)
+                && !self.is_named(line, REBUILD_WORDS, 1)
+        };
+        let solvers = || body.iter().copied().filter(|it| is_a_solver(*it)).map(count);
+        let (once, most) = (solvers().min()?, solvers().max()?);
+        // Samples alone might give it any count.
+        let agrees = |it: &Node| {
+            let counts = [count(*it), self.visits[*it].by_calls.len()];
+            counts.iter().all(|count| 10 * count.abs_diff(once) <= once)
+        };
+        body.iter()
+            .copied()
+            .find(agrees)
+            .filter(|_| (4 * once / 3..=MAX_STAGES * once).contains(&most))
+    }
+
     /// See [`Marker::tail`]. There is none if the step's work comes after the marker.
     fn tail(&self, marker: &Marker) -> Vec<Node> {
         let (tree, function) = (self.tree, self.tree.parent(marker.body[0]));
@@ -302,6 +330,12 @@ impl<'a> Finder<'a> {
                 None => self.find(self.heaviest(body.iter().copied())?),
             };
         };
+        if let Some(line) = self.around_stages(&body) {
+            let cycles = &self.visits[line].all;
+            let is_once = |it: &Node| self.entries_during(cycles, *it) <= cycles.len();
+            let node = self.rarest_in_each(cycles, &body).filter(is_once);
+            return Some(marker(node.unwrap_or(line), node.is_none()));
+        }
         if let Some(line) = self.around_inline_solver(&body, busiest) {
             let node = self.rarest_in_each(&self.visits[line].all, &body);
             return Some(marker(node.unwrap_or(line), node.is_none()));

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::tree::{CallKind, Label, Node, ROOT, Tree};
 use crate::locations::{LocationId, Locations};
@@ -53,7 +53,7 @@ impl Mark {
 /// Only some calls have their stacks taken. The others are taken to have their site's usual one,
 /// if this share of them has.
 const MIN_USUAL: f64 = 0.9;
-/// So many calls must have shown which stack follows two others.
+/// So many calls must have shown which of a site's stacks is usual, or follows two other calls.
 const MIN_ALIKE: usize = 4;
 /// If at most this share of a site's calls lack a stack, they are passed over.
 const MAX_WITHOUT: f64 = 0.002;
@@ -189,11 +189,18 @@ impl Marks<'_> {
         for (call, stack) in later.filter_map(|it| Some((it.call?, it.stack))) {
             *stacks[call.site as usize].entry(stack).or_default() += 1.0;
         }
+        let mut callers = vec![FxHashSet::default(); stacks.len()];
+        for (call, stack) in marks.iter().filter_map(|it| Some((it.call?, it.stack?))) {
+            callers[call.site as usize].insert(stack);
+        }
         let call = |(site, mut counts): (u32, FxHashMap<Option<Node>, f64>)| {
             let (without, with) =
                 (counts.remove(&None).unwrap_or(0.0), counts.values().sum::<f64>());
+            // A stack or two do not rule out the site's other callers.
+            let is_known =
+                uses_stacks && (with >= MIN_ALIKE as f64 || callers[site as usize].len() == 1);
             let usual =
-                counts.into_iter().find(|(_, count)| uses_stacks && *count >= MIN_USUAL * with);
+                counts.into_iter().find(|(_, count)| is_known && *count >= MIN_USUAL * with);
             match usual.and_then(|(node, _)| node) {
                 Some(node) => Some(Call { site, node, is_shared: false }),
                 None if uses_stacks && without <= MAX_WITHOUT * with => None,

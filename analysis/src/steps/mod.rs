@@ -16,15 +16,20 @@ pub use self::series::Run;
 use self::series::{Follower, Series};
 use self::tree::{Label, Tree};
 use crate::Progress;
-use crate::locations::{Location, LocationId, Locations};
+use crate::locations::{Location, LocationId, Locations, Role};
 use crate::recording::{Path, SliceKind};
 use crate::spans::length;
 use crate::trace::Excerpt;
 
 /// The loop is chosen from the latest marks, up to this many.
 const MAX_MARKS: usize = 200_000;
-/// A loop that takes less of its thread's time is not the main one.
+/// A loop that takes less of its thread's time is not the main one, unless it is long and only a
+/// start-up outweighs it.
 const MIN_SHARE: f64 = 0.2;
+const MIN_SHARE_OF_LONG: f64 = 0.05;
+const MIN_LONG_SECONDS: f64 = 0.1;
+/// A loop that takes less of the time from its start on is just one phase of several.
+const MIN_OF_REST: f64 = 0.4;
 /// A region with one of these in its name is taken at its word.
 const STEP_WORDS: [&str; 3] = ["step", "iteration", "cycle"];
 
@@ -135,8 +140,12 @@ impl Marks<'_> {
         };
         let count = count.max(known);
         renumber(&mut runs, count - known);
-        let is_main =
-            known >= MIN_STEPS as u64 && seconds + gaps >= MIN_SHARE * active_seconds(location);
+        let (seconds, active) = (seconds + gaps, active_seconds(location));
+        let least = (MIN_SHARE * active).min(MIN_LONG_SECONDS.max(MIN_SHARE_OF_LONG * active));
+        let rest = runs.first()?.span.start..location.life.end;
+        let finalizing = location.seconds_in(Role::MpiFinalize);
+        let rest = length(&rest) - location.paused_within(&rest) - finalizing;
+        let is_main = known >= MIN_STEPS as u64 && seconds >= least.max(MIN_OF_REST * rest);
         is_main.then_some(MainLoop { location: self.location, basis, marker, count, runs })
     }
 

@@ -91,6 +91,8 @@ pub struct Follower {
     is_call: bool,
     /// A stack has been in the loop's body.
     has_begun: bool,
+    /// Until then, the stacks since the marker was last entered.
+    strays: u32,
     was_inside: bool,
     entries: usize,
     /// From the body's first mark to its latest.
@@ -114,6 +116,7 @@ impl Follower {
             ended: None,
             is_call: tree.call_kind(marker.node).is_some(),
             has_begun: false,
+            strays: 0,
             was_inside: false,
             entries: 0,
             body: None,
@@ -140,7 +143,10 @@ impl Follower {
         if let Some(stack) = mark.stack.filter(|_| !self.has_begun) {
             // A call without a stack may have been made by the start-up, from the loop's own site.
             self.has_begun = self.is_in_body[stack];
-            if !self.has_begun {
+            self.strays += 1;
+            // One sample between two steps may be of a line that has too few to count as the loop's.
+            let is_stray = mark.call.is_none() && self.last.is_some() && self.strays == 1;
+            if !self.has_begun && !is_stray {
                 (self.series, self.entries, self.ended) = Default::default();
                 (self.body, self.first, self.last) = (None, None, None);
                 return;
@@ -162,7 +168,7 @@ impl Follower {
             return;
         }
         self.site = self.site.or(mark.call.map(|it| it.site));
-        self.entries += 1;
+        (self.entries, self.strays) = (self.entries + 1, 0);
         if (self.entries - 1).is_multiple_of(self.marker.stride) {
             self.add_tail();
             self.store_ended();

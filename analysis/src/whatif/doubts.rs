@@ -1,12 +1,14 @@
 //! Where a recording cannot tell, and what its answers leave out.
 
+use std::ops::Range;
+
 use super::Simulator;
 use super::change::Change;
 use super::graph::Graph;
 use super::pools::Activity;
 use crate::humanize::{counted, duration, name_rank_ranges, name_ranks, percent};
-use crate::locations::{Location, Locations};
-use crate::spans::Spans;
+use crate::locations::{Location, LocationId, Locations};
+use crate::spans::{Spans, length};
 
 /// With fewer samples of the program's own work, no function's share is known.
 const MIN_SAMPLES: f64 = 100.0;
@@ -15,6 +17,8 @@ const MIN_COVERAGE: f64 = 0.01;
 const MAX_QUEUED: f64 = 0.2;
 /// Of the run's length: the most that may hang on what the replay does not follow.
 pub const MAX_DOUBT: f64 = 0.1;
+/// Of that, for a child process's CPU time.
+const MIN_WORKER: f64 = 0.1;
 
 /// Any program queues for so long, behind its collector's start and the system's own work.
 const USUAL_QUEUED_SECONDS: f64 = 0.03;
@@ -69,6 +73,20 @@ pub fn refusal_from_graph(graph: &Graph, length_ns: f64, read_ns: f64) -> Option
     })
 }
 
+/// The first rank with child processes that compute side by side for much of the run.
+fn rank_with_process_pool(locations: &Locations) -> Option<u32> {
+    let least = MAX_DOUBT * locations.job.seconds();
+    let has_pool = |ids: &&Range<LocationId>| {
+        let children = Range::clone(ids).skip(1).map(|id| &locations[id]);
+        let children = children.filter(|it| it.thread.number == 0 && it.process.world.is_none());
+        let busy =
+            children.filter(|it| it.thread.sampled().amount as f64 / 1e9 >= MIN_WORKER * least);
+        let lives = Vec::from_iter(busy.map(|it| it.life.clone()));
+        lives.iter().map(length).sum::<f64>() - Spans::union_of(lives).total() > least
+    };
+    Some(locations[locations.by_recording.iter().find(has_pool)?.start].rank())
+}
+
 impl Simulator<'_> {
     pub(super) fn too_few_samples(&self) -> Option<String> {
         let work = self.graph.pools.iter().filter(|pool| pool.class.activity == Activity::Compute);
@@ -94,7 +112,11 @@ impl Simulator<'_> {
             format!("the hosts' clocks cannot show {}: {verdict}", duration(change.latency))
         });
         let for_samples = || change.savings.is_sampled.then(|| self.too_few_samples()).flatten();
-        self.refusal.clone().or(for_clocks).or_else(for_samples)
+        let for_pool = || {
+            let rank = change.is_balanced.then(|| rank_with_process_pool(self.locations))??;
+            Some(format!("rank {rank} has a pool of processes, and its tasks are not recorded"))
+        };
+        self.refusal.clone().or(for_clocks).or_else(for_samples).or_else(for_pool)
     }
 
     /// The share of the job's ranks that it has.

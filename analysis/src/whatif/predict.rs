@@ -167,6 +167,14 @@ impl Simulator<'_> {
         }
     }
 
+    /// The part that surely is a wait for another thread or process. Queueing for a core does not
+    /// take most of a pool's time, or the cores would count as crowded.
+    fn evident_wait(&self, pool: &Pool) -> f64 {
+        let hidden = Some(self.hidden_wait(pool))
+            .filter(|it| *it > 0.5 && pool.class.activity == Activity::Compute);
+        pool.share(pool.unfollowed_ns as f64) + hidden.unwrap_or(0.0)
+    }
+
     fn scenario(&self, change: &Change, reason: Option<String>, outcomes: &[Outcome]) -> Scenario {
         let unanswered = |reason| Scenario {
             kind: change.kind,
@@ -201,7 +209,7 @@ impl Simulator<'_> {
         let unfollowed = || {
             path().map(|((id, is_unfollowed), ns)| {
                 let pool = &self.graph.pools[id as usize];
-                (id, if is_unfollowed { ns } else { ns * pool.share(pool.unfollowed_ns as f64) })
+                (id, if is_unfollowed { ns } else { ns * self.evident_wait(pool) })
             })
         };
         let kept: f64 = unfollowed().map(|(_, ns)| ns).sum();

@@ -114,15 +114,17 @@ impl<'a> Tree<'a> {
     /// Returns the node of each of the recording's frames.
     fn merge_frames(&mut self, recording: &'a RankRecording) -> Vec<usize> {
         let (mut functions_at, mut nodes) = (FxHashMap::<_, Vec<_>>::default(), Vec::new());
-        for frame in &recording.frames {
-            let functions = functions_at.entry(frame.code).or_insert_with(|| {
-                let places = recording.places(frame.code).into_iter();
-                let functions = places.map(Function::of);
-                functions.map(|function| self.functions.insert_full(function).0).collect()
-            });
-            let caller = frame.caller.map_or(ROOT, |caller| nodes[caller as usize]);
-            let call = |caller, &function| self.nodes.insert_full(Node { caller, function }).0;
-            nodes.push(functions.iter().fold(caller, call));
+        for (index, frame) in (0..).zip(&recording.frames) {
+            let mut node = frame.caller.map_or(ROOT, |caller| nodes[caller as usize]);
+            for code in recording.code_of(index).rev() {
+                let functions = functions_at.entry(code).or_insert_with(|| {
+                    let functions = recording.places(code).into_iter().map(Function::of);
+                    functions.map(|function| self.functions.insert_full(function).0).collect()
+                });
+                let call = |caller, &function| self.nodes.insert_full(Node { caller, function }).0;
+                node = functions.iter().fold(node, call);
+            }
+            nodes.push(node);
         }
         nodes
     }

@@ -44,6 +44,7 @@ program transport
   call mpi_comm_rank(MPI_COMM_WORLD, rank, error)
   call mpi_barrier(MPI_COMM_WORLD, error)
   if (mode == 'serial' .and. rank == 0) call chemistry(0.6d0)
+  if (mode == 'replicated') call chemistry(0.8d0)
   start = mpi_wtime()
   call mpi_bcast(field, 1, MPI_DOUBLE_PRECISION, 0, MPI_COMM_WORLD, error)
   waited = mpi_wtime() - start

@@ -5,6 +5,7 @@
 pub mod debug_file;
 mod debuginfod;
 mod module;
+mod tail_calls;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
@@ -248,7 +249,13 @@ fn attach(recording: &mut RankRecording, known: &Known) {
         }
         Some((code, symbol.clone()))
     };
-    recording.symbols = all_code(recording).into_iter().filter_map(symbol_of).collect();
+    let mut symbols: FxHashMap<_, _> =
+        all_code(recording).into_iter().filter_map(symbol_of).collect();
+    let callees =
+        symbols.iter().filter_map(|(code, it)| Some(Code { offset: it.callee_offset?, ..*code }));
+    symbols.extend(Vec::from_iter(callees.filter_map(symbol_of)));
+    recording.symbols = symbols;
+    recording.tail_callers = tail_calls::find(recording);
 }
 
 fn load(run: &Path) -> Known {

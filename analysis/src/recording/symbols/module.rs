@@ -1,11 +1,15 @@
 //! Naming places in one file. Only the parts of it that hold them are read.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use addr2line::Loader;
 use gimli::{BaseAddresses, EhFrame, EhFrameHdr, NativeEndian, UnwindSection};
-use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, ReadCache, SymbolKind};
+use object::{
+    Architecture, Object, ObjectSection, ObjectSegment, ObjectSymbol, ReadCache, SymbolKind,
+};
 use rexec_record::stored::schema::{Line, Symbol};
 
 use super::{Search, debug_file};
@@ -112,6 +116,40 @@ pub fn demangle(name: &str) -> String {
     unmangled(&name[..end]).into_owned()
 }
 
+/// The target of a direct call whose last byte is at `offset`, if the bytes there look like one.
+fn callee_at(file: &Elf, raw: &File, offset: u64) -> Option<u64> {
+    let end = offset.checked_add(1)?;
+    let mut segments = file.segments().map(|it| it.file_range());
+    let (start, size) = segments.find(|(start, size)| offset.wrapping_sub(*start) < *size)?;
+    let mut bytes = [0; 5];
+    raw.read_exact_at(&mut bytes, end.checked_sub(5)?).ok()?;
+    let [opcode, operand @ ..] = bytes;
+    let distance = match (file.architecture(), i32::from_le_bytes(operand)) {
+        (Architecture::X86_64, distance) if opcode == 0xe8 => i64::from(distance),
+        // `bl`, which counts words from its own start.
+        (Architecture::Aarch64, word) if word as u32 >> 26 == 0x25 => i64::from(word << 6 >> 4) - 4,
+        _ => return None,
+    };
+    end.checked_add_signed(distance).filter(|it| it.wrapping_sub(start) < size)
+}
+
+/// Also names the functions that are called there, for [`super::tail_calls`].
+fn with_callees(path: &Path, debug: Option<&Path>, offsets: &[u64]) -> Vec<Symbol> {
+    let Ok(raw) = File::open(path) else { return Vec::new() };
+    let read = |file: &Elf| offsets.iter().map(|it| (*it, callee_at(file, &raw, *it))).collect();
+    let callees: BTreeMap<_, _> = with_elf(path, read).unwrap_or_default();
+    let all = BTreeSet::from_iter(offsets.iter().chain(callees.values().flatten()).copied());
+    let mut symbols = from_symbol_tables(path, debug, &Vec::from_iter(all));
+    let is_function = |it: &&Symbol| it.offset == it.function_offset && !it.lines.is_empty();
+    let functions = BTreeSet::from_iter(symbols.iter().filter(is_function).map(|it| it.offset));
+    symbols.retain(|it| callees.contains_key(&it.offset) || functions.contains(&it.offset));
+    for symbol in &mut symbols {
+        let callee = callees.get(&symbol.offset).copied().flatten();
+        symbol.callee_offset = callee.filter(|it| functions.contains(it));
+    }
+    symbols
+}
+
 /// `path` is a way to read the file that was at `ran_at`.
 pub fn resolve(
     path: &Path,
@@ -122,7 +160,7 @@ pub fn resolve(
 ) -> Vec<Symbol> {
     let debug = debug_file::find(path, ran_at, search.debug_folders);
     let separate = debug.as_ref().map(|debug| debug.path.as_path()).filter(|debug| *debug != path);
-    let mut symbols = from_symbol_tables(path, separate, offsets);
+    let mut symbols = with_callees(path, separate, offsets);
     progress.beat();
     if let Some(loader) =
         debug.and_then(|debug| Loader::new_with_sup(debug.path, debug.supplement).ok())

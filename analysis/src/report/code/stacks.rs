@@ -113,13 +113,12 @@ impl<'a> Builder<'a> {
     fn stack(&mut self, recording: &'a RankRecording, frame: u32) -> Option<NodeId> {
         let (mut unknown, mut next) = (Vec::new(), Some(frame));
         while let Some(frame) = next.filter(|it| !self.nodes_of_frames.contains_key(it)) {
-            let stored = recording.frames.get(frame as usize)?;
-            unknown.push((frame, stored.code));
-            next = stored.caller;
+            unknown.push(frame);
+            next = recording.frames.get(frame as usize)?.caller;
         }
         let mut node = next.and_then(|frame| self.nodes_of_frames[&frame]);
-        for (frame, code) in unknown.into_iter().rev() {
-            node = self.call(recording, node, code);
+        for frame in unknown.into_iter().rev() {
+            node = recording.code_of(frame).rfold(node, |at, code| self.call(recording, at, code));
             self.nodes_of_frames.insert(frame, node);
         }
         node

@@ -1,11 +1,15 @@
 //! What is said of a wait, by its cause.
 
 use super::sentences::{self, inside, subject};
-use super::{Candidate, MIN_BLAME};
+use super::{Candidate, Evidence, MIN_BLAME};
 use crate::report::Cause;
 
 /// Less than this share of all time is usual, if the cause is not in the program's own code.
 const MIN_UNPLACED_SHARE: f64 = 0.05;
+/// Waits of this share of all time are put down to work however busy the machine is.
+const MAX_DOUBTFUL_SHARE: f64 = 0.08;
+/// A file system holds up any `open` or `close` for so many seconds now and then.
+const MAX_FILE_STALL: f64 = 0.25;
 
 /// Who is late.
 #[derive(Clone, Copy, PartialEq)]
@@ -22,7 +26,16 @@ impl Candidate {
             Party::Ranks => subject(&culprits, verb),
             Party::Threads => format!("A thread of {} {verb}s", sentences::ranks(&culprits)),
         };
-        let has = || late("have").replace("haves", "has");
+        let take_turns = party == Party::Ranks
+            && culprits.len() > 1
+            && culprits == self.losers.leaders(MIN_BLAME);
+        let has = || {
+            if take_turns {
+                format!("{} turns at having", late("take"))
+            } else {
+                late("have").replace("haves", "has")
+            }
+        };
         let (one, all) =
             if party == Party::Ranks { ("rank", "ranks") } else { ("thread", "threads") };
         let (title, lead, advice) = match cause {
@@ -93,10 +106,23 @@ impl Candidate {
             (self.frames, self.meanwhile) = Default::default();
         }
     }
+}
 
-    /// Whether it is a wait that any job has some of.
-    pub(super) fn is_usual(&self, all_time: f64) -> bool {
-        let is_unplaced = self.cause.is_outside_the_code() || self.cause == Cause::Communication;
-        self.is_symptom && is_unplaced && self.losers.total() < MIN_UNPLACED_SHARE * all_time
-    }
+/// Drops the waits that any job has some of, and those that stalls of the machine may explain.
+pub(super) fn drop_usual(found: &mut Vec<Candidate>, evidence: &Evidence) {
+    let &Evidence { locations, accounts, all_time, .. } = evidence;
+    let counted = accounts.programs(locations).filter(|(_, it, _)| it.is_counted);
+    let stalls: f64 =
+        counted.map(|(.., it)| (it.without_a_core() - it.behind_rexec).max(0.0)).sum();
+    found.retain(|it| {
+        let is_unplaced = it.cause.is_outside_the_code()
+            || it.cause == Cause::Communication
+            || (it.cause == Cause::Io && it.gain() < MAX_FILE_STALL);
+        let unplaced = if is_unplaced { MIN_UNPLACED_SHARE * all_time } else { 0.0 };
+        // Samples count the hypervisor's time as work.
+        let is_work = matches!(it.cause, Cause::UnevenWork | Cause::SerialCode);
+        let doubtful =
+            if is_work { (2.0 * stalls).min(MAX_DOUBTFUL_SHARE * all_time) } else { 0.0 };
+        !it.is_symptom || it.losers.total() >= unplaced.max(doubtful)
+    });
 }

@@ -47,7 +47,8 @@ const UNRECEIVED_MESSAGES: Kind = Kind {
 const MIN_HANDLES: f64 = 30.0;
 /// Without a timeline, nothing shows whether they were all made at the start.
 const MIN_UNTIMED_HANDLES: f64 = 1000.0;
-/// They pile up if the middle half of them were made over this share of the run.
+/// They pile up if the middle half of them were made over this share of the run. Where stalls bend
+/// the time, that of the rank's calls will do.
 const MIN_SPREAD: f64 = 0.2;
 const MAX_TIMES: usize = 1 << 12;
 /// So many sites are looked for in timelines, for each kind.
@@ -213,23 +214,31 @@ fn is_called_throughout(evidence: &Evidence, main: LocationId, site: SiteId) -> 
     let recording =
         Some(location.recording).filter(|it| it.launch.traced && evidence.has_timeline)?;
     let sites = locations.sites.of_recording(location.recording_index);
-    let (mut times, mut seen, mut stride) = (Vec::new(), 0, 1);
+    // Each with the number of calls before it.
+    let (mut times, mut seen, mut stride, mut calls) = (Vec::new(), 0, 1, 0.0);
     for event in
         Trace::covering(recording, Some(evidence.timeline.excerpt), evidence.timeline.progress)
             .ok()?
     {
-        if matches!(event.kind, EventKind::Enter { site: number } if sites[number as usize] == site)
-        {
-            times.extend((seen % stride == 0).then(|| locations.job.seconds_at(event.time)));
+        let EventKind::Enter { site: number } = event.kind else { continue };
+        calls += f64::from(u8::from(recording.site(number).mode != Mode::Polls));
+        if sites[number as usize] == site {
+            times.extend(
+                (seen % stride == 0).then(|| (locations.job.seconds_at(event.time), calls)),
+            );
             seen += 1;
             if times.len() == MAX_TIMES {
                 (times, stride) = (times.into_iter().step_by(2).collect(), 2 * stride);
             }
         }
     }
-    times.sort_by(f64::total_cmp);
-    let spread = times.get(3 * times.len() / 4)? - times[times.len() / 4];
-    Some(spread >= MIN_SPREAD * (location.recorded() - location.split.mpi_startup))
+    let without = |part: usize| {
+        Some((times.get(times.len() / part)?, times.iter().nth_back(times.len() / part)?))
+    };
+    let ((start, end), (first, last)) = (without(4)?, without(20)?);
+    let least = MIN_SPREAD * (location.recorded() - location.split.mpi_startup);
+    let is_among_calls = end.1 - start.1 >= MIN_SPREAD * calls && last.0 - first.0 >= least / 2.0;
+    Some(end.0 - start.0 >= least || is_among_calls)
 }
 
 fn piles(evidence: &Evidence, kind: Kind, count: fn(&Rank) -> Amounts<SiteId>) -> Vec<Candidate> {

@@ -20,6 +20,7 @@ mod merge;
 mod misuse;
 mod openmp;
 mod page_faults;
+mod replication;
 mod sentences;
 mod serial;
 mod starvation;
@@ -54,6 +55,7 @@ const DETECTORS: &[fn(&Evidence) -> Vec<Candidate>] = &[
     topology::find,
     blocking::find,
     serial::find,
+    replication::find,
     workers::find,
     transfers::find,
     imbalance::find,
@@ -320,7 +322,7 @@ pub fn find(
         it.gain.get_or_insert(share(it.losers.total(), it.whole.unwrap_or(all_time)) * longest);
     }
     let mut found = merge::by_cause(found, locations);
-    found.retain(|it| !it.is_usual(all_time));
+    delays::drop_usual(&mut found, &evidence);
     let weight = |it: &Candidate| {
         it.gain().max(if it.kind.is_hazard { HAZARD_SHARE * longest } else { 0.0 })
     };

@@ -30,8 +30,6 @@ impl Program {
         self.time += 2e-6;
         self.marks.push(Mark {
             call: Some(Call { site: 0, node, is_shared: false }),
-            // The first calls always have their stacks.
-            stack: (self.marks.len() < 100).then_some(node),
             time: self.time,
             seconds: 1e-6,
             ..Mark::default()
@@ -132,6 +130,25 @@ fn a_step_in_one_function_is_not_taken_for_a_solver() {
             }
         });
         assert_eq!(steps, Some(STEPS), "{name} {phase}");
+    }
+}
+
+#[test]
+fn correctors_after_a_predictor_are_one_step() {
+    for correctors in [2, 3] {
+        let steps = count(|it, step| {
+            it.call("main:3 courant:1", CallKind::Reduction);
+            let mut solve = |line: &str| {
+                for _ in 0..varying(step) {
+                    it.work(&format!("{line} solve:1"), 1.0);
+                    it.call(&format!("{line} solve:2"), CallKind::Reduction);
+                }
+                it.call("main:6 correct:1", CallKind::Other);
+            };
+            solve("main:4");
+            (0..correctors).for_each(|_| solve("main:5"));
+        });
+        assert_eq!(steps, Some(STEPS), "{correctors}");
     }
 }
 

@@ -167,9 +167,8 @@ impl<'a> Pooler<'a> {
         for ((pool, frame, is_blocked), amount) in amounts {
             let (mut unnamed, mut next) = (Vec::new(), Some(frame));
             while let Some(frame) = next.filter(|it| !nodes.contains_key(it)) {
-                let known = recording.frames.get(frame as usize);
-                unnamed.extend(known.map(|it| (frame, it.code)));
-                next = known.and_then(|it| it.caller);
+                unnamed.extend(recording.code_of(frame).map(|code| (frame, code)));
+                next = recording.frames.get(frame as usize).and_then(|it| it.caller);
             }
             let mut node = next.map_or(ROOT, |frame| nodes[&frame]);
             for (frame, code) in unnamed.into_iter().rev() {

@@ -105,7 +105,8 @@ impl JitDump {
     fn take(&mut self, kind: u32, body: &[u8]) -> Option<Function> {
         match kind {
             CODE_LOAD => {
-                let mut loaded = Function::new(large(body, 16)?, large(body, 24)?, string(body, 40)?);
+                let mut loaded =
+                    Function::new(large(body, 16)?, large(body, 24)?, string(body, 40)?);
                 if self.names.len() < MAX_FUNCTIONS {
                     self.names.insert(large(body, 32)?, loaded.name.clone());
                 }

@@ -142,6 +142,9 @@ pub struct Symbol {
     /// The name of a Fortran main program, whose symbol is the same in all.
     #[prost(string, tag = 30)]
     pub declared: String,
+    /// If it is the last byte of a direct call, where the function that is called starts.
+    #[prost(uint64, optional, tag = 31)]
+    pub callee_offset: Option<u64>,
 }
 
 /// A line of source, in its function.
