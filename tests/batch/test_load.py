@@ -24,6 +24,16 @@ def test_the_tables_and_the_report_are_the_commands(here, stored, rexec):
     assert list(report) == list(rexec.Report.__annotations__)
 
 
+def test_a_window_of_version_2_reads_as_its_release_read_it(stored, rexec):
+    """It was recorded with --delay 0.5 --duration 0.4."""
+    report = rexec.load(stored("window")).report()
+    assert [(it["call"], it["calls"]) for it in report["mpi"]] == [("MPI_Barrier", 80)]
+    assert report["time"]["compute"] == pytest.approx(0.798224, abs=1e-6)
+    assert report["notes"] == [
+        "Only the time from 495 ms to 895 ms was recorded, and the shares are of that."
+    ]
+
+
 def test_arrow_and_pandas_use_the_readers_memory(stored, rexec):
     run, before = rexec.load(stored("own")), pyarrow.total_allocated_bytes()
     table, frame = run.arrow("calls"), run.pandas("calls")

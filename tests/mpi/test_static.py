@@ -48,9 +48,11 @@ def test_fortran_calls_have_their_sites_in_the_program(here):
     assert {file.split(":")[0] for file in files} == {"bindings.F90"}
 
 
-def test_without_its_symbols_the_program_only_runs(here):
+def test_without_its_symbols_the_program_runs_with_a_warning(here):
     program = build("mpi/nested.c", *STATIC, "-no-pie", mpi=MPICH)
     here.run("strip", program, "-o", "stripped")
     listings = [here.rexec("avail", it).stdout for it in [program, "./stripped"]]
     assert ["linked into the executable" in it for it in listings] == [True, False]
-    assert calls(here, 2, "./stripped") == [{}, {}]
+    result = here.mpirun(MPICH, 2, "./stripped")
+    assert "linked statically into the program of ranks 0-1" in result.stderr
+    assert [here.profile(rank).calls("MPI_") for rank in range(2)] == [{}, {}]

@@ -8,14 +8,22 @@ use rustc_hash::FxHashMap;
 
 use super::{Category, Job, RankRecording};
 
-fn contains_mpi(executable: &str) -> Option<bool> {
+/// An MPI's error messages name these.
+const MESSAGE_WORDS: [&str; 2] = ["MPI_Init_thread", "MPI_COMM_WORLD"];
+
+/// Text is weaker evidence than a symbol, so it counts only for one of several ranks.
+fn contains_mpi(executable: &str, has_peers: bool) -> Option<bool> {
     let content = ReadCache::new(File::open(executable).ok()?);
     let file = object::File::parse(&content).ok()?;
     // Reading the names one by one takes a system call each.
-    let mut tables = [".strtab", ".dynstr"]
-        .into_iter()
-        .filter_map(|name| file.section_by_name(name)?.data().ok());
-    tables.find(|names| names.windows(MARK.len()).any(|text| text == MARK.as_bytes()))?;
+    let has = |section: &str, wanted: &str| {
+        let bytes = file.section_by_name(section).and_then(|it| it.data().ok());
+        bytes.is_some_and(|it| it.windows(wanted.len()).any(|text| text == wanted.as_bytes()))
+    };
+    if !has(".strtab", MARK) && !has(".dynstr", MARK) {
+        let may_hide_it = has_peers && file.symbol_table().is_none() && !has(".dynstr", "MPI_");
+        return Some(may_hide_it && MESSAGE_WORDS.iter().all(|word| has(".rodata", word)));
+    }
     let mut functions =
         file.symbols().chain(file.dynamic_symbols()).filter(|it| it.is_definition());
     Some(functions.any(|symbol| symbol.name().is_ok_and(|name| name.starts_with(MARK))))
@@ -49,8 +57,9 @@ impl Job {
     /// The ranks that made no MPI call, though their executables contain an MPI, in order.
     pub(super) fn ranks_with_static_mpi(&self) -> Vec<u32> {
         let (mut known, mut ranks) = (FxHashMap::default(), Vec::new());
-        let mut has_mpi =
-            |path| *known.entry(path).or_insert_with(|| contains_mpi(path) == Some(true));
+        let mut has_mpi = |path| {
+            *known.entry(path).or_insert_with(|| contains_mpi(path, self.size() > 1) == Some(true))
+        };
         for recording in self.recordings.iter().filter(|it| !has_calls(it)) {
             if recording
                 .processes

@@ -10,6 +10,7 @@ use crate::dependencies::Waits;
 use crate::humanize::{counted, duration, name_ranks, percent};
 use crate::locations::Locations;
 use crate::recording::ALL_TIME;
+use crate::spans::length;
 
 /// In seconds. A shorter run is mostly its own start.
 const MIN_UNEXPLAINED: f64 = 0.05;
@@ -146,9 +147,11 @@ pub fn coverage_notes(locations: &Locations, waits: &Waits, coverage: f64) -> Ve
             "The recording was paused for {paused}, and the shares are of the rest."
         ));
     }
-    // The time before and after a recorded interval has its own note.
-    let is_inside =
-        |gap: &Range<f64>| interval.is_none() || (gap.start > 0.0) == (gap.end < seconds);
+    // The time before and after a recorded interval has its own note, and ranks differ a little in it.
+    let is_inside = |gap: &Range<f64>| {
+        let is_within = (gap.start > 0.0) == (gap.end < seconds);
+        interval.as_ref().is_none_or(|it| is_within && length(gap) >= 0.01 * length(it))
+    };
     let gaps = waits.gaps.iter().filter(|gap| !gap.is_empty() && is_inside(gap)).cloned();
     match gaps.reduce(|first, last| first.start..last.end) {
         Some(_) if coverage == 0.0 => notes.push("There is no timeline, so late ranks are judged from totals, and there is no critical path.".into()),
