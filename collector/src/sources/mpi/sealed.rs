@@ -98,7 +98,10 @@ impl SealedHandler<'_> {
         match event {
             _ if !call.is_paused => self.batch.push(event),
             Event::Exit { .. } | Event::Complete { .. } => {}
-            _ => [Event::Paused {}, event].into_iter().for_each(|it| self.batch.push(it)),
+            _ => {
+                self.batch.push(Event::Paused {});
+                self.batch.push(event);
+            }
         }
     }
 

@@ -258,6 +258,12 @@ impl<'a> Call<'a> {
         guard.disarm();
     }
 
+    /// It is in no total and no status, so only what matches later messages need be noted.
+    #[inline(always)]
+    pub fn is_paused(&self) -> bool {
+        self.function == FunctionId::PAUSED
+    }
+
     /// The results are valid.
     pub fn worked(&self) -> bool {
         self.outcome.get() == Outcome::Returned

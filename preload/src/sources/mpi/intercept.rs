@@ -49,11 +49,18 @@ pub fn admit_paused(caller: Caller) -> Option<Admitted> {
 /// `None` if the call is for [`pass_on`].
 #[inline(always)]
 pub fn admit(caller: Caller, function: FunctionId) -> Option<Admitted> {
-    if let Some(admitted) = admit_at_once(caller, function) {
-        return Some(admitted);
-    }
-    if let Some(admitted) = admit_paused(caller).filter(|_| function != FunctionId::MPI_Pcontrol) {
-        return Some(admitted);
+    if let Some(thread) = thread::existing()
+        && let Some(abi) = abi::known().filter(|_| is_outermost(caller))
+    {
+        let admitted =
+            |function, code| Admitted { thread, abi, function, code, frame: caller.frame() };
+        if process::records(Source::Mpi) {
+            if let Some(code) = fortran::known_program_behind(caller) {
+                return Some(admitted(function, code));
+            }
+        } else if process::is_on(Source::Mpi) && function != FunctionId::MPI_Pcontrol {
+            return Some(admitted(FunctionId::PAUSED, 0));
+        }
     }
     let (function, code) = admit_slowly(caller, function)?;
     let (thread, abi) = (thread::existing()?, abi::known()?);

@@ -15,6 +15,9 @@ use crate::sources::mpi::word::Word;
 
 #[inline(always)]
 pub unsafe fn block_on(call: &Call, count: Word, requests: Word) {
+    if call.is_paused() {
+        return;
+    }
     call.publish_so_far();
     for index in 0..count.length().min(MAX_AWAITED) {
         call.note(record!(Await { request: call.abi.handle_at(requests, index) }));
