@@ -23,6 +23,12 @@ static double scale;
 static OWN_FRAME void tuned(double seconds) { WORK(scale * seconds); }
 static OWN_FRAME void fixed(double seconds) { WORK(seconds); }
 
+/* These go by a count, of about 1 µs each, and not by the clock. */
+#define COUNT(amount) \
+    for (unsigned long left = 1000 * (amount), power = 3; left > 0; left--, power *= power) __asm__ volatile("" : "+r"(power))
+static OWN_FRAME __attribute__((unused)) void tuned_work(double amount) { COUNT(scale * amount); }
+static OWN_FRAME __attribute__((unused)) void fixed_work(double amount) { COUNT(amount); }
+
 static inline void read_knob(char **argv) { way = argv[1], scale = atof(argv[2]); }
 
 /* With a scale of 0, each of two gets the mean. */

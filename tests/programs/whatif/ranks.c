@@ -63,6 +63,7 @@ int main(int argc, char **argv) {
     WAY("rendezvous") STEPS(40) exchange(sizeof out);
     WAY("overlap") STEPS(40) overlap();
     WAY("short_steps") STEPS(12000) rank ? fixed(40 * US) : (tuned(50 * US), fixed(20 * US)), reduce();
+    WAY("short_work") STEPS(12000) rank ? fixed_work(40) : (tuned_work(50), fixed_work(20)), reduce();
     WAY("alternating") STEPS(40) uneven(rank == step % 2, 14 * MS), reduce();
     WAY("slow_rank") STEPS(40) fixed((rank ? 12 + 8 * scale : 12) * MS), reduce();
     WAY("latency") STEPS(1500) slow_network();
