@@ -1,8 +1,10 @@
 import importlib
 import os
 import sys
+import time
 import zipfile
 from fcntl import LOCK_EX, LOCK_SH, flock
+from pathlib import Path
 
 import pytest
 from harness import ROOT, package
@@ -47,9 +49,24 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.get_closest_marker("alone") is not None)
 
 
+def stolen_ticks():
+    return int(Path("/proc/stat").read_text().split()[8])
+
+
+def wait_out_the_hypervisor():
+    """It takes the cores in bursts, which would spoil all of a test's tries."""
+    for _ in range(15):
+        before = stolen_ticks()
+        time.sleep(1.5)
+        if stolen_ticks() - before <= 2:
+            return
+
+
 @pytest.fixture(autouse=True)
 def share_of_the_machine(request):
     """A test that is marked `alone` has the cores to itself."""
+    if getattr(request.node, "execution_count", 1) > 1:
+        wait_out_the_hypervisor()
     common = ROOT / "target"
     with (common / "machine.lock").open("w") as machine:
         # Without the queue, the other workers would keep passing a test that waits.

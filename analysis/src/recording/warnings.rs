@@ -46,7 +46,7 @@ impl Job {
         those(&|it| lost(it) > 0).map(|ranks| format!("the counts of {ranks} fall short: {all_lost} records could not be kept")),
         those(&|it| it.misses_program).map(|ranks| format!("the program of {ranks} is not recorded, or execs one that is not: is it static or setuid, or LD_PRELOAD cleared?")),
         those(&has_unknown_mpi).map(|ranks| format!("the MPI library of {ranks} has no ABI that rexec knows: its calls are timed and counted, but have no peers or sizes")),
-        those(&|it| with_static_mpi.contains(&it.rank())).map(|ranks| format!("MPI is linked statically into the program of {ranks}, and none of its calls was recorded: is it stripped?")),
+        those(&|it| with_static_mpi.contains(&it.rank())).map(|ranks| format!("MPI is linked statically into the program of {ranks}, and none of its calls was recorded; that takes its symbols")),
         those(&|it| unbalanced(it) > 0).map(|ranks| {
             format!("{} of Tau_stop_class_allocation on {ranks} did not match the latest start", counted(all_unbalanced, "call"))
         }),

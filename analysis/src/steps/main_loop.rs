@@ -262,10 +262,12 @@ impl<'a> Finder<'a> {
         let count = |it: Node| self.visits[it].all.len();
         let seconds: f64 = body.iter().map(|it| self.visits[*it].seconds).sum();
         let is_a_solver = |line: Node| {
+            // Short reductions seldom have their stacks, so a name will do.
+            let iterates = |it: Node| {
+                self.tree.call_kind(it) == Some(CallKind::Reduction) && count(it) >= 2 * count(line)
+            };
             self.visits[line].seconds >= MIN_SOLVER_SHARE * seconds
-                && self
-                    .below(&[line])
-                    .any(|it| self.tree.call_kind(it) == Some(CallKind::Reduction))
+                && (self.below(&[line]).any(iterates) || self.is_named(line, "solve", 1))
                 && !self.is_named(line, OUTPUT_WORDS, 1)
                 && !self.is_named(line, REBUILD_WORDS, 1)
         };

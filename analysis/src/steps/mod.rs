@@ -62,6 +62,11 @@ fn active_seconds(location: &Location) -> f64 {
     location.recorded() - location.split.mpi_startup
 }
 
+fn min_seconds(location: &Location) -> f64 {
+    let active = active_seconds(location);
+    (MIN_SHARE * active).min(MIN_LONG_SECONDS.max(MIN_SHARE_OF_LONG * active))
+}
+
 /// The threads to try: of the first rank and, as that may only direct the others, of a middle one.
 fn candidates(locations: &Locations) -> Vec<LocationId> {
     let best_of = |index: usize| {
@@ -85,6 +90,8 @@ fn candidates(locations: &Locations) -> Vec<LocationId> {
 /// The site of the outermost region or instrumented function that recurs and takes much of the time.
 fn region(location: &Location, must_be_named: bool) -> Option<u32> {
     let Location { recording, thread, .. } = location;
+    let least =
+        if must_be_named { min_seconds(location) } else { MIN_SHARE * active_seconds(location) };
     let is_step = |path: &&Path| {
         let site = recording.site(path.site);
         let is_region =
@@ -97,7 +104,7 @@ fn region(location: &Location, must_be_named: bool) -> Option<u32> {
         };
         is_region
             && path.calls >= MIN_STEPS as u64
-            && location.seconds(path.ticks) >= MIN_SHARE * active_seconds(location)
+            && location.seconds(path.ticks) >= least
             && (!must_be_named || is_named())
     };
     thread.paths.iter().filter(is_step).max_by_key(|path| path.ticks).map(|path| path.site)
@@ -140,12 +147,12 @@ impl Marks<'_> {
         };
         let count = count.max(known);
         renumber(&mut runs, count - known);
-        let (seconds, active) = (seconds + gaps, active_seconds(location));
-        let least = (MIN_SHARE * active).min(MIN_LONG_SECONDS.max(MIN_SHARE_OF_LONG * active));
         let rest = runs.first()?.span.start..location.life.end;
         let finalizing = location.seconds_in(Role::MpiFinalize);
         let rest = length(&rest) - location.paused_within(&rest) - finalizing;
-        let is_main = known >= MIN_STEPS as u64 && seconds >= least.max(MIN_OF_REST * rest);
+        let of_rest = if basis == Basis::Region { 0.0 } else { MIN_OF_REST * rest };
+        let is_main =
+            known >= MIN_STEPS as u64 && seconds + gaps >= min_seconds(location).max(of_rest);
         is_main.then_some(MainLoop { location: self.location, basis, marker, count, runs })
     }
 

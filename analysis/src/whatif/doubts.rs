@@ -1,5 +1,6 @@
 //! Where a recording cannot tell, and what its answers leave out.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::Simulator;
@@ -24,7 +25,7 @@ const MIN_WORKER: f64 = 0.1;
 const USUAL_QUEUED_SECONDS: f64 = 0.03;
 
 /// The part of its own work for which it was ready, but had no CPU.
-fn queued_seconds(location: &Location) -> f64 {
+pub(super) fn queued_seconds(location: &Location) -> f64 {
     let Some(reading) = &location.thread.scheduling else { return 0.0 };
     let running = location.own_samples().map(|it| it.share.amount as f64 / 1e9).sum::<f64>();
     let all_running = location.thread.sampled().amount as f64 / 1e9;
@@ -73,7 +74,7 @@ pub fn refusal_from_graph(graph: &Graph, length_ns: f64, read_ns: f64) -> Option
     })
 }
 
-/// The first rank with child processes that compute side by side for much of the run.
+/// The first rank with child processes that run one command side by side for much of the run.
 fn rank_with_process_pool(locations: &Locations) -> Option<u32> {
     let least = MAX_DOUBT * locations.job.seconds();
     let has_pool = |ids: &&Range<LocationId>| {
@@ -81,8 +82,16 @@ fn rank_with_process_pool(locations: &Locations) -> Option<u32> {
         let children = children.filter(|it| it.thread.number == 0 && it.process.world.is_none());
         let busy =
             children.filter(|it| it.thread.sampled().amount as f64 / 1e9 >= MIN_WORKER * least);
-        let lives = Vec::from_iter(busy.map(|it| it.life.clone()));
-        lives.iter().map(length).sum::<f64>() - Spans::union_of(lives).total() > least
+        let mut by_command = BTreeMap::<_, Vec<_>>::new();
+        for it in busy {
+            by_command
+                .entry(it.process.metadata("Command Line"))
+                .or_default()
+                .push(it.life.clone());
+        }
+        by_command.into_values().any(|lives| {
+            lives.iter().map(length).sum::<f64>() - Spans::union_of(lives).total() > least
+        })
     };
     Some(locations[locations.by_recording.iter().find(has_pool)?.start].rank())
 }

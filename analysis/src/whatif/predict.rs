@@ -5,7 +5,7 @@ use std::io;
 
 use super::Simulator;
 use super::change::Change;
-use super::doubts::MAX_DOUBT;
+use super::doubts::{MAX_DOUBT, queued_seconds};
 use super::model::{Part, Point, Scenario};
 use super::names::ROOT;
 use super::pools::{Activity, Pool};
@@ -167,12 +167,12 @@ impl Simulator<'_> {
         }
     }
 
-    /// The part that surely is a wait for another thread or process. Queueing for a core does not
-    /// take most of a pool's time, or the cores would count as crowded.
+    /// The part that surely is a wait for another thread or process, and not one for a core.
     fn evident_wait(&self, pool: &Pool) -> f64 {
-        let hidden = Some(self.hidden_wait(pool))
-            .filter(|it| *it > 0.5 && pool.class.activity == Activity::Compute);
-        pool.share(pool.unfollowed_ns as f64) + hidden.unwrap_or(0.0)
+        let queued = || pool.share(1e9 * queued_seconds(&self.locations[pool.location]));
+        let is_evident =
+            |it: &f64| pool.class.activity == Activity::Compute && *it > 0.5 && it - queued() > 0.5;
+        Some(self.hidden_wait(pool)).filter(is_evident).unwrap_or(0.0)
     }
 
     fn scenario(&self, change: &Change, reason: Option<String>, outcomes: &[Outcome]) -> Scenario {
@@ -209,7 +209,14 @@ impl Simulator<'_> {
         let unfollowed = || {
             path().map(|((id, is_unfollowed), ns)| {
                 let pool = &self.graph.pools[id as usize];
-                (id, if is_unfollowed { ns } else { ns * self.evident_wait(pool) })
+                (
+                    id,
+                    if is_unfollowed {
+                        ns
+                    } else {
+                        ns * (pool.share(pool.unfollowed_ns as f64) + self.evident_wait(pool))
+                    },
+                )
             })
         };
         let kept: f64 = unfollowed().map(|(_, ns)| ns).sum();
@@ -221,8 +228,10 @@ impl Simulator<'_> {
                 call.unwrap_or_default()
             )));
         }
-        let hidden =
-            path().map(|((pool, _), ns)| ns * self.hidden_wait(&self.graph.pools[pool as usize]));
+        let hidden = path().map(|((id, _), ns)| {
+            let pool = &self.graph.pools[id as usize];
+            ns * (self.hidden_wait(pool) - self.evident_wait(pool))
+        });
         let doubt = (kept + hidden.sum::<f64>()).min(unused);
 
         let gains = [gain, gain_of(shortest), gain_of(longest)];

@@ -21,6 +21,7 @@ fn explains(found: &Candidate, symptom: &Candidate) -> bool {
     let is_same_place = function(found).is_some() && function(found) == function(symptom);
     match (found.cause, symptom.cause) {
         (Io | SmallIo | MetadataIo, Io) => true,
+        (SerialCode, UnevenWork) => false,
         (_, UnevenWork | SerialCode) if found.is_symptom => {
             found.cause == symptom.cause && is_same_place
         }

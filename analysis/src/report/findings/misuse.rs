@@ -237,7 +237,9 @@ fn is_called_throughout(evidence: &Evidence, main: LocationId, site: SiteId) -> 
     };
     let ((start, end), (first, last)) = (without(4)?, without(20)?);
     let least = MIN_SPREAD * (location.recorded() - location.split.mpi_startup);
-    let is_among_calls = end.1 - start.1 >= MIN_SPREAD * calls && last.0 - first.0 >= least / 2.0;
+    let is_among_calls = end.1 - start.1 >= MIN_SPREAD * calls
+        && last.0 - first.0 >= least / 2.0
+        && last.1 >= (1.0 - MIN_SPREAD) * calls;
     Some(end.0 - start.0 >= least || is_among_calls)
 }
 

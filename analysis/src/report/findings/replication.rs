@@ -6,6 +6,7 @@ use crate::locations::LocationId;
 use crate::report::Cause;
 use crate::report::waits::activity::{self, Query};
 use crate::report::wall_time::State;
+use crate::spans::length;
 
 const REPLICATED_STARTUP: Kind = Kind {
     key: "replicated_startup",
@@ -30,30 +31,37 @@ const MIN_SECONDS: f64 = 0.5;
 const MIN_EVENNESS: f64 = 0.7;
 /// A start-up that spends more than this share of that in MPI is parallel already.
 const MAX_IN_MPI: f64 = 0.05;
+const MIN_WORK_IN_STEPS: f64 = 0.4;
 /// So many ranks stand for all.
 const MAX_RANKS: usize = 8;
 
 fn startup(evidence: &Evidence) -> Option<Candidate> {
     let &Evidence { locations, waits, accounts, timeline, .. } = evidence;
-    let (end, least) =
-        (timeline.timing?.span().start, MIN_SECONDS.max(MIN_OF_RUN * evidence.run_seconds));
+    let (steps, least) =
+        (timeline.timing?.span(), MIN_SECONDS.max(MIN_OF_RUN * evidence.run_seconds));
     let mains =
         accounts.programs(locations).filter(|(id, it, _)| it.main == *id && it.process.has_peers());
     let mains = Vec::from_iter(mains.map(|(id, ..)| id));
-    (end >= least && mains.len() > 1).then_some(())?;
-    let query = |id: &LocationId| {
+    (steps.start >= least && mains.len() > 1).then_some(())?;
+    let query = |id: LocationId, span| {
         let mut query = Query::default();
-        query.add(*id, locations[*id].life.start..end, 1.0);
+        query.add(id, span, 1.0);
         query
     };
-    let queries = mains.iter().step_by(mains.len().div_ceil(MAX_RANKS)).map(query).collect();
-    let answers = activity::answer(
+    let chosen = mains.iter().step_by(mains.len().div_ceil(MAX_RANKS));
+    let mut queries =
+        Vec::from_iter(chosen.map(|id| query(*id, locations[*id].life.start..steps.start)));
+    queries.push(query(mains[mains.len() / 2], steps.clone()));
+    let mut answers = activity::answer(
         locations,
         (waits, accounts),
         timeline.excerpt,
         queries,
         timeline.progress,
     );
+    // A loop that only collects or writes results comes after the real work.
+    (answers.pop()?.profile.states.get(&State::Work) >= MIN_WORK_IN_STEPS * length(&steps))
+        .then_some(())?;
     let work = answers.iter().map(|it| Some(it.profile.code.get(&State::Work)?.functions()));
     let work = work.collect::<Option<Vec<_>>>()?;
     let (function, _) = work[0].largest()?;

@@ -153,6 +153,20 @@ fn correctors_after_a_predictor_are_one_step() {
 }
 
 #[test]
+fn costly_statistics_in_some_steps_are_no_predictor() {
+    let steps = count(|it, step| {
+        it.work("main:3 advance:1", 5.0);
+        it.call("main:3 advance:2", CallKind::Reduction);
+        it.call("main:4 halo:1", CallKind::Other);
+        if step % 4 == 0 {
+            it.work("main:5 statistics:1", 10.0);
+            it.call("main:5 statistics:2", CallKind::Reduction);
+        }
+    });
+    assert_eq!(steps, Some(STEPS));
+}
+
+#[test]
 fn irregular_rebuilds_do_not_end_a_step() {
     let mut next = 0;
     let steps = count(|it, step| {

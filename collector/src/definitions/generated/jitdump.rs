@@ -36,11 +36,18 @@ fn string(bytes: &[u8], place: usize) -> Option<&[u8]> {
     Some(std::ffi::CStr::from_bytes_until_nul(bytes.get(place..)?).ok()?.to_bytes())
 }
 
-/// The file in a name of V8's, such as `JS:*work /src/app.js:12:5`.
-fn script_in(name: &str) -> Option<&str> {
+/// The file in a name of V8's, such as `JS:*work /src/app.js:12:5`. Both may have spaces, so it is
+/// `likely` if that fits.
+fn script_in<'a>(name: &'a str, likely: &'a str) -> Option<&'a str> {
     let (rest, column) = name.split_once(' ')?.1.rsplit_once(':')?;
     let (script, line) = rest.rsplit_once(':')?;
-    [line, column].iter().all(|it| it.parse::<u32>().is_ok()).then_some(script)
+    let fits =
+        script.strip_suffix(likely).is_some_and(|it| it.ends_with(' ') && !likely.is_empty());
+    [line, column].iter().all(|it| it.parse::<u32>().is_ok()).then_some(if fits {
+        likely
+    } else {
+        script
+    })
 }
 
 /// Gives `function` its lines in the first file that is named. Those of others are inlined code.
@@ -49,7 +56,9 @@ fn script_in(name: &str) -> Option<&str> {
 /// right, and the function's name has the script.
 fn add_lines(function: &mut Function, body: &[u8]) -> Option<()> {
     (large(body, 0)? == function.addresses.start).then_some(())?;
-    let (count, script) = (usize::try_from(large(body, 8)?).ok()?, script_in(&function.name));
+    let (count, named) =
+        (usize::try_from(large(body, 8)?).ok()?, text(string(body, 16 + ENTRY_BYTES)?));
+    let script = script_in(&function.name, &named);
     let fills_the_record = |length: &usize| {
         let entries = count.saturating_mul(ENTRY_BYTES + length + 1);
         (body.len() - 16).checked_sub(entries).is_some_and(|padding| padding < 8)
@@ -150,6 +159,8 @@ mod tests {
         let (name, freed) = ("JS:*work /app.js:6:5", b"ok\0\0\x92\x1e\0");
         assert_eq!(described("work", &[b"a.c", b"list.h", b"\xff"]), ("a.c".into(), vec![7, 9]));
         assert_eq!(described(name, &[freed, freed]), ("/app.js".into(), vec![7, 8]));
+        let getter = "JS:*get size /app.js:6:5";
+        assert_eq!(described(getter, &[b"/app.js"]), ("/app.js".into(), vec![7]));
         let inlined = b"node:internal/util";
         assert_eq!(described(name, &[b"/app.js", inlined]), ("/app.js".into(), vec![7]));
         assert_eq!(described(name, &[freed, inlined]), (String::new(), vec![]));

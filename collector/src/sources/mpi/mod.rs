@@ -58,8 +58,6 @@ pub struct Operation {
     thread: u32,
     path: u32,
     transfer: Transfer,
-    /// The call that has started it began in a pause.
-    is_paused: bool,
 }
 
 impl Operation {
@@ -128,7 +126,6 @@ pub struct Mpi {
     world: Option<schema::World>,
     library_is_unknown: bool,
     is_thread_multiple: bool,
-    has_unkept_sends: bool,
     pub lossy: bool,
 }
 
@@ -215,7 +212,7 @@ impl Handler<'_> {
                     self.add_started(matched.operation);
                 }
             }
-            Cancel { request } => self.mpi.cancel(request),
+            Cancel { request } => self.mpi.requests.cancel(request),
             FreeRequest { request } => self.free_request(request),
             UnknownLibrary {} => self.mpi.library_is_unknown = true,
             ThreadMultiple {} => self.mpi.is_thread_multiple = true,
@@ -359,23 +356,6 @@ impl Mpi {
                 Event::Collective { channel, group, sent, received }
             }
         }
-    }
-
-    /// A send of a pause has been counted, and nothing shows its end. So it is not kept, unless
-    /// another thread may still hold its handle.
-    #[inline(always)]
-    fn leave_pending(&mut self, handle: u64, operation: Operation, since: u64) {
-        if operation.is_paused && operation.transfer == Transfer::Send && !self.is_thread_multiple {
-            (self.requests.unlisted, self.has_unkept_sends) = (self.requests.unlisted + 1, true);
-        } else {
-            self.requests.activate(handle, operation, since);
-        }
-    }
-
-    fn cancel(&mut self, handle: u64) {
-        // It may be a send that can no longer be taken back from its channel's count.
-        self.lossy |= self.has_unkept_sends && self.requests.get(handle).is_none();
-        self.requests.cancel(handle);
     }
 
     /// Only the first world's `MPI_Init` says anything about the job's clocks.

@@ -29,8 +29,7 @@ pub struct Handler<'a> {
 
 impl Handler<'_> {
     pub(super) fn start(&mut self, mut operation: Operation, volume: Volume) {
-        operation.is_paused = self.calls.is_paused();
-        let path = self.calls.path().filter(|_| !operation.is_paused);
+        let path = self.calls.path().filter(|_| !self.calls.is_paused());
         (operation.thread, operation.path) = (self.calls.id(), path.unwrap_or(NO_PATH));
         let event = self.mpi.start(&mut operation, volume, &mut self.shared.timeline.operations);
         self.calls.write_operation(event, self.shared);
@@ -44,7 +43,7 @@ impl Handler<'_> {
         let Some(operation) = self.own.started.last().filter(|it| it.depth == depth) else {
             return;
         };
-        self.mpi.leave_pending(handle, *operation, self.calls.time());
+        self.mpi.requests.activate(handle, *operation, self.calls.time());
         self.take_posted();
     }
 

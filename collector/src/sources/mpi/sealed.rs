@@ -117,7 +117,6 @@ impl SealedHandler<'_> {
     #[inline(always)]
     fn start(&mut self, call: Leaf, mut operation: Operation, volume: Volume) -> Operation {
         (operation.thread, operation.path) = (self.calls.id(), call.path().unwrap_or(NO_PATH));
-        operation.is_paused = call.is_paused;
         let event = self.mpi.start(&mut operation, volume, self.batch.operations);
         self.push(call, event);
         if let Some((peer, bytes)) =
@@ -136,7 +135,7 @@ impl SealedHandler<'_> {
         mut words: Words<'w>,
     ) -> Words<'w> {
         if let Some(Record::Request { request }) = take!(words, Request) {
-            self.mpi.leave_pending(request, operation, call.end);
+            self.mpi.requests.activate(request, operation, call.end);
         }
         words
     }
@@ -152,7 +151,7 @@ impl SealedHandler<'_> {
                 ($transfer:expr) => {{
                     let operation = Operation { transfer: $transfer, ..persistent.operation };
                     let operation = self.start(call, operation, Volume::default());
-                    self.mpi.leave_pending(request, operation, call.start);
+                    self.mpi.requests.activate(request, operation, call.start);
                 }};
             }
             match persistent.operation.transfer {

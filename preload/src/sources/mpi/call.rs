@@ -88,6 +88,7 @@ pub struct Call<'a> {
     pub time: Cell<u64>,
     frame: u64,
     pub outcome: Cell<Outcome>,
+    pub leaves_request: Cell<bool>,
     buffer: &'a StackBuffer,
 }
 
@@ -107,6 +108,7 @@ impl<'a> Call<'a> {
             time: Cell::new(start),
             frame,
             outcome: Cell::new(Outcome::Unwound),
+            leaves_request: Cell::new(false),
             buffer,
         }
     }
@@ -262,6 +264,12 @@ impl<'a> Call<'a> {
     #[inline(always)]
     pub fn is_paused(&self) -> bool {
         self.function == FunctionId::PAUSED
+    }
+
+    /// A request outlives its call, and a status may then have to show it.
+    #[inline(always)]
+    pub fn needs_sizes(&self) -> bool {
+        self.leaves_request.get() || !self.is_paused()
     }
 
     /// The results are valid.

@@ -36,6 +36,15 @@ macro_rules! word_for {
     };
 }
 
+macro_rules! is_pending {
+    (pending) => {
+        true
+    };
+    ($other_role:ident) => {
+        false
+    };
+}
+
 /// Exports each name, with and without its `P`, for `$wrapper`.
 macro_rules! exports {
     ($wrapper:ident: $($name:ident)+) => {$(
@@ -85,6 +94,7 @@ macro_rules! timed_wrapper {
             };
             let buffer = StackBuffer::new();
             let (call, guard) = Call::enter(admitted, &buffer);
+            call.leaves_request.set(false $(|| is_pending!($role))*);
             $(let $role = $role(&call, $($argument),*);)*
             call.publish();
             $($role.prepare();)*

@@ -212,7 +212,7 @@ pub unsafe fn collective(call: &Call, pattern: Pattern, comm: Word) -> impl Epil
         (Some(me), _) => {
             let root = me.root(pattern);
             let (sent, received, size) = match pattern {
-                _ if call.is_paused() => (0, 0, None),
+                _ if !call.needs_sizes() => (0, 0, None),
                 // It needs to know nothing about the communicator.
                 Pattern::AllReduce(Blocks::Even(count, datatype)) => {
                     let bytes = call.bytes(count.get(), datatype);

@@ -9,7 +9,7 @@ use crate::sources::mpi::word::{Count, Word};
 pub unsafe fn send(call: &Call, count: Count, datatype: Word, peer: Word, tag: Word, comm: Word) {
     let abi = call.abi;
     if let Some(to) = abi.envelope(peer, tag) {
-        let bytes = if call.is_paused() { 0 } else { call.bytes(count.get(), datatype) };
+        let bytes = if call.needs_sizes() { call.bytes(count.get(), datatype) } else { 0 };
         call.note(record!(Send { comm: abi.handle(comm), to, bytes }));
     }
 }
