@@ -267,7 +267,7 @@ impl<'a> Finder<'a> {
                 self.tree.call_kind(it) == Some(CallKind::Reduction) && count(it) >= 2 * count(line)
             };
             self.visits[line].seconds >= MIN_SOLVER_SHARE * seconds
-                && (self.below(&[line]).any(iterates) || self.is_named(line, "solve", 1))
+                && (self.below(&[line]).any(iterates) || self.is_named(line, "solve", 3))
                 && !self.is_named(line, OUTPUT_WORDS, 1)
                 && !self.is_named(line, REBUILD_WORDS, 1)
         };
