@@ -4,6 +4,7 @@
 //! that it can have ended. So the dependencies that are found there have no cycle.
 
 use std::io;
+use std::sync::{Mutex, PoisonError};
 
 use prost::Enumeration;
 use prost::bytes::{Buf, BufMut};
@@ -269,9 +270,12 @@ pub fn merge(
         let reached = &mut windows[window_of(chunk.first_order)..=window_of(chunk.last_order)];
         reached.iter_mut().for_each(|window| window.push(chunk));
     }
+    // A large window's memory would be mapped anew each time.
+    let spare = Mutex::new(Vec::<Vec<Step>>::new());
+    let spare = || spare.lock().unwrap_or_else(PoisonError::into_inner);
     let sort = |index: usize, progress: Progress| {
         let (start, end) = (starts[index], starts.get(index + 1));
-        let (mut steps, mut buffer) = (Vec::new(), Vec::new());
+        let (mut steps, mut buffer) = (spare().pop().unwrap_or_default(), Vec::new());
         for chunk in &windows[index] {
             spill.read(chunk.extent, &mut buffer)?;
             let (mut bytes, mut order) = (&buffer[..], chunk.first_order);
@@ -288,5 +292,11 @@ pub fn merge(
         Ok(steps)
     };
     let (threads, stage) = (parallel::cores().min(MAX_MERGERS), ("linking waits", windows.len()));
-    parallel::try_each_on(threads, stage, progress, sort, |steps: io::Result<_>| take(&steps?))
+    parallel::try_each_on(threads, stage, progress, sort, |steps: io::Result<Vec<Step>>| {
+        let mut steps = steps?;
+        take(&steps)?;
+        steps.clear();
+        spare().push(steps);
+        Ok(())
+    })
 }

@@ -45,7 +45,10 @@ pub struct Track {
 }
 
 pub struct Linker<'a> {
-    pools: &'a [Pool],
+    /// By pool. The pools of thousands of ranks would not fit in a cache, and each step needs one.
+    activities: Vec<Activity>,
+    /// The same, with one number for each class.
+    classes: Vec<u32>,
     /// In nanoseconds.
     gaps: &'a Spans,
     tracks: Vec<Track>,
@@ -57,17 +60,23 @@ pub struct Linker<'a> {
     has_unknown_need: bool,
     /// By the class of a wait and of its messages: its cost when it comes last, and when a partner
     /// does.
-    estimates: FxHashMap<(Class, Option<u8>), [Estimate; 2]>,
+    estimates: FxHashMap<(u32, Option<u8>), [Estimate; 2]>,
     protocol: Protocol,
     program: Program,
 }
 
 impl<'a> Linker<'a> {
-    pub fn new(pools: &'a [Pool], gaps: &'a Spans, tracks: Vec<Track>) -> Self {
+    pub fn new(pools: &[Pool], gaps: &'a Spans, tracks: Vec<Track>) -> Self {
         let (rounds, needs, has_unknown_need, estimates, protocol, program) = Default::default();
         let releases = Releases::new(tracks.len());
+        let mut numbers = FxHashMap::<Class, u32>::default();
+        let number = |pool: &Pool| {
+            let next = numbers.len() as u32;
+            *numbers.entry(pool.class).or_insert(next)
+        };
         Self {
-            pools,
+            activities: pools.iter().map(|pool| pool.class.activity).collect(),
+            classes: pools.iter().map(number).collect(),
             gaps,
             tracks,
             releases,
@@ -104,7 +113,7 @@ impl<'a> Linker<'a> {
 
     #[inline]
     fn advance(&mut self, to: TrackId, pool: PoolId, end: u64) {
-        let activity = self.pools[pool as usize].class.activity;
+        let activity = self.activities[pool as usize];
         if activity == Activity::Waiting {
             return;
         }

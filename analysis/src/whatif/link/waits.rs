@@ -92,9 +92,9 @@ impl Linker<'_> {
         let (size, ready) = (size.max(), self.settle_needs(start, end));
         let since = |time: u64| end as i64 - time as i64;
         let (measured, is_late) = (since(ready), ready > start);
-        let class = self.pools[pool as usize].class;
-        let [own, partners] = if size.is_some() || class.activity == Activity::Other {
-            let estimates = self.estimates.entry((class, size)).or_default();
+        let is_estimated = size.is_some() || self.activities[pool as usize] == Activity::Other;
+        let [own, partners] = if is_estimated {
+            let estimates = self.estimates.entry((self.classes[pool as usize], size)).or_default();
             estimates[usize::from(is_late)].note(measured);
             estimates.map(|it| it.0.unwrap_or(measured))
         } else {
