@@ -11,10 +11,13 @@ use prost::encoding::{decode_varint, encode_varint};
 
 use super::pools::PoolId;
 use super::spill::{Extent, Spill};
+use crate::{Progress, parallel};
 
 pub type Register = u32;
 
 const CHUNK_BYTES: usize = 256 << 10;
+/// So many threads decode as fast as one replays.
+const DECODERS: usize = 2;
 
 /// Those from `Follow` on take `from` plus `ns`, as that pool's cost, for a wait that ends in `to`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Enumeration)]
@@ -111,12 +114,20 @@ impl Program {
         Ok(())
     }
 
-    pub fn chunk_count(&self) -> usize {
-        self.chunks.len()
+    /// Gives `take` one chunk after the other, while other threads decode the next.
+    pub fn read_ahead(
+        &self,
+        is_backwards: bool,
+        progress: Progress,
+        mut take: impl FnMut(&[Instruction]) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let (count, threads) = (self.chunks.len(), parallel::cores().min(DECODERS));
+        let read =
+            |index, _: Progress| self.read(if is_backwards { count - 1 - index } else { index });
+        parallel::try_each_on(threads, ("replaying", count), progress, read, |it| take(&it?))
     }
 
-    /// Replaces `instructions` by those of one chunk.
-    pub fn read(&self, chunk: usize, instructions: &mut Vec<Instruction>) -> io::Result<()> {
+    fn read(&self, chunk: usize) -> io::Result<Vec<Instruction>> {
         let mut buffer = Vec::new();
         self.spill.read(self.chunks[chunk], &mut buffer)?;
         let (bytes, mut pool) = (&mut &buffer[..], 0);
@@ -132,8 +143,6 @@ impl Program {
             pool += change;
             Some(Instruction { operation, to, from, pool: pool as PoolId, ns, extra })
         };
-        instructions.clear();
-        instructions.extend(std::iter::from_fn(next));
-        Ok(())
+        Ok(std::iter::from_fn(next).collect())
     }
 }

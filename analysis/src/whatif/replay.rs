@@ -3,6 +3,7 @@
 //! The forward pass gives the new length, and notes which side won each maximum. The backward pass
 //! follows those notes from the job's end, which gives the new critical path.
 
+use std::hint::black_box;
 use std::io;
 
 use rustc_hash::FxHashMap;
@@ -16,6 +17,9 @@ use crate::Progress;
 
 /// How many changes one pass replays.
 pub const LANES: usize = 16;
+
+/// How many instructions have their factors fetched together.
+const BATCH: usize = 128;
 
 /// A bit for each lane.
 type Mask = u16;
@@ -38,11 +42,15 @@ pub struct Outcome {
     pub path: FxHashMap<(PoolId, bool), f64>,
 }
 
+/// One cache line.
+#[repr(align(64))]
+struct Factors([f32; LANES]);
+
 struct Pass<'a> {
     graph: &'a Graph,
     lanes: &'a [Lane<'a>],
     /// By pool.
-    factors: Vec<[f32; LANES]>,
+    factors: Vec<Factors>,
     /// 1 or 0.
     balance: Times,
     latency: Times,
@@ -89,7 +97,7 @@ impl Pass<'_> {
     #[inline(always)]
     fn costs(&self, instruction: &Instruction) -> Times {
         let (ns, extra) = (instruction.ns as f64, instruction.extra as f64);
-        let (factors, mut costs) = (&self.factors[instruction.pool as usize], [ns; LANES]);
+        let (factors, mut costs) = (&self.factors[instruction.pool as usize].0, [ns; LANES]);
         if instruction.operation == Operation::Pass {
             for lane in 0..LANES {
                 costs[lane] = (ns + self.balance[lane] * extra) * f64::from(factors[lane].max(0.0));
@@ -132,16 +140,23 @@ impl Pass<'_> {
     /// Returns the registers, and for each chunk where its wins are.
     fn forward(&self, wins: &Spill, progress: Progress) -> io::Result<(Vec<Times>, Vec<Extent>)> {
         let mut registers = Vec::from_iter(self.graph.starts.iter().map(|time| [*time; LANES]));
-        let (mut instructions, mut won, mut extents) = (Vec::new(), Vec::new(), Vec::new());
-        for chunk in 0..self.graph.program.chunk_count() {
-            self.graph.program.read(chunk, &mut instructions)?;
-            instructions.iter().for_each(|it| self.execute(it, &mut registers, &mut won));
+        let (mut won, mut extents) = (Vec::new(), Vec::new());
+        self.graph.program.read_ahead(false, progress, |instructions| {
+            for batch in instructions.chunks(BATCH) {
+                // Among thousands of ranks these miss the cache, and here the misses overlap.
+                black_box(
+                    batch
+                        .iter()
+                        .fold(0, |all, it| all ^ self.factors[it.pool as usize].0[0].to_bits()),
+                );
+                batch.iter().for_each(|it| self.execute(it, &mut registers, &mut won));
+            }
             if self.lanes.iter().any(|lane| lane.wants_path) {
                 extents.push(wins.append(&won)?);
             }
             won.clear();
-            progress.beat();
-        }
+            Ok(())
+        })?;
         Ok((registers, extents))
     }
 
@@ -179,7 +194,7 @@ impl Pass<'_> {
 pub fn replay(graph: &Graph, lanes: &[Lane], progress: Progress) -> io::Result<Vec<Outcome>> {
     let each =
         |value: &dyn Fn(&Lane) -> f64| std::array::from_fn(|at| lanes.get(at).map_or(0.0, value));
-    let factors = |pool| each(&|lane| (lane.factor)(pool).into()).map(|it| it as f32);
+    let factors = |pool| Factors(each(&|lane| (lane.factor)(pool).into()).map(|it| it as f32));
     let pass = Pass {
         graph,
         lanes,
@@ -188,7 +203,7 @@ pub fn replay(graph: &Graph, lanes: &[Lane], progress: Progress) -> io::Result<V
         latency: each(&|lane| lane.latency_ns),
     };
     let wins = Spill::default();
-    let (registers, extents) = pass.forward(&wins, progress)?;
+    let (registers, mut extents) = pass.forward(&wins, progress)?;
     let (mut on_path, mut outcomes) = (vec![0; registers.len()], Vec::new());
     for (index, lane) in lanes.iter().enumerate() {
         let ends = graph.ends.iter().map(|&end| (registers[end as usize][index], end as usize));
@@ -197,15 +212,16 @@ pub fn replay(graph: &Graph, lanes: &[Lane], progress: Progress) -> io::Result<V
         let ns = last.map_or(0.0, |(ns, _)| ns) + graph.tail_ns;
         outcomes.push(Outcome { ns, ..Outcome::default() });
     }
-    let (mut instructions, mut won) = (Vec::new(), Vec::new());
-    for (chunk, extent) in extents.into_iter().enumerate().rev() {
-        graph.program.read(chunk, &mut instructions)?;
-        wins.read(extent, &mut won)?;
-        instructions
-            .iter()
-            .rev()
-            .for_each(|it| pass.retrace(it, &mut won, &mut on_path, &mut outcomes));
-        progress.beat();
+    let mut won = Vec::new();
+    if !extents.is_empty() {
+        graph.program.read_ahead(true, progress, |instructions| {
+            extents.pop().map_or(Ok(()), |extent| wins.read(extent, &mut won))?;
+            instructions
+                .iter()
+                .rev()
+                .for_each(|it| pass.retrace(it, &mut won, &mut on_path, &mut outcomes));
+            Ok(())
+        })?;
     }
     Ok(outcomes)
 }
