@@ -18,7 +18,9 @@ def share(stacks, pattern):
 
 
 @pytest.mark.parametrize("flag", ["-fomit-frame-pointer", "-fno-omit-frame-pointer"])
-@pytest.mark.parametrize(("mode", "callee"), [("own", "kernel$"), ("gmp", "__gmpz_mul")])
+@pytest.mark.parametrize(
+    ("mode", "callee"), [("own", "kernel$"), ("pointers", "gather$"), ("gmp", "__gmpz_mul")]
+)
 def test_assembly_keeps_its_callers(here, flag, mode, callee):
     here.rexec(build("stacks/assembly.c", flag, "-lgmp"), mode)
     assert share(here.stacks(), f"^_start;.*;main;use_{mode};{callee}") > 0.85

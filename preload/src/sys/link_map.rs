@@ -141,7 +141,7 @@ impl MappedObject {
         })
     }
 
-    fn segment_holding(self, address: u64) -> Option<Range<u64>> {
+    pub fn segment_holding(self, address: u64) -> Option<Range<u64>> {
         let loaded = self.headers.iter().filter(|header| header.p_type == PT_LOAD);
         let span = |header: &Elf64_Phdr| {
             let start = self.bias.wrapping_add(header.p_vaddr);

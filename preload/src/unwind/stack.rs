@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use crate::sys::Registers;
-use crate::sys::probe::{PAGE, is_readable};
+use crate::sys::probe::{self, PAGE, is_readable};
 
 #[derive(Clone)]
 pub struct StackReader {
@@ -42,6 +42,24 @@ impl StackReader {
             address.is_multiple_of(8) && (self.safe.contains(&address) || self.probe(address));
         // SAFETY: the word lies within one page, which is readable.
         is_there.then(|| unsafe { (address as *const u64).read_volatile() })
+    }
+
+    /// Each aligned word of `range` with its address, as far as the stack goes. What lies beyond
+    /// may be another thread's to unmap, and only the end of the thread's own stack is known.
+    #[allow(dead_code, reason = "not every architecture searches")]
+    pub fn words(mut self, range: Range<u64>) -> impl Iterator<Item = (u64, u64)> {
+        const CHUNK_BYTES: u64 = size_of::<[u64; 64]>() as u64;
+        let (is_own, mut chunk) = (self.safe.contains(&(range.start & !7)), None);
+        (range.start & !7..range.end).step_by(8).map_while(move |address| {
+            if is_own {
+                return Some((address, self.safe.contains(&address).then(|| self.word(address))??));
+            }
+            let offset = address % CHUNK_BYTES;
+            if offset == 0 || chunk.is_none() {
+                chunk = probe::copy::<[u64; 64]>(address - offset);
+            }
+            Some((address, chunk.as_ref()?[offset as usize / 8]))
+        })
     }
 
     #[cold]

@@ -154,6 +154,33 @@ fn the_finder_gives_the_first_wanted_caller() {
     inside(&library, c"huge_frame", 0, &mut || recurse(5, &mut check));
 }
 
+/// A coroutine's stack has no known end, and its neighbour comes and goes.
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_search_survives_the_unmapping_of_what_it_reads() {
+    const BYTES: usize = 64 << 10;
+    let (access, kind) = (libc::PROT_READ, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    let stack =
+        unsafe { libc::mmap(std::ptr::null_mut(), 2 * BYTES, access, kind, -1, 0) } as usize;
+    let mut walker = Walker::new().unwrap();
+    std::thread::scope(|scope| {
+        let neighbour = scope.spawn(|| {
+            for access in [libc::PROT_NONE, access].repeat(20_000) {
+                assert_eq!(unsafe { libc::mprotect((stack + BYTES) as _, BYTES, access) }, 0);
+            }
+        });
+        while !neighbour.is_finished() {
+            let mut registers = Registers::here();
+            registers.0.fill(0);
+            // No object has code there, so there is no table.
+            registers.0[Registers::INSTRUCTION] = stack as u64;
+            registers.0[Registers::STACK] = (stack + BYTES - 64) as u64;
+            let from = unsafe { Cursor::new(&mut registers, 0..0) };
+            assert_eq!(walker.walk::<Bare>(from, true, 100, |_| ()), None);
+        }
+    });
+}
+
 #[test]
 fn a_stack_of_junk_ends_the_walk_without_a_fault() {
     let (mut walker, mut random) = (Walker::new().unwrap(), 1u64);

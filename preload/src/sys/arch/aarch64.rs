@@ -90,7 +90,9 @@ pub fn stack_in(jump_buffer: &JumpBuffer) -> u64 {
 ///
 /// # Safety
 /// The arguments must suit the call.
-pub unsafe fn system_call(number: i64, [first, second, third, fourth]: [usize; 4]) -> i64 {
+pub unsafe fn system_call<const N: usize>(number: i64, arguments: [usize; N]) -> i64 {
+    let [first, second, third, fourth, fifth, sixth] =
+        std::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
     let result;
     // SAFETY: this is the kernel's convention, and the caller answers for the rest.
     unsafe {
@@ -101,6 +103,8 @@ pub unsafe fn system_call(number: i64, [first, second, third, fourth]: [usize; 4
             in("x1") second,
             in("x2") third,
             in("x3") fourth,
+            in("x4") fifth,
+            in("x5") sixth,
             options(nostack),
         );
     }

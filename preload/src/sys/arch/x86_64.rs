@@ -63,7 +63,9 @@ pub fn stack_in(jump_buffer: &JumpBuffer) -> u64 {
 ///
 /// # Safety
 /// The arguments must suit the call.
-pub unsafe fn system_call(number: i64, [first, second, third, fourth]: [usize; 4]) -> i64 {
+pub unsafe fn system_call<const N: usize>(number: i64, arguments: [usize; N]) -> i64 {
+    let [first, second, third, fourth, fifth, sixth] =
+        std::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
     let result;
     // SAFETY: this is the kernel's convention, and the caller answers for the rest.
     unsafe {
@@ -74,6 +76,8 @@ pub unsafe fn system_call(number: i64, [first, second, third, fourth]: [usize; 4
             in("rsi") second,
             in("rdx") third,
             in("r10") fourth,
+            in("r8") fifth,
+            in("r9") sixth,
             lateout("rcx") _,
             lateout("r11") _,
             options(nostack),

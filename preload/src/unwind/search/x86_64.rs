@@ -12,7 +12,8 @@ use crate::unwind::tables::{self, Context, Found, Step, Workspace};
 
 /// OpenBLAS's kernels keep buffers of tens of kilobytes on the stack.
 const MAX_SEARCHED_BYTES: u64 = 96 << 10;
-/// Of the words that could be addresses. Each costs a system call.
+/// Of the words that could be addresses, in the code's own library and again elsewhere. Each costs
+/// system calls.
 const MAX_CANDIDATES: usize = 512;
 /// A function saves its caller's frame pointer within so many words of the return address.
 const MAX_SAVED_WORDS: u64 = 16;
@@ -36,7 +37,11 @@ fn could_be_code(address: u64) -> bool {
 
 /// The call instruction that ends at `address`, if there is one.
 fn call_before(address: u64) -> Option<Call> {
-    let code = probe::read::<[u8; 8]>(could_be_code(address).then(|| address - 8)?)?;
+    call_in(probe::read(could_be_code(address).then(|| address - 8)?)?, address)
+}
+
+/// The same, given the `code` that ends at `address`.
+fn call_in(code: [u8; 8], address: u64) -> Option<Call> {
     let relative = |bytes| address.wrapping_add_signed(i32::from_le_bytes(bytes).into());
     let length_of = |operand: u8| match (operand >> 6, operand & 7) {
         (3, _) => 2,
@@ -128,24 +133,30 @@ impl Found {
 /// The lowest return address below `end`. Whole chains of old frames may lie in a large one, so a
 /// later direct call to this very code beats any other.
 fn search(at: &mut Cursor, end: u64, context: &mut Context) -> Option<Found> {
-    let (stack, mut candidates) = (at.registers.stack(), 0);
+    let (stack, mut candidates) = (at.registers.stack(), [0; 2]);
     let is_on_stack = |word: u64| word.wrapping_sub(stack) < MAX_FRAME_BYTES;
     let (address, mut possible) = (at.registers.instruction(), None);
     let is_near = |code: u64| code.abs_diff(address) < MAX_CALL_DISTANCE;
     let starts_this_code = |target: u64| {
         address.wrapping_sub(target) < MAX_FUNCTION_BYTES && tables::function_at(target).is_none()
     };
-    for slot in (stack..end).step_by(8) {
-        let Some(return_address) = at.memory.word(slot) else { break };
+    let library = MappedObject::holding(address).and_then(|it| it.segment_holding(address));
+    let library = library.unwrap_or_default();
+    for (slot, return_address) in at.memory.clone().words(stack..end) {
         if !could_be_code(return_address)
             || is_on_stack(return_address)
             || (possible.is_some() && !is_near(return_address))
         {
             continue;
         }
-        candidates += 1;
-        let is_sure = match call_before(return_address) {
-            _ if candidates > MAX_CANDIDATES => break,
+        // Old pointers to the heap must not use up the tries that the library's own code needs.
+        let tries = &mut candidates[usize::from(library.contains(&return_address))];
+        *tries += 1;
+        if *tries > MAX_CANDIDATES {
+            continue;
+        }
+        let code = probe::copy(return_address - 8);
+        let is_sure = match code.and_then(|code| call_in(code, return_address)) {
             Some(Call::To(target)) if starts_this_code(target) => true,
             _ if possible.is_some() => continue,
             Some(Call::Indirect) => false,
