@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
-# Type-checks the aarch64 build, which needs Rust's library for that target but no C compiler.
+# Type-checks the crates that have code for aarch64. That needs Rust's library for the target, but
+# no C compiler. `scripts/long-test.sh builds` builds them all.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 target=aarch64-unknown-linux-gnu
 if [[ -z ${WITHOUT_CONDA_FORGE-} ]]; then
-    # It is the oldest Rust that rexec builds with, so this checks that too.
+    # It is the oldest Rust that rexec builds with.
     scripts/install-aarch64.sh --only-rust
     PATH=$PWD/target/cross/bin:$PATH
 elif [[ ! -d $(rustc --print target-libdir --target $target) ]]; then
@@ -14,4 +15,5 @@ elif [[ ! -d $(rustc --print target-libdir --target $target) ]]; then
 fi
 # The override keeps zstd's build script from compiling its C.
 exec cargo check --quiet --locked --target $target --target-dir target/aarch64 \
+    -p rexec-preload -p rexec-embedder \
     --config "target.$target.zstd.rustc-link-lib=[]" --config "build.rustflags=['-Dwarnings']"

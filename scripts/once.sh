@@ -21,5 +21,5 @@ from_conda_forge() {
 
 from_pypi() {
     python3 -m venv "$1"
-    "$1/bin/pip" install --quiet --disable-pip-version-check --only-binary :all: "${@:2}"
+    "$1/bin/pip" install --quiet --disable-pip-version-check --no-compile --only-binary :all: "${@:2}"
 }

@@ -44,13 +44,17 @@ scripts/install-pprof.sh
 [[ -n ${WITHOUT_CONDA_FORGE-} ]] || scripts/install-pythons.sh
 [[ -d target/venv ]] || python3 -m venv target/venv
 PATH=$PWD/target/venv/bin:$PATH
-pip install --quiet --disable-pip-version-check -r tests/requirements.txt
+pip install --quiet --disable-pip-version-check --no-compile -r tests/requirements.txt
 scripts/perfetto-sql --ui-dir >/dev/null
 
 ruff check --quiet --no-cache
 ruff format --quiet --no-cache --check
 shellcheck bench/*.sh scripts/*.sh install/*.sh .ci/run
 scripts/check_layers.py
+# These fill the core that the end of the build leaves idle.
+nice -n 19 mypy --cache-dir target/mypy bench install scripts/*.py python/rexec
+RUSTFLAGS="--cfg loom" nice -n 19 cargo test --quiet --locked --target-dir target/loom -p rexec-record --test loom
+nice -n 19 scripts/check-aarch64.sh
 wait "$builds"
 
 # The end-to-end tests sleep a lot, so these go on beside them. Those that need the cores to
@@ -58,9 +62,6 @@ wait "$builds"
 {
     flock --shared 3
     renice -n 19 "$BASHPID" >/dev/null
-    mypy --cache-dir target/mypy bench install scripts/*.py python/rexec
-    RUSTFLAGS="--cfg loom" cargo test --quiet --locked --target-dir target/loom -p rexec-record --test loom
-    scripts/check-aarch64.sh
     # shellcheck source=scripts/old-glibc.sh
     source scripts/old-glibc.sh
     shipped=(--quiet --locked --release --workspace)
@@ -70,6 +71,6 @@ wait "$builds"
     cargo test "${shipped[@]}" --test fuzz
 } 3>target/machine.lock &
 builds=$!
-pytest --quiet -rfER --numprocesses 2 -m "not builds and not large" "$@"
+pytest --quiet -rfER --numprocesses 3 -m "not builds and not large" "$@"
 wait "$builds"
 trap - EXIT

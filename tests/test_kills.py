@@ -7,6 +7,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from signal import SIGKILL
 
+import pytest
 from harness import EXAMPLES, REXEC
 from harness.build import build
 from harness.folder import Folder
@@ -69,9 +70,10 @@ def check(here):
     return "gaps" if ["gap"] in lines else "prefix" if "stops before" in said else "whole"
 
 
-def test_200_kills_at_random_moments(here):
+@pytest.mark.parametrize("kills", [60, pytest.param(200, marks=pytest.mark.large)])
+def test_kills_at_random_moments(here, kills):
     dice = random.Random(5)
-    kinds = ["paced"] * 110 + ["flat out"] * 10 + ["exiting"] * 80
+    kinds = (["paced"] * 11 + ["flat out"] + ["exiting"] * 8) * (kills // 20)
     trials = [(kind, dice.random()) for kind in dice.sample(kinds, len(kinds))]
     build("walk.c")
 
@@ -84,4 +86,4 @@ def test_200_kills_at_random_moments(here):
     with ThreadPoolExecutor(6) as pool:
         left = Counter(pool.map(trial, range(len(trials))))
     print(left)
-    assert left["prefix"] and left["whole"] and left["nothing"] < 50
+    assert left["prefix"] and left["whole"] and left["nothing"] < kills / 4

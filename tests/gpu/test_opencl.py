@@ -64,6 +64,7 @@ def test_kernels_have_the_programs_own_times(here):
     assert [rank["threads"] for rank in report["time_by_rank"]] == [1]
 
 
+@pytest.mark.large
 def test_perfettos_ui_draws_the_arrows(here):
     here.rexec(program(), "times", env=POCL)
     check = """await new Promise(done => setTimeout(done, 1000));

@@ -1,7 +1,11 @@
 """Questions to Perfetto's own trace processor."""
 
 import csv
-import subprocess
+import json
+import os
+from functools import cache
+from subprocess import PIPE, Popen
+from threading import Lock
 
 from harness import ROOT
 
@@ -19,6 +23,7 @@ create view arrows as
     extract_arg(b.arg_set_id, 'debug.bytes') as bytes
   from flow join calls a on a.id = slice_out join calls b on b.id = slice_in;
 """
+ENGINE_LOCK = Lock()
 
 
 def argument(name):
@@ -31,15 +36,29 @@ def cell(text):
     return text or None
 
 
+@cache
+def engine():
+    """One for all traces, as starting it takes five times as long as reading a small one."""
+    return Popen([ROOT / "scripts/perfetto-sql", "--batch"], stdin=PIPE, stdout=PIPE, text=True)
+
+
+def ask(*arguments):
+    with ENGINE_LOCK:
+        if engine().poll() is not None:
+            engine.cache_clear()
+        print(json.dumps(arguments), file=engine().stdin, flush=True)
+        answer = json.loads(engine().stdout.readline())
+    assert not answer["error"], answer["error"]
+    return answer["csv"]
+
+
 def query(trace, *statements, check=True):
     """Returns a list of row tuples for each statement. Import errors fail the test."""
     # The extra column keeps a row of one NULL from reading as the blank line between tables.
     selects = [f"select 0, * from ({statement})" for statement in statements]
-    command = [ROOT / "scripts/perfetto-sql", *["--check"] * check, trace, VIEWS, *selects]
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
+    text = ask(*["--check"] * check, os.path.abspath(trace), VIEWS, *selects)
     tables = [[]]
-    for row in csv.reader(result.stdout.splitlines(keepends=True)):
+    for row in csv.reader(text.splitlines(keepends=True)):
         if row:
             tables[-1].append(tuple(map(cell, row[1:])))
         else:
