@@ -1,5 +1,7 @@
 //! Whose code a frame is, by where its module and its source are.
 
+use std::sync::LazyLock;
+
 use crate::humanize::file_name;
 
 /// How near code is to the user. A frame has the furthest that its module, file or name suggests.
@@ -41,6 +43,17 @@ const SYSTEM_FOLDERS: [&str; 8] = [
     "/nix/",
 ];
 
+/// A list of words, split once: every frame of every stack is looked up.
+type Words = LazyLock<Vec<&'static str>>;
+
+static STEMS: Words = Words::new(|| RUNTIME_STEMS.split(' ').collect());
+static PREFIXES: Words = Words::new(|| RUNTIME_PREFIXES.split(' ').collect());
+static NAMES: Words = Words::new(|| RUNTIME_NAMES.split(' ').collect());
+
+fn starts_with_any(name: &str, starts: &[&str]) -> bool {
+    starts.iter().any(|it| it.bytes().next() == name.bytes().next() && name.starts_with(it))
+}
+
 fn is_package(path: &str) -> bool {
     path.contains("/site-packages/") || path.contains("/dist-packages/")
 }
@@ -59,8 +72,8 @@ fn of_module(module: &str, has_source: bool) -> Owner {
     let stem = name.split(['.', '-']).next().unwrap_or_default();
     let stem = stem.trim_end_matches(|it: char| it.is_ascii_digit());
     let is_extension = name.contains(".cpython-") || name.contains(".abi3.");
-    if RUNTIME_STEMS.split(' ').any(|it| it == stem)
-        || RUNTIME_PREFIXES.split(' ').any(|it| name.starts_with(it))
+    if STEMS.contains(&stem)
+        || starts_with_any(name, &PREFIXES)
         || (is_extension && (module.contains("/lib/python3") || module.contains("/mpi4py/")))
     {
         Owner::Runtime
@@ -90,9 +103,7 @@ pub(super) fn of_file(file: &str) -> Owner {
 
 /// `name` is a short one. `module` is empty for scripts and generated code.
 pub fn of(name: &str, file: &str, module: &str) -> Owner {
-    if ["_start", "Interpreter"].contains(&name)
-        || RUNTIME_NAMES.split(' ').any(|it| name.starts_with(it))
-    {
+    if ["_start", "Interpreter"].contains(&name) || starts_with_any(name, &NAMES) {
         return Owner::Runtime;
     }
     of_file(file).min(of_module(module, !file.is_empty()))

@@ -102,7 +102,7 @@ pub(super) fn find(evidence: &Evidence) -> Vec<Candidate> {
         found.culprits = found.losers.clone();
         let (mut profile, mut calls) = (Profile::default(), Amounts::default());
         for id in losses.top(MAX_PROFILES) {
-            profile.add(&Profile::of(locations, accounts, id, |_| true), 1.0);
+            profile.add(Profile::whole(locations, accounts, id), 1.0);
             for total in
                 locations[id].own_blocked().filter(|it| State::blocked_on(it.blocker()) == state)
             {

@@ -109,7 +109,7 @@ impl Lateness {
             return vec![plain(Cause::Noise, part)];
         };
         if ranks_take_turns(evidence, part * self.waiting.total()) {
-            let frames = Profile::of(locations, accounts, late, |_| true).frames(State::Work);
+            let frames = Profile::whole(locations, accounts, late).frames(State::Work);
             return vec![Part { frames, ..plain(Cause::SerialCode, part) }];
         }
         let is_rank = locations[late].process.has_peers();

@@ -155,7 +155,7 @@ fn spinning(evidence: &Evidence) -> Vec<Candidate> {
     worst
         .top(4)
         .into_iter()
-        .for_each(|id| profile.add(&Profile::of(locations, accounts, id, |_| true), 1.0));
+        .for_each(|id| profile.add(Profile::whole(locations, accounts, id), 1.0));
     let is_at_locks = profile.states.get(&State::Lock) > profile.states.get(&State::Spin);
     let frames = profile.frames(if is_at_locks { State::Lock } else { State::Spin });
     let place = frames.first().cloned();

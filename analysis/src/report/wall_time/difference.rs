@@ -56,6 +56,12 @@ impl Profile {
         profile
     }
 
+    /// All of a thread's own time.
+    pub fn whole<'a>(locations: &Locations, accounts: &'a Accounts, id: LocationId) -> &'a Self {
+        accounts.profiles[id as usize]
+            .get_or_init(|| Self::of(locations, accounts, id, |_| true).into())
+    }
+
     pub fn code_mut(&mut self, state: State) -> &mut Amounts<Frames> {
         &mut self.code.entry(state).or_default().0
     }
@@ -119,8 +125,10 @@ impl Difference {
         is_wanted: Option<&dyn Fn(LocationId, Context) -> bool>,
     ) -> Self {
         let profile = |id: LocationId| {
-            let is_in = |context| is_wanted.is_none_or(|is_wanted| is_wanted(id, context));
-            let mut profile = Profile::of(locations, accounts, id, is_in);
+            let mut profile = match is_wanted {
+                Some(is_wanted) => Profile::of(locations, accounts, id, |it| is_wanted(id, it)),
+                None => Profile::whole(locations, accounts, id).clone(),
+            };
             if !accounts.is_sampled {
                 profile.states.add(State::Work, accounts[id].work);
             }

@@ -6,6 +6,8 @@
 mod difference;
 mod state;
 
+use std::sync::OnceLock;
+
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -224,6 +226,8 @@ impl Account {
 /// Every thread's. It can be indexed by [`LocationId`].
 pub struct Accounts {
     all: Vec<Account>,
+    /// For [`Profile::whole`], which many findings ask for the same few threads.
+    profiles: Vec<OnceLock<Box<Profile>>>,
     pub is_sampled: bool,
     /// Recordings of version 2 have no blocked time.
     pub has_blocked: bool,
@@ -246,7 +250,8 @@ impl Accounts {
                 && location.split.mpi == 0.0;
         }
         let has_blocked = locations.all.iter().any(|it| !it.thread.blocked.is_empty());
-        Self { all, is_sampled, has_blocked }
+        let profiles = vec![OnceLock::new(); all.len()];
+        Self { all, profiles, is_sampled, has_blocked }
     }
 
     /// Of the counted threads.
