@@ -197,7 +197,8 @@ def test_lammps_stacks_are_whole_and_its_hot_functions_are_perfs(here):
     report = ["perf", "report", "--stdio", "--comms", "lmp", "--sort", "symbol"]
     text = subprocess.check_output(report, cwd=here.path, text=True, stderr=subprocess.DEVNULL)
     theirs = {name: float(share) for share, name in re.findall(r"([\d.]+)% +\[\.\] (\S+)", text)}
-    ours = {name.split("(")[0]: n for name, n in by_leaf(stacks).most_common(8)}
+    # After the first two, the shares are too close for their order to be sure.
+    ours = {name.split("(")[0]: n for name, n in by_leaf(stacks).most_common(30)}
     scale = sum(theirs.values()) / sum(stacks.values())
     for name, share in list(theirs.items())[:5]:
         assert ours[name] * scale == pytest.approx(share, abs=1.5, rel=0.04)

@@ -14,6 +14,6 @@ def phases(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def steps_begin(phases):
-    """The second at which both ranks of that run have set up."""
-    [[(ns,)]] = phases.query("select max(ts + dur) from slice where name = 'MPI_Allreduce'")
+    """The second at which both ranks of that run have set up, and neither has gone on."""
+    [[(ns,)]] = phases.query("select min(ts + dur) from slice where name = 'MPI_Allreduce'")
     return ns / 1e9
